@@ -1,0 +1,94 @@
+"""An action: one typed function, whose signature and docstring give its keys, flags and help."""
+
+import dataclasses
+import inspect
+import re
+import typing
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from ckrepo.values import without_none
+
+
+def resolve(reference: Any) -> Any:
+    """The object itself, or the one that the text "package.module:name" names."""
+    if not isinstance(reference, str):
+        return reference
+    module, _, name = reference.partition(":")
+    return getattr(import_module(module), name)
+
+
+class Action(NamedTuple):
+    """
+    `function` may start with a positional `Target` (what the command named) or `Entry` (that, looked up).
+    Its keyword-only parameters are the flags: a trailing `_` is dropped, a dataclass stands for a flag for
+    each of its fields, and `**rest` takes unknown ones. It returns a dict and prints nothing.
+    """
+
+    name: str
+    function: Callable[..., Mapping[str, Any]] | str
+    module: str | None = None  # None: it works on any module
+    show: Callable[[dict[str, Any]], str] | str | None = None  # the result as text; JSON by default
+    aliases: tuple[str, ...] = ()
+    python_only: tuple[str, ...] = ()  # result keys that `--out=json` leaves out, such as a figure
+
+
+class Flag(NamedTuple):
+    key: str
+    parameter: str
+    kind: Any
+    default: Any  # inspect.Parameter.empty if the flag is required
+    help: str
+    group: str | None  # the dataclass parameter that it is a field of
+
+    @property
+    def is_switch(self) -> bool:
+        return self.kind is bool
+
+    @property
+    def spelling(self) -> str:
+        return spell_flag(self.key)
+
+
+class Signature(NamedTuple):
+    summary: str
+    subject: Any  # the type of the positional parameter, or None
+    flags: dict[str, Flag]
+    groups: dict[str, Any]
+    takes_rest: bool
+
+
+def spell_flag(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def read_signature(function: Any, group: str | None = None) -> Signature:
+    """Read a function, or a dataclass of flags."""
+    hints = typing.get_type_hints(function, include_extras=True)
+    summary, helps = _split_docstring(function)
+    flags: dict[str, Flag] = {}
+    subject, groups, takes_rest = None, {}, False
+    for name, parameter in inspect.signature(function).parameters.items():
+        kind = without_none(hints.get(name, Any))
+        if parameter.kind is parameter.VAR_KEYWORD:
+            takes_rest = True
+        elif parameter.kind is not parameter.KEYWORD_ONLY and not dataclasses.is_dataclass(function):
+            subject = kind
+        elif dataclasses.is_dataclass(kind):
+            groups[name] = kind
+            flags |= read_signature(kind, name).flags
+        else:
+            key = name.removesuffix("_")
+            flags[key] = Flag(key, name, kind, parameter.default, helps.get(name) or helps.get(key, ""), group)
+    return Signature(summary, subject, flags, groups, takes_rest)
+
+
+def _split_docstring(function: Any) -> tuple[str, dict[str, str]]:
+    summary, _, arguments = (inspect.getdoc(function) or "").partition("\nArgs:\n")
+    items = re.findall(r"^    (\w+): (.*(?:\n     +.*)*)", arguments, re.MULTILINE)
+    helps = {name: " ".join(text.split()) for name, text in items}
+    for base in getattr(function, "__bases__", ()):
+        if dataclasses.is_dataclass(base):
+            helps = _split_docstring(base)[1] | helps
+    return summary.strip(), helps

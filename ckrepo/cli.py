@@ -1,0 +1,25 @@
+"""The `ck-lite` command."""
+
+import os
+import sys
+
+from ckrepo.dispatch import serve
+from ckrepo.release import LOADED_AT
+from ckrepo.terminal import say
+
+# What a shell reports for a command that the signal ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+def main() -> int:
+    try:
+        status: int = serve(sys.argv[1:], default_out="con", started=LOADED_AT)["return"]
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("interrupted")
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status

@@ -1,0 +1,116 @@
+"""Creates, copies, moves and removes entries, each in one step as readers see it."""
+
+import errno
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ckrepo.entries import Entry, kind_of
+from ckrepo.errors import AlreadyExistsError, CkError
+from ckrepo.files import copy_contents, remove_directory, staged_directory, write_atomically
+from ckrepo.names import Target, check_alias, is_uid, module_uid, random_uid
+from ckrepo.repos import repo_for_new_entry
+
+
+def create_entry(
+    target: Target,
+    meta: dict[str, Any] | None = None,
+    *,
+    fill: Callable[[Entry], object] | None = None,
+    uid: str | None = None,
+    title: str | None = None,
+) -> Entry:
+    """Make an entry. `fill` adds its files while it is still hidden; a `meta` of None keeps what `fill` wrote."""
+    entry = _vacancy(target, uid)
+    kind = kind_of(entry.module)
+    try:
+        with staged_directory(entry.path) as stage:
+            staged = Entry(entry.repo, entry.module, entry.name, str(stage))
+            staged.uid = entry.uid
+            if fill:
+                fill(staged)
+            kind.write_info(staged, title)
+            if meta is not None or not (stage / ".cm" / "meta.json").exists():
+                kind.write_meta(staged, meta or {})
+    except FileExistsError as error:
+        raise AlreadyExistsError(f"{entry.cid} already exists") from error
+    write_aliases(entry)
+    return entry
+
+
+def copy_entry(entry: Entry, target: Target, *, uid: str | None = None) -> Entry:
+    kind = kind_of(entry.module)
+    kind.settle(entry)
+
+    def fill(copy: Entry) -> None:
+        copy_contents(entry.path, copy.path)
+        kind.complete_copy(copy)
+
+    return create_entry(target, fill=fill, uid=uid)
+
+
+def move_entry(entry: Entry, target: Target) -> Entry:
+    entry.check_writable()
+    kind = kind_of(entry.module)
+    kind.settle(entry)
+    moved = _vacancy(target, entry.uid, leaving=entry)
+    moved.path.parent.mkdir(exist_ok=True)
+    try:
+        entry.path.rename(moved.path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        moved = copy_entry(entry, target, uid=entry.uid)
+        remove_entry(entry)
+        return moved
+    _remove_aliases(entry)
+    kind.write_info(moved, None)
+    write_aliases(moved)
+    return moved
+
+
+def remove_entry(entry: Entry) -> None:
+    entry.check_writable()
+    kind_of(entry.module).settle(entry)
+    remove_directory(entry.path)
+    _remove_aliases(entry)
+
+
+def write_aliases(entry: Entry) -> None:
+    """Write the files by which CK finds the entry. ck-lite needs none of them."""
+    _write_alias(entry.repo.path, entry.module, module_uid(entry.module))
+    _write_alias(entry.path.parent, entry.name, entry.uid)
+
+
+def _write_alias(directory: Path, alias: str, uid: str) -> None:
+    if alias != uid and not (directory / ".cm" / f"alias-a-{alias}").exists():
+        write_atomically(directory / ".cm" / f"alias-u-{uid}", f"{alias}\n".encode(), durable=False)
+        write_atomically(directory / ".cm" / f"alias-a-{alias}", f"{uid}\n".encode(), durable=False)
+
+
+def _remove_aliases(entry: Entry) -> None:
+    aliases = entry.path.parent / ".cm"
+    by_name = aliases / f"alias-a-{entry.name}"
+    if by_name.exists():
+        (aliases / f"alias-u-{entry.uid}").unlink(missing_ok=True)
+        by_name.unlink()
+
+
+def _vacancy(target: Target, uid: str | None, leaving: Entry | None = None) -> Entry:
+    """The entry that would stand at `target`, once it is known that it can."""
+    if uid is not None and not is_uid(uid):
+        raise CkError(f"{uid!r} is no UID: give 16 lowercase hex digits")
+    name = check_alias(target.name or uid or random_uid(), "an entry")
+    entry = Entry(repo_for_new_entry(target.repo), check_alias(target.module, "a module"), name)
+    entry.repo.prepare_for_writing()
+    if entry.path.exists():
+        raise AlreadyExistsError(f"{entry.cid} already exists")
+    if entry.path.parent.is_dir():
+        for sibling in entry.path.parent.iterdir():
+            if sibling.name.casefold() == name.casefold() and not (leaving and sibling == leaving.path):
+                # Such a pair would be one directory on macOS and Windows.
+                kind = AlreadyExistsError if sibling.name == name else CkError
+                raise kind(f"{entry.module}:{sibling.name} exists, and names must differ in more than letter case")
+    _remove_aliases(Entry(entry.repo, entry.module, name))  # left by a directory that was deleted by hand
+    entry.uid = name if is_uid(name) else kind_of(entry.module).choose_uid(name, uid)
+    return entry

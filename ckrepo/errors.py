@@ -1,0 +1,53 @@
+"""The one family of expected failures. `access()` turns them into return codes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+_MOST_NAMES_LISTED = 12
+
+
+class CkError(Exception):
+    """A failure that the user can act on. Its text gives the bad value and the next step."""
+
+    code = 1
+
+
+class NotFoundError(CkError):
+    """No such entry, module or repository."""
+
+    code = 16
+
+
+class AlreadyExistsError(CkError):
+    """The name is taken. CK gives this the same number as a missing entry."""
+
+    code = 16
+
+
+class VerdictError(CkError):
+    """The action finished, and its full result holds bad news: a failed point, a slow-down, damage."""
+
+    def __init__(self, message: str, *, code: int, result: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.code = code
+        self.result = result
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else the choices."""
+    from difflib import get_close_matches
+
+    choices = sorted(set(known))
+    by_folded_case = {choice.casefold(): choice for choice in choices}
+    if nearest := get_close_matches(name.casefold()[:200], by_folded_case, n=1):
+        return f"; did you mean {by_folded_case[nearest[0]]!r}?"
+    if not choices:
+        return ""
+    more = ", ..." if len(choices) > _MOST_NAMES_LISTED else ""
+    return f"; choose from {', '.join(choices[:_MOST_NAMES_LISTED])}{more}"
+
+
+def describe_os_error(error: OSError) -> str:
+    """An operating-system error as `path: cause`."""
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause

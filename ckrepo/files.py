@@ -1,0 +1,85 @@
+"""Writes that happen whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+TEMPORARY_PREFIX = ".tmp-"
+
+
+def _temporary_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Replace `path`. `durable` also makes the write outlast a power cut, which a cache does not need."""
+    temporary = _temporary_beside(path)
+    try:
+        with temporary.open("wb") as stream:
+            stream.write(content)
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+    if durable:
+        sync_directory(path.parent)
+
+
+def sync_directory(directory: Path) -> None:
+    """Make the renames in `directory` outlast a power cut."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def staged_directory(path: Path) -> Iterator[Path]:
+    """Yield a hidden directory to fill, which then becomes `path`. Raises FileExistsError if that is taken."""
+    stage = _temporary_beside(path)
+    stage.mkdir()
+    try:
+        yield stage
+        try:
+            stage.rename(path)
+        except OSError as error:
+            if path.exists():
+                raise FileExistsError(error.errno, "already exists", str(path)) from error
+            raise
+    finally:
+        if stage.exists():
+            import shutil
+
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def remove_directory(path: Path) -> None:
+    """Hide the directory first, so that no reader sees half of it."""
+    import shutil
+
+    if path.is_symlink():
+        path.unlink()
+    else:
+        shutil.rmtree(path.rename(_temporary_beside(path)))
+
+
+def copy_contents(source: Path, target: Path) -> None:
+    """Copy a directory's files, following links. The copies are writable even if the originals are not."""
+    import shutil
+
+    children = [child for child in source.iterdir() if child.name not in ("__pycache__", ".git")]
+    target.mkdir(exist_ok=True)
+    for child in children:
+        if child.name.startswith(TEMPORARY_PREFIX):
+            continue
+        if child.is_dir():
+            copy_contents(child, target / child.name)
+        else:
+            shutil.copyfile(child, target / child.name).chmod(child.stat().st_mode & 0o777 | 0o200)

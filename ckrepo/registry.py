@@ -1,0 +1,177 @@
+"""Loads plugins, and says who provides what."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import pluggy
+
+from ckrepo import hooks
+from ckrepo.actions import Action, resolve
+from ckrepo.errors import CkError, NotFoundError, suggest
+from ckrepo.settings import load_settings
+from ckrepo.terminal import say
+
+ENTRY_POINT_GROUP = "ck_lite"
+_BUILTINS = "ckrepo_modules"
+
+
+class Registry:
+    """Outside plugins load only when the built-in ones cannot answer: scanning for them doubles start-up time.
+
+    So they add things, and never replace a built-in one.
+    """
+
+    def __init__(self, disabled: tuple[str, ...]) -> None:
+        self.disabled = disabled
+        self.failures: dict[str, str] = {}
+        self.packages: dict[str, str] = {}
+        self._outside_loaded = False
+        self._actions: list[tuple[str, Action]] = []
+        self._provided: dict[str, dict[str, tuple[str, Any]]] = {}
+        self._manager = pluggy.PluginManager(hooks.PROJECT)
+        self._manager.add_hookspecs(hooks)
+        self._manager.add_hookspecs(import_module(f"{_BUILTINS}.hooks"))
+        for name in import_module(_BUILTINS).PLUGINS:
+            self.packages[name] = "ck-lite"
+            if name not in disabled:
+                self._register(name, import_module(f"{_BUILTINS}.{name}"))
+        self._builtin_kinds = set(self._provided.get("ck_modules", {}))
+
+    def _register(self, name: str, plugin: object) -> None:
+        """Ask the plugin for everything first, so that one that fails halfway adds nothing."""
+        self._manager.register(plugin, name)
+        self._manager.check_pending()
+        answers = {
+            caller.name: implementation.function()
+            for caller in self._manager.get_hookcallers(plugin) or ()
+            for implementation in caller.get_hookimpls()
+            if implementation.plugin is plugin
+        }
+        actions: list[Any] = list(answers.pop("ck_actions", ()))  # type: ignore[call-overload]
+        if not all(isinstance(action, Action) for action in actions):
+            raise TypeError("ck_actions must return Action objects")
+        tables: dict[str, dict[str, Any]] = {hook: dict(answer) for hook, answer in answers.items()}  # type: ignore[call-overload]
+        self._actions += [(name, action) for action in actions]
+        for hook, table in tables.items():
+            for key, value in table.items():
+                self._provided.setdefault(hook, {}).setdefault(key, (name, value))
+
+    def load_outside(self) -> None:
+        if self._outside_loaded:
+            return
+        self._outside_loaded = True
+        from importlib.metadata import entry_points
+
+        for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
+            name = point.name if point.name not in self.packages else f"{point.name} ({point.module})"
+            self.packages[name] = point.dist.name if point.dist else point.module
+            if name in self.disabled:
+                continue
+            try:
+                self._register(name, point.load())
+            except (Exception, SystemExit) as error:
+                if self._manager.has_plugin(name):
+                    self._manager.unregister(name=name)
+                self.failures[name] = f"{type(error).__name__}: {error}"
+                say(f"plugin {name!r} failed to load and is left out: {self.failures[name]}")
+
+    def _widening(self) -> Iterator[None]:
+        """Loop over this to look among the built-in plugins, then among all."""
+        yield
+        self.load_outside()
+        yield
+
+    def actions(self) -> list[tuple[str, Action]]:
+        """Every action, with its plugin's name."""
+        self.load_outside()
+        return self._actions
+
+    def actions_named(self, name: str) -> list[Action]:
+        for _ in self._widening():
+            if named := [action for _, action in self._actions if name in (action.name, *action.aliases)]:
+                return named
+        raise CkError(f"no action {name!r}{suggest(name, (action.name for _, action in self._actions))}")
+
+    def find_action(self, name: str, module: str, *, generic: bool = False) -> Action:
+        """A module's own action comes before the one that works on any module, unless `generic`."""
+        known = not module or self.knows_module(module)
+        for _ in self._widening():
+            named = self.actions_named(name)
+            own = [action for action in named if action.module == module and not generic]
+            if found := own or [action for action in named if action.module is None] or ([] if module else named):
+                return found[0]
+        modules = [str(action.module) for action in named]
+        if known:
+            raise CkError(f"{name} works on {' or '.join(modules)}, not on {module}")
+        advice = suggest(module, modules)
+        if "did you mean" not in advice:
+            advice = f"; did you mean '{modules[0]}:{module}'?"
+        raise NotFoundError(f"no module {module!r}{advice}")
+
+    def modules(self) -> set[str]:
+        """The modules that the plugins loaded so far provide."""
+        return {action.module for _, action in self._actions if action.module} | set(
+            self._provided.get("ck_modules", {})
+        )
+
+    def knows_module(self, module: str) -> bool:
+        return any(module in self.modules() for _ in self._widening())
+
+    def has_builtin_kind(self, module: str) -> bool:
+        return module in self._builtin_kinds
+
+    def entry_kind(self, module: str) -> Any:
+        """The module's `EntryKind` class, or None."""
+        if not self.has_builtin_kind(module):
+            self.load_outside()
+        _, kind = self._provided.get("ck_modules", {}).get(module, (None, None))
+        return resolve(kind)
+
+    def providers(self) -> dict[str, dict[str, str]]:
+        """Hook -> name -> plugin, for all but the actions."""
+        self.load_outside()
+        return {hook: {key: item[0] for key, item in table.items()} for hook, table in self._provided.items()}
+
+    def each_provided(self, hook: str) -> Iterator[tuple[str, Any]]:
+        """Each name and object that a hook registered, the built-in ones first."""
+        seen = set()
+        for _ in self._widening():
+            for key, (plugin, value) in list(self._provided.get(hook, {}).items()):
+                if key not in seen:
+                    seen.add(key)
+                    yield key, load_from_plugin(value, plugin)
+
+    def find_provided(self, hook: str, name: str, what: str) -> Any:
+        """The object that a hook registered under this name. `what` is its kind, for the error."""
+        for _ in self._widening():
+            if name in (table := self._provided.get(hook, {})):
+                plugin, value = table[name]
+                return load_from_plugin(value, plugin)
+        raise CkError(f"no {what} {name!r}{suggest(name, table)}")
+
+
+def load_from_plugin(reference: Any, plugin: str) -> Any:
+    try:
+        return resolve(reference)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise CkError(f"plugin {plugin!r} failed to load {reference}: {error}") from error
+
+
+_current: list[Registry] = []
+
+
+@cache
+def _registry_without(disabled: tuple[str, ...]) -> Registry:
+    return Registry(disabled)
+
+
+def refresh_registry() -> Registry:
+    """Follow the settings file, which may have changed since the last request."""
+    _current[:] = [_registry_without(tuple(load_settings().disabled_plugins))]
+    return _current[0]
+
+
+def registry() -> Registry:
+    return _current[0] if _current else refresh_registry()

@@ -1,0 +1,101 @@
+"""A request's keys, checked and turned into the arguments of an action."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from ckrepo.actions import Action, Signature, read_signature, spell_flag
+from ckrepo.entries import Entry
+from ckrepo.errors import CkError, suggest
+from ckrepo.heavy_hitters import DEFAULT_ROWS
+from ckrepo.lookup import find_entry
+from ckrepo.names import Target, module_name
+from ckrepo.values import Count, convert, to_integer
+
+ADDRESS_KEYS = ("action", "cid", "repo_uoa", "module_uoa", "data_uoa")
+
+
+def _to_row_count(value: Any) -> int:
+    if isinstance(value, bool) or value in ("yes", "no", ""):
+        return DEFAULT_ROWS if value in (True, "yes") else 0
+    if (count := to_integer(value)) < 0:
+        raise ValueError("expected a number of rows")
+    return count
+
+
+@dataclass(frozen=True)
+class CommonFlags:
+    """Flags that every action takes.
+
+    Args:
+        out: con prints text, json prints the returned dict, json_file saves it.
+        out_file: The file for --out=json_file.
+        stats: Show where the time went: the ten costliest rows, or N with --stats=N.
+        fine_grained: Add source positions and Misc Timers to the timers.
+        wrap: The length at which cells of the timers' table wrap.
+        quiet: Accepted as in CK. Nothing asks a question but rm, which takes --force.
+        common_func: Use the plain entry action, not the module's own.
+    """
+
+    out: Literal["", "con", "json", "json_file"] = ""
+    out_file: Path | None = None
+    stats: Annotated[int, _to_row_count] = 0
+    fine_grained: bool = False
+    wrap: Count | None = None
+    quiet: bool = False
+    common_func: bool = False
+
+
+COMMON = read_signature(CommonFlags)
+
+
+def normalise_keys(request: Mapping[str, Any]) -> dict[str, Any]:
+    """`-` and `_` are alike in a key, and None is the same as leaving it out."""
+    return {str(key).replace("-", "_"): value for key, value in request.items() if value is not None}
+
+
+def read_target(request: Mapping[str, Any]) -> Target:
+    named = Target.parse(convert(request.get("cid", ""), str, "cid"))
+    repo, module, name = (convert(request.get(key, ""), str, key) for key in ADDRESS_KEYS[2:])
+    return Target(repo or named.repo, module_name(module) or named.module, name or named.name)
+
+
+def read_common_flags(request: Mapping[str, Any]) -> CommonFlags:
+    flags = CommonFlags(**_convert_flags(COMMON, request))
+    if flags.out == "json_file" and flags.out_file is None:
+        raise CkError("--out=json_file needs --out-file=FILE")
+    return flags
+
+
+def call_action(action: Action, function: Any, target: Target, request: Mapping[str, Any]) -> Mapping[str, Any]:
+    signature = read_signature(function)
+    known = {*ADDRESS_KEYS, *COMMON.flags, *signature.flags}
+    rest = {key: value for key, value in request.items() if key not in known}
+    if "cids" in rest:
+        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; flags start with --")
+    if rest and not signature.takes_rest:
+        key = next(iter(rest))
+        flags = [flag.spelling for flag in (*signature.flags.values(), *COMMON.flags.values())]
+        raise CkError(f"{action.name} has no flag {spell_flag(key)}{suggest(spell_flag(key), flags)}")
+    for flag in signature.flags.values():
+        if flag.default is inspect.Parameter.empty and flag.key not in request:
+            raise CkError(f"{action.name} needs {flag.spelling}: {flag.help}")
+    arguments = _convert_flags(signature, request)
+    for name, group in signature.groups.items():
+        arguments[name] = group(**_convert_flags(signature, request, name))
+    if clash := rest.keys() & inspect.signature(function).parameters.keys():
+        raise CkError(f"{action.name} has no flag {spell_flag(clash.pop())}")
+    target = target._replace(module=target.module or action.module or "")
+    subject = [] if signature.subject is None else [find_entry(target) if signature.subject is Entry else target]
+    result: Mapping[str, Any] = function(*subject, **arguments, **rest)
+    return result
+
+
+def _convert_flags(signature: Signature, request: Mapping[str, Any], group: str | None = None) -> dict[str, Any]:
+    return {
+        flag.parameter: convert(request[key], flag.kind, flag.spelling)
+        for key, flag in signature.flags.items()
+        if key in request and flag.group == group
+    }

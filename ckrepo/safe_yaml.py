@@ -1,0 +1,66 @@
+"""YAML as plain data, within limits of size and nesting."""
+
+import re
+from typing import Any
+
+import yaml
+
+from ckrepo.documents import MAX_NESTING
+from ckrepo.errors import CkError
+
+MAX_BYTES = 4 << 20
+MAX_VALUES = 200_000  # with aliases expanded
+
+
+class _Loader(yaml.CSafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:  # PyYAML would silently keep the last
+                    raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-4 as text and 2027-01-02 as a date, which JSON cannot store.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+
+
+def parse_yaml(content: bytes | str, origin: str) -> Any:
+    if len(content) > MAX_BYTES:
+        raise CkError(f"{origin} is larger than the limit of {MAX_BYTES >> 20} MB for YAML")
+    try:
+        _check_limits(content, origin)
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        context = f" {error.context}" if error.context else ""
+        raise CkError(f"{origin}{place} is not valid YAML: {error.problem}{context}") from error
+    except (yaml.YAMLError, ValueError, LookupError) as error:
+        raise CkError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _check_limits(content: bytes | str, origin: str) -> None:
+    """Count from the event stream, since building a deep document overflows the C loader's stack."""
+    values = 0
+    anchored: dict[str | None, int] = {}
+    unclosed: list[tuple[str | None, int]] = []
+    for event in yaml.parse(content, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchored[event.anchor] = MAX_VALUES  # an alias inside its own anchor never ends
+            unclosed.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = unclosed.pop()
+            anchored[anchor] = values - values_before
+        elif isinstance(event, yaml.AliasEvent):
+            values += anchored.get(event.anchor, 1)
+        else:
+            values += 1
+        if len(unclosed) > MAX_NESTING:
+            raise CkError(f"{origin} is nested more than {MAX_NESTING} levels deep")
+        if values > MAX_VALUES:
+            raise CkError(f"{origin} holds more than {MAX_VALUES:,} values once its aliases are expanded")

@@ -1,0 +1,1 @@
+"""What several modules share: the point, expressions, statistics."""

@@ -1,0 +1,70 @@
+"""The point: what `run` measures, importers yield, experiments store and every reader starts from."""
+
+from typing import Any, Literal, Required, TypedDict, get_args
+
+from ckrepo.timers import TimerRow
+
+Status = Literal["ok", "wrong_result", "build_failed", "launch_failed", "crashed", "timeout", "skipped"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+# Metrics of which more is better. For all others, less is.
+RATES = frozenset({"gflops", "gbps", "Gflops/s", "GFLOP/s", "ops", "bytes_per_second", "items_per_second"})
+
+# Columns that the table of points has of its own, so no parameter can have one of these names.
+RESERVED_COLUMNS = frozenset(
+    {"point", "experiment", "program", "variant", "dataset", "status", "message", "device", "device_type", "driver"}
+    | {"machine", "ran_on", "origin", "verified", "source_hash", "run_id", "timestamp", "samples", "processes"}
+    | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
+)
+
+
+class Provenance(TypedDict, total=False):
+    """What produced a point. Many points share one. Records get shared, so it holds no user, host name or path."""
+
+    origin: Literal["measured", "imported", "added"]
+    run_id: str  # one `run`, `autotune` or imported file
+    action: str  # "run", "autotune", "replay", "import", ...
+    version: str  # ck-lite's
+    device: dict[str, Any]  # name, type ("cpu" or "gpu"), vendor, platform, driver, and limits
+    host: dict[str, Any]  # machine (an anonymous id), cpu, cores, os, python
+    ran_on: Literal["device", "host"]  # a Python or command variant runs on the host, beside a GPU too
+    source_hash: str  # the variant's sources and includes, program.yaml and the reference
+    seed: int
+    cold_cache: bool
+    baseline: str  # the name of the program's baseline variant
+    tunables: list[str]  # which of `params` are tunables; the others describe the problem
+    swept: list[str]  # the tunables that this run varied
+    ck_keys: dict[str, str]  # CK flat key -> expression
+    details: dict[str, Any]  # whatever else the source of the point tells
+
+
+class Point(TypedDict, total=False):
+    point: str  # its id, 16 hex digits; the store gives one where it is absent
+    timestamp: str  # ISO 8601 in UTC, with microseconds
+    program: str
+    variant: Required[str]
+    dataset: str
+    params: Required[dict[str, Any]]  # problem and tunable parameters, typed
+    status: Required[Status]
+    message: str  # one line: why it is not ok
+    log: str  # the compiler's or the command's output, for a failure
+    verified: bool
+    metrics: Required[dict[str, float]]  # medians
+    samples: Required[dict[str, list[float]]]  # metric -> raw values; never made up from a summary
+    processes: list[int]  # for each sample, the number of the process that took it; absent: all in one
+    intervals: dict[str, list[float]]  # metric -> [low, high], where a source gives these in place of samples
+    options: str  # the build options
+    key: str  # a hash of all that must match for this point to stand in for a new measurement
+    timers: list[TimerRow]
+    provenance: Provenance
+    reused: bool  # in a result only: it was taken from the experiment, not measured
+
+
+def is_failure(status: str) -> bool:
+    return status not in ("ok", "skipped")
+
+
+def describe_point(point: Point) -> str:
+    """The configuration in a few words, such as `tiled n=1024 BM=64`."""
+    words = [point["variant"], point.get("dataset", ""), *(f"{key}={value}" for key, value in point["params"].items())]
+    return " ".join(word for word in words if word)

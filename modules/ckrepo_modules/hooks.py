@@ -1,0 +1,29 @@
+"""The hooks that the built-in modules call. Each returns name -> an object, or the text "package.module:name"."""
+
+from collections.abc import Mapping
+
+from ckrepo.hooks import hookspec
+
+
+@hookspec
+def ck_runners() -> Mapping[str, object]:
+    """Return the ways to build and time a variant, by the name that `runner:` gives."""
+    raise NotImplementedError
+
+
+@hookspec
+def ck_strategies() -> Mapping[str, object]:
+    """Return search strategies, by the name that `--strategy` gives."""
+    raise NotImplementedError
+
+
+@hookspec
+def ck_importers() -> Mapping[str, object]:
+    """Return readers of other tools' result files, by the name that `--format` gives."""
+    raise NotImplementedError
+
+
+@hookspec
+def ck_plot_kinds() -> Mapping[str, object]:
+    """Return kinds of plot, by the name that `--kind` gives."""
+    raise NotImplementedError

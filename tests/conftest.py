@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import ckrepo
+
+SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+COMMAND = [sys.executable, "-m", "ckrepo"]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Each test has its own CK_LITE_HOME and works in its own directory."""
+    work = tmp_path / "work"
+    work.mkdir()
+    monkeypatch.chdir(work)
+    monkeypatch.setenv("CK_LITE_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def samples():
+    if not SAMPLES.is_dir():
+        pytest.skip("the public sample files are not beside the checkout, in ../shared/samples")
+    return SAMPLES
+
+
+@pytest.fixture
+def ck():
+    """`ck("run", "program:sgemm", n=64)` goes through access(), and checks the return code."""
+
+    def call(action, cid=None, *, expect=0, **keys):
+        result = ckrepo.access({"action": action, "cid": cid, **keys})
+        assert result["return"] == expect, result.get("error")
+        return result
+
+    return call
+
+
+@pytest.fixture
+def cli():
+    """`cli("list", "program")` runs the command in a new process, and checks its exit status."""
+
+    def call(*words, expect=0, env=None, **options):
+        done = subprocess.run(
+            [*COMMAND, *map(str, words)],
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            env=os.environ | (env or {}),
+            timeout=600,
+            **options,
+        )
+        assert done.returncode == expect, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return call
