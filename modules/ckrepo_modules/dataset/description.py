@@ -1,0 +1,53 @@
+"""What a dataset's metadata says: which files hold its arrays, or which function makes them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ckrepo.documents import read_json
+from ckrepo.errors import CkError
+from ckrepo_modules.dataset.checksum import checksum_of
+
+FORMAT = 1
+META_FILE = ".cm/meta.json"
+
+
+@dataclass(frozen=True)
+class Description:
+    arrays: dict[str, str] = field(default_factory=dict)  # array -> its .npy file
+    facts: dict[str, Any] = field(default_factory=dict)
+    generator: str = ""  # file.py:function
+    params: dict[str, Any] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)  # further files that the generator reads
+    checksum: str = ""  # as imported
+
+    @property
+    def all_files(self) -> list[str]:
+        code = [self.generator.rpartition(":")[0]] if self.generator else []
+        return [*self.arrays.values(), *code, *self.files]
+
+    def checksum_now(self, directory: Path) -> str:
+        return checksum_of(directory, self.all_files, [self.arrays, self.facts, self.generator])
+
+
+def read_description(directory: Path, name: str) -> Description:
+    origin = directory / META_FILE
+    meta = read_json(origin) if origin.exists() else {}
+    if not isinstance(meta, dict) or not (meta.get("arrays") or meta.get("generator")):
+        raise CkError(f"dataset:{name} holds no arrays and no generator; make one with `import dataset:NAME --file=`")
+    if meta.get("format", FORMAT) != FORMAT:
+        raise CkError(f"dataset:{name} has format {meta['format']!r}, and this release reads {FORMAT}; upgrade ck-lite")
+    blank = vars(Description())
+    for key, empty in blank.items():
+        if not isinstance(meta.get(key, empty), type(empty)):
+            raise CkError(f"{origin}: {key!r} must be a {type(empty).__name__}")
+    description = Description(**{key: meta[key] for key in blank if key in meta})
+    if description.generator and ":" not in description.generator:
+        raise CkError(f"{origin}: 'generator' must look like file.py:function")
+    for file in description.all_files:
+        relative = PurePosixPath(str(file))
+        if not isinstance(file, str) or relative.is_absolute() or ".." in relative.parts:
+            raise CkError(f"{origin}: {file!r} must be a path inside the entry")
+        if not (directory / file).is_file():
+            raise CkError(f"dataset:{name} lacks its file {file}; restore it or import the data again")
+    return description

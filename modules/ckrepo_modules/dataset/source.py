@@ -1,0 +1,66 @@
+"""A dataset as a program's input. Opening one executes nothing; loading one runs its generator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Entry, Target, timer
+from ckrepo.entries import tags_of
+from ckrepo.errors import NotFoundError, suggest
+from ckrepo.lookup import find_entry, list_entries
+from ckrepo_modules.dataset.description import META_FILE, read_description
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    path: Path
+    checksum: str  # of the data, or of the generator's source
+    params: dict[str, Any]  # a generator's parameters, with their defaults
+    files: tuple[str, ...]  # below `path`: all that another machine needs
+
+
+def open_dataset(name: str) -> Dataset:
+    """`name` is NAME, dataset:NAME or REPO:dataset:NAME."""
+    target = Target.parse(name) if ":" in name else Target("", "dataset", name)
+    if target.module not in ("", "dataset"):
+        raise CkError(f"{name} is no dataset; give NAME or REPO:dataset:NAME")
+    target = target._replace(module="dataset")
+    entry = find_entry(target)
+    if entry.meta.get("generator"):  # it is code, so a second entry of its name must not pass for it
+        entry = find_entry(target, only=True)
+    return _open(entry)
+
+
+def datasets_tagged(tags: list[str]) -> list[Dataset]:
+    """The datasets that have all of these tags."""
+    everything = Target("", "dataset", "")
+    if not (entries := list_entries(everything, tags)):
+        known = {tag for entry in list_entries(everything) for tag in tags_of(entry.meta)}
+        advice = next((suggest(tag, known) for tag in tags if tag not in known), "")
+        raise NotFoundError(f"no dataset has the tags {', '.join(tags)}{advice}")
+    names = [entry.name for entry in entries]
+    if twins := [entry.cid for entry in entries if names.count(entry.name) > 1]:
+        raise CkError(f"these tags match datasets of one name; give --dataset one of {', '.join(twins)}")
+    return [_open(entry) for entry in entries]
+
+
+def _open(entry: Entry) -> Dataset:
+    description = read_description(entry.path, entry.name)
+    with timer("dataset checksum"):
+        checksum = description.checksum_now(entry.path)
+    if description.checksum not in ("", checksum):
+        raise CkError(f"{entry} no longer matches its checksum; restore it, or rm it and import the data again")
+    return Dataset(entry.name, entry.path, checksum, description.params, (META_FILE, *description.all_files))
+
+
+def load_dataset(dataset: Dataset, params: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """The arrays, and scalar facts as Python numbers. `params` may hold a program's own parameters too."""
+    from ckrepo_modules.dataset.contents import generated_contents, stored_contents
+
+    description = read_description(dataset.path, dataset.name)
+    if not description.generator:
+        return stored_contents(dataset.path, description)
+    chosen = {name: params.get(name, default) for name, default in dataset.params.items()}
+    return generated_contents(dataset.path, description.generator, dataset.checksum, chosen, seed)

@@ -1,0 +1,36 @@
+"""A sparse matrix as a dataset holds it: CSR arrays, and the facts by which a program chooses a kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from ckrepo.errors import CkError
+
+MAX_SIDE = 500_000_000  # each row costs memory, whether or not the file gives it an entry
+MAX_ENTRIES = 2**31 - 2**20  # indices have 32 bits, and kernels count a little past the end
+
+
+def check_size(rows: int, cols: int, entries: float) -> None:
+    if not (0 < rows <= MAX_SIDE and 0 < cols <= MAX_SIDE):
+        raise CkError(f"a {rows:,} x {cols:,} matrix is out of range: each side must be from 1 to {MAX_SIDE:,}")
+    if entries > MAX_ENTRIES:
+        raise CkError(f"{entries:,.0f} entries are more than the limit of {MAX_ENTRIES:,} for a sparse matrix")
+
+
+def matrix_contents(matrix: Any) -> dict[str, Any]:
+    """`matrix` is any of SciPy's sparse kinds. Repeated positions are summed, and stored zeros stay."""
+    rows, cols = matrix.shape
+    check_size(rows, cols, matrix.nnz)
+    csr = matrix.tocsr()
+    csr.sum_duplicates()
+    lengths = np.diff(csr.indptr)
+    return {
+        "indptr": csr.indptr.astype(np.int32, copy=False),
+        "indices": csr.indices.astype(np.int32, copy=False),
+        "values": csr.data,
+        "rows": int(rows),
+        "cols": int(cols),
+        "nnz": int(csr.nnz),
+        "min_row": int(lengths.min()),
+        "max_row": int(lengths.max()),
+    }
