@@ -1,0 +1,35 @@
+"""A comparison as text for a terminal, or as Markdown for a pull request."""
+
+from typing import Any
+
+from ckrepo.terminal import format_table, format_value
+from ckrepo_modules.compare.verdicts import Comparison, Row
+
+_COUNTED = ("failed", "missing", "slower", "faster", "same", "inconclusive", "unmatched")
+
+
+def show_comparison(comparison: Comparison) -> str:
+    table = format_table(_headings(comparison), map(_cells, comparison["rows"]))
+    return "\n".join([table, "", summarise(comparison), *(f"note: {note}" for note in comparison["notes"])])
+
+
+def summarise(comparison: Comparison) -> str:
+    counts, mean = comparison["counts"], comparison["geometric_mean"]
+    tally = ", ".join(f"{counts[word]:,} {word}" for word in _COUNTED if counts.get(word))
+    summary = f"{tally or 'no cases'} at a threshold of {comparison['threshold'] * 100:g}%"
+    return f"{summary}; geometric mean of new time / old time {format_value(mean)}" if mean else summary
+
+
+def _headings(comparison: Comparison) -> list[str]:
+    metric = comparison["metric"]
+    return ["case", f"old {metric}", f"new {metric}", "ratio", "95% interval", "verdict", "reason"]
+
+
+def _cells(row: Row) -> list[Any]:
+    interval = "..".join(map(_ratio_text, row["interval"] or ()))
+    verdict = row["verdict"] if row["outcome"] == "compared" else row["outcome"]
+    return [row["case"], row["old"], row["new"], row["ratio"], interval, verdict, row["reason"]]
+
+
+def _ratio_text(ratio: float) -> str:
+    return f"{ratio:.3f}" if 0.1 <= ratio < 100 else f"{ratio:.3g}"

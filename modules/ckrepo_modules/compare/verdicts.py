@@ -1,0 +1,159 @@
+"""From pairs of points to verdicts and an exit code. It reads and writes nothing."""
+
+from collections import Counter
+from collections.abc import Iterable
+from statistics import geometric_mean
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from ckrepo.errors import VerdictError
+from ckrepo.terminal import count_of
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.compare.evidence import Evidence, weigh
+from ckrepo_modules.compare.significance import ALPHA, holm
+
+DEFAULT_THRESHOLD = 0.05
+SLOWER_CODE, BROKEN_CODE = 3, 4
+
+Verdict = Literal["faster", "slower", "same", "inconclusive"]
+# "failed" and "missing" fail the gate. "unmatched" is the rest of the cases that lack a result on a side.
+Outcome = Literal["compared", "failed", "missing", "unmatched"]
+
+
+class Pair(NamedTuple):
+    label: str
+    new: Point | None
+    old: Point | None
+
+
+class Row(TypedDict):
+    case: str
+    variant: str
+    params: dict[str, Any]
+    outcome: Outcome
+    verdict: Verdict
+    ratio: float | None  # new time / old time
+    interval: list[float] | None
+    p: float | None  # after Holm's correction
+    method: str
+    reason: str
+    new: float | None  # the metric's medians
+    old: float | None
+
+
+class Comparison(TypedDict):
+    rows: list[Row]
+    metric: str
+    threshold: float
+    geometric_mean: float | None
+    counts: dict[str, int]  # of verdicts, and of the outcomes other than "compared"
+    notes: list[str]
+    exit_code: int
+
+
+def compare_pairs(
+    pairs: Iterable[tuple[str, Point | None, Point | None]],
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    interleaved: bool | None = None,
+    strict: bool = False,
+    metric: str = "time_ms",
+) -> Comparison:
+    """Judge each (label, new, old).
+
+    `interleaved` says that the i-th samples which a process took of both sides come from one round.
+    With None, that holds for the pairs that one `run` measured.
+    """
+    cases = [Pair(*pair) for pair in pairs]
+    found = {
+        index: weigh(new, old, metric, interleaved=ran_together(new, old) if interleaved is None else interleaved)
+        for index, (_, new, old) in enumerate(cases)
+        if new and old and new["status"] == old["status"] == "ok"
+    }
+    tested = {index: evidence.p for index, evidence in found.items() if evidence.p is not None}
+    for index, p in zip(tested, holm(list(tested.values())), strict=True):
+        found[index] = found[index]._replace(p=p)
+    rows = [_row(case, found.get(index), metric, threshold) for index, case in enumerate(cases)]
+    counts = Counter[str](row["verdict"] if row["outcome"] == "compared" else row["outcome"] for row in rows)
+    ratios = [row["ratio"] for row in rows if row["ratio"]]
+    notes = []
+    if any(row["method"] in ("samples", "paired samples", "intervals") for row in rows):
+        notes.append("noise between runs was not measured where a side comes from one process")
+    slower = counts["slower"] or (strict and counts["inconclusive"])
+    return Comparison(
+        rows=rows,
+        metric=metric,
+        threshold=threshold,
+        geometric_mean=geometric_mean(ratios) if ratios else None,
+        counts=dict(counts),
+        notes=notes,
+        exit_code=BROKEN_CODE if counts["failed"] or counts["missing"] else SLOWER_CODE if slower else 0,
+    )
+
+
+def ran_together(new: Point, old: Point) -> bool:
+    first, second = new.get("provenance", {}), old.get("provenance", {})
+    run = first.get("run_id")
+    measured = first.get("origin") == "measured" and first.get("action") != "autotune"
+    return bool(run) and measured and run == second.get("run_id")
+
+
+def raise_on_bad_news(comparison: Comparison, result: dict[str, Any]) -> None:
+    """Give the action's `result` the comparison's exit code, if that is not 0."""
+    if not comparison["exit_code"]:
+        return
+    counts = comparison["counts"]
+    bad = [word for word in ("failed", "missing", "slower") if counts.get(word)] or ["inconclusive"]
+    message = ", ".join(f"{count_of(counts[word], 'case')} {word}" for word in bad)
+    raise VerdictError(message, code=comparison["exit_code"], result=result)
+
+
+def _row(case: Pair, evidence: Evidence | None, metric: str, threshold: float) -> Row:
+    outcome: Outcome = "compared"
+    verdict: Verdict = "inconclusive"
+    if evidence is None:
+        evidence, (outcome, reason) = Evidence(None), _without_result(case.new, case.old)
+    else:
+        verdict, reason = _judge(evidence, threshold)
+    new, old = (p["metrics"].get(metric) if p and p["status"] == "ok" else None for p in (case.new, case.old))
+    either = case.new or case.old
+    return Row(
+        case=case.label,
+        variant=either["variant"] if either else "",
+        params=either["params"] if either else {},
+        outcome=outcome,
+        verdict=verdict,
+        ratio=evidence.ratio,
+        interval=list(evidence.interval) if evidence.interval else None,
+        p=evidence.p,
+        method=evidence.method,
+        reason=reason,
+        new=new,
+        old=old,
+    )
+
+
+def _judge(evidence: Evidence, threshold: float) -> tuple[Verdict, str]:
+    if evidence.ratio is None or evidence.interval is None:
+        return "inconclusive", evidence.lack
+    (low, high), limit = evidence.interval, 1 + threshold
+    if 1 / limit <= low and high <= limit:
+        return "same", ""
+    if 1 / limit <= evidence.ratio <= limit:
+        return "inconclusive", f"too noisy to rule out a change of {threshold * 100:g}%"
+    if evidence.p is not None and evidence.p >= ALPHA:
+        return "inconclusive", f"not significant (p = {evidence.p:.2g})"
+    if low <= 1 <= high:
+        return "inconclusive", "the intervals overlap" if evidence.p is None else "within the drift between runs"
+    return "slower" if evidence.ratio > 1 else "faster", ""
+
+
+def _without_result(new: Point | None, old: Point | None) -> tuple[Outcome, str]:
+    worked = old is not None and old["status"] == "ok"
+    if new is None:
+        return "missing" if worked else "unmatched", "only the baseline has it"
+    if new["status"] == "ok":
+        return "unmatched", f"{old['status']} in the baseline" if old else "not in the baseline"
+    reason = ": ".join(filter(None, (new["status"], new.get("message"))))
+    if worked or new["status"] == "wrong_result":
+        return "failed" if is_failure(new["status"]) else "missing", reason
+    return "unmatched", f"{reason} ({old['status'] if old else 'not'} in the baseline)"
