@@ -1,0 +1,116 @@
+description: C = A * B^T in float32, where A is m x k and B is n x k
+
+params:
+  n: {default: 1024, min: 1, max: 1073741824}
+  m: {like: n, min: 1, max: 1073741824}
+  k: {like: n, min: 1, max: 1073741824}
+  inputs: {default: normal, choices: [normal, positive, spread, subnormal, special]}
+
+arrays:
+  a: {shape: [m, k], dtype: float32, generator: inputs.py:make_a}
+  b: {shape: [n, k], dtype: float32, generator: inputs.py:make_b}
+  c: {shape: [m, n], dtype: float32, output: true}
+
+reference: reference.py:product
+tolerance: reference.py:tolerance
+flops: 2 * m * n * k
+bytes: 4 * (m * k + n * k + m * n)
+
+variants:
+  cpu:
+    description: Packed, vectorised and multi-threaded, for CPUs
+    source: sgemm/cpu.cl
+    requires: ["device.type == 'cpu'"]
+    tune:
+      VW: [16, 8, 4]
+      MR: [6, 4, 5, 8, 12]
+      NV: [4, 2, 3]
+      KC: [512, 128, 256, 384, 768, 1024]
+      NC: [256, 64, 128, 192, 384, 512]
+    defaults:
+      VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
+      NV: 4 if device.vector_width >= 16 else 2
+    constraints: ["MR * NV + NV < 32"]
+    derived:
+      blocks_n: cdiv(n, NC)
+      blocks_m: cdiv(device.compute_units, blocks_n)
+      block_n: round_up(cdiv(n, blocks_n), VW)
+      block_m: round_up(cdiv(m, blocks_m), MR)
+      blocks: cdiv(m, block_m) * cdiv(n, block_n)
+    arrays:
+      packed: {shape: [blocks, KC, "round_up(block_n, NV * VW)"], dtype: float32, scratch: true}
+    launch:
+      - kernel: gemm
+        args: [int32(m), int32(n), int32(k), int32(block_m), int32(block_n), a, b, c, packed]
+        global: [blocks]
+        local: [1]
+
+  tiled:
+    description: Tiles in local memory and blocks in registers, for any GPU
+    source: sgemm/tiled.cl
+    suits: device.type != 'cpu'
+    tune:
+      BM: [128, 32, 64, 256]
+      BN: [128, 32, 64, 256]
+      BK: [8, 16, 32]
+      TM: [8, 4, 16]
+      TN: [8, 4, 16]
+      LANES: [8, 4, 16]
+      BAND: [8, 1]
+    constraints:
+      - 32 <= (BM // TM) * (BN // TN) <= 512
+      - TM * TN <= 128
+      - LANES <= BN // TN
+      - (BM + BN) * BK <= 48 * (BM // TM) * (BN // TN)  # what an item fetches ahead must fit its registers
+    derived:
+      threads: (BM // TM) * (BN // TN)
+    defines: {ALIGNED: int(k % 4 == 0)}
+    local_memory: 8 * BK * (BM + BN + 8)
+    launch:
+      - kernel: gemm
+        args: &plain [int32(m), int32(n), int32(k), a, b, c]
+        global: ["cdiv(m, BM) * cdiv(n, BN) * threads"]
+        local: [threads]
+
+  SGEMM_NT_1x1:
+    description: One work-item for each element
+    source: sgemm/SGEMM_NT_1x1.cl
+    tune: &local_sizes {lws_j: [8, 1, 2, 4, 16, 32], lws_i: [8, 1, 2, 4, 16, 32]}
+    launch:
+      - {kernel: gemm, args: *plain, global: ["round_up(n, lws_j)", "round_up(m, lws_i)"], local: [lws_j, lws_i]}
+
+  SGEMM_NT_4x1:
+    description: One work-item for each 4x1 block
+    source: sgemm/SGEMM_NT_4x1.cl
+    tune: *local_sizes
+    launch: &columns_of_4
+      - {kernel: gemm, args: *plain, global: ["round_up(n, lws_j)", "round_up(cdiv(m, 4), lws_i)"], local: [lws_j, lws_i]}
+
+  SGEMM_NT_4x1_barrier:
+    description: 4x1 blocks, with barriers that keep a work-group in step
+    source: sgemm/SGEMM_NT_4x1_barrier.cl
+    tune: *local_sizes
+    launch: *columns_of_4
+
+  blas:
+    description: numpy's BLAS, on the host
+    runner: python
+    function: reference.py:blas
+    baseline: true
+
+plans:
+  explore-f:
+    variant: [SGEMM_NT_1x1, SGEMM_NT_4x1, SGEMM_NT_4x1_barrier]
+    repetitions: 4
+    params: {n: [64, 128, 256, 384]}
+    cases: [{lws_j: 4, lws_i: 4}, {lws_j: 8, lws_i: 8}, {lws_j: 16, lws_i: 4}]
+
+ck_keys:
+  "##characteristics#run#run_time_state#EXECUTION#Gflops/s": gflops
+  "##characteristics#run#run_time_state#EXECUTION#lws_j": lws_j
+  "##characteristics#run#run_time_state#EXECUTION#lws_i": lws_i
+  "##characteristics#run#run_time_state#CL_KERNEL_WORK_GROUP_SIZE": kernel_work_group_size
+  "##characteristics#run#run_time_state#RESULTS#max_abs_diff": max_abs_diff
+  "##characteristics#run#run_time_state#RESULTS#match": int(status == 'ok')
+  "##characteristics#run#run_time_state#METADATA#file": "'reference.py' if variant == 'blas' else variant + '.cl'"
+  "##characteristics#run#run_time_state#CMD_LINE_ARGS#matrix_order": n
