@@ -1,0 +1,87 @@
+"""What ck-lite knows of a device and of the machine that holds it."""
+
+import os
+import platform
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ckrepo.names import derived_uid
+
+HOST_INDEX = -1
+_NOT_RECORDED = ("extensions",)  # long, and settled by the name and driver
+
+
+@dataclass(frozen=True)
+class Device:
+    """`facts` are what `device.NAME` gives in an expression. `index` is its place in `list device`."""
+
+    index: int
+    facts: dict[str, Any]
+    host: dict[str, Any] = field(default_factory=lambda: host_facts())
+    slot: str = "cpu"  # the piece of hardware: two drivers for one processor share it
+
+    @property
+    def name(self) -> str:
+        return str(self.facts["name"])
+
+    @property
+    def type(self) -> str:
+        return str(self.facts["type"])
+
+    @property
+    def is_opencl(self) -> bool:
+        return self.index != HOST_INDEX
+
+    @property
+    def model(self) -> tuple[str, ...]:
+        """Devices of one model are interchangeable."""
+        return model_of(self.facts)
+
+    def record(self) -> dict[str, Any]:
+        return {key: value for key, value in self.facts.items() if key not in _NOT_RECORDED}
+
+
+def model_of(facts: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(str(facts.get(key)) for key in ("name", "platform", "compute_units", "driver"))
+
+
+@cache
+def host_facts() -> dict[str, Any]:
+    """`machine` tells machines apart without naming them."""
+    return {
+        "machine": derived_uid("machine", _read("/etc/machine-id"), platform.node()),
+        "cpu": _processor_name(),
+        "cores": usable_cores(),
+        "memory": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        "os": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "python": platform.python_version(),
+    }
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_device() -> Device:
+    """The processor itself, for programs that need no OpenCL."""
+    host = host_facts()
+    facts = {"name": host["cpu"], "type": "cpu", "vendor": "", "platform": "host", "driver": host["os"]}
+    limits = {"compute_units": host["cores"], "global_mem_size": host["memory"], "max_alloc_size": host["memory"]}
+    absent = dict.fromkeys(("max_work_group_size", "local_mem_size", "cache_size", "compute_capability"), 0)
+    return Device(HOST_INDEX, facts | limits | absent | {"vector_width": 1, "fp64": True, "extensions": []})
+
+
+def _processor_name() -> str:
+    for line in _read("/proc/cpuinfo").splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def _read(path: str) -> str:
+    with suppress(OSError), Path(path).open() as stream:
+        return stream.read(2048)
+    return ""

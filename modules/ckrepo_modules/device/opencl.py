@@ -1,0 +1,121 @@
+"""Finds and opens OpenCL devices. It loads the drivers, so only a worker process imports it."""
+
+import os
+import warnings
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import pyopencl as cl
+
+from ckrepo import CkError, timer
+from ckrepo_modules.device.description import Device
+
+_EMBEDDED_RUNTIME = ("intel-opencl-rt", "libintelocl.so")
+_PROBE = "__kernel void probe(__global int* x) { x[0] = 42; }"
+
+warnings.simplefilter("ignore", cl.CompilerWarning)  # `compile` shows the build log itself
+
+
+def _announce_embedded_runtime() -> None:
+    """The wheel's own .icd file holds a placeholder path. A user who chose the drivers keeps that choice."""
+    if {"OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"} & os.environ.keys():
+        return
+    package, library = _EMBEDDED_RUNTIME
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files(package) or ():
+            if file.name == library:
+                os.environ["OCL_ICD_FILENAMES"] = os.path.normpath(file.locate())
+
+
+@cache
+def _devices() -> list[Any]:
+    """GPUs first. Of the CPU drivers Intel's comes first, being the fastest."""
+    _announce_embedded_runtime()
+    found = {}
+    with timer("find devices"), suppress(cl.Error):  # the loader reports "no platform" as an error
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                for position, device in enumerate(platform.get_devices()):
+                    # One driver can be installed twice.
+                    found.setdefault((platform.name, platform.version, device.name, position), device)
+    return sorted(
+        found.values(),
+        key=lambda device: (_type(device) != "gpu", "Intel" not in device.platform.name and _type(device) == "cpu"),
+    )
+
+
+def _type(device: Any) -> str:
+    return "cpu" if device.type & cl.device_type.CPU else "gpu"
+
+
+def describe_devices() -> list[Device]:
+    return [Device(index, _facts(device), slot=_slot(device)) for index, device in enumerate(_devices())]
+
+
+def _facts(device: Any) -> dict[str, Any]:
+    extensions = device.extensions.split()
+    capability = 0.0
+    if "cl_nv_device_attribute_query" in extensions:
+        capability = device.compute_capability_major_nv + device.compute_capability_minor_nv / 10
+    return {
+        "name": device.name.strip(),
+        "type": _type(device),
+        "vendor": device.vendor.strip(),
+        "platform": device.platform.name.strip(),
+        "driver": device.driver_version.strip(),
+        "compute_units": device.max_compute_units,
+        "max_work_group_size": device.max_work_group_size,
+        "max_work_item_sizes": list(device.max_work_item_sizes),
+        "local_mem_size": device.local_mem_size,
+        "global_mem_size": device.global_mem_size,
+        "max_alloc_size": device.max_mem_alloc_size,
+        "cache_size": device.global_mem_cache_size,
+        "vector_width": device.native_vector_width_float,
+        "fp64": "cl_khr_fp64" in extensions,
+        "compute_capability": capability,
+        "extensions": extensions,
+    }
+
+
+def _slot(device: Any) -> str:
+    """The bus address, where the driver gives one: an index changes with CUDA_VISIBLE_DEVICES."""
+    if _type(device) == "cpu":
+        return "cpu"
+    if "cl_nv_device_attribute_query" in device.extensions:
+        return f"pci-{device.pci_domain_id_nv}-{device.pci_bus_id_nv}-{device.pci_slot_id_nv}"
+    if "cl_amd_device_attribute_query" in device.extensions:
+        return f"pci-{device.topology_amd.bus}-{device.topology_amd.device}"
+    return f"{device.name}-{device.platform.get_devices().index(device)}"
+
+
+@cache
+def open_queue(index: int) -> Any:
+    """The device's one queue in this process, with profiling on."""
+    device = _devices()[index]
+    with timer("open device"):
+        try:
+            return cl.CommandQueue(cl.Context([device]), properties=cl.command_queue_properties.PROFILING_ENABLE)
+        except cl.Error as error:
+            raise CkError(f"cannot open {device.name.strip()}: {first_line(error)}") from error
+
+
+def try_device(index: int) -> None:
+    """Raise unless the device builds and runs a kernel."""
+    queue = open_queue(index)
+    answer = bytearray(4)
+    with timer("try device"):
+        try:
+            buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(answer))
+            cl.Kernel(cl.Program(queue.context, _PROBE).build(cache_dir=False), "probe")(queue, (1,), None, buffer)
+            cl.enqueue_copy(queue, answer, buffer)
+        except cl.Error as error:
+            lines = [line for line in str(error).splitlines() if "error" in line.lower()]
+            raise CkError(f"cannot build: {lines[0].strip() if lines else first_line(error)}") from error
+    if 42 not in answer:
+        raise CkError("a trivial kernel gave a wrong answer")
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

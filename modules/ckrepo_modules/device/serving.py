@@ -1,0 +1,76 @@
+"""A worker process, from the inside."""
+
+import os
+import resource
+import signal
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import ckrepo
+import ckrepo_modules
+from ckrepo.actions import resolve
+from ckrepo.errors import CkError, describe_os_error
+from ckrepo.timers import collect_timers, timer
+from ckrepo_modules.common.user_code import forget_user_code
+from ckrepo_modules.device.worker import PointFailure
+
+# Each frees what an action left here, and says whether the process is then as good as new.
+cleanups: list[Callable[[], bool]] = []
+
+
+def serve() -> None:
+    requests, lifeline = map(int, sys.argv[1:3])
+    for descriptor in (requests, lifeline):
+        os.set_inheritable(descriptor, False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+    connection = Connection(requests)
+    while True:
+        try:
+            function, arguments, fine_grained = connection.recv()
+        except (EOFError, OSError):
+            _end_with_parent(lifeline)
+        with collect_timers(fine_grained=fine_grained) as timers:
+            value, error = _answer(function, arguments)
+        connection.send((value, error, timers.rows()))
+
+
+def _answer(function: str, arguments: tuple[object, ...]) -> tuple[object, Exception | None]:
+    try:
+        if function.partition(":")[0] not in sys.modules:
+            with timer("load libraries"):
+                resolve(function)
+        return resolve(function)(*arguments), None
+    except PointFailure as failure:
+        return None, failure
+    except CkError as error:
+        return None, CkError(str(error))
+    except MemoryError as error:
+        return None, PointFailure("launch_failed", f"the host ran out of memory: {error}", fatal=True)
+    except OSError as error:
+        return None, CkError(describe_os_error(error))
+    except Exception:
+        return None, RuntimeError(f"a fault in the worker process:\n{traceback.format_exc()}")
+
+
+def _end_with_parent(lifeline: int) -> None:
+    """The pipe closes when the parent ends, even by kill -9, and even while a kernel hangs here."""
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def start_afresh() -> bool:
+    """Free what the action left. False if the process imported code that the user may edit before the next one."""
+    clean = all([cleanup() for cleanup in cleanups])  # noqa: C419 (each must run)
+    forget_user_code()
+    settled = (
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+        *(str(Path(package.__path__[0])) for package in (ckrepo, ckrepo_modules)),
+    )
+    files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+    return clean and all(file.startswith(settled) for file in files if isinstance(file, str))

@@ -1,0 +1,176 @@
+"""A worker process, from the outside. Drivers and users' code run there, so that a crash or a hang costs a restart."""
+
+import atexit
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.timers import TimerRow, active_timers
+from ckrepo_modules.common.point import Status
+
+IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
+_MAX_OUTPUT = 16_000
+_SERVING = "ckrepo_modules.device.serving"
+# -P keeps a stray random.py in the working directory from replacing the standard one.
+_START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_SERVING} as s; s.serve()"
+
+_numbers = itertools.count()
+
+
+class PointFailure(CkError):
+    """One configuration failed, and the others can go on. `fatal` means that its process cannot be trusted again."""
+
+    def __init__(self, status: Status, message: str, log: str = "", fatal: bool = False) -> None:
+        super().__init__(message)
+        self.status, self.log, self.fatal = status, log, fatal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PointFailure, (self.status, str(self), self.log, self.fatal)
+
+
+class Worker:
+    """After a call, `output` is what it printed and `timer_rows` where its time went."""
+
+    def __init__(self) -> None:
+        self.number = next(_numbers)
+        self.setting = _setting()
+        self.output = ""
+        self.timer_rows: list[TimerRow] = []
+        self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
+        ours, theirs = socket.socketpair()
+        watched, lifeline = os.pipe()
+        self._lifeline = os.fdopen(lifeline, "wb")
+        with theirs, os.fdopen(watched):
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._printed,
+                stderr=self._printed,
+                pass_fds=(theirs.fileno(), watched),
+                start_new_session=True,  # so that one signal ends all that it started
+            )
+        self._connection = Connection(ours.detach())
+
+    @property
+    def alive(self) -> bool:
+        return not self._connection.closed and self._process.poll() is None
+
+    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Run "package.module:function" there."""
+        self.send(function, *arguments)
+        return self.receive(timeout)
+
+    def send(self, function: str, *arguments: Any) -> None:
+        with suppress(OSError):  # `receive` says how it ended
+            self._connection.send((function, arguments, active_timers().fine_grained))
+
+    def receive(self, timeout: float | None = None) -> Any:
+        self.timer_rows = []
+        try:
+            if not self._connection.poll(timeout and min(timeout, 1e6)):
+                raise self._lost("timeout", f"not finished after {timeout:g} s; --timeout sets the limit")
+            value, error, self.timer_rows = self._connection.recv()
+        except (EOFError, OSError):
+            raise self._lost("crashed", self._how_it_ended()) from None
+        except BaseException:  # Ctrl-C too: nothing may keep running
+            self.close()
+            raise
+        self.output = self._take_output()
+        active_timers().merge(self.timer_rows)
+        if isinstance(error, PointFailure):
+            error.log = error.log or self.output
+            if error.fatal:
+                self.close()
+        if error:
+            raise error
+        return value
+
+    def _lost(self, status: Status, message: str) -> PointFailure:
+        self.output = self._take_output()
+        self.close()
+        return PointFailure(status, message, self.output, fatal=True)
+
+    def _how_it_ended(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        return f"the process {describe_exit(self._process.returncode or 0)}"
+
+    def _take_output(self) -> str:
+        if self._printed.closed or not (size := os.fstat(self._printed.fileno()).st_size):
+            return ""
+        text = os.pread(self._printed.fileno(), _MAX_OUTPUT, max(0, size - _MAX_OUTPUT))
+        self._printed.truncate(0)
+        self._printed.seek(0)
+        return text.decode(errors="replace").strip()
+
+    def kill(self) -> None:
+        """End the process and its children. Unlike `close`, this is safe while another thread waits for it."""
+        if not self._lifeline.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._connection.close()
+        self._lifeline.close()
+        self._printed.close()
+
+
+def describe_exit(code: int) -> str:
+    return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+
+
+def _setting() -> tuple[Any, ...]:
+    """What a process inherits at its start, and drivers read once."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    return os.getpid(), os.getcwd(), dict(os.environ), cores  # noqa: PTH109
+
+
+_idle: dict[Worker, threading.Timer] = {}
+_idle_lock = threading.Lock()
+
+
+def take_worker() -> Worker:
+    """The worker that the last action left, since starting one and its driver takes most of a short run."""
+    with _idle_lock:
+        for worker in list(_idle):
+            _idle.pop(worker).cancel()
+            if worker.setting[0] != os.getpid():  # it belongs to the process that this one was forked from
+                continue
+            if worker.alive and worker.setting == _setting():
+                return worker
+            worker.close()
+    return Worker()
+
+
+def leave_worker(worker: Worker) -> None:
+    """Keep the worker for the next action if it holds nothing of this one, and else end it."""
+    with suppress(PointFailure):
+        if worker.alive and worker.call(f"{_SERVING}:start_afresh", timeout=5):
+            _close_idle()
+            with _idle_lock:
+                _idle[worker] = threading.Timer(IDLE_SECONDS, _close_idle)
+                _idle[worker].daemon = True
+                _idle[worker].start()
+            return
+    worker.close()
+
+
+@atexit.register
+def _close_idle() -> None:
+    with _idle_lock:
+        while _idle:
+            worker, timer = _idle.popitem()
+            timer.cancel()
+            if worker.setting[0] == os.getpid():
+                worker.close()
