@@ -1,0 +1,187 @@
+"""An experiment's points as columns, cached, and brought up to date with only the segments that are new."""
+
+import json
+import os
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+from ckrepo import CkError, Entry, timer
+from ckrepo.names import derived_uid
+from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
+from ckrepo_modules.common.statistics import point_interval
+from ckrepo_modules.experiment.ck.reading import list_ck_files, read_ck_points
+from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
+from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
+from ckrepo_modules.experiment.storage.layout import list_segments, stamp_of
+from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
+from ckrepo_modules.experiment.storage.spool import recover_spools
+
+Columns = dict[str, list[Any]]
+
+# Columns for our own use. No expression can name them, since a backtick cannot be quoted.
+SHAPE = "`shape"  # (provenance, parameter columns, metric columns), shared between rows
+FILE = "`file"  # the segment's name; empty for a point that CK wrote or that is still spooled
+LINE = "`line"
+
+STANDARD_METRICS = ("time_ms", "gflops", "gbps", "max_abs_diff", "rel_error")
+_OWN = ("point", "timestamp", "program", "variant", "dataset", "status", "message", "verified")
+MAX_CELLS = 100_000_000
+
+
+def load_columns(entry: Entry) -> Columns:
+    with timer("load table"):
+        return despite_compaction(lambda: _load(entry))
+
+
+def _load(entry: Entry) -> Columns:
+    spooled = recover_spools(entry)
+    files = {file.name: file for file in (*list_ck_files(entry), *list_segments(entry.directory))}
+    stamps = {name: stamp_of(file.stat()) for name, file in files.items()}
+    path = cache_path("tables", derived_uid(os.path.realpath(entry.directory)))
+    known, turns, columns = load_cached(path) or ({}, {}, {})
+    if known != stamps:
+        added = stamps.keys() - known.keys()
+        parts = [columns]
+        # The names of CK's columns depend on all of its points.
+        if not known.items() <= stamps.items() or any(name.startswith("ckp-") for name in added):
+            added, turns, parts = set(stamps), {}, []
+        damage = {}
+        if any(name.startswith("ckp-") for name in added):
+            ck_points = read_ck_points(entry)
+            parts.append(_columns_of([("", Segment([], ck_points, [0] * len(ck_points)))]))
+            whole = len(ck_points) == sum(name.startswith("ckp-") for name in added)
+        else:
+            whole = True
+        segments = {name: read_or_report(files[name].path) for name in sorted(added) if not name.startswith("ckp-")}
+        damage = {files[name].path: segment.damage for name, segment in segments.items() if segment.damage}
+        report_damage(entry, damage)
+        turns = latest_turns(segments.values(), turns)
+        parts.append(_columns_of(segments.items()))
+        del segments
+        columns = _living(concatenate(parts), turns)
+        if whole and not damage:  # so that damage is reported every time
+            store_cached(path, (stamps, turns, columns))
+    if spooled:
+        columns = _living(concatenate([columns, _columns_of(("", segment) for segment in spooled)]), turns)
+    return columns or _columns_of([])
+
+
+def _living(columns: Columns, turns: dict[str, int]) -> Columns:
+    order = living_order(columns["point"], columns["timestamp"], turns)
+    return columns if order == list(range(len(columns["point"]))) else take(columns, order)
+
+
+def take(columns: Columns, rows: list[int]) -> Columns:
+    return {name: list(map(values.__getitem__, rows)) for name, values in columns.items()}
+
+
+def concatenate(parts: list[Columns]) -> Columns:
+    filled = [part for part in parts if part.get("point")]
+    if len(filled) < 2:
+        return filled[0] if filled else parts[-1]
+    names = dict.fromkeys(chain.from_iterable(filled))
+    _check_size(sum(len(part["point"]) for part in filled), len(names))
+    return {
+        name: list(chain.from_iterable(part.get(name) or [None] * len(part["point"]) for part in filled))
+        for name in names
+    }
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows * columns > MAX_CELLS:
+        raise CkError(
+            f"{rows:,} points with {columns:,} different columns exceed the limit of {MAX_CELLS:,} cells; "
+            "keep unrelated results in separate experiments"
+        )
+
+
+def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
+    points: list[Point] = []
+    columns: Columns = {FILE: [], LINE: []}
+    for name, segment in segments:
+        points += segment.points
+        columns[FILE] += [name] * len(segment.points)
+        columns[LINE] += segment.line_numbers
+    for name in _OWN:
+        columns[name] = _shared([point.get(name) for point in points])
+    columns[SHAPE] = _shapes(points)
+    shapes = {id(shape): shape for shape in columns[SHAPE]}
+    facts = {key: _provenance_cells(shape[0]) for key, shape in shapes.items()}
+    rows = [facts[id(shape)] for shape in columns[SHAPE]]
+    for name in _provenance_cells({}):
+        columns[name] = [row[name] for row in rows]
+    return columns | _measurements(points)
+
+
+def _shared(values: list[Any]) -> list[Any]:
+    """One object for each distinct text, in memory and so in the cache."""
+    first: dict[Any, Any] = {}
+    return [first.setdefault(value, value) for value in values]
+
+
+def parameter_column(name: str) -> str:
+    return f"param_{name}" if name in RESERVED_COLUMNS or name.startswith("`") else name
+
+
+def metric_column(name: str) -> str:
+    return name if name in STANDARD_METRICS or parameter_column(name) == name else f"metric_{name}"
+
+
+def _shapes(points: list[Point]) -> list[Any]:
+    shapes: dict[Any, Any] = {}
+    column = []
+    for point in points:
+        key = id(point["provenance"]), tuple(point["params"]), tuple(point["metrics"])
+        if (shape := shapes.get(key)) is None:
+            names = tuple(map(parameter_column, key[1])), tuple(map(metric_column, key[2]))
+            shape = shapes[key] = (point["provenance"], *names)
+        column.append(shape)
+    return column
+
+
+def _provenance_cells(provenance: Provenance) -> dict[str, Any]:
+    device, host = provenance.get("device", {}), provenance.get("host", {})
+    cells = {"device": device.get("name"), "device_type": device.get("type"), "driver": device.get("driver")}
+    cells["machine"] = host.get("machine")
+    cells |= {name: provenance.get(name) for name in ("ran_on", "origin", "source_hash", "run_id")}
+    return {name: value if value is None else str(value) for name, value in cells.items()}
+
+
+def _measurements(points: list[Point]) -> Columns:
+    params, metrics = [point["params"] for point in points], [point["metrics"] for point in points]
+    param_names, metric_names = dict.fromkeys(chain.from_iterable(params)), dict.fromkeys(chain.from_iterable(metrics))
+    _check_size(len(points), len(param_names) + len(metric_names))
+    columns = {parameter_column(name): _scalars([row.get(name) for row in params]) for name in param_names}
+    for name in metric_names:
+        values: list[Any] = [row.get(name) for row in metrics]
+        if same_name := columns.get(metric_column(name)):
+            values = [param if value is None else value for value, param in zip(values, same_name, strict=True)]
+        columns[metric_column(name)] = values
+    intervals = [_time_interval(point) for point in points]
+    columns["time_ms_low"] = [interval[0] for interval in intervals]
+    columns["time_ms_high"] = [interval[1] for interval in intervals]
+    columns["samples"] = [max(map(len, point["samples"].values()), default=0) for point in points]
+    columns["processes"] = [
+        len(set(point.get("processes", ()))) or min(count, 1)
+        for point, count in zip(points, columns["samples"], strict=True)
+    ]
+    return columns
+
+
+def _scalars(values: list[Any]) -> list[Any]:
+    """Cells can be hashed and printed: a list or a dict becomes its JSON text."""
+    kinds = set(map(type, values))
+    if kinds & {list, dict}:
+        return [json.dumps(value) if isinstance(value, list | dict) else value for value in values]
+    return _shared(values) if kinds <= {str, type(None)} else values
+
+
+def _time_interval(point: Point) -> Any:
+    samples, processes = point["samples"].get("time_ms", ()), point.get("processes")
+    if len(samples) > 1 and (
+        interval := point_interval(samples, processes if processes and len(processes) == len(samples) else None)
+    ):
+        return interval
+    given = point["intervals"].get("time_ms", ()) if "intervals" in point else ()
+    return given if len(given) == 2 else (None, None)

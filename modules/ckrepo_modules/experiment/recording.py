@@ -1,0 +1,157 @@
+"""Puts points into an experiment."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from ckrepo import CkError, Entry, Target, timer
+from ckrepo.documents import merge_deeply
+from ckrepo.editing import create_entry
+from ckrepo.entries import kind_of, tags_of
+from ckrepo.errors import AlreadyExistsError, describe_os_error
+from ckrepo.lookup import list_entries
+from ckrepo.names import random_uid
+from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.experiment.storage.contents import latest_turns, paused_gc, read_segments
+from ckrepo_modules.experiment.storage.layout import SEGMENTS
+from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
+from ckrepo_modules.experiment.storage.segments import header_line, write_segment
+from ckrepo_modules.experiment.storage.spool import Spool
+
+_NO_PROVENANCE: Provenance = {}
+
+
+def open_for_recording(name: str) -> Entry:
+    """The writable experiment `EXP`, `experiment:EXP` or `repo:experiment:EXP`, or else a new one."""
+    target = Target.parse(name, "experiment")
+    if target.module != "experiment" or not target.name or target.is_pattern:
+        raise CkError(f"cannot record to {name!r}; name one experiment, as in EXP or REPO:experiment:EXP")
+    held = list_entries(target)
+    entry = next((entry for entry in held if entry.writable), None)
+    if entry is None:
+        try:
+            entry = create_entry(target)
+        except AlreadyExistsError:  # it is read-only, or another process has just made it
+            entry = max(list_entries(target), key=lambda entry: entry.writable)
+    entry.check_writable()
+    segments = entry.path / SEGMENTS
+    segments.mkdir(exist_ok=True)
+    if not os.access(segments, os.W_OK):
+        raise CkError(f"{segments} is read-only; make it writable, or record to another experiment")
+    return entry
+
+
+def add_tags(entry: Entry, tags: Sequence[str], meta: dict[str, Any] | None = None) -> None:
+    """Add tags, and merge `meta` into the metadata. Nothing is written if nothing changes."""
+    if not tags and not meta:
+        return
+    old = entry.meta
+    new = merge_deeply(old, meta or {})
+    if tags:
+        new["tags"] = list(dict.fromkeys([*tags_of(old), *tags]))
+    if new != old:
+        kind_of(entry.module).write_meta(entry, new)
+
+
+def timestamp_now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class Recorder:
+    """`with Recorder(entry) as recorder: recorder.add(point)`. When the block ends, the points are in the entry."""
+
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+        self._encoder = PointEncoder()
+
+    def __enter__(self) -> Self:
+        self.entry.check_writable()
+        self._spool = Spool(self.entry)
+        return self
+
+    def add(self, point: Point) -> str:
+        """Store the point so that it outlasts this process. It is given its id and timestamp if it has none."""
+        with timer("record"):
+            point_id, timestamp = point.get("point") or random_uid(), point.get("timestamp") or timestamp_now()
+            point["point"], point["timestamp"] = point_id, timestamp
+            try:
+                ref, lines = self._encoder.provenance_lines(point.get("provenance", _NO_PROVENANCE))
+                self._spool.append([*lines, self._encoder.point_line(point, point_id, timestamp, ref)])
+            except BaseException:
+                self._encoder = PointEncoder()  # the provenance may not have been written
+                raise
+        return point_id
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with timer("record"):
+                self._spool.seal()
+        except OSError as error:
+            raise CkError(
+                f"{describe_os_error(error)}; the points so far are kept in {self._spool.path}, "
+                f"and the next command on {self.entry} that can write moves them in"
+            ) from error
+
+
+def add_points(entry: Entry, points: Iterable[Point]) -> int:
+    """Store all the points or none, and return how many were new. One that was deleted is restored.
+
+    A point without an id gets one from its content, its device and its place among `points`.
+    """
+    entry.check_writable()
+    with timer("record"), paused_gc():
+        segments = read_segments(entry)
+        turns = latest_turns(segments)
+        held = {point["point"] for segment in segments for point in segment.points}
+        held -= {point_id for point_id, turn in turns.items() if turn % 2}
+        del segments
+        new: dict[str, Point] = {}
+        for place, point in enumerate(points):
+            if (point_id := point.get("point") or _content_id(point, place)) not in held:
+                new.setdefault(point_id, point)
+        restored = {point_id: turn for point_id, turn in turns.items() if turn % 2 and point_id in new}
+        if new:
+            write_points(entry, new, _mark_lines(restored))
+    return len(new)
+
+
+def _content_id(point: Point, place: int) -> str:
+    content = {**point, "timestamp": "", "provenance": point.get("provenance", _NO_PROVENANCE).get("device", "")}
+    return digest(b"%d %s" % (place, encode(content)))
+
+
+def write_points(entry: Entry, points: dict[str, Point], marks: Sequence[bytes] = ()) -> None:
+    """Seal points under these ids as one segment, without looking at what the experiment holds."""
+    encoder, timestamp = PointEncoder(), timestamp_now()
+    lines = list(marks)
+    refs: dict[int, str] = {}
+    for point_id, point in points.items():
+        provenance = point.get("provenance", _NO_PROVENANCE)
+        if (ref := refs.get(id(provenance))) is None:
+            ref, provenance_lines = encoder.provenance_lines(provenance)
+            refs[id(provenance)] = ref
+            lines += provenance_lines
+        lines.append(encoder.point_line(point, point_id, timestamp, ref))
+    write_segment(entry, header_line(encoder.programs, encoder.source_hashes, bool(marks)), lines)
+
+
+def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
+    """Delete living points by a record, so that a merge with an older copy does not bring them back."""
+    entry.check_writable()
+    turns = latest_turns(read_segments(entry))
+    living = {point_id: turn for point_id in ids if not (turn := turns.get(point_id, 0)) % 2}
+    if living:
+        write_segment(entry, header_line(has_marks=True), _mark_lines(living))
+
+
+def _mark_lines(last_turns: dict[str, int]) -> list[bytes]:
+    """Marks that take each point to its next turn."""
+    by_turn = defaultdict(list)
+    for point_id, turn in last_turns.items():
+        by_turn[turn + 1].append(point_id)
+    return [
+        encode({"mark": "deleted" if turn % 2 else "restored", "turn": turn, "points": ids})
+        for turn, ids in by_turn.items()
+    ]

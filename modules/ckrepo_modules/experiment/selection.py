@@ -1,0 +1,101 @@
+"""The flags by which every reader chooses experiments and points."""
+
+from dataclasses import dataclass
+
+from ckrepo import CkError, Entry, Target
+from ckrepo.entries import tags_of
+from ckrepo.errors import NotFoundError, suggest
+from ckrepo.lookup import find_entries, find_entry, list_entries
+from ckrepo.names import matches
+from ckrepo.terminal import count_of, say
+from ckrepo_modules.common.point import Status
+from ckrepo_modules.experiment.table import Table
+
+
+@dataclass(frozen=True)
+class Selection:
+    """
+    Args:
+        tags: Use the experiments that have all of these tags.
+        where: Keep the points for which this expression of columns is true, such as 'n >= 512 and verified'.
+        device: Keep the points of one device: cpu, gpu, a part of its name, or a machine's id.
+        variant: Keep these variants. A name can hold * and ?.
+        status: Keep the points that have one of these statuses.
+    """
+
+    tags: list[str] | None = None
+    where: str | None = None
+    device: str | None = None
+    variant: list[str] | None = None
+    status: list[Status] | None = None
+
+
+def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]:
+    """The experiments that a name, several names with commas between, a wildcard or tags choose. At least one."""
+    target = target._replace(module=target.module or "experiment")
+    if not target.name and not tags:
+        raise CkError("name an experiment, as in experiment:NAME, or choose some with --tags")
+    entries = [] if target.name else list_entries(target)
+    for name in filter(None, map(str.strip, target.name.split(","))):
+        one = target._replace(name=name)
+        entries += find_entries(one) if one.is_pattern else [find_entry(one)]
+    entries = list({entry.directory: entry for entry in entries}.values())
+    if tags:
+        entries = [entry for entry in entries if _has_tags(entry, tags)]
+    if not entries:
+        raise NotFoundError(f"no {target} has the tags {', '.join(tags or ())}; see `ck-lite list experiment`")
+    return entries
+
+
+def _has_tags(entry: Entry, tags: list[str]) -> bool:
+    try:
+        return set(tags) <= set(tags_of(entry.meta))
+    except CkError as error:
+        say(f"{entry.cid} is left out: {error}")
+        return False
+
+
+def select_table(target: Target, selection: Selection | None = None) -> Table:
+    """Every point that the selection keeps: failed ones and older runs too."""
+    selection = selection or Selection()
+    return narrow(Table.load(select_entries(target, selection.tags)), selection)
+
+
+def narrow(table: Table, selection: Selection) -> Table:
+    if not len(table):
+        return table
+    if selection.device:
+        table = _on_device(table, selection.device)
+    if selection.variant and selection.variant != ["all"]:
+        table = _of_variants(table, selection.variant)
+    if selection.status:
+        table = table.filter(status in selection.status for status in table.column("status"))
+    return table.where(selection.where) if selection.where else table
+
+
+def newest_runs(table: Table) -> Table:
+    """`table.newest()`, telling the user what it left out."""
+    newest, left_out = table.newest()
+    if left_out:
+        say(f"left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
+    return newest
+
+
+def _on_device(table: Table, wanted: str) -> Table:
+    keys = table.keys(["device", "device_type", "machine"])
+    devices, folded = set(keys), wanted.casefold()
+    chosen = {key for key in devices if folded in (str(part).casefold() for part in key if part)}
+    chosen = chosen or {key for key in devices if folded in (key[0] or "").casefold()}
+    if not chosen:
+        raise CkError(f"no point is from device {wanted!r}{suggest(wanted, (key[0] for key in devices if key[0]))}")
+    return table.filter(key in chosen for key in keys)
+
+
+def _of_variants(table: Table, patterns: list[str]) -> Table:
+    variants = table.column("variant")
+    known, chosen = set(variants), set()
+    for pattern in patterns:
+        if not (matching := {name for name in known if name == pattern or matches(pattern, name)}):
+            raise CkError(f"no point has variant {pattern!r}{suggest(pattern, known)}")
+        chosen |= matching
+    return table.filter(variant in chosen for variant in variants)

@@ -1,0 +1,1 @@
+"""How an experiment lies on disk: segments of points, spools, and records of its metadata."""

@@ -1,0 +1,34 @@
+"""Files in the user's cache. One that is missing, damaged or cannot be written costs only time."""
+
+import marshal
+import sys
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ckrepo import home
+from ckrepo.files import write_atomically
+from ckrepo.release import VERSION
+
+_REVISION = 1  # raise it when the shape or meaning of anything cached changes
+
+
+def cache_path(kind: str, name: str) -> Path:
+    """marshal is the quickest way to Python's own objects, but its bytes belong to one Python release."""
+    return home.cache_dir() / "experiments" / f"{VERSION}-{_REVISION}-{sys.implementation.cache_tag}" / kind / name
+
+
+def load_cached(path: Path) -> Any:
+    """None if there is nothing usable."""
+    with suppress(OSError):
+        content = memoryview(path.read_bytes())
+        if len(content) > 4 and zlib.crc32(content[4:]).to_bytes(4) == content[:4]:
+            return marshal.loads(content[4:])
+    return None
+
+
+def store_cached(path: Path, value: Any) -> None:
+    with suppress(OSError, ValueError):
+        content = marshal.dumps(value)
+        write_atomically(path, zlib.crc32(content).to_bytes(4) + content, durable=False)

@@ -1,0 +1,49 @@
+"""The names of an experiment's files, and the version of their format."""
+
+import os
+from typing import Any
+
+from ckrepo import CkError
+
+FORMAT = 1
+SEGMENTS = "points"
+META_RECORDS = "meta"
+SET_ASIDE = "damaged"
+
+Stamp = tuple[int, int, int]
+
+
+class NewerFormatError(CkError):
+    """A later release of ck-lite wrote the file."""
+
+
+def check_format(record: Any, path: str) -> None:
+    """Raises TypeError or KeyError if the record has no version."""
+    if record["ck_lite_format"] > FORMAT:
+        raise NewerFormatError(
+            f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {FORMAT}; upgrade ck-lite"
+        )
+
+
+def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntry[str]]:
+    """Regular files in the order of their names. Hidden ones are writes in progress."""
+    try:
+        with os.scandir(directory) as children:
+            files = [
+                child
+                for child in children
+                if (name := child.name).endswith(suffix) and name.startswith(prefix) and name[0] != "."
+                if child.is_file()
+            ]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return sorted(files, key=lambda file: file.name)
+
+
+def list_segments(directory: str) -> list[os.DirEntry[str]]:
+    return list_files(f"{directory}/{SEGMENTS}", ".jsonl")
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    """It changes whenever the file does."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,117 @@
+"""An experiment's tags and metadata, kept as records of changes so that two copies can merge."""
+
+import json
+import os
+from typing import Any
+
+from ckrepo import CkError, Entry
+from ckrepo.documents import MAX_NESTING, merge_deeply, parse_json, write_json
+from ckrepo.entries import EntryKind, backup_info, tags_of
+from ckrepo.files import write_atomically
+from ckrepo.names import derived_uid
+from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check_format
+
+_TITLE = "data_name"
+
+
+class ExperimentKind(EntryKind):
+    """The bytes under `.cm/` depend on the alias alone, so two machines that make one experiment agree on them."""
+
+    def choose_uid(self, name: str, wanted: str | None) -> str:
+        return derived_uid("experiment", name)
+
+    def write_info(self, entry: Entry, title: str | None) -> None:
+        write_json(entry.path / ".cm" / "info.json", entry.read_cm("info.json") | backup_info(entry, None))
+        if title:
+            self.write_meta(entry, self.read_meta(entry) | {_TITLE: title})
+
+    def read_meta(self, entry: Entry) -> dict[str, Any]:
+        meta = entry.read_cm("meta.json")  # empty, unless CK or a person wrote it
+        for path in list_changes(entry):
+            meta = apply_change(meta, path)
+        return meta
+
+    def write_meta(self, entry: Entry, meta: dict[str, Any]) -> None:
+        base, changes = entry.read_cm("meta.json"), list_changes(entry)
+        if base and not changes:  # CK's own entry, where CK must go on finding the metadata
+            super().write_meta(entry, meta)
+            return
+        if not (entry.path / ".cm" / "meta.json").exists():
+            super().write_meta(entry, {})
+        if change := _difference(self.read_meta(entry), meta):
+            _write_change(entry, change, changes)
+
+    def settle(self, entry: Entry) -> None:
+        from ckrepo_modules.experiment.storage.spool import settle  # a search must not pay for loading it
+
+        settle(entry)
+
+
+def list_changes(entry: Entry) -> list[str]:
+    """Oldest first: a name starts with one more than the highest number that its writer saw."""
+    directory = f"{entry.directory}/{META_RECORDS}"
+    try:
+        names = os.listdir(directory)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [f"{directory}/{name}" for name in sorted(names) if name.endswith(".json") and name[:8].isdecimal()]
+
+
+def apply_change(meta: dict[str, Any], path: str) -> dict[str, Any]:
+    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+        change = parse_json(stream.read(), path)
+    try:
+        check_format(change, path)
+        for keys in change.get("unset", ()):
+            meta = _without(meta, keys)
+        if "set" in change:
+            meta = merge_deeply(meta, change["set"])
+        if "tag" in change or "untag" in change:
+            tags = dict.fromkeys([*tags_of(meta), *change.get("tag", ())])
+            meta["tags"] = [tag for tag in tags if tag not in change.get("untag", ())]
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise CkError(f"{path} is no record of metadata; `ck-lite check --repair` sets it aside") from error
+    return meta
+
+
+def _without(meta: dict[str, Any], keys: list[str]) -> dict[str, Any]:
+    first, *rest = keys
+    if not rest:
+        return {key: value for key, value in meta.items() if key != first}
+    return meta | {first: _without(meta[first], rest)} if isinstance(meta.get(first), dict) else meta
+
+
+def _difference(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    old_tags, new_tags = tags_of(old), tags_of(new)
+    old_rest, new_rest = ({key: value for key, value in meta.items() if key != "tags"} for meta in (old, new))
+    changed, unset = _compare(old_rest, new_rest, [])
+    change = {
+        "set": changed,
+        "unset": [keys for keys in unset if keys != [_TITLE]],
+        "tag": [tag for tag in new_tags if tag not in old_tags],
+        "untag": [tag for tag in old_tags if tag not in new_tags],
+    }
+    return {key: value for key, value in change.items() if value}
+
+
+def _compare(old: dict[str, Any], new: dict[str, Any], above: list[str]) -> tuple[dict[str, Any], list[list[str]]]:
+    if len(above) > MAX_NESTING:
+        raise CkError(f"the metadata is nested more than {MAX_NESTING} levels deep")
+    changed, unset = {}, [[*above, key] for key in old if key not in new]
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            inner, inner_unset = _compare(old[key], value, [*above, key])
+            changed |= {key: inner} if inner else {}
+            unset += inner_unset
+        elif key not in old or repr(old[key]) != repr(value):  # 1 equals True, and NaN differs from itself
+            changed[key] = value
+    return changed, unset
+
+
+def _write_change(entry: Entry, change: dict[str, Any], earlier: list[str]) -> None:
+    try:
+        text = json.dumps({"ck_lite_format": FORMAT, **change}, default=lambda value: value.tolist())
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise CkError(f"cannot store this as JSON: {error}") from error
+    number = int(earlier[-1].rpartition("/")[2][:8]) + 1 if earlier else 1
+    write_atomically(entry.path / META_RECORDS / f"{number:08}-{derived_uid(text)}.json", f"{text}\n".encode())

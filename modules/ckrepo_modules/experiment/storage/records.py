@@ -1,0 +1,115 @@
+"""One line of a segment: a header, a provenance, a point or a mark. docs/storage-format.md describes them."""
+
+import json
+from hashlib import sha256
+from typing import Any, Literal, Required, TypedDict
+
+import msgspec
+
+from ckrepo import CkError
+from ckrepo.documents import strict_json
+from ckrepo_modules.common.point import Point, Provenance
+
+MAX_LINE_BYTES = 64 * 2**20
+
+
+class StoredPoint(Point, total=False):
+    ref: Required[str]  # names the provenance, which many points share
+
+
+class ProvenanceRecord(TypedDict):
+    ref: str
+    provenance: Provenance
+
+
+class Mark(TypedDict):
+    """Deletes or restores points. Of a point's marks the latest turn counts, so no clocks need to agree."""
+
+    mark: Literal["deleted", "restored"]
+    turn: int  # odd for a deletion
+    points: list[str]
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(strict_json(value, indent=None)) if not hasattr(value, "tolist") else value.tolist()
+
+
+_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_decode_point = msgspec.json.Decoder(StoredPoint).decode
+
+
+def encode(record: Any) -> bytes:
+    try:
+        try:
+            line = _encode(record)
+        except UnicodeError:
+            line = b"null"
+        if b"null" in line:  # msgspec writes NaN and the infinities so too
+            line = json.dumps(record, separators=(",", ":"), default=_plain).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise CkError(f"cannot store this as JSON: {error}") from error
+    if len(line) > MAX_LINE_BYTES:
+        raise CkError(f"a record takes {len(line):,} bytes, and the limit is {MAX_LINE_BYTES:,}; keep fewer samples")
+    return line
+
+
+def decode(line: bytes) -> Any:
+    """A StoredPoint, a ProvenanceRecord or a Mark. Raises ValueError for anything else."""
+    if len(line) > MAX_LINE_BYTES:
+        raise ValueError(f"it is longer than {MAX_LINE_BYTES:,} bytes")
+    try:
+        try:
+            record: Any = _decode_point(line)
+        except (msgspec.DecodeError, UnicodeError):
+            record = json.loads(line)
+            if isinstance(record, dict) and "variant" not in record and "point" not in record:
+                return msgspec.convert(record, Mark if "mark" in record else ProvenanceRecord)
+            record = msgspec.convert(record, StoredPoint)
+    except (msgspec.DecodeError, RecursionError, OverflowError) as error:
+        raise ValueError(str(error)) from error
+    if not _is_id(record.get("point", "")) or "timestamp" not in record:
+        raise ValueError("a point needs a timestamp, and an id of 16 hex digits")
+    return record
+
+
+def _is_id(text: str) -> bool:
+    return len(text) == 16 and not text.strip("0123456789abcdef")
+
+
+def digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
+
+
+class PointEncoder:
+    """Turns points into lines, writing each provenance once. Nothing is written that could not be read back."""
+
+    def __init__(self) -> None:
+        self.programs: set[str] = set()
+        self.source_hashes: set[str] = set()
+        self._written: set[str] = set()
+
+    def provenance_lines(self, provenance: Provenance) -> tuple[str, list[bytes]]:
+        """Its reference, and its line unless that was given before."""
+        ref = digest(encode(provenance))
+        if ref in self._written:
+            return ref, []
+        line = _checked(encode({"ref": ref, "provenance": provenance}))
+        self._written.add(ref)
+        self.source_hashes.add(provenance.get("source_hash", ""))
+        return ref, [line]
+
+    def point_line(self, point: Point, point_id: str, timestamp: str, ref: str) -> bytes:
+        record: dict[str, Any] = {"point": point_id, "timestamp": timestamp, **point, "ref": ref}
+        record.pop("provenance", None)
+        record.pop("reused", None)
+        line = _checked(encode(record))
+        self.programs.add(point.get("program", ""))
+        return line
+
+
+def _checked(line: bytes) -> bytes:
+    try:
+        decode(line)
+    except ValueError as error:
+        raise CkError(f"cannot record this point: {error}") from error
+    return line

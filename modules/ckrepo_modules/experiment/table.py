@@ -1,0 +1,200 @@
+"""The one table that every reader starts from: a row for each point."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ckrepo import CkError, Entry
+from ckrepo.errors import suggest
+from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, parse_expression
+from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
+from ckrepo_modules.experiment.columns import (
+    FILE,
+    LINE,
+    SHAPE,
+    STANDARD_METRICS,
+    Columns,
+    concatenate,
+    load_columns,
+    parameter_column,
+    take,
+)
+from ckrepo_modules.experiment.reading import read_points
+from ckrepo_modules.experiment.storage.contents import paused_gc
+from ckrepo_modules.experiment.storage.layout import SEGMENTS
+from ckrepo_modules.experiment.storage.segments import read_segment
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ENTRY = "`entry"
+_FIRST = ("point", "experiment", "program", "variant", "dataset")
+_LAST = ("samples", "processes", "verified", "message", "device", "device_type", "driver", "machine", "ran_on")
+_LAST_OF_ALL = ("origin", "source_hash", "run_id", "timestamp")
+
+
+class Table:
+    """Rows are oldest first. A cell is a number, text, a bool, or None where the point has no such value."""
+
+    def __init__(self, entries: list[Entry], columns: Columns) -> None:
+        self.entries = entries
+        self._columns = columns
+
+    @classmethod
+    def load(cls, entries: list[Entry]) -> "Table":
+        parts = []
+        for entry in entries:
+            columns = load_columns(entry)
+            twin = any(other.name == entry.name and other is not entry for other in entries)
+            count = len(columns["point"])
+            parts.append(columns | {"experiment": [entry.cid if twin else entry.name] * count, _ENTRY: [entry] * count})
+        return cls(entries, concatenate(parts))
+
+    def __len__(self) -> int:
+        return len(self._columns["point"])
+
+    @cached_property
+    def _shapes(self) -> list[tuple[Provenance, tuple[str, ...], tuple[str, ...]]]:
+        shapes = self._columns[SHAPE]
+        return list(dict(zip(map(id, shapes), shapes, strict=True)).values())
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """The columns that describe the problem."""
+        return _distinct(
+            name
+            for provenance, names, _ in self._shapes
+            for tunables in [set(map(parameter_column, provenance.get("tunables", ())))]
+            for name in names
+            if name not in tunables
+        )
+
+    @cached_property
+    def tunables(self) -> list[str]:
+        problem = set(self.parameters)
+        return _distinct(name for _, names, _ in self._shapes for name in names if name not in problem)
+
+    @cached_property
+    def swept(self) -> list[str]:
+        """The tunables that some run varied."""
+        varied = {parameter_column(name) for provenance, _, _ in self._shapes for name in provenance.get("swept", ())}
+        return [name for name in self.tunables if name in varied]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        names = _distinct(name for _, _, names in self._shapes for name in names)
+        return _distinct([*(name for name in STANDARD_METRICS if name in names), *names])
+
+    @property
+    def case_columns(self) -> list[str]:
+        """Rows that agree in these are the same case."""
+        return ["program", "variant", "dataset", *self.parameters, *self.swept]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The columns in order: the table's own, and the parameters and metrics that some row has."""
+        time = ("time_ms", "time_ms_low", "time_ms_high")
+        return _distinct(
+            [*_FIRST, *self.parameters, *self.tunables, "status", *time, *self.metrics, *_LAST, *_LAST_OF_ALL]
+        )
+
+    @property
+    def provenances(self) -> list[Provenance]:
+        """One for each row; rows of a run share theirs."""
+        return [shape[0] for shape in self._columns[SHAPE]]
+
+    def has(self, name: str) -> bool:
+        return name in RESERVED_COLUMNS or (name in self._columns and not name.startswith("`"))
+
+    def column(self, expression: str) -> list[Any]:
+        """A column by name, or an expression of columns. It is None where a missing value makes it fail."""
+        if self.has(expression):
+            return self._columns.get(expression) or [None] * len(self)
+        parsed = parse_expression(expression)
+        names = sorted(parsed.names)
+        for name in names:
+            if not self.has(name):
+                raise self._unknown(name, expression)
+        inputs = self.keys(names)
+        results = {}
+        for values in dict.fromkeys(inputs):
+            try:
+                result = parsed(dict(zip(names, values, strict=True)))
+                results[values] = str(result) if isinstance(result, list | dict | range) else result
+            except ExpressionError:
+                if None not in values:
+                    raise
+                results[values] = None
+        return list(map(results.__getitem__, inputs))
+
+    def _unknown(self, name: str, expression: str) -> CkError:
+        for odd in self.names:
+            if not odd.isidentifier() and odd in expression and name in odd:
+                return UnknownNameError(f"in an expression, write the column {odd} in backticks: `{odd}`")
+        return UnknownNameError(f"no column {name!r}{suggest(name, self.names)}")
+
+    def keys(self, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        """For each row, the tuple of these columns or expressions."""
+        return list(zip(*map(self.column, names), strict=True)) if names else [()] * len(self)
+
+    def varying(self, names: Iterable[str]) -> list[str]:
+        """Those of the columns that hold more than one value."""
+        return [name for name in names if (values := self.column(name)) and values.count(values[0]) < len(values)]
+
+    def take(self, rows: Iterable[int]) -> "Table":
+        """The table of these rows, in this order."""
+        return Table(self.entries, take(self._columns, list(rows)))
+
+    def filter(self, keep: Iterable[Any]) -> "Table":
+        rows = [row for row, wanted in enumerate(keep) if wanted]
+        return self if len(rows) == len(self) else self.take(rows)
+
+    def where(self, expression: str) -> "Table":
+        return self.filter(self.column(expression))
+
+    def newest(self) -> tuple["Table", int]:
+        """The newest row of each case on each device, machine and experiment, and how many rows that leaves out."""
+        keys = self.keys(self.varying(["experiment", "device", "machine", *self.case_columns]))
+        timestamps = self._columns["timestamp"]
+        last = {keys[row]: row for row in sorted(range(len(self)), key=timestamps.__getitem__)}
+        left_out = len(self) - len(last)
+        return (self.take(sorted(last.values())) if left_out else self), left_out
+
+    def rows(self, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
+        """A flat dict for each row, of all columns or of these columns and expressions."""
+        names = self.names if names is None else names
+        with paused_gc():
+            return [dict(zip(names, row, strict=False)) for row in zip(*map(self.column, names), strict=True)]
+
+    def frame(self, names: Sequence[str] | None = None) -> "pd.DataFrame":
+        import pandas as pd
+
+        frame = pd.DataFrame({name: self.column(name) for name in (self.names if names is None else names)})
+        numeric = {*self.metrics, *STANDARD_METRICS, "time_ms_low", "time_ms_high"}
+        return frame.astype({name: float for name in frame if name in numeric and frame[name].isna().all()})
+
+    def points(self, rows: Iterable[int] | None = None) -> list[Point]:
+        """The whole points of all rows or of these, with raw samples, logs and provenance."""
+        chosen = list(range(len(self)) if rows is None else rows)
+        entries, files, lines, ids = (self._columns[name] for name in (_ENTRY, FILE, LINE, "point"))
+        wanted = defaultdict(list)
+        for row in chosen:
+            wanted[entries[row], files[row]].append(lines[row])
+        found: dict[Entry, dict[str, Point]] = defaultdict(dict)
+        with paused_gc():
+            for (entry, file), numbers in wanted.items():
+                found[entry].update({point["point"]: point for point in _points_at(entry, file, numbers)})
+        try:
+            return [found[entries[row]][ids[row]] for row in chosen]
+        except KeyError as error:
+            raise CkError(f"point {error} was deleted while it was being read; try again") from error
+
+
+def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:
+    path = entry.path / SEGMENTS / file
+    return read_segment(str(path), only=lines).points if file and path.exists() else read_points(entry)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
