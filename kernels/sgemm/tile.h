@@ -36,7 +36,7 @@ INLINE float4 whole_quad(__global const float* from) {
 
 // The next four values of a row that has `left` more, with zeros past its end.
 INLINE float4 quad(__global const float* from, int left) {
-    if (left >= 4) return whole_quad(from);
+    if (left >= (ALIGNED ? 1 : 4)) return whole_quad(from);
     if (ALIGNED || left <= 0) return 0;
     return (float4)(from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0, 0);
 }

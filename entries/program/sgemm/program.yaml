@@ -17,6 +17,55 @@ flops: 2 * m * n * k
 bytes: 4 * (m * k + n * k + m * n)
 
 variants:
+  wgmma:
+    description: Split into halves, on the matrix units of NVIDIA's Hopper GPUs
+    note: &on_halves reaches float32 accuracy on half-precision matrix units, with three products for each one
+    source: sgemm/wgmma.cl
+    rewrite_binary: hopper.py:to_sm_90a
+    requires: [device.compute_capability == 9.0]
+    tune:
+      BM: [128, 64]
+      BN: [256, 192, 128, 64]
+      STAGES: [4, 2, 3, 6]
+      BAND: [16, 4, 8]
+      AHEAD: [1, 0]
+    constraints: ["STAGES * (BM + BN) * 128 <= 226 * 1024"]
+    derived:
+      threads: 2 * BM
+      rows: &rows round_up(m, BM) + round_up(n, BN)
+      splitters: &splitters 64 if k <= 1024 else 128 if k <= 2048 else 256
+      held: &held 4 if k <= 4096 else 8
+    defines: &split_defines {ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
+    arrays: &split_arrays
+      halves: {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
+      facts: {shape: [rows, 2], dtype: float32, scratch: true}
+    launch: &split_launches
+      - kernel: split
+        args: [int32(m), int32(n), int32(k), a, b, halves, facts]
+        global: [rows * splitters]
+        local: [splitters]
+      - kernel: gemm
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts]
+        global: ["cdiv(m, BM) * cdiv(n, BN) * threads"]
+        local: [threads]
+
+  mma:
+    description: Split into halves, on the matrix units of any NVIDIA GPU since Ampere
+    note: *on_halves
+    source: sgemm/mma.cl
+    requires: [device.compute_capability >= 8.0]
+    tune:
+      BM: [128, 64, 256]
+      BN: [128, 64]
+      STRIPS: [4, 2, 1]
+      STAGES: [3, 2, 4]
+      BAND: [8, 4, 16]
+    constraints: ["64 <= BM * BN // (32 * STRIPS) <= 256", "STAGES * (BM + BN) * 64 <= 48 * 1024"]
+    derived: {threads: BM * BN // (32 * STRIPS), rows: *rows, splitters: *splitters, held: *held}
+    defines: *split_defines
+    arrays: *split_arrays
+    launch: *split_launches
+
   cpu:
     description: Packed, vectorised and multi-threaded, for CPUs
     source: sgemm/cpu.cl
@@ -64,7 +113,7 @@ variants:
       - (BM + BN) * BK <= 48 * (BM // TM) * (BN // TN)  # what an item fetches ahead must fit its registers
     derived:
       threads: (BM // TM) * (BN // TN)
-    defines: {ALIGNED: int(k % 4 == 0)}
+    defines: {ALIGNED: *aligned}
     local_memory: 8 * BK * (BM + BN + 8)
     launch:
       - kernel: gemm

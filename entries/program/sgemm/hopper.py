@@ -1,0 +1,7 @@
+"""Turn the PTX that NVIDIA's OpenCL builds from wgmma.cl into PTX for Hopper's own instructions."""
+
+import re
+
+
+def to_sm_90a(binary: bytes) -> bytes:
+    return re.sub(rb"\.target\s+sm_90\b", b".target sm_90a", binary).replace(b"//sm_90a ", b"")
