@@ -1,6 +1,11 @@
 """Datasets: imported matrices and arrays, and seeded generators."""
 
-from ckrepo import hookimpl
+from ckrepo import Action, hookimpl
+
+
+@hookimpl
+def ck_actions() -> list[Action]:
+    return [Action("import", f"{__name__}.importing:import_", "dataset", show=f"{__name__}.importing:show")]
 
 
 @hookimpl

@@ -1,6 +1,5 @@
 """A dataset's contents: one dict of its arrays and its scalar facts."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,10 +29,9 @@ def generated_contents(
     def generate() -> dict[str, Any]:
         file, _, name = generator.rpartition(":")
         made = call_with(load_function(directory / file, name), {**params, "rng": np.random.default_rng(seed)})
-        return {key: np.asarray(value) for key, value in contents_of(made).items()}
+        return contents_of(made)
 
-    key = json.dumps(["dataset", FORMAT, checksum, params, seed], sort_keys=True)
-    return {name: array if array.ndim else array.item() for name, array in cached_arrays(key, generate).items()}
+    return cached_arrays(["dataset", FORMAT, checksum, params, seed], generate)
 
 
 def contents_of(data: Any) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """What a dataset's metadata says: which files hold its arrays, or which function makes them."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ckrepo.documents import read_json
 from ckrepo.errors import CkError
-from ckrepo_modules.dataset.checksum import checksum_of
+from ckrepo_modules.common.digests import file_digest
 
 FORMAT = 1
 META_FILE = ".cm/meta.json"
@@ -27,7 +29,10 @@ class Description:
         return [*self.arrays.values(), *code, *self.files]
 
     def checksum_now(self, directory: Path) -> str:
-        return checksum_of(directory, self.all_files, [self.arrays, self.facts, self.generator])
+        """Imported entries store this, so a change to how it is computed needs a new format."""
+        digests = {file: file_digest(directory / file) for file in self.all_files}
+        covered = [self.arrays, self.facts, self.generator, digests]
+        return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
 
 
 def read_description(directory: Path, name: str) -> Description:

@@ -1,0 +1,85 @@
+"""The banner and size line of a Matrix Market file."""
+
+import codecs
+import io
+import re
+from typing import IO, NamedTuple
+
+from ckrepo.errors import CkError, suggest
+from ckrepo_modules.dataset.sparse import check_size
+
+MAX_HEADER_BYTES = 16 << 20
+VALUE_COLUMNS = {
+    "real": ["float64"],
+    "double": ["float64"],
+    "integer": ["int64"],
+    "unsigned-integer": ["uint64"],  # SciPy writes it
+    "complex": ["float64", "float64"],
+    "pattern": [],
+}
+_BANNER_WORDS = {
+    "object": ["matrix"],
+    "format": ["coordinate", "array"],
+    "field": list(VALUE_COLUMNS),
+    "symmetry": ["general", "symmetric", "skew-symmetric", "hermitian"],
+}
+
+
+class Header(NamedTuple):
+    layout: str
+    field: str
+    symmetry: str
+    rows: int
+    cols: int
+    entries: int  # as stored, before symmetry is expanded
+    size: int  # in bytes
+
+
+def read_header(stream: IO[bytes]) -> Header:
+    words: list[str] = []
+    size = 0
+    lines = io.TextIOWrapper(stream, "latin-1", newline="")  # a comment can be in any encoding
+    try:
+        while size < MAX_HEADER_BYTES and (line := lines.readline(MAX_HEADER_BYTES)):
+            size += len(line)
+            line = line.removeprefix(codecs.BOM_UTF8.decode("latin-1")).strip()
+            if not words and re.match("%%? ?matrixmarket", line, re.IGNORECASE):
+                words = _banner_words(line)
+            elif line and not line.startswith("%"):
+                if not words:
+                    break
+                return Header(words[0], words[1], words[2], *_sizes(line, words[0], words[2]), size)
+    finally:
+        lines.detach()
+    if not words:
+        raise CkError(
+            "it does not start with a line like `%%MatrixMarket matrix coordinate real general` in ASCII or UTF-8, "
+            "and is no .npy or .npz file; for raw binary give --dtype"
+        )
+    raise CkError(f"no size line follows the banner within {MAX_HEADER_BYTES >> 20} MB")
+
+
+def _banner_words(line: str) -> list[str]:
+    words = line[:200].lower().lstrip("% ").split()[1:]
+    if len(words) != len(_BANNER_WORDS):
+        raise CkError(f"its banner {line[:80]!r} must read `%%MatrixMarket matrix FORMAT FIELD SYMMETRY`")
+    for word, (role, known) in zip(words, _BANNER_WORDS.items(), strict=True):
+        if word not in known:
+            raise CkError(f"its banner gives the unknown {role} {word!r}{suggest(word, known)}")
+    if words[1:3] == ["array", "pattern"]:
+        raise CkError("its banner says array and pattern, but a pattern needs the coordinate format")
+    return words[1:]
+
+
+def _sizes(line: str, layout: str, symmetry: str) -> tuple[int, int, int]:
+    wanted = ["rows", "columns", "entries"][: 3 if layout == "coordinate" else 2]
+    numbers = line[:1000].partition("%")[0].split()
+    if len(numbers) != len(wanted) or not all(re.fullmatch(r"\+?[0-9]{1,30}", number) for number in numbers):
+        raise CkError(f"its size line is {line[:80]!r}, but the {layout} format needs `{' '.join(wanted)}`")
+    rows, cols, *given = map(int, numbers)
+    if symmetry != "general" and rows != cols:
+        raise CkError(f"a {symmetry} matrix must be square, not {rows} x {cols}")
+    triangle = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
+    entries = given[0] if given else rows * cols if symmetry == "general" else triangle
+    check_size(rows, cols, entries)
+    return rows, cols, entries
