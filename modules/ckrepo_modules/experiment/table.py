@@ -21,6 +21,7 @@ from ckrepo_modules.experiment.columns import (
     take,
 )
 from ckrepo_modules.experiment.reading import read_points
+from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
 from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.segments import read_segment
@@ -159,6 +160,11 @@ class Table:
         timestamps = self._columns["timestamp"]
         last = {keys[row]: row for row in sorted(range(len(self)), key=timestamps.__getitem__)}
         left_out = len(self) - len(last)
+        if left_out and "imported" in self._columns["origin"]:
+            groups = find_repetitions(self._columns, keys, sorted(last.values()))
+            return Table(self.entries, pool_rows(self._columns, groups, self.metrics)), len(self) - sum(
+                map(len, groups)
+            )
         return (self.take(sorted(last.values())) if left_out else self), left_out
 
     def rows(self, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
@@ -177,6 +183,17 @@ class Table:
     def points(self, rows: Iterable[int] | None = None) -> list[Point]:
         """The whole points of all rows or of these, with raw samples, logs and provenance."""
         chosen = list(range(len(self)) if rows is None else rows)
+        if REPETITIONS not in self._columns:
+            return self._stored_points(chosen)
+        pools = [self._columns[REPETITIONS][row] or (self._columns, [row]) for row in chosen]
+        wanted: dict[int, tuple[Columns, list[int]]] = {}
+        for columns, members in pools:
+            wanted.setdefault(id(columns), (columns, []))[1].extend(members)
+        read = {key: iter(Table(self.entries, part)._stored_points(rows)) for key, (part, rows) in wanted.items()}
+        groups = [[next(read[id(columns)]) for _ in members] for columns, members in pools]
+        return [pool_points(group) if len(group) > 1 else group[0] for group in groups]
+
+    def _stored_points(self, chosen: list[int]) -> list[Point]:
         entries, files, lines, ids = (self._columns[name] for name in (_ENTRY, FILE, LINE, "point"))
         wanted = defaultdict(list)
         for row in chosen:

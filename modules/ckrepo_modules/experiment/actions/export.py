@@ -15,6 +15,7 @@ from ckrepo_modules.experiment.text_tables import format_csv
 # Format -> a function that takes a Table and returns the file's text.
 FORMATS = {
     "csv": f"{__name__}:table_as_csv",
+    "rocsparse": "ckrepo_modules.importers.rocsparse_export:export_rocsparse",
 }
 _BY_SUFFIX = {".csv": "csv", ".h": "c-header"}
 

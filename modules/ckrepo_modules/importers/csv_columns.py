@@ -1,0 +1,116 @@
+"""Says what each column of a CSV file holds: a metric, a fact about the point, or a parameter."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo_modules.importers import fields
+from ckrepo_modules.importers.contract import ImportOptions
+
+_FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
+_EXPORTED_FACTS = {"machine", "run_id", "samples"}
+_OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
+_TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
+_PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
+_PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
+
+
+class Roles(NamedTuple):
+    """Each maps ck-lite's name to the column's."""
+
+    metrics: dict[str, str]
+    facts: dict[str, str]
+    params: dict[str, str]
+    time_factor: float  # the milliseconds in one unit of the time column
+    exported: bool  # ck-lite wrote the file
+
+
+def plain_name(name: str) -> str:
+    """`Time (ms)`, `TIME-MS` and `timeMs` are all time_ms."""
+    return "_".join(re.findall(r"(?:[^\W_]|/)+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()))
+
+
+def is_measurement(name: str, options: ImportOptions) -> bool:
+    plain = plain_name(name)
+    named = {plain_name(wanted) for wanted in (options.time, *(options.metrics or ())) if wanted}
+    return plain in named or _is_time(plain) or _known_metric(plain) is not None
+
+
+def is_tunable(name: str) -> bool:
+    return plain_name(name) not in _PROBLEM_NAMES
+
+
+def assign_roles(names: list[str], options: ImportOptions) -> Roles:
+    ignored = {find_name(name, names, "--ignore") for name in options.ignore or ()}
+    names = [name for name in names if name not in ignored]
+    named_metrics = {find_name(name, names, "--metrics") for name in options.metrics or ()}
+    time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
+    exported = {"point", "status"} <= set(names)
+    roles = Roles({}, {}, {}, _time_factor(time, options) if time else 1.0, exported)
+    for name in names:
+        plain = plain_name(name)
+        if name == time:
+            group, own_name = roles.metrics, "time_ms"
+        elif known := _known_metric(plain):
+            group, own_name = roles.metrics, known
+        elif name in named_metrics or _is_time(plain) or plain.endswith("_time_ms"):
+            group, own_name = roles.metrics, fields.metric_name(name)
+        elif plain in _FACTS or (exported and name in _EXPORTED_FACTS):
+            group, own_name = roles.facts, plain
+        elif exported and name in RESERVED_COLUMNS:
+            continue
+        else:
+            group, own_name = roles.params, fields.parameter_name(name)
+        if own_name in group:
+            raise CkError(f"{group[own_name]!r} and {name!r} both give {own_name}; leave one out with --ignore")
+        group[own_name] = name
+    if not roles.metrics:
+        raise CkError("no column is left that holds a measurement; name one with --time or --metrics")
+    return roles
+
+
+def find_name(wanted: str, names: Iterable[str], flag: str) -> str:
+    """The name as the file spells it."""
+    names = list(names)
+    alike = [name for name in names if name == wanted] or [n for n in names if plain_name(n) == plain_name(wanted)]
+    if not alike:
+        raise CkError(f"{flag} names {wanted[:80]!r}, which it does not have{suggest(wanted, names)}")
+    return alike[0]
+
+
+def _known_metric(plain: str) -> str | None:
+    name = plain if plain in _OWN_METRICS else fields.metric_name(plain)
+    return name if name in _OWN_METRICS else None
+
+
+def _unit_of(plain: str) -> str | None:
+    unit = re.split("[_/]", plain)[-1]
+    return unit if unit in fields.MILLISECONDS else None
+
+
+def _is_time(plain: str) -> bool:
+    word, *rest = re.split("[_/]", plain.replace("_in_", "_"))
+    return (
+        word in _TIME_WORDS and (not rest or (len(rest) == 1 and _unit_of(plain) is not None))
+    ) or plain == "seconds"
+
+
+def _time_column(names: list[str], options: ImportOptions) -> str | None:
+    if options.time:
+        return find_name(options.time, names, "--time")
+    times = [name for name in names if plain_name(name) == "time_ms"] or [n for n in names if _is_time(plain_name(n))]
+    if len(times) > 1:
+        raise CkError(f"{times[0]!r} and {times[1]!r} both look like the time; choose one with --time")
+    return times[0] if times else None
+
+
+def _time_factor(name: str, options: ImportOptions) -> float:
+    stated = _unit_of(plain_name(name))
+    if not (unit := stated or options.unit):
+        raise CkError(f"column {name[:80]!r} states no unit; give one, as in --unit=ms")
+    if options.unit and fields.milliseconds_in(unit) != fields.milliseconds_in(options.unit):
+        raise CkError(f"column {name[:80]!r} states its unit, and it is not --unit={options.unit}")
+    return fields.milliseconds_in(unit)

@@ -1,0 +1,74 @@
+"""Numbers as spreadsheets write them: with a decimal point or comma, and perhaps grouped thousands."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, Literal
+
+from ckrepo import CkError
+from ckrepo_modules.importers.fields import typed
+
+Mark = Literal["point", "comma"]
+
+MISSING = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
+_SPACES = " '’\u00a0\u202f\u2009"
+_SWITCHES = {"true": True, "false": False}
+
+
+def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{group}{_SPACES}][0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    whole = rf"(?:[0-9]++|{grouped})"
+    return re.compile(rf"[-+−]?(?:{whole}(?:{decimal}[0-9]*+)?|{decimal}[0-9]++)(?:[eE][-+]?[0-9]{{1,3}})?")
+
+
+_NUMBER: dict[Mark, re.Pattern[str]] = {"point": _number_pattern(r"\.", ","), "comma": _number_pattern(",", r"\.")}
+_PLAIN: dict[Mark, dict[int, Any]] = {
+    "point": str.maketrans("−", "-", "," + _SPACES),
+    "comma": str.maketrans("−,", "-.", "." + _SPACES),
+}
+
+
+def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: str) -> Mark:
+    """The mark that the first telling cell has. 1,234 tells nothing, and among parameters 32,4 may be a pair."""
+    doubtful: dict[str, str] = {}
+    for cells, trusted in ((measurements, True), (others, delimiter != ",")):
+        for cell in cells:
+            marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
+            if len(marks) == 1 and trusted:
+                return marks[0]
+            if len(marks) == 2 and trusted and (sign := re.search("[.,]", cell)):
+                doubtful.setdefault(sign[0], cell)
+    usual = "," if delimiter == ";" else "."  # semicolons are what spreadsheets use where the comma is taken
+    if unusual := [cell for sign, cell in doubtful.items() if sign != usual]:
+        raise CkError(f"{unusual[0]!r} can be read in two ways; give --decimal=point or --decimal=comma")
+    return "comma" if "," in doubtful else "point"
+
+
+def to_measurement(cell: str, mark: Mark) -> float | None:
+    """None for an empty cell. Raises ValueError for what is no number."""
+    if _NUMBER[mark].fullmatch(cell):
+        return float(cell.translate(_PLAIN[mark]))
+    word = cell.casefold()
+    if word in MISSING:
+        return None
+    if word.lstrip("-+") in ("inf", "infinity"):
+        return float(word)
+    raise ValueError(cell)
+
+
+def parameter_values(cells: Collection[str], mark: Mark) -> dict[str, Any]:
+    """The value of each distinct cell of a column."""
+    filled = [cell for cell in cells if cell]
+    numbers = all(_NUMBER[mark].fullmatch(cell) for cell in filled) and not _may_be_pairs(filled, mark)
+    values = {
+        cell: _SWITCHES.get(cell.casefold(), typed(cell.translate(_PLAIN[mark]) if numbers else cell))
+        for cell in filled
+    }
+    fractions = [value for value in values.values() if isinstance(value, float) and not value.is_integer()]
+    if len(set(fractions)) < len(fractions):  # versions 1.1 and 1.10 are two cases
+        return {cell: cell for cell in filled}
+    return values
+
+
+def _may_be_pairs(cells: list[str], mark: Mark) -> bool:
+    """128,128 and 256,256 are more likely two sizes than one; 1,024 cannot be."""
+    return mark == "point" and all(re.fullmatch(r"[0-9]+(,[1-9][0-9]{2})+", cell) for cell in cells)

@@ -1,0 +1,175 @@
+"""CSV: one point for each row."""
+
+from collections.abc import Iterator
+from itertools import chain, repeat
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
+from ckrepo_modules.importers import fields
+from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.csv_columns import Roles, assign_roles, is_measurement, is_tunable, plain_name
+from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, to_measurement
+from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
+from ckrepo_modules.importers.document import Document
+
+_STATUS_WORDS: dict[str, Status] = {
+    **{status: status for status in STATUSES},
+    **dict.fromkeys(("", "pass", "passed", "success", "correct", "done"), "ok"),
+    **dict.fromkeys(("fail", "failed", "failure", "error", "crash"), "crashed"),
+    **dict.fromkeys(("wrong", "incorrect"), "wrong_result"),
+    **dict.fromkeys(("timed_out", "time_out"), "timeout"),
+    "skip": "skipped",
+}
+_SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
+_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id")
+_FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
+
+
+def recognises(document: Document) -> bool:
+    if document.looks_like_json:
+        return False
+    return _has_separators(document) or bool(find_header(document.text, lambda n: is_measurement(n, ImportOptions())))
+
+
+def _has_separators(document: Document) -> bool:
+    lines = [line for line in first_lines(document.text) if line.strip()][-2:]
+    return len(lines) == 2 and any(0 < lines[0].count(sign) == lines[1].count(sign) for sign in ",;\t")
+
+
+def read(document: Document, options: ImportOptions) -> Iterator[Point]:
+    header = find_header(document.text, lambda name: is_measurement(name, options))
+    if header is None:
+        wanted = ", ".join(filter(None, (options.time, *(options.metrics or ())))) or "time_ms"
+        raise CkError(
+            f"no column is called {wanted}; name the time with --time=COLUMN --unit=ms, "
+            "or other measurements with --metrics=A,B"
+        )
+    roles = assign_roles([name for name in header.names if name], options)
+    sheet = read_sheet(document.text, header)
+    if not sheet.lines:
+        return
+    sheet = _without_summary_row(sheet, roles, document)
+    if roles.exported:
+        _remove_formula_guards(sheet)
+    mark = options.decimal or choose_mark(
+        chain.from_iterable(sheet.columns[column] for column in roles.metrics.values()),
+        chain.from_iterable(dict.fromkeys(sheet.columns[column]) for column in roles.params.values()),
+        header.delimiter,
+    )
+    metrics = {name: _measurements(sheet, column, mark) for name, column in roles.metrics.items()}
+    if roles.time_factor != 1:
+        metrics["time_ms"] = [time and time * roles.time_factor for time in metrics["time_ms"]]
+    params = {name: _parameters(sheet.columns[column], mark, column, document) for name, column in roles.params.items()}
+    yield from _points(sheet, roles, params, metrics)
+
+
+def _points(sheet: Sheet, roles: Roles, params: dict[str, list[Any]], metrics: dict[str, list[Any]]) -> Iterator[Point]:
+    count = len(sheet.lines)
+    facts = {name: [cell or None for cell in sheet.columns[column]] for name, column in roles.facts.items()}
+    tuning = fields.tuning_provenance([name for name in params if is_tunable(name)])
+    provenances: dict[tuple[str | None, ...], Provenance] = {}
+    rows = zip(_rows(params, count), _rows(metrics, count), _rows(facts, count), _statuses(sheet, roles), strict=True)
+    for index, (values, measured, said, status) in enumerate(rows):
+        source = tuple(map(said.get, _SOURCE_FACTS))
+        provenance = provenances.get(source) or provenances.setdefault(source, _provenance(tuning, *source))
+        variant = said.get("variant", fields.UNNAMED_VARIANT)
+        if status == "ok" and measured:
+            point = _measured(variant, values, measured, said.get("samples", "1"), provenance)
+        elif status != "ok":
+            point = fields.unmeasured(variant, values, status, said.get("message", ""), provenance)
+        elif index in sheet.short_rows or "status" in said:
+            raise CkError(f"line {sheet.lines[index]} has no measurement, and no status that says why")
+        else:
+            point = fields.unmeasured(variant, values, "skipped", "the row has no measurement", provenance)
+        if "program" in said:
+            point["program"] = said["program"]
+        if "dataset" in said:
+            point["dataset"] = said["dataset"]
+        yield fields.dated(point, said.get("timestamp"))
+
+
+def _provenance(tuning: Provenance, *source: str | None) -> Provenance:
+    *device, machine, run_id = source
+    provenance = tuning.copy()
+    if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
+        provenance["device"] = known
+    if machine:
+        provenance["host"] = {"machine": machine}
+    if run_id:
+        provenance["run_id"] = run_id
+    return provenance
+
+
+def _measured(
+    variant: str, params: dict[str, Any], metrics: dict[str, float], sample_count: str, provenance: Provenance
+) -> Point:
+    point = fields.measured(variant, params, [], metrics, provenance)
+    if "time_ms_low" in metrics and "time_ms_high" in metrics:  # then the time is a summary, not a sample
+        point["intervals"] = {"time_ms": [metrics["time_ms_low"], metrics["time_ms_high"]]}
+    elif sample_count == "1":
+        point["samples"] = {name: [value] for name, value in metrics.items() if not name.startswith("time_ms_")}
+    metrics.pop("time_ms_low", None)
+    metrics.pop("time_ms_high", None)
+    return point
+
+
+def _rows(columns: dict[str, list[Any]], count: int) -> Iterator[dict[str, Any]]:
+    """A dict for each row, without its empty cells."""
+    rows = zip(*columns.values(), strict=True) if columns else repeat((), count)
+    if any(None in column for column in columns.values()):
+        return ({key: value for key, value in zip(columns, row, strict=True) if value is not None} for row in rows)
+    return map(dict, map(zip, repeat(list(columns)), rows))
+
+
+def _measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
+    values = []
+    for line, cell in zip(sheet.lines, sheet.columns[column], strict=True):
+        try:
+            values.append(to_measurement(cell, mark))
+        except ValueError:
+            raise CkError(
+                f"line {line}: {cell[:40]!r} in column {column!r} is not a number with a decimal {mark}; "
+                "correct it, or leave the cell empty"
+            ) from None
+    return values
+
+
+def _parameters(cells: list[str], mark: Mark, column: str, document: Document) -> list[Any]:
+    values = parameter_values(dict.fromkeys(cells), mark)
+    if len(values) > max(5, 0.9 * len(cells)) and sum(isinstance(v, float) for v in values.values()) > len(values) / 2:
+        document.warn(f"{column!r} is taken as a parameter; if it was measured, import with --metrics={column!r}")
+    return list(map(values.get, cells))
+
+
+def _statuses(sheet: Sheet, roles: Roles) -> list[Status]:
+    if "status" not in roles.facts:
+        return ["ok"] * len(sheet.lines)
+    cells = sheet.columns[roles.facts["status"]]
+    words = {cell: plain_name(cell) for cell in dict.fromkeys(cells)}
+    for cell, word in words.items():
+        if word not in _STATUS_WORDS:
+            raise CkError(f"line {sheet.lines[cells.index(cell)]}: {cell[:40]!r} is no status{suggest(word, STATUSES)}")
+    return [_STATUS_WORDS[words[cell]] for cell in cells]
+
+
+def _without_summary_row(sheet: Sheet, roles: Roles, document: Document) -> Sheet:
+    """A last row such as `Total,,,12.5` is no point. A benchmark called sum has its parameters filled in."""
+    labels = [cells for name, cells in sheet.columns.items() if name not in roles.metrics.values()]
+    if not labels or len(sheet.lines) < 2 or plain_name(labels[0][-1]) not in _SUMMARY_WORDS:
+        return sheet
+    among_numbers = not any(isinstance(fields.typed(cell), str) for cell in labels[0][:-1])
+    if not (among_numbers or "total" in labels[0][-1].casefold() or any(c[-2] and not c[-1] for c in labels[1:])):
+        return sheet
+    document.warn(f"line {sheet.lines[-1]}, {labels[0][-1]!r}, sums up the other rows and is left out")
+    return Sheet({name: cells[:-1] for name, cells in sheet.columns.items()}, sheet.lines[:-1], sheet.short_rows)
+
+
+def _remove_formula_guards(sheet: Sheet) -> None:
+    """`export` puts an apostrophe before text that a spreadsheet would compute."""
+    for cells in sheet.columns.values():
+        cells[:] = [cell[1:] if cell.startswith(_FORMULA_GUARDS) else cell for cell in cells]
+
+
+IMPORTER = Importer(recognises, read)

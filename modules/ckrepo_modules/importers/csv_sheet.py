@@ -1,0 +1,92 @@
+"""Finds the table in a CSV file: its separator, its header below any title, and its rows."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+from ckrepo import CkError
+
+MAX_LINES = 2_000_000
+MAX_COLUMNS = 2_000
+MAX_CELLS = 50_000_000
+_DELIMITERS = "\t;,|"  # a lone column gets the first, which leaves its decimal commas alone
+_HEADER_WITHIN = 100
+
+
+class Header(NamedTuple):
+    names: list[str]
+    delimiter: str
+    line: int
+
+
+class Sheet(NamedTuple):
+    columns: dict[str, list[str]]  # name -> cells, without the spaces around them
+    lines: list[int]  # where each row ends in the file
+    short_rows: set[int]  # the rows that had fewer cells than the header
+
+
+def first_lines(text: str) -> list[str]:
+    return [line[0] for line in islice(re.finditer(r".*\n?", text[:1_000_000]), _HEADER_WITHIN)]
+
+
+def find_header(text: str, is_wanted: Callable[[str], bool]) -> Header | None:
+    """The widest of the first lines that has a wanted name in it, since a title can mention one too."""
+    best, best_width = None, 0
+    for number, line in enumerate(first_lines(text), 1):
+        for delimiter in _DELIMITERS:
+            try:
+                cells = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True), [])
+            except csv.Error:
+                continue
+            names = [" ".join(cell.split()) for cell in cells]
+            width = sum(map(bool, names))
+            if width > best_width and any(map(is_wanted, names)):
+                best, best_width = Header(names, delimiter, number), width
+    return best
+
+
+def read_sheet(text: str, header: Header) -> Sheet:
+    width, line_count = len(header.names), text.count("\n")
+    if line_count > MAX_LINES or width > MAX_COLUMNS or line_count * width > MAX_CELLS:
+        raise CkError(f"a CSV file can have {MAX_LINES:,} lines, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells")
+    below = islice(io.StringIO(text), header.line, None)
+    reader = csv.reader(below, delimiter=header.delimiter, skipinitialspace=True)
+    rows: list[list[str]] = []
+    lines, short_rows = [], set()
+    try:
+        for row in reader:
+            if not "".join(row).strip() or (row[0].startswith("#") and (len(row) != width or not any(row[1:]))):
+                continue
+            if row[0].strip() == header.names[0] and [cell.strip() for cell in row] == header.names:
+                continue  # files that were joined end to end
+            if len(row) < width:
+                short_rows.add(len(rows))
+                row += [""] * (width - len(row))
+            elif len(row) > width and "".join(row[width:]).strip():
+                raise CkError(
+                    f"line {header.line + reader.line_num} has {len(row)} cells, but the header has {width}; "
+                    f"put quotes around a value that holds {header.delimiter!r}"
+                )
+            rows.append(row)
+            lines.append(header.line + reader.line_num)
+    except csv.Error as error:
+        raise CkError(f"line {header.line + reader.line_num}: {error}; is a quote left open?") from error
+    if rows and any("\n" in cell for cell in rows[-1]) and text.count('"') % 2:
+        raise CkError(f"a quote is left open after line {lines[-2] if len(lines) > 1 else header.line}")
+    return Sheet(_name_columns(header.names, rows), lines, short_rows)
+
+
+def _name_columns(names: list[str], rows: list[list[str]]) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for position, (name, raw) in enumerate(zip(names, zip(*rows, strict=False), strict=False)):
+        cells = list(map(str.strip, raw))
+        if name in columns:
+            raise CkError(f"two columns are called {name[:80]!r}; rename one")
+        if name:
+            columns[name] = cells
+        elif any(cells) and not (position == 0 and "".join(cells).isdigit()):  # pandas and R number their rows there
+            raise CkError(f"column {position + 1} has values but no name; give it one")
+    return columns

@@ -1,0 +1,118 @@
+"""A result file, unpacked and decoded once for all the importers that look at it."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from ckrepo import CkError
+
+MAX_BYTES = 512 * 2**20
+MAX_EXPANSION = 300  # result files shrink 5 to 50 times
+_ALWAYS_UNPACKED = 32 * 2**20
+_GZIP = b"\x1f\x8b"
+_OTHER_CONTAINERS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"PAR1")
+
+Shape = TypeVar("Shape")
+
+
+class Document:
+    """`name` is the file's name without its directory. Lines of `text` end in a line feed."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self.text = text
+        self.warnings: list[str] = []
+
+    def warn(self, message: str) -> None:
+        """Tell the user of something that the import leaves out or had to assume."""
+        self.warnings.append(message)
+
+    @cached_property
+    def looks_like_json(self) -> bool:
+        return re.match(r'\s*+(\[\s*+)?\{\s*+["}]', self.text) is not None
+
+    @cached_property
+    def _parsed(self) -> tuple[Any, str]:
+        try:
+            return json.loads(self.text), ""
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data" and self.text.count("{") > self.text.count("}"):
+                return None, "it is cut short, as when a run is killed or still going; import the finished file"
+            return None, f"it is not valid JSON: {error}"
+        except (ValueError, RecursionError):
+            return None, "its JSON is nested too deeply, or holds a number of thousands of digits"
+
+    @property
+    def json_error(self) -> str:
+        """Why the text is not JSON; empty if it is."""
+        return self._parsed[1]
+
+    @property
+    def json(self) -> Any:
+        if self.json_error:
+            raise CkError(self.json_error)
+        return self._parsed[0]
+
+    def has_keys(self, *keys: str) -> bool:
+        """Whether this is JSON, whole or damaged, in which all of these keys occur, at any depth."""
+        return self.looks_like_json and all(re.search(rf'"{re.escape(key)}"\s*:', self.text) for key in keys)
+
+    def parse(self, shape: type[Shape]) -> Shape:
+        """The JSON as a `msgspec.Struct` or another type that msgspec checks."""
+        return check_shape(self.json, shape)
+
+
+def check_shape(value: Any, shape: type[Shape]) -> Shape:
+    """Numbers written as text count as numbers."""
+    try:
+        return msgspec.convert(value, shape, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise CkError(f"it departs from the format: {error}") from error
+
+
+def open_document(path: Path, encoding: str | None = None) -> Document:
+    content = _read_bytes(path)
+    if content.startswith(_OTHER_CONTAINERS):
+        raise CkError("it is a workbook or an archive; save it as CSV or unpack it (only gzip is read as it is)")
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding or json.detect_encoding(content)).read()
+    except LookupError as error:
+        raise CkError(f"there is no text encoding {encoding!r}; try --encoding=cp1252") from error
+    except ValueError as error:
+        raise CkError(f"it is not {encoding or 'Unicode'} text; name its encoding, as in --encoding=cp1252") from error
+    if not text or text.isspace():
+        raise CkError("it is empty")
+    return Document(path.name, text.removeprefix("\ufeff"))
+
+
+def _read_bytes(path: Path) -> bytes:
+    too_large = CkError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit; split it")
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large
+    with path.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)  # a pipe has no size to check
+    if len(content) > MAX_BYTES:
+        raise too_large
+    return _gunzip(content) if content.startswith(_GZIP) else content
+
+
+def _gunzip(packed: bytes) -> bytes:
+    limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * len(packed)))
+    try:
+        with gzip.open(io.BytesIO(packed)) as stream:
+            if stream.seek(limit + 1) > limit:  # seeking measures it without holding it
+                raise CkError(
+                    f"it unpacks to more than {limit >> 20} MiB; the limits are {MAX_BYTES >> 20} MiB "
+                    f"and {MAX_EXPANSION} times the packed size"
+                )
+            stream.seek(0)
+            return stream.read()
+    except (OSError, EOFError, zlib.error) as error:
+        raise CkError(f"its gzip data is damaged or cut short: {error}") from error

@@ -1,0 +1,116 @@
+"""import: reads another tool's result file into an experiment, whole or not at all."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Entry, Target, timer
+from ckrepo.editing import create_entry
+from ckrepo.errors import AlreadyExistsError
+from ckrepo.lookup import list_entries
+from ckrepo.registry import registry
+from ckrepo.terminal import count_of, say
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.experiment.recording import add_points, add_tags, open_for_recording
+from ckrepo_modules.experiment.storage.contents import paused_gc
+from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.document import Document, open_document
+from ckrepo_modules.importers.finishing import finish_points
+
+_HOOK = "ck_importers"
+_LAST_RESORT = "csv"  # nearly any text passes for it, so outside plugins are asked first
+_MOST_WARNINGS = 10
+
+
+def import_(
+    target: Target,
+    *,
+    file: Path,
+    format_: str | None = None,
+    encoding: str | None = None,
+    tags: list[str] | None = None,
+    options: ImportOptions,
+) -> dict[str, Any]:
+    """Add another tool's results to an experiment, which is created if need be. Rows that it holds are not added again.
+
+    Args:
+        file: The result file, plain or gzipped.
+        format: csv, google-benchmark, hyperfine, kernel-tuner, pytest-benchmark, rocsparse, systemml, t4, or a
+            plugin's. By default the content decides.
+        encoding: The file's text encoding, if it is not Unicode; cp1252, say.
+        tags: Tags to add to the experiment.
+    """
+    if not target.name or target.is_pattern:
+        raise CkError("name one experiment to import to, as in experiment:NAME")
+    chosen = format_ and (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format"))
+    described = str(file)
+    with paused_gc():
+        try:
+            with timer("read file"):
+                document = open_document(file, encoding)
+                name, importer = chosen or _recognise(document)
+                described = f"{file} as {name}"
+                points = list(importer.read(document, options))
+            if not points:
+                raise CkError("it holds no results")
+            with timer("identify points"):
+                points = finish_points(points, document, name, options)
+        except CkError as error:
+            raise CkError(f"cannot import {described}: {error}") from error
+        except RecursionError as error:
+            raise CkError(f"cannot import {described}: it is nested too deeply") from error
+        entry, added = _store(target, points)
+    add_tags(entry, tags or ())
+    for warning in document.warnings[:_MOST_WARNINGS]:
+        say(f"warning: {file}: {warning}")
+    return {**entry.identity(), "format": name, "added": added, "warnings": document.warnings, **_summary(points)}
+
+
+def _recognise(document: Document) -> tuple[str, Importer]:
+    names, last = [], []
+    for name, importer in registry().each_provided(_HOOK):
+        names.append(name)
+        if name == _LAST_RESORT:
+            last.append((name, importer))
+        elif importer.recognises(document):
+            return name, importer
+    for name, importer in last:
+        if importer.recognises(document):
+            return name, importer
+    if document.looks_like_json and document.json_error:
+        raise CkError(document.json_error)
+    if document.has_keys("ConfigurationSpace"):
+        raise CkError("it is a T1 file, which describes a space to tune and holds no results")
+    if document.text.startswith("%%MatrixMarket"):
+        raise CkError("it is a matrix; import it as dataset:NAME")
+    raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME says what is amiss")
+
+
+def _store(target: Target, points: list[Point]) -> tuple[Entry, int]:
+    """A new experiment appears with its points in it, so a failure leaves no empty one."""
+    if not list_entries(target):
+        with suppress(AlreadyExistsError):
+            return create_entry(target, fill=lambda staged: add_points(staged, points)), len(points)
+    entry = open_for_recording(str(target))
+    return entry, add_points(entry, points)
+
+
+def _summary(points: list[Point]) -> dict[str, Any]:
+    names = dict.fromkeys(name for shape in dict.fromkeys(tuple(p["params"]) for p in points) for name in shape)
+    tunables = points[0]["provenance"].get("tunables", [])
+    return {
+        "points_count": len(points),
+        "statuses": dict(Counter(point["status"] for point in points)),
+        "parameters": [name for name in names if name not in tunables],
+        "tunables": tunables,
+    }
+
+
+def show(result: dict[str, Any]) -> str:
+    held = result["points_count"] - result["added"]
+    failed = sum(count for status, count in result["statuses"].items() if is_failure(status))
+    notes = [f"{failed:,} of the file's points failed"] * bool(failed) + [f"{held:,} were there already"] * bool(held)
+    added = f"added {count_of(result['added'], 'point')} ({result['format']}) to {result['path']}"
+    classes = [f"{kind}: {', '.join(result[kind])}" for kind in ("parameters", "tunables") if result[kind]]
+    return "\n".join(["; ".join([added, *notes]), *classes])

@@ -1,0 +1,95 @@
+"""Kernel Tuner's cache files, finished or not."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from ckrepo import CkError
+from ckrepo_modules.common.point import Point, Provenance, Status
+from ckrepo_modules.importers import fields
+from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.document import Document, check_shape
+
+_FAILURES: dict[str, Status] = {
+    "CompilationFailedConfig": "build_failed",
+    "RuntimeFailedConfig": "launch_failed",
+    "InvalidConfig": "skipped",
+    "ErrorConfig": "launch_failed",
+}
+_ERROR_TIME = 1e20  # the score that Kernel Tuner gives an invalid configuration
+_NOT_METRICS = {"time", "compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"}
+_ENTRY_KEY = re.compile(r'\s*+,?\s*+"(?:[^"\\\n]|\\.)*+"\s*+:\s*+(?=\{)')
+
+
+class _File(Struct):
+    tune_params_keys: list[str]
+    cache: dict[str, dict[str, Any]]
+    device_name: str | None = None
+    kernel_name: str | None = None
+    problem_size: int | str | list[int | str] | None = None
+
+
+def recognises(document: Document) -> bool:
+    return document.has_keys("tune_params_keys")
+
+
+def read(document: Document, options: ImportOptions) -> Iterator[Point]:
+    file = (_close_unfinished(document) if document.json_error else document).parse(_File)
+    provenance = fields.tuning_provenance([fields.parameter_name(name) for name in file.tune_params_keys])
+    if file.device_name:
+        provenance["device"] = {"name": file.device_name}
+    sizes = file.problem_size if isinstance(file.problem_size, list) else [file.problem_size]
+    problem = {"problem_size": sizes[0] if len(sizes) == 1 else "x".join(map(str, sizes))} if any(sizes) else {}
+    for key, entry in file.cache.items():
+        try:
+            params = problem | fields.parameters({name: entry[name] for name in file.tune_params_keys})
+            point = _point(file.kernel_name or fields.UNNAMED_VARIANT, params, entry, provenance)
+        except KeyError as error:
+            raise CkError(f"entry {key[:80]!r} has no {error}") from error
+        except CkError as error:
+            raise CkError(f"in entry {key[:80]!r} {error}") from error
+        yield fields.dated(point, str(entry.get("timestamp", "")))
+
+
+def _point(variant: str, params: dict[str, Any], entry: dict[str, Any], provenance: Provenance) -> Point:
+    time = entry.get("time")
+    if marker := entry.get("__error__") or _failure_in(entry):
+        return fields.unmeasured(variant, params, _FAILURES.get(str(marker), "launch_failed"), str(marker), provenance)
+    times = check_shape(entry.get("times") or [], list[float])
+    summary = {} if time is None else {"mean_time_ms" if times else "time_ms": check_shape(time, float)}
+    others = {name: value for name, value in entry.items() if name not in params and name not in _NOT_METRICS}
+    others["compile_time_ms"] = entry.get("compile_time")
+    return fields.measured(variant, params, times, summary | fields.numeric_metrics(others), provenance)
+
+
+def _failure_in(entry: dict[str, Any]) -> str | None:
+    """Before 1.5 the marker takes the place of the objective, which need not be the time."""
+    if entry.get("time") == _ERROR_TIME:
+        return "ErrorConfig"
+    return next((value for value in entry.values() if type(value) is str and value in _FAILURES), None)
+
+
+def _close_unfinished(document: Document) -> Document:
+    """The file up to its last whole entry. Only the end can be missing: damage before that is an error."""
+    text = document.text
+    opening = re.search(r'"cache"\s*:\s*\{', text)
+    if not opening:
+        raise CkError(document.json_error)
+    end, decoder = opening.end(), json.JSONDecoder()
+    while key := _ENTRY_KEY.match(text, end):
+        try:
+            end = decoder.raw_decode(text, key.end())[1]
+        except (ValueError, RecursionError):
+            break
+    rest = text[end:].strip(", \t\n\0")
+    if rest != "}" and "}" in rest and "\n" in rest:
+        raise CkError(f"it is damaged after line {text.count(chr(10), 0, end) + 1}, before its end; mend that entry")
+    torn = "; its last entry is cut off and left out" if rest not in ("", "}") else ""
+    document.warn(f"the cache is unfinished{torn}; its complete entries are imported")
+    return Document(document.name, text[:end] + "}}")
+
+
+IMPORTER = Importer(recognises, read)

@@ -1,0 +1,97 @@
+"""T4, the results format that Kernel Tuner and KTT share."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct, field
+
+from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.point import Point, Provenance, Status
+from ckrepo_modules.importers import fields
+from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.document import Document, check_shape
+
+_STATUSES: dict[str, Status] = {
+    "correct": "ok",
+    "compile": "build_failed",
+    "runtime": "launch_failed",
+    "correctness": "wrong_result",
+    "timeout": "timeout",
+    "constraints": "skipped",
+}
+_TIME_NAMES = ("time", "TotalDuration")
+
+
+class _Measurement(Struct):
+    name: str
+    value: Any = None
+    unit: str | None = None
+
+
+class _Times(Struct):
+    runtimes: list[float] | None = None
+
+
+class _Result(Struct):
+    configuration: dict[str, Any]
+    invalidity: str
+    times: _Times = field(default_factory=_Times)
+    timestamp: str | None = None
+    objectives: list[str] = []
+    measurements: list[_Measurement] = []
+
+
+class _Metadata(Struct):
+    timeunit: str | None = None
+
+
+class _File(Struct):
+    results: list[_Result]
+    metadata: _Metadata = field(default_factory=_Metadata)
+
+
+def recognises(document: Document) -> bool:
+    return document.has_keys("results", "configuration", "invalidity")
+
+
+def read(document: Document, options: ImportOptions) -> Iterator[Point]:
+    file = document.parse(_File)
+    names = dict.fromkeys(name for result in file.results for name in result.configuration)
+    provenance = fields.tuning_provenance([fields.parameter_name(name) for name in names])
+    for result in file.results:
+        yield fields.dated(_point(result, file.metadata.timeunit or options.unit, provenance), result.timestamp)
+
+
+def _point(result: _Result, file_unit: str | None, provenance: Provenance) -> Point:
+    params = fields.parameters(result.configuration)
+    status = _STATUSES.get(result.invalidity.strip().lower())
+    if status is None:
+        raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, _STATUSES)}")
+    if status != "ok":
+        return fields.unmeasured(fields.UNNAMED_VARIANT, params, status, f"invalid: {result.invalidity}", provenance)
+    time = _time_measurement(result)
+    metrics = fields.numeric_metrics({item.name: item.value for item in result.measurements if item is not time})
+    runtimes = result.times.runtimes or []
+    if time or runtimes:
+        own_unit = time.unit if time else None
+        if not (unit := file_unit or own_unit):
+            raise CkError("it states no unit of time; give one, as in --unit=ms")
+        factor = fields.milliseconds_in(unit)
+        runtimes = [runtime * factor for runtime in runtimes]
+        if time:
+            summary = check_shape(time.value, float) * fields.milliseconds_in(own_unit or unit)
+            metrics = {"mean_time_ms" if runtimes else "time_ms": summary} | metrics
+    return fields.measured(fields.UNNAMED_VARIANT, params, runtimes, metrics, provenance)
+
+
+def _time_measurement(result: _Result) -> _Measurement | None:
+    """The objective can be something else, such as energy, so its name alone does not make it the time."""
+    for item in result.measurements:
+        is_timed_objective = item.name in result.objectives and (item.unit or "").casefold() in fields.MILLISECONDS
+        if item.name in _TIME_NAMES or is_timed_objective:
+            return item
+    return None
+
+
+IMPORTER = Importer(recognises, read)
