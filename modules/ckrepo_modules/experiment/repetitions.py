@@ -41,6 +41,7 @@ def pool_rows(columns: Columns, groups: list[list[int]], metrics: Sequence[str])
                 if name == "time_ms" and (interval := median_interval(values)):
                     pooled["time_ms_low"][position], pooled["time_ms_high"][position] = interval
         pooled["samples"][position] = len(rows)
+        pooled["processes"][position] = None  # only the whole points tell
         sources[position] = columns, rows
     return pooled
 

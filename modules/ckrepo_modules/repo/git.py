@@ -1,0 +1,51 @@
+"""Runs git."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from ckrepo import CkError, timer
+
+# A repository's hooks and monitors are its code, and an ext:: URL is a command.
+_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.ext.allow=never")
+# git sets these for a hook that it runs. They would aim our commands at that repository.
+_PLACE_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"}
+
+
+class GitError(CkError):
+    """git's own words, on one line."""
+
+
+def run_git(directory: Path, *arguments: str, settings: tuple[str, ...] = (), given: bytes = b"") -> str:
+    environment = {key: value for key, value in os.environ.items() if key not in _PLACE_VARIABLES}
+    if not (sys.stdin and sys.stdin.isatty()):
+        environment["GIT_TERMINAL_PROMPT"] = "0"  # nobody is there to type a password
+    command = ["git", *(word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)), *arguments]
+    try:
+        with timer("git"):
+            done = subprocess.run(command, cwd=directory, env=environment, input=given, capture_output=True)
+    except FileNotFoundError as error:
+        raise CkError("git is not installed, or not on PATH; install it, or share with zip") from error
+    if done.returncode:
+        lines = os.fsdecode(done.stdout + done.stderr).splitlines()
+        text = " ".join(" ".join(line for line in lines if not line.startswith(("hint:", "Auto-merging"))).split())
+        raise GitError(without_password(text)[-600:] or f"git ended with status {done.returncode}")
+    return os.fsdecode(done.stdout)
+
+
+def clone(url: str, directory: Path, branch: str | None) -> None:
+    if url.startswith("-") or not url.strip() or "\0" in url + (branch or ""):
+        raise CkError(f"{url[:80]!r} is no git URL; write a path that starts with a dash as ./{url[:80]}")
+    source = os.path.expanduser(url)  # noqa: PTH111 (a Path would fold the slashes of a URL)
+    try:
+        run_git(
+            Path.cwd(), "clone", "--quiet", *([f"--branch={branch}"] if branch else []), "--", source, str(directory)
+        )
+    except GitError as error:
+        raise CkError(f"cannot clone {without_password(url)}, so nothing was added: {error}") from error
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
