@@ -82,7 +82,7 @@ def search(
             meta = kinds[entry.module].read_meta(entry) if kinds else {}
             if (
                 (not tags or tags.issubset(tags_of(meta)))
-                and (not search_dict or _holds(meta, search_dict))
+                and (not search_dict or holds(meta, search_dict))
                 and (not search_string or _mentions(meta, search_string, ignore_case))
             ):
                 found.append(_describe(entry, meta, listing))
@@ -104,9 +104,10 @@ def _describe(entry: Entry, meta: dict[str, Any], listing: Listing) -> dict[str,
     return item
 
 
-def _holds(value: Any, wanted: Any) -> bool:
+def holds(value: Any, wanted: Any) -> bool:
+    """Whether `wanted` is a part of `value`, at any depth."""
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(key in value and _holds(value[key], wanted[key]) for key in wanted)
+        return isinstance(value, dict) and all(key in value and holds(value[key], wanted[key]) for key in wanted)
     if isinstance(wanted, list):
         return isinstance(value, list) and all(item in value for item in wanted)
     return bool(value == wanted)

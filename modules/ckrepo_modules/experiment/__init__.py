@@ -2,7 +2,14 @@
 
 from ckrepo import Action, hookimpl
 
-_ACTIONS = f"{__name__}.actions."
+_LAYOUT = ("shown", "caption", "text")
+
+
+def _action(
+    name: str, file: str, show: str, *, module: str | None = "experiment", hide: tuple[str, ...] = ()
+) -> Action:
+    place = f"{__name__}.actions.{file}:"
+    return Action(name, place + name, module, show=place + show, python_only=hide)
 
 
 @hookimpl
@@ -13,5 +20,15 @@ def ck_modules() -> dict[str, str]:
 @hookimpl
 def ck_actions() -> list[Action]:
     return [
-        Action("export", _ACTIONS + "export:export", "experiment", show=_ACTIONS + "export:show_export"),
+        _action("add", "adding", "show_added"),
+        _action("table", "tabulating", "show_table", hide=_LAYOUT),
+        _action("best", "tabulating", "show_table", hide=_LAYOUT),
+        _action("stats", "timings", "show_stats", hide=("wrap",)),
+        _action("list_points", "ck_points", "show_points"),
+        _action("load_point", "ck_points", "show_point"),
+        _action("get", "getting", "show_get"),
+        _action("export", "export", "show_export"),
+        _action("delete_points", "tidying", "show_deleted"),
+        _action("compact", "tidying", "show_compacted"),
+        _action("check", "checking", "show_check", module=None),
     ]

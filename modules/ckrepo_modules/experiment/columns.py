@@ -10,10 +10,11 @@ from ckrepo import CkError, Entry, timer
 from ckrepo.names import derived_uid
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
+from ckrepo_modules.experiment.ck.conversion import ORIGINAL
 from ckrepo_modules.experiment.ck.reading import list_ck_files, read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
-from ckrepo_modules.experiment.storage.layout import list_segments, stamp_of
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments, stamp_of
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
@@ -29,42 +30,38 @@ _OWN = ("point", "timestamp", "program", "variant", "dataset", "status", "messag
 MAX_CELLS = 100_000_000
 
 
-def load_columns(entry: Entry) -> Columns:
+def load_columns(entry: Entry) -> tuple[Columns, dict[str, str]]:
+    """The columns, and path -> what is wrong, for the damaged files."""
     with timer("load table"):
-        return despite_compaction(lambda: _load(entry))
+        columns, damage = despite_compaction(lambda: _load(entry))
+    report_damage(entry, damage)
+    return columns, damage
 
 
-def _load(entry: Entry) -> Columns:
+def no_columns() -> Columns:
+    return _columns_of([])
+
+
+def _load(entry: Entry) -> tuple[Columns, dict[str, str]]:
     spooled = recover_spools(entry)
-    files = {file.name: file for file in (*list_ck_files(entry), *list_segments(entry.directory))}
-    stamps = {name: stamp_of(file.stat()) for name, file in files.items()}
+    theirs = {file.name: stamp_of(file.stat()) for file in list_ck_files(entry)}
+    ours = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
     path = cache_path("tables", derived_uid(os.path.realpath(entry.directory)))
-    known, turns, columns = load_cached(path) or ({}, {}, {})
-    if known != stamps:
-        added = stamps.keys() - known.keys()
-        parts = [columns]
-        # The names of CK's columns depend on all of its points.
-        if not known.items() <= stamps.items() or any(name.startswith("ckp-") for name in added):
-            added, turns, parts = set(stamps), {}, []
-        damage = {}
-        if any(name.startswith("ckp-") for name in added):
-            ck_points = read_ck_points(entry)
-            parts.append(_columns_of([("", Segment([], ck_points, [0] * len(ck_points)))]))
-            whole = len(ck_points) == sum(name.startswith("ckp-") for name in added)
-        else:
-            whole = True
-        segments = {name: read_or_report(files[name].path) for name in sorted(added) if not name.startswith("ckp-")}
-        damage = {files[name].path: segment.damage for name, segment in segments.items() if segment.damage}
-        report_damage(entry, damage)
+    known_theirs, known, turns, damage, columns = load_cached(path) or (None, {}, {}, {}, {})
+    if (known_theirs, known) != (theirs, ours):
+        if known_theirs != theirs or not known.items() <= ours.items():
+            ck_points, damage = read_ck_points(entry)
+            known, turns, columns = {}, {}, _columns_of([("", Segment([], ck_points, [0] * len(ck_points)))])
+        directory = f"{entry.directory}/{SEGMENTS}"
+        segments = {name: read_or_report(f"{directory}/{name}") for name in ours if name not in known}
+        damage |= {f"{directory}/{name}": segment.damage for name, segment in segments.items() if segment.damage}
         turns = latest_turns(segments.values(), turns)
-        parts.append(_columns_of(segments.items()))
+        columns = _living(concatenate([columns, _columns_of(segments.items())]), turns)
         del segments
-        columns = _living(concatenate(parts), turns)
-        if whole and not damage:  # so that damage is reported every time
-            store_cached(path, (stamps, turns, columns))
+        store_cached(path, (theirs, ours, turns, damage, columns))
     if spooled:
         columns = _living(concatenate([columns, _columns_of(("", segment) for segment in spooled)]), turns)
-    return columns or _columns_of([])
+    return columns, damage
 
 
 def _living(columns: Columns, turns: dict[str, int]) -> Columns:
@@ -111,7 +108,23 @@ def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
     rows = [facts[id(shape)] for shape in columns[SHAPE]]
     for name in _provenance_cells({}):
         columns[name] = [row[name] for row in rows]
-    return columns | _measurements(points)
+    columns |= _measurements(points)
+    return _labels(columns[SHAPE], columns) | columns
+
+
+def labels_of(provenance: Provenance) -> dict[str, Any]:
+    """Facts that get a column, but neither tell cases apart nor were measured."""
+    labels = provenance.get("details", {}).get("labels")
+    return labels if isinstance(labels, dict) else {}
+
+
+def _labels(shapes: list[Any], others: Columns) -> Columns:
+    names = dict.fromkeys(
+        name for shape in {id(shape): shape for shape in shapes}.values() for name in labels_of(shape[0])
+    )
+    _check_size(len(shapes), len(names) + len(others))
+    rows = [labels_of(shape[0]) for shape in shapes] if names else []
+    return {parameter_column(name): _scalars([row.get(name) for row in rows]) for name in names}
 
 
 def _shared(values: list[Any]) -> list[Any]:
@@ -135,9 +148,18 @@ def _shapes(points: list[Point]) -> list[Any]:
         key = id(point["provenance"]), tuple(point["params"]), tuple(point["metrics"])
         if (shape := shapes.get(key)) is None:
             names = tuple(map(parameter_column, key[1])), tuple(map(metric_column, key[2]))
-            shape = shapes[key] = (point["provenance"], *names)
+            shape = shapes[key] = (_without_original(point["provenance"]), *names)
         column.append(shape)
     return column
+
+
+def _without_original(provenance: Provenance) -> Provenance:
+    details = provenance.get("details", {})
+    if ORIGINAL not in details:
+        return provenance
+    brief = provenance.copy()
+    brief["details"] = {key: value for key, value in details.items() if key != ORIGINAL}
+    return brief
 
 
 def _provenance_cells(provenance: Provenance) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ckrepo.lookup import list_entries
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.ck.reading import read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
-from ckrepo_modules.experiment.storage.contents import despite_compaction, living_points, read_segments
+from ckrepo_modules.experiment.storage.contents import despite_compaction, living_points, read_segments, report_damage
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments, stamp_of
 from ckrepo_modules.experiment.storage.segments import Segment, read_header, read_or_report
 from ckrepo_modules.experiment.storage.spool import any_spools, recover_spools
@@ -26,7 +26,9 @@ _Index = dict[str, tuple[Any, dict[str, list[str]]]]
 
 def read_points(entry: Entry) -> list[Point]:
     """Every point, CK's first and then ours, oldest first. Points of one run share their `provenance` dict."""
-    return [*read_ck_points(entry), *living_points(read_segments(entry))]
+    theirs, damage = read_ck_points(entry)
+    report_damage(entry, damage)
+    return [*theirs, *living_points(read_segments(entry))]
 
 
 def find_points(*, source_hashes: Collection[str] = (), program: str = "") -> list[tuple[Entry, Point]]:

@@ -17,7 +17,7 @@ from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.storage.contents import latest_turns, paused_gc, read_segments
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
-from ckrepo_modules.experiment.storage.segments import header_line, write_segment
+from ckrepo_modules.experiment.storage.segments import make_header, write_segment
 from ckrepo_modules.experiment.storage.spool import Spool
 
 _NO_PROVENANCE: Provenance = {}
@@ -134,7 +134,7 @@ def write_points(entry: Entry, points: dict[str, Point], marks: Sequence[bytes] 
             refs[id(provenance)] = ref
             lines += provenance_lines
         lines.append(encoder.point_line(point, point_id, timestamp, ref))
-    write_segment(entry, header_line(encoder.programs, encoder.source_hashes, bool(marks)), lines)
+    write_segment(entry, make_header(encoder.programs, encoder.source_hashes, bool(marks)), lines)
 
 
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
@@ -143,7 +143,7 @@ def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
     turns = latest_turns(read_segments(entry))
     living = {point_id: turn for point_id in ids if not (turn := turns.get(point_id, 0)) % 2}
     if living:
-        write_segment(entry, header_line(has_marks=True), _mark_lines(living))
+        write_segment(entry, make_header(has_marks=True), _mark_lines(living))
 
 
 def _mark_lines(last_turns: dict[str, int]) -> list[bytes]:

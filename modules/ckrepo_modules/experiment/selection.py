@@ -1,5 +1,6 @@
 """The flags by which every reader chooses experiments and points."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from ckrepo import CkError, Entry, Target
@@ -12,22 +13,34 @@ from ckrepo_modules.common.point import Status
 from ckrepo_modules.experiment.table import Table
 
 
-@dataclass(frozen=True)
-class Selection:
+@dataclass(frozen=True, kw_only=True)
+class Filters:
     """
     Args:
-        tags: Use the experiments that have all of these tags.
         where: Keep the points for which this expression of columns is true, such as 'n >= 512 and verified'.
         device: Keep the points of one device: cpu, gpu, a part of its name, or a machine's id.
         variant: Keep these variants. A name can hold * and ?.
         status: Keep the points that have one of these statuses.
     """
 
-    tags: list[str] | None = None
     where: str | None = None
     device: str | None = None
     variant: list[str] | None = None
     status: list[Status] | None = None
+
+    @property
+    def narrows(self) -> bool:
+        return any((self.where, self.device, self.variant, self.status))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Filters):
+    """
+    Args:
+        tags: Use the experiments that have all of these tags.
+    """
+
+    tags: list[str] | None = None
 
 
 def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]:
@@ -43,7 +56,8 @@ def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]
     if tags:
         entries = [entry for entry in entries if _has_tags(entry, tags)]
     if not entries:
-        raise NotFoundError(f"no {target} has the tags {', '.join(tags or ())}; see `ck-lite list experiment`")
+        wanted = f"has the tags {', '.join(tags)}" if tags else "exists"
+        raise NotFoundError(f"no {target} {wanted}; see `ck-lite list experiment`")
     return entries
 
 
@@ -61,7 +75,7 @@ def select_table(target: Target, selection: Selection | None = None) -> Table:
     return narrow(Table.load(select_entries(target, selection.tags)), selection)
 
 
-def narrow(table: Table, selection: Selection) -> Table:
+def narrow(table: Table, selection: Filters) -> Table:
     if not len(table):
         return table
     if selection.device:
@@ -73,9 +87,9 @@ def narrow(table: Table, selection: Selection) -> Table:
     return table.where(selection.where) if selection.where else table
 
 
-def newest_runs(table: Table) -> Table:
+def newest_runs(table: Table, apart: Sequence[Hashable] | None = None) -> Table:
     """`table.newest()`, telling the user what it left out."""
-    newest, left_out = table.newest()
+    newest, left_out = table.newest(apart)
     if left_out:
         say(f"left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
     return newest

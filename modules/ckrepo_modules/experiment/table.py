@@ -1,7 +1,7 @@
 """The one table that every reader starts from: a row for each point."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from ckrepo_modules.experiment.columns import (
     STANDARD_METRICS,
     Columns,
     concatenate,
+    labels_of,
     load_columns,
     parameter_column,
     take,
@@ -38,19 +39,34 @@ _LAST_OF_ALL = ("origin", "source_hash", "run_id", "timestamp")
 class Table:
     """Rows are oldest first. A cell is a number, text, a bool, or None where the point has no such value."""
 
-    def __init__(self, entries: list[Entry], columns: Columns) -> None:
+    def __init__(self, entries: list[Entry], columns: Columns, warnings: Sequence[str] = ()) -> None:
         self.entries = entries
+        self.warnings = list(warnings)  # about damaged files; the user has been told
         self._columns = columns
+        self._own_names: list[str] | None = None
 
     @classmethod
     def load(cls, entries: list[Entry]) -> "Table":
-        parts = []
+        parts: list[Columns] = []
+        warnings = []
+        uses = Counter(entry.name for entry in entries)
         for entry in entries:
-            columns = load_columns(entry)
-            twin = any(other.name == entry.name and other is not entry for other in entries)
-            count = len(columns["point"])
-            parts.append(columns | {"experiment": [entry.cid if twin else entry.name] * count, _ENTRY: [entry] * count})
-        return cls(entries, concatenate(parts))
+            columns, damage = load_columns(entry)
+            name, count = entry.cid if uses[entry.name] > 1 else entry.name, len(columns["point"])
+            parts.append(columns | {"experiment": [name] * count, _ENTRY: [entry] * count})
+            warnings += [f"{path}: {cause}" for path, cause in damage.items()]
+        return cls(entries, concatenate(parts), warnings)
+
+    def _derived(self, columns: Columns) -> "Table":
+        table = Table(self.entries, columns, self.warnings)
+        table._own_names = self._own_names
+        return table
+
+    def with_columns(self, columns: Columns, names: list[str]) -> "Table":
+        """The table with these columns added or replaced, which shows `names`."""
+        table = self._derived(self._columns | columns)
+        table._own_names = names
+        return table
 
     def __len__(self) -> int:
         return len(self._columns["point"])
@@ -95,9 +111,13 @@ class Table:
     @cached_property
     def names(self) -> list[str]:
         """The columns in order: the table's own, and the parameters and metrics that some row has."""
+        if self._own_names is not None:
+            return self._own_names
         time = ("time_ms", "time_ms_low", "time_ms_high")
+        labels = _distinct(name for provenance, _, _ in self._shapes for name in labels_of(provenance))
+        setting = [*_FIRST, *self.parameters, *self.tunables]
         return _distinct(
-            [*_FIRST, *self.parameters, *self.tunables, "status", *time, *self.metrics, *_LAST, *_LAST_OF_ALL]
+            [*setting, "status", *time, *self.metrics, *map(parameter_column, labels), *_LAST, *_LAST_OF_ALL]
         )
 
     @property
@@ -145,7 +165,7 @@ class Table:
 
     def take(self, rows: Iterable[int]) -> "Table":
         """The table of these rows, in this order."""
-        return Table(self.entries, take(self._columns, list(rows)))
+        return self._derived(take(self._columns, list(rows)))
 
     def filter(self, keep: Iterable[Any]) -> "Table":
         rows = [row for row, wanted in enumerate(keep) if wanted]
@@ -154,17 +174,34 @@ class Table:
     def where(self, expression: str) -> "Table":
         return self.filter(self.column(expression))
 
-    def newest(self) -> tuple["Table", int]:
-        """The newest row of each case on each device, machine and experiment, and how many rows that leaves out."""
+    def of_entry(self, entry: Entry) -> "Table":
+        return self.filter(owner is entry for owner in self._columns[_ENTRY])
+
+    def sorted_by(self, expressions: Sequence[str]) -> "Table":
+        """A leading `-` puts the greatest first. Missing values come last either way."""
+        rows = list(range(len(self)))
+        for expression in reversed(expressions):
+            descending = expression.startswith("-") and self.has(expression[1:])
+            values = self.column(expression[descending:])
+            ranks = {value: rank for rank, value in enumerate(sorted(set(values) - {None}, key=sort_key))}
+            sign = -1 if descending else 1
+            keys = [len(ranks) if value is None or value != value else sign * ranks[value] for value in values]
+            rows.sort(key=keys.__getitem__)
+        return self.take(rows) if expressions else self
+
+    def newest(self, apart: Sequence[Hashable] | None = None) -> tuple["Table", int]:
+        """The newest row of each case on each device, machine and experiment, and how many rows that leaves out.
+
+        Rows that differ in `apart` are of different cases.
+        """
         keys = self.keys(self.varying(["experiment", "device", "machine", *self.case_columns]))
+        keys = list(zip(keys, apart, strict=True)) if apart else keys
         timestamps = self._columns["timestamp"]
         last = {keys[row]: row for row in sorted(range(len(self)), key=timestamps.__getitem__)}
         left_out = len(self) - len(last)
         if left_out and "imported" in self._columns["origin"]:
             groups = find_repetitions(self._columns, keys, sorted(last.values()))
-            return Table(self.entries, pool_rows(self._columns, groups, self.metrics)), len(self) - sum(
-                map(len, groups)
-            )
+            return self._derived(pool_rows(self._columns, groups, self.metrics)), len(self) - sum(map(len, groups))
         return (self.take(sorted(last.values())) if left_out else self), left_out
 
     def rows(self, names: Sequence[str] | None = None) -> list[dict[str, Any]]:
@@ -194,6 +231,8 @@ class Table:
         return [pool_points(group) if len(group) > 1 else group[0] for group in groups]
 
     def _stored_points(self, chosen: list[int]) -> list[Point]:
+        if not chosen:
+            return []
         entries, files, lines, ids = (self._columns[name] for name in (_ENTRY, FILE, LINE, "point"))
         wanted = defaultdict(list)
         for row in chosen:
@@ -211,6 +250,13 @@ class Table:
 def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:
     path = entry.path / SEGMENTS / file
     return read_segment(str(path), only=lines).points if file and path.exists() else read_points(entry)
+
+
+def sort_key(value: Any) -> tuple[int, Any]:
+    """Numbers, then text, then what is missing."""
+    if value is None or value != value:
+        return 2, 0
+    return (0, value) if isinstance(value, int | float) else (1, str(value))
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

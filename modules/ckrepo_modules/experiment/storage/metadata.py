@@ -97,7 +97,8 @@ def _difference(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 def _compare(old: dict[str, Any], new: dict[str, Any], above: list[str]) -> tuple[dict[str, Any], list[list[str]]]:
     if len(above) > MAX_NESTING:
         raise CkError(f"the metadata is nested more than {MAX_NESTING} levels deep")
-    changed, unset = {}, [[*above, key] for key in old if key not in new]
+    changed: dict[str, Any] = {}
+    unset = [[*above, key] for key in old if key not in new]
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
             inner, inner_unset = _compare(old[key], value, [*above, key])

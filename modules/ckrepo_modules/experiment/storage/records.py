@@ -31,7 +31,7 @@ class Mark(TypedDict):
 
 
 def _plain(value: Any) -> Any:
-    return json.loads(strict_json(value, indent=None)) if not hasattr(value, "tolist") else value.tolist()
+    return value.tolist() if hasattr(value, "tolist") else json.loads(strict_json(value))
 
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
@@ -51,6 +51,11 @@ def encode(record: Any) -> bytes:
     if len(line) > MAX_LINE_BYTES:
         raise CkError(f"a record takes {len(line):,} bytes, and the limit is {MAX_LINE_BYTES:,}; keep fewer samples")
     return line
+
+
+def as_plain_data(value: Any) -> Any:
+    """A copy as it would be read back: numpy's values are Python's, tuples are lists, and keys are text."""
+    return json.loads(encode(value))
 
 
 def decode(line: bytes) -> Any:

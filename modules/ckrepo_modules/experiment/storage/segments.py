@@ -2,17 +2,24 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from hashlib import shake_128
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ckrepo import CkError, Entry
+from ckrepo import Entry
 from ckrepo.files import write_atomically
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format
 from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Mark, decode, digest, encode
+
+_GIT_PIECE_BYTES = 64
+_SALTED_UP_TO = 256 * 1024
+_COMMON_POINT_BYTES = 1024
+_POINT = re.compile(rb' *{"point"')
 
 
 class Header(NamedTuple):
@@ -32,36 +39,64 @@ class Segment:
     line_numbers: list[int] = field(default_factory=list)  # where each point is in `lines`
     marks: list[Mark] = field(default_factory=list)
     provenances: dict[str, Provenance] = field(default_factory=dict)
-    shared_lines: list[bytes] = field(default_factory=list)  # those of the provenances and marks
+    shared: list[tuple[Any, bytes]] = field(default_factory=list)  # the provenances and marks, with their lines
     damage: str = ""
 
 
-def header_line(programs: Iterable[str] = (), source_hashes: Iterable[str] = (), has_marks: bool = False) -> bytes:
-    header = Header(sorted(set(programs) - {""}), sorted(set(source_hashes) - {""}), has_marks)
-    return encode({"ck_lite_format": FORMAT, **header._asdict()})
+def make_header(programs: Iterable[str] = (), source_hashes: Iterable[str] = (), has_marks: bool = False) -> Header:
+    return Header(sorted(set(programs) - {""}), sorted(set(source_hashes) - {""}), has_marks)
 
 
-def write_segment(entry: Entry, header: bytes, lines: Iterable[bytes]) -> Path:
-    content = b"\n".join([header, *lines, b""])
+def header_line(header: Header, **more: Any) -> bytes:
+    return encode({"ck_lite_format": FORMAT, **header._asdict(), **more})
+
+
+def write_segment(entry: Entry, header: Header, lines: list[bytes]) -> Path:
+    body = b"\n".join([*lines, b""])
+    salt = _salt(header, lines, body) if len(body) < _SALTED_UP_TO else ""
+    content = b"%s\n%s" % (header_line(header, salt=salt), body)
     path = entry.path / SEGMENTS / f"{digest(content)}.jsonl"
     write_atomically(path, content)
     return path
 
 
-def rewrite_segments(entry: Entry, sources: list[Segment], chosen: list[tuple[Point, bytes]] | None = None) -> Path:
+def _salt(header: Header, lines: list[bytes], body: bytes) -> str:
+    """Text that no other segment has, and as long as what two small ones can have in common.
+
+    git takes a deleted file and a new one for a rename if half their bytes agree. After `compact` in two clones,
+    that would be a conflict.
+    """
+    provenances = sum(len(line) for line in lines if line.lstrip().startswith(b'{"ref"'))
+    common = len(header_line(header)) + provenances + min(len(body) - provenances, _COMMON_POINT_BYTES)
+    return shake_128(body).hexdigest(common // 2)
+
+
+def rewrite_segments(
+    entry: Entry, sources: list[Segment], chosen: list[tuple[Point, bytes]] | None = None, *, shifted: bool = False
+) -> Path:
     """Seal the sources' records as one segment, with all their points or the chosen ones.
 
-    Lines are copied, so keys that a later release added are kept.
+    Lines are copied, so keys that a later release added are kept. `shifted` indents them further than any source
+    does: git compares files in 64-byte pieces of lines, so it then sees no rename of a source that gets deleted.
     """
     if chosen is None:
         chosen = [pair for source in sources for pair in points_with_lines(source)]
-    header = header_line(
+    header = make_header(
         (point.get("program", "") for point, _ in chosen),
         (point["provenance"].get("source_hash", "") for point, _ in chosen),
         any(source.marks for source in sources),
     )
-    shared = dict.fromkeys(line for source in sources for line in source.shared_lines)
-    return write_segment(entry, header, [*shared, *(line for _, line in chosen)])
+    refs = {id(point["provenance"]) for point, _ in chosen}
+    shared = [
+        line
+        for source in sources
+        for record, line in source.shared
+        if "mark" in record or id(record["provenance"]) in refs
+    ]
+    indents = (len(line) - len(line.lstrip()) for source in sources for line in source.lines[1:2])
+    indent = b" " * ((max(indents, default=0) + 1) % _GIT_PIECE_BYTES if shifted else 0)
+    lines = dict.fromkeys(indent + line.lstrip() for line in (*shared, *(line for _, line in chosen)))
+    return write_segment(entry, header, list(lines))
 
 
 def points_with_lines(segment: Segment) -> list[tuple[Point, bytes]]:
@@ -95,7 +130,7 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
         segment.lines.pop()
     numbers: Iterable[int] = range(len(segment.lines))
     if only is not None:
-        numbers = sorted({*only, *(number for number in numbers if not segment.lines[number].startswith(b'{"point"'))})
+        numbers = sorted({*only, *(number for number in numbers if not _POINT.match(segment.lines[number]))})
     unreadable = _decode_lines(segment, numbers, path)
     if unreadable:
         number, cause = unreadable[0]
@@ -128,7 +163,7 @@ def _decode_lines(segment: Segment, numbers: Iterable[int], path: str) -> list[t
 
 
 def _keep_shared(segment: Segment, record: Any, line: bytes) -> None:
-    segment.shared_lines.append(line)
+    segment.shared.append((record, line))
     if "mark" in record:
         segment.marks.append(record)
     else:
@@ -136,12 +171,10 @@ def _keep_shared(segment: Segment, record: Any, line: bytes) -> None:
 
 
 def read_or_report(path: str) -> Segment:
-    """As `read_segment`, but a file that cannot be opened, or that a newer release wrote, counts as damage."""
+    """As `read_segment`, but a file that cannot be opened counts as damage."""
     try:
         return read_segment(path)
     except FileNotFoundError:
         raise
     except OSError as error:
         return Segment([], damage=error.strerror or str(error))
-    except CkError as error:
-        return Segment([], damage=str(error).removeprefix(f"{path}: "))

@@ -11,7 +11,7 @@ from pathlib import Path
 from ckrepo import CkError, Entry, home
 from ckrepo.names import derived_uid, random_uid
 from ckrepo_modules.experiment.storage.layout import list_files
-from ckrepo_modules.experiment.storage.segments import Segment, header_line, read_segment, rewrite_segments
+from ckrepo_modules.experiment.storage.segments import Segment, header_line, make_header, read_segment, rewrite_segments
 
 
 def spool_directory() -> Path:
@@ -36,7 +36,7 @@ class Spool:
         self._file = hidden.open("xb", buffering=0)
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX)
-            self.append([header_line()])
+            self.append([header_line(make_header())])
             hidden.rename(self.path)
         except OSError:
             self._file.close()

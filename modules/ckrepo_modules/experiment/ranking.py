@@ -1,0 +1,44 @@
+"""Which points are best."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo_modules.common.point import RATES
+from ckrepo_modules.experiment.table import Table
+
+
+def problem_columns(table: Table) -> list[str]:
+    """Points that agree in these solve the same problem on the same device, so they can be ranked."""
+    return ["program", "device", "machine", "dataset", *table.parameters]
+
+
+def best_rows(
+    table: Table,
+    objective: str = "time_ms",
+    *,
+    by: Sequence[str] | None = None,
+    top: int = 1,
+    maximize: bool | None = None,
+) -> list[list[int]]:
+    """For each problem and device, the rows of its `top` points that are ok, best first.
+
+    A tuning run measures its leaders again at its end. Those points outrank the quick measurements of that run.
+    """
+    sign = -1 if (objective.strip("`") in RATES if maximize is None else maximize) else 1
+    values, runs = table.column(objective), table.column("run_id")
+    final = [bool(provenance.get("details", {}).get("final")) for provenance in table.provenances]
+    groups: dict[Any, list[int]] = defaultdict(list)
+    keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *by])
+    for row, (key, status, value) in enumerate(zip(keys, table.column("status"), values, strict=True)):
+        if status == "ok" and value is not None and value == value:  # NaN ranks nowhere
+            if not isinstance(value, int | float):
+                raise CkError(f"cannot rank by {objective}: it holds {value!r}, which is no number")
+            groups[key].append(row)
+
+    def ranked(rows: list[int]) -> list[int]:
+        settled = {runs[row] for row in rows if final[row]}
+        return sorted(rows, key=lambda row: (runs[row] in settled and not final[row], sign * values[row]))[:top]
+
+    return [ranked(rows) for rows in groups.values()]

@@ -1,0 +1,37 @@
+"""Replaces many segments by one. The new file is sealed before any old one goes, so a crash only leaves repeats."""
+
+from pathlib import Path
+
+from ckrepo import Entry
+from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
+from ckrepo_modules.experiment.storage.layout import list_segments
+from ckrepo_modules.experiment.storage.segments import Segment, points_with_lines, read_or_report, rewrite_segments
+from ckrepo_modules.experiment.storage.spool import recover_spools
+
+# Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
+SMALL_BYTES = 2 * 2**20
+
+
+def compact_segments(entry: Entry) -> None:
+    """Damaged segments stay as they are, for `check` to explain."""
+    recover_spools(entry)
+    segments = despite_compaction(
+        lambda: {file.path: read_or_report(file.path) for file in list_segments(entry.directory)}
+    )
+    report_damage(entry, {path: segment.damage for path, segment in segments.items() if segment.damage})
+    sound = {path: segment for path, segment in segments.items() if not segment.damage}
+    turns = latest_turns(sound.values())
+    sources = {path: segment for path, segment in sound.items() if _gains_from_merging(segment, turns)}
+    pairs = [pair for segment in sources.values() for pair in points_with_lines(segment)]
+    order = living_order([point["point"] for point, _ in pairs], [point["timestamp"] for point, _ in pairs], turns)
+    if len(sources) < 2 and len(order) == len(pairs):
+        return
+    merged = rewrite_segments(entry, list(sources.values()), [pairs[position] for position in order], shifted=True)
+    for path in map(Path, sources):
+        if path != merged:
+            path.unlink(missing_ok=True)
+
+
+def _gains_from_merging(segment: Segment, turns: dict[str, int]) -> bool:
+    deleted = sum(turns.get(point["point"], 0) % 2 for point in segment.points)
+    return sum(map(len, segment.lines)) <= SMALL_BYTES or 2 * deleted > len(segment.points)
