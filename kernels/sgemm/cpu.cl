@@ -5,12 +5,20 @@
 //   VW      floats in a vector
 //   MR, NV  the sums kept in registers: MR rows of NV vectors
 //   KC      the most steps of k that are packed at a time
+//   HINTS   1 to prefetch
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
 #define NR (NV * VW)
+
+// OpenCL's own prefetch() does nothing on the usual CPU runtimes.
+#if HINTS
+#define PREFETCH(address, level) __builtin_prefetch(address, 0, 4 - (level))
+#else
+#define PREFETCH(address, level)
+#endif
 
 typedef JOIN(float, VW) vector;
 typedef vector loose_vector __attribute__((aligned(4)));  // some runtimes split vloadn into narrow loads
@@ -43,19 +51,24 @@ INLINE void pack(__global vector* to, __global const float* b, size_t k, int row
 }
 
 // Writes, or adds, the product of a strip of A and a packed panel to `rows` x `cols` elements of C.
-// `vectors` is a constant at each call, so that the sums stay in registers.
+// `vectors` is a constant at each call, so that the sums stay in registers. Meanwhile the two
+// rows of A from `ahead` on, which belong to the next strip, are brought into the cache.
 INLINE void multiply(int vectors, __global const float* a, size_t k, __global const vector* panel, int steps,
-                     __global float* c, size_t n, int rows, int cols, bool add) {
+                     __global float* c, size_t n, int rows, int cols, bool add, int ahead) {
     __global const float* strip[MR];
     vector sums[MR][NV];
     UNROLL for (int i = 0; i < MR; i++) {
         strip[i] = a + least(i, rows - 1) * k;
         UNROLL for (int j = 0; j < NV; j++) sums[i][j] = 0;
+        UNROLL for (int j = 0; j < NR; j += 16) PREFETCH(c + i * n + j, 1);
     }
-    for (long l = 0; l < steps; l++, panel += NV)
+    for (long l = 0; l < steps; l++, panel += NV) {
+        PREFETCH(a + ahead * k + l, 2);
+        PREFETCH(a + (ahead + 1) * k + l, 2);
         UNROLL for (int i = 0; i < MR; i++)
             UNROLL for (int j = 0; j < NV; j++)
                 if (j < vectors) sums[i][j] += strip[i][l] * panel[j];
+    }
 
     UNROLL for (int i = 0; i < MR; i++)
         UNROLL for (int j = 0; j < NV; j++) {
@@ -94,7 +107,7 @@ void gemm(int m, int n, int k, int block_m, int block_n, __global const float* r
                 UNROLL for (int vectors = 1; vectors <= NV; vectors++)
                     if (vectors == needed)
                         multiply(vectors, a + (size_t)i * k + l, k, packed + j / NR * steps * NV, steps,
-                                 c + (size_t)i * n + j, n, rows - i, cols - j, l > 0);
+                                 c + (size_t)i * n + j, n, rows - i, cols - j, l > 0, MR + j / NR * 2 % MR);
             }
     }
 }

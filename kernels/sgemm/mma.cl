@@ -44,7 +44,7 @@ INLINE float4 mma(uint4 a, uint2 b, float4 sum) {
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 void gemm(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
           __global float* restrict c, __global const uint4* restrict halves, __global const float2* restrict facts) {
-    __local uint4 stages[STAGES * STAGE];
+    __local uint4 stages[LOCAL_CHUNKS(STAGES * STAGE)];
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
     const uint top = warp / (BN / 64) * STRIPS * 16, left = warp % (BN / 64) * 64;
     const int2 origin = tile_origin(m, n);
@@ -78,8 +78,8 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
         current = current == STAGES - 1 ? 0 : current + 1;
     }
 
-    __local Doubts* doubts = no_doubts(stages);
+    __local Ending* ending = begin_ending(stages);
     UNROLL for (int i = 0; i < STRIPS; i++)
-        store_piece(m, n, c, facts, origin + (int2)(top + i * 16, left), sums[i], doubts);
-    settle(m, n, k, a, b, c, origin, doubts);
+        store_piece(m, n, c, facts, origin + (int2)(top + i * 16, left), sums[i], ending);
+    settle(m, n, k, a, b, c, origin, ending);
 }

@@ -10,6 +10,7 @@
 //
 //   SPLITTERS  items that split a row, in whole warps
 //   HELD       quads that each keeps in registers from finding the scale to using it; more are read twice
+#define ALIGNED_C 0
 #include "tile.h"
 
 #define WARPS (THREADS / 32)
@@ -45,16 +46,17 @@ INLINE void hold(float4* held, __global const float* row, int start, int k) {
 }
 
 // One work-group for each row of A and of B, both padded to whole tiles.
-// A row's facts are the factor that undoes its scale (x) and its share of a sum's floor (y).
+// A row's facts are the factor that undoes its scale (x) and its share of the floor (y)
+// under which a sum is in doubt. `finished` is cleared for kernels that count the slices of a tile.
 __kernel __attribute__((reqd_work_group_size(SPLITTERS, 1, 1)))
 void split(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
-           __global uint2* restrict halves, __global float2* restrict facts) {
+           __global uint2* restrict halves, __global float2* restrict facts, __global uint* restrict finished) {
     __local uint row_top, row_smalls;
     const int id = get_local_id(0), row = get_group_id(0), span = 4 * HELD * SPLITTERS;
     const int row_b = row - first_row_of_b(m), last = (k - 1) / span * span;
     const uint height = row_b < 0 ? BM : BN, place = row_b < 0 ? row % BM : row_b % BN;
     __global const float* from = row_b < 0 ? a + (size_t)min(row, m - 1) * k : b + (size_t)min(row_b, n - 1) * k;
-    if (id == 0) row_top = row_smalls = 0;
+    if (id == 0) row_top = row_smalls = finished[row] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float4 held[HELD], tops = 0;
@@ -104,57 +106,70 @@ INLINE uint4 load_fragment(__local const uint4* row) {
     return (uint4)(x, y, z, w);
 }
 
-// The elements of a tile that are in doubt. It takes over the local memory of the main loop.
+// What takes over local memory after the main loop: the elements in doubt, and each warp's room
+// to turn its sums from the matrix units' order into rows. The padding spreads the banks.
 typedef struct {
+    float2 pieces[WARPS][16][32 + 4];
+    int2 doubts[MAX_DOUBTS];
     int count;
-    int2 places[MAX_DOUBTS];
-} Doubts;
+} Ending;
 
-INLINE __local Doubts* no_doubts(__local uint4* memory) {
-    __local Doubts* doubts = (__local Doubts*)memory;
+// Local memory, in chunks, for a main loop that needs `chunks` and for what follows it.
+#define LARGER(x, y) ((x) > (y) ? (x) : (y))
+#define LOCAL_CHUNKS(chunks) LARGER(chunks, LARGER(sizeof(Ending) / 16 + 1, TILE_LOCAL_FLOATS / 4))
+
+INLINE __local Ending* begin_ending(__local uint4* memory) {
+    __local Ending* ending = (__local Ending*)memory;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (get_local_id(0) == 0) doubts->count = 0;
+    if (get_local_id(0) == 0) ending->count = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    return doubts;
+    return ending;
 }
 
+INLINE void sync_warp(void) { asm volatile("bar.warp.sync -1;" ::: "memory"); }
+
 // Stores a warp's piece of C, the 16 x 64 sums at `corner`, and notes those in doubt.
-// A lane has two neighbours in two rows of each 16 x 8 block.
 INLINE void store_piece(int m, int n, __global float* c, __global const float2* facts, int2 corner,
-                        const float sums[32], __local Doubts* doubts) {
-    const int lane = get_local_id(0) % 32, top = corner.x + lane / 4, left = corner.y + lane % 4 * 2;
-    const float2 row_facts[2] = {facts[top], facts[top + 8]};
-    __global const float4* col_facts = (__global const float4*)(facts + first_row_of_b(m) + left);
+                        const float sums[32], __local Ending* ending) {
+    const int lane = get_local_id(0) % 32, warp = get_local_id(0) / 32, left = corner.y + lane;
+    const float2 col_facts[2] = {facts[first_row_of_b(m) + left], facts[first_row_of_b(m) + left + 32]};
+    const float2 row_facts = facts[corner.x + lane % 16];
+    sync_warp();
+    UNROLL for (int e = 0; e < 32; e += 2)  // a lane has two neighbours in two rows of each 16 x 8 block
+        ending->pieces[warp][lane / 4 + e % 4 * 4][e / 4 * 4 + lane % 4] = (float2)(sums[e], sums[e + 1]);
+    if (lane < 16) ending->pieces[warp][lane][32] = row_facts;
+    sync_warp();
+
     uint doubtful = 0;
-    UNROLL for (int e = 0; e < 32; e += 2) {
-        const int row = top + e % 4 * 4, col = left + e / 4 * 8;
-        const float2 sum = (float2)(sums[e], sums[e + 1]), across = row_facts[e / 2 % 2];
-        const float4 down = col_facts[e / 4 * 4];
-        const int2 sound = fabs(sum) >= across.y + down.yw;
-        doubtful |= (~sound.x & 1u << e) | (~sound.y & 2u << e);
-        const float2 values = sum * (across.x * down.xz);
-        __global float* to = c + (size_t)row * n + col;
-        if (row >= m || col >= n) continue;
-        if (n % 2 == 0) {
-            *(__global float2*)to = values;
-        } else {
-            to[0] = values.x;
-            if (col + 1 < n) to[1] = values.y;
+    c += (size_t)corner.x * n + left;
+    _Pragma("unroll 4") for (int r = 0; r < 16; r++, c += n) {
+        __local const float* row = (__local const float*)ending->pieces[warp][r];
+        const float2 fact = ending->pieces[warp][r][32];
+        UNROLL for (int h = 0; h < 2; h++) {
+            const float sum = row[lane + 32 * h];
+            const bool inside = corner.x + r < m && left + 32 * h < n;
+            if (inside) c[32 * h] = sum * (fact.x * col_facts[h].x);
+            doubtful = doubtful << 1 | (inside && !(fabs(sum) >= fact.y + col_facts[h].y));
         }
     }
     while (doubtful) {
-        const int e = 31 - clz(doubtful), row = top + (e & 2) * 4, col = left + e / 4 * 8 + e % 2;
-        doubtful ^= 1u << e;
-        if (row >= m || col >= n) continue;
-        const int index = atomic_inc(&doubts->count);
+        const int e = clz(doubtful), index = atomic_inc(&ending->count);
         if (index >= MAX_DOUBTS) break;
-        doubts->places[index] = (int2)(row, col);
+        ending->doubts[index] = (int2)(corner.x + e / 2, left + e % 2 * 32);
+        doubtful ^= 0x80000000u >> e;
     }
 }
 
 INLINE float warp_dot(__global const float* a, __global const float* b, int k) {
     float sum = 0;
-    _Pragma("unroll 32") for (int l = get_local_id(0) % 32; l < k; l += 32) sum += a[l] * b[l];
+    _Pragma("unroll 1") for (int l = get_local_id(0) % 32; l < k; l += 32 * 24) {
+        float x[24], y[24];  // many loads in flight, as the whole tile waits for this
+        UNROLL for (int i = 0; i < 24; i++) {
+            x[i] = l + 32 * i < k ? a[l + 32 * i] : 0;
+            y[i] = l + 32 * i < k ? b[l + 32 * i] : 0;
+        }
+        UNROLL for (int i = 0; i < 24; i++) sum += x[i] * y[i];
+    }
     UNROLL for (int lanes = 16; lanes > 0; lanes /= 2) {
         float other;
         asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(sum), "r"(lanes));
@@ -165,16 +180,16 @@ INLINE float warp_dot(__global const float* a, __global const float* b, int k) {
 
 // Computes again, in plain float32, what is in doubt in the tile.
 INLINE void settle(int m, int n, int k, __global const float* a, __global const float* b, __global float* c,
-                   int2 origin, __local Doubts* doubts) {
+                   int2 origin, __local Ending* ending) {
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-    const int count = doubts->count;
+    const int count = ending->count;
     if (count > MAX_DOUBTS) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        multiply_tile(m, n, k, a, b, c, origin, (__local float*)doubts);
+        multiply_tile(m, n, k, a, b, c, origin, (__local float*)ending);
         return;
     }
     for (int index = get_local_id(0) / 32; index < count; index += WARPS) {
-        const int2 place = doubts->places[index];
+        const int2 place = ending->doubts[index];
         const float sum = warp_dot(a + (size_t)place.x * k, b + (size_t)place.y * k, k);
         if (get_local_id(0) % 32 == 0) c[(size_t)place.x * n + place.y] = sum;
     }

@@ -4,7 +4,7 @@
 //   TM, TN   the block of C that one item keeps in registers, in multiples of 4
 //   LANES    neighbouring items that lie side by side; the next ones go below them
 //   BAND     rows of tiles that run together, and so share columns of B in the cache
-//   ALIGNED  1 if k is a multiple of 4, so that rows can be read as float4
+//   ALIGNED  1 if k is a multiple of 4, so that rows can be read as float4; ALIGNED_C likewise for n
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
@@ -48,10 +48,13 @@ INLINE void aim(__global const float** from, int rows, __global const float* x, 
         from[q] = x + (size_t)min(first + q * FETCH_ROWS + id / (BK / 4), count - 1) * k + id % (BK / 4) * 4;
 }
 
-INLINE void fetch(float4* quads, int rows, __global const float** from, int step, int k) {
-    const int left = k - step - (int)get_local_id(0) % (BK / 4) * 4;
-    UNROLL for (int q = 0; q < QUADS(rows); q++)
-        quads[q] = step + BK <= k ? whole_quad(from[q] + step) : quad(from[q] + step, left);
+// The first slab takes the steps that do not fill one, so that the main loop need not look for the end of a row.
+INLINE void fetch_first(float4* quads, int rows, __global const float** from, int steps) {
+    UNROLL for (int q = 0; q < QUADS(rows); q++) quads[q] = quad(from[q], steps - (int)get_local_id(0) % (BK / 4) * 4);
+}
+
+INLINE void fetch(float4* quads, int rows, __global const float** from, int step) {
+    UNROLL for (int q = 0; q < QUADS(rows); q++) quads[q] = whole_quad(from[q] + step);
 }
 
 INLINE void stash(const float4* quads, int rows, __local float* slab) {
@@ -72,25 +75,31 @@ INLINE void read_step(float4* as, float4* bs, __local const float* slab, int ste
     UNROLL for (int j = 0; j < TN / 4; j++) bs[j] = from_b[j * ITEMS_N];
 }
 
-INLINE void multiply_step(float4 sums[TM][TN / 4], const float4* as, const float4* bs) {
-    UNROLL for (int i = 0; i < TM / 4; i++)
-        UNROLL for (int j = 0; j < TN / 4; j++) {
-            sums[4 * i][j] += as[i].x * bs[j];
-            sums[4 * i + 1][j] += as[i].y * bs[j];
-            sums[4 * i + 2][j] += as[i].z * bs[j];
-            sums[4 * i + 3][j] += as[i].w * bs[j];
+INLINE void multiply_step(float sums[TM][TN], const float4* as, const float4* bs) {
+    const float *column = (const float*)as, *row = (const float*)bs;
+    UNROLL for (int i = 0; i < TM; i++)
+        UNROLL for (int turn = 0; turn < TN; turn++) {
+            const int j = i % 2 ? TN - 1 - turn : turn;  // to and fro: each product shares an operand with the last
+            sums[i][j] += column[i] * row[j];
         }
 }
 
-INLINE void store_quad(int n, __global float* row, int col, float4 values) {
-    if (n % 4 == 0 && col < n) {
-        *(__global float4*)(row + col) = values;
-        return;
+// Stores an item's sums; `c` points at the first, and the edge of C is `rows` and `cols` away.
+INLINE void store_sums(const float sums[TM][TN], __global float* c, int n, int rows, int cols) {
+    UNROLL for (int i = 0; i < TM; i++) {
+        const int row = i / 4 * 4 * ITEMS_M + i % 4;
+        __global float* to = c + (size_t)row * n;
+        UNROLL for (int j = 0; j < TN; j += 4) {
+            const int col = j * ITEMS_N;
+            const float* four = sums[i] + j;
+            if (ALIGNED_C) {
+                if (row < rows && col < cols) *(__global float4*)(to + col) = (float4)(four[0], four[1], four[2], four[3]);
+            } else {
+                UNROLL for (int e = 0; e < 4; e++)
+                    if (row < rows && col + e < cols) to[col + e] = four[e];
+            }
+        }
     }
-    if (col < n) row[col] = values.x;
-    if (col + 1 < n) row[col + 1] = values.y;
-    if (col + 2 < n) row[col + 2] = values.z;
-    if (col + 3 < n) row[col + 3] = values.w;
 }
 
 // `slabs` has room for TILE_LOCAL_FLOATS and is aligned for float4.
@@ -99,14 +108,14 @@ INLINE void multiply_tile(int m, int n, int k, __global const float* a, __global
     const int id = get_local_id(0);
     const int y = id / LANES % ITEMS_M, x = id / (LANES * ITEMS_M) * LANES + id % LANES;
     __global const float *from_a[QUADS(BM)], *from_b[QUADS(BN)];
-    float4 next_a[QUADS(BM)], next_b[QUADS(BN)], as[2][TM / 4], bs[2][TN / 4], sums[TM][TN / 4];
-    UNROLL for (int i = 0; i < TM; i++)
-        UNROLL for (int j = 0; j < TN / 4; j++) sums[i][j] = 0;
+    float4 next_a[QUADS(BM)], next_b[QUADS(BN)], as[2][TM / 4], bs[2][TN / 4];
+    float sums[TM][TN] = {0};
+    const int first_steps = (k - 1) % BK + 1;
 
     aim(from_a, BM, a, origin.x, m, k);
     aim(from_b, BN, b, origin.y, n, k);
-    fetch(next_a, BM, from_a, 0, k);
-    fetch(next_b, BN, from_b, 0, k);
+    fetch_first(next_a, BM, from_a, first_steps);
+    fetch_first(next_b, BN, from_b, first_steps);
     stash(next_a, BM, slabs);
     stash(next_b, BN, slabs + SLAB_A);
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -114,9 +123,11 @@ INLINE void multiply_tile(int m, int n, int k, __global const float* a, __global
 
     // Reads run ahead of their use: global memory by one slab, local memory by one step.
     int current = 0;
-    for (int step = 0; step < k; step += BK) {
-        fetch(next_a, BM, from_a, step + BK, k);
-        fetch(next_b, BN, from_b, step + BK, k);
+    for (int next = first_steps; next <= k; next += BK) {
+        if (next < k) {
+            fetch(next_a, BM, from_a, next);
+            fetch(next_b, BN, from_b, next);
+        }
         UNROLL for (int s = 1; s < BK; s++) {
             read_step(as[s % 2], bs[s % 2], slabs + current, s, y, x);
             multiply_step(sums, as[1 - s % 2], bs[1 - s % 2]);
@@ -129,9 +140,6 @@ INLINE void multiply_tile(int m, int n, int k, __global const float* a, __global
         multiply_step(sums, as[1], bs[1]);
     }
 
-    UNROLL for (int i = 0; i < TM; i++) {
-        const int row = origin.x + 4 * (i / 4 * ITEMS_M + y) + i % 4;
-        UNROLL for (int j = 0; j < TN / 4; j++)
-            if (row < m) store_quad(n, c + (size_t)row * n, origin.y + 4 * (j * ITEMS_N + x), sums[i][j]);
-    }
+    const int top = origin.x + 4 * y, left = origin.y + 4 * x;
+    store_sums(sums, c + (size_t)top * n + left, n, m - top, n - left);
 }

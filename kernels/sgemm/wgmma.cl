@@ -3,6 +3,8 @@
 //
 //   BM, BN  the work-group's tile of C; each group of four warps takes 64 rows, in pieces 64 wide
 //   STAGES  lines of each row that local memory holds
+//   AHEAD   1 to start a piece before the last one is added up, at the cost of 32 registers
+//   SLICES  work-groups that share a tile, each with a part of k, for when tiles are few
 //
 // NVIDIA's OpenCL compiles for sm_90, which has neither wgmma nor more than 48 KB of local memory.
 // Lines that need them are PTX comments here; hopper.py uncovers them and sets the target to sm_90a.
@@ -21,7 +23,7 @@
 INLINE __local uint4* declare_stages(void) {
     uint address;
     asm volatile(SM_90A(".shared .align 1024 .b8 stages[%1];") SM_90A("mov.u32 %0, stages;")
-                 : "=r"(address) : "n"(STAGES * STAGE * 16));
+                 : "=r"(address) : "n"((int)LOCAL_CHUNKS(STAGES * STAGE) * 16));
     return (__local uint4*)(ulong)address;
 }
 
@@ -87,17 +89,45 @@ INLINE bool last_to_leave(__local uint* departures) {
     return before == WARPS - 1;
 }
 
+// Pools the sums of a tile's slices. True in the work-group that comes last, which then has their
+// total. It adds them in a fixed order, so the result does not depend on which one that is.
+INLINE bool pool(float sums[PIECES][32], __global float4* partials, __global uint* finished, __local uint* before) {
+    partials += (size_t)get_group_id(0) * SLICES * (BM * BN / 4) + get_local_id(0);
+    UNROLL for (int q = 0; q < PIECES * 8; q++) {
+        const float* four = sums[q / 8] + q % 8 * 4;
+        partials[get_group_id(1) * (BM * BN / 4) + q * THREADS] = (float4)(four[0], four[1], four[2], four[3]);
+    }
+    barrier(CLK_GLOBAL_MEM_FENCE);
+    if (get_local_id(0) == 0) {
+        uint count;
+        asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;" : "=r"(count) : "l"(finished) : "memory");
+        *before = count;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (*before != SLICES - 1) return false;
+    UNROLL for (int e = 0; e < PIECES * 32; e++) sums[e / 32][e % 32] = 0;
+    _Pragma("unroll 1") for (int slice = 0; slice < SLICES; slice++)
+        UNROLL for (int q = 0; q < PIECES * 8; q++) {
+            const float4 partial = partials[slice * (BM * BN / 4) + q * THREADS];
+            float* four = sums[q / 8] + q % 8 * 4;
+            four[0] += partial.x, four[1] += partial.y, four[2] += partial.z, four[3] += partial.w;
+        }
+    return true;
+}
+
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 void gemm(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
-          __global float* restrict c, __global const uint4* restrict halves, __global const float2* restrict facts) {
+          __global float* restrict c, __global const uint4* restrict halves, __global const float2* restrict facts,
+          __global float4* partials, __global uint* finished) {
     __local uint4* stages = declare_stages();
     __local ulong arrivals[STAGES];
-    __local uint departures[STAGES];
+    __local uint departures[STAGES], slices_before;
     const uint id = get_local_id(0), lane = id % 32, top = id / 32 * 16;
     const int2 origin = tile_origin(m, n);
-    const int lines = lines_per_row(k);
-    __global const uint4* tile_a = halves + tile_start(origin.x, k);
-    __global const uint4* tile_b = halves + tile_start(first_row_of_b(m) + origin.y, k);
+    const int share = (lines_per_row(k) + SLICES - 1) / SLICES, first = get_group_id(1) * share;
+    const int lines = min(share, lines_per_row(k) - first);
+    __global const uint4* tile_a = halves + tile_start(origin.x, k) + (size_t)first * BM * 8;
+    __global const uint4* tile_b = halves + tile_start(first_row_of_b(m) + origin.y, k) + (size_t)first * BN * 8;
     float sums[PIECES][32] = {0}, parts[2][32];
 
     if (id == 0) {
@@ -105,7 +135,7 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
             departures[s] = 0;
             asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(shared_address(arrivals + s)) : "memory");
         }
-        asm volatile("fence.proxy.async;" ::: "memory");
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         for (int s = 0; s < min(STAGES, lines); s++) request(stages + s * STAGE, arrivals + s, tile_a, tile_b, s);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -118,7 +148,6 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
         UNROLL for (int f = 0; f < 4; f++)
             fragments[f] = load_fragment(stage + top * 8 + CHUNK(lane % 16, 2 * f + lane / 16));
 
-        // While the matrix units work on one piece, the one before it is added to its sums.
         if (AHEAD) start_piece(parts[0], fragments, stage, 0);
         UNROLL for (int p = 0; p < PIECES; p++) {
             if (p + AHEAD < PIECES) start_piece(parts[(p + AHEAD) % 2], fragments, stage, p + AHEAD);
@@ -131,7 +160,8 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
         if (++s == STAGES) s = 0, parity ^= 1;
     }
 
-    __local Doubts* doubts = no_doubts(stages);
-    UNROLL for (int p = 0; p < PIECES; p++) store_piece(m, n, c, facts, origin + (int2)(top, p * 64), sums[p], doubts);
-    settle(m, n, k, a, b, c, origin, doubts);
+    if (SLICES > 1 && !pool(sums, partials, finished + get_group_id(0), &slices_before)) return;
+    __local Ending* ending = begin_ending(stages);
+    UNROLL for (int p = 0; p < PIECES; p++) store_piece(m, n, c, facts, origin + (int2)(top, p * 64), sums[p], ending);
+    settle(m, n, k, a, b, c, origin, ending);
 }

@@ -6,6 +6,10 @@ params:
   k: {like: n, min: 1, max: 1073741824}
   inputs: {default: normal, choices: [normal, positive, spread, subnormal, special]}
 
+derived:
+  squares: cdiv(m, 128) * cdiv(n, 128)
+  waves: cdiv(squares, device.compute_units)  # turns that the device takes to get through tiles of that size
+
 arrays:
   a: {shape: [m, k], dtype: float32, generator: inputs.py:make_a}
   b: {shape: [n, k], dtype: float32, generator: inputs.py:make_b}
@@ -23,48 +27,76 @@ variants:
     source: sgemm/wgmma.cl
     rewrite_binary: hopper.py:to_sm_90a
     requires: [device.compute_capability == 9.0]
+    suits: k >= 96 and min(m, n) >= 48 and m * n * k >= 200000000
     tune:
-      BM: [128, 64]
-      BN: [256, 192, 128, 64]
-      STAGES: [4, 2, 3, 6]
+      BM: [128, 64, 256]
+      BN: [128, 64, 192]
+      STAGES: [3, 2, 4, 6]
+      AHEAD: [0, 1]
+      SLICES: [1, 2, 3, 4, 6, 8]
       BAND: [16, 4, 8]
-      AHEAD: [1, 0]
-    constraints: ["STAGES * (BM + BN) * 128 <= 226 * 1024"]
+    defaults:
+      BM: 256 if waves >= 7 and k >= 2048 and 2 * cdiv(cdiv(m, 256) * cdiv(n, 128), device.compute_units) <= 1.02 * waves else 128
+      BN: >-
+        64 if 2 * squares <= device.compute_units or n <= 64 else
+        192 if BM == 128 and k >= 1024 and 1.6 * cdiv(cdiv(m, 128) * cdiv(n, 192), device.compute_units) < waves else 128
+      STAGES: 3 if BM == BN else 4
+      AHEAD: int(BN == 192)
+      SLICES: max([1] + [s for s in [2, 3, 4, 6, 8] if s * cdiv(m, BM) * cdiv(n, BN) <= device.compute_units and k >= 256 * s])
+    constraints:
+      - STAGES * (BM + BN) * 128 <= 226 * 1024
+      - BM < 256 or BN + 64 * AHEAD <= 128  # 512 items have 128 registers each
+      - BN > 64 or not AHEAD
+      - SLICES == 1 or cdiv(m, BM) * cdiv(n, BN) * SLICES <= 4 * device.compute_units
     derived:
       threads: 2 * BM
+      tiles: &tiles cdiv(m, BM) * cdiv(n, BN)
       rows: &rows round_up(m, BM) + round_up(n, BN)
-      splitters: &splitters 64 if k <= 1024 else 128 if k <= 2048 else 256
-      held: &held 4 if k <= 4096 else 8
+      splitters: &splitters 64 if k <= 1024 else 128 if k <= 4096 else 256
+      held: &held 4 if k <= 2048 else 8
     defines: &split_defines {ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
-    arrays: &split_arrays
-      halves: {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
-      facts: {shape: [rows, 2], dtype: float32, scratch: true}
-    launch: &split_launches
-      - kernel: split
-        args: [int32(m), int32(n), int32(k), a, b, halves, facts]
+    arrays:
+      halves: &halves {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
+      facts: &facts {shape: [rows, 2], dtype: float32, scratch: true}
+      finished: &finished {shape: [rows], dtype: uint32, scratch: true}
+      partials: {shape: [tiles * SLICES * BM * BN if SLICES > 1 else 1], dtype: float32, scratch: true}
+    launch:
+      - &split
+        kernel: split
+        args: [int32(m), int32(n), int32(k), a, b, halves, facts, finished]
         global: [rows * splitters]
         local: [splitters]
       - kernel: gemm
-        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts]
-        global: ["cdiv(m, BM) * cdiv(n, BN) * threads"]
-        local: [threads]
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, finished]
+        global: [tiles * threads, SLICES]
+        local: [threads, 1]
 
   mma:
     description: Split into halves, on the matrix units of any NVIDIA GPU since Ampere
     note: *on_halves
     source: sgemm/mma.cl
     requires: [device.compute_capability >= 8.0]
+    suits: k >= 96 and min(m, n) >= 48 and m * n * k >= 800000000
     tune:
       BM: [128, 64, 256]
       BN: [128, 64]
       STRIPS: [4, 2, 1]
       STAGES: [3, 2, 4]
       BAND: [8, 4, 16]
+    defaults:
+      BN: 64 if 2 * squares <= device.compute_units or n <= 64 else 128
+      STRIPS: 4 if BN == 128 else 2
+      STAGES: 3 if BN == 128 else 4
     constraints: ["64 <= BM * BN // (32 * STRIPS) <= 256", "STAGES * (BM + BN) * 64 <= 48 * 1024"]
-    derived: {threads: BM * BN // (32 * STRIPS), rows: *rows, splitters: *splitters, held: *held}
+    derived: {threads: BM * BN // (32 * STRIPS), tiles: *tiles, rows: *rows, splitters: *splitters, held: *held}
     defines: *split_defines
-    arrays: *split_arrays
-    launch: *split_launches
+    arrays: {halves: *halves, facts: *facts, finished: *finished}
+    launch:
+      - *split
+      - kernel: gemm
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts]
+        global: [tiles * threads]
+        local: [threads]
 
   cpu:
     description: Packed, vectorised and multi-threaded, for CPUs
@@ -76,15 +108,22 @@ variants:
       NV: [4, 2, 3]
       KC: [512, 128, 256, 384, 768, 1024]
       NC: [256, 64, 128, 192, 384, 512]
+      HINTS: [1, 0]
     defaults:
       VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
-      NV: 4 if device.vector_width >= 16 else 2
+      NV: 4 if VW == 16 else 2  # AVX-512 has 32 registers, AVX2 16
+      KC: 512 if VW == 16 else 256  # and the cores that have it, a larger L2 cache
+      NC: 256 if VW == 16 else 192
+      HINTS: int(device.platform != 'Oclgrind')  # which cannot simulate them
     constraints: ["MR * NV + NV < 32"]
     derived:
-      blocks_n: cdiv(n, NC)
-      blocks_m: cdiv(device.compute_units, blocks_n)
-      block_n: round_up(cdiv(n, blocks_n), VW)
-      block_m: round_up(cdiv(m, blocks_m), MR)
+      # Blocks come in a multiple of the cores. Of such grids, take the one that packs B and reads A least often.
+      grid: >-
+        min([[3 * rows * n + cols * m, rows, cols]
+             for rows in range(1, device.compute_units + 1) if device.compute_units % rows == 0
+             for cols in [round_up(cdiv(n, NC), device.compute_units // rows)]])
+      block_n: round_up(cdiv(n, grid[2]), VW)
+      block_m: round_up(cdiv(m, grid[1]), MR)
       blocks: cdiv(m, block_m) * cdiv(n, block_n)
     arrays:
       packed: {shape: [blocks, KC, "round_up(block_n, NV * VW)"], dtype: float32, scratch: true}
@@ -106,6 +145,12 @@ variants:
       TN: [8, 4, 16]
       LANES: [8, 4, 16]
       BAND: [8, 1]
+    defaults:
+      BM: 128 if 3 * squares > device.compute_units and m > 64 else 32
+      BN: 128 if BM == 128 and 2 * squares >= 3 * device.compute_units and n > 64 else 64
+      BK: 8 if BN == 128 else 16 if BM == 128 else 32
+      TM: 8 if BM == 128 else 4
+      TN: 16 if BN == 128 and device.compute_capability else TM  # other makers' GPUs have fewer registers
     constraints:
       - 32 <= (BM // TM) * (BN // TN) <= 512
       - TM * TN <= 128
@@ -113,7 +158,7 @@ variants:
       - (BM + BN) * BK <= 48 * (BM // TM) * (BN // TN)  # what an item fetches ahead must fit its registers
     derived:
       threads: (BM // TM) * (BN // TN)
-    defines: {ALIGNED: *aligned}
+    defines: {ALIGNED: *aligned, ALIGNED_C: int(n % 4 == 0)}
     local_memory: 8 * BK * (BM + BN + 8)
     launch:
       - kernel: gemm
