@@ -23,9 +23,9 @@ class Evidence(NamedTuple):
 def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence:
     if metric in RATES:  # more is better, so the old rate over the new is the ratio of times
         new, old = old, new
-    values = [point["metrics"].get(metric) for point in (new, old)]
-    if values[0] is None or values[1] is None:
+    if metric not in new["metrics"] or metric not in old["metrics"]:
         return Evidence(None, lack=f"no {metric} was recorded")
+    values = new["metrics"][metric], old["metrics"][metric]
     if not (0 < values[0] < math.inf and 0 < values[1] < math.inf):
         ratio = 0.0 if values[0] == 0 < values[1] else None
         return Evidence(ratio, lack=f"{metric} is {next(v for v in values if not 0 < v < math.inf):g}")

@@ -3,7 +3,8 @@
 from typing import Any
 
 from ckrepo.terminal import format_table, format_value
-from ckrepo_modules.compare.verdicts import Comparison, Row
+from ckrepo_modules.compare.verdicts import Comparison, Row, headline
+from ckrepo_modules.experiment.text_tables import escape_markdown, format_markdown
 
 _COUNTED = ("failed", "missing", "slower", "faster", "same", "inconclusive", "unmatched")
 
@@ -11,6 +12,14 @@ _COUNTED = ("failed", "missing", "slower", "faster", "same", "inconclusive", "un
 def show_comparison(comparison: Comparison) -> str:
     table = format_table(_headings(comparison), map(_cells, comparison["rows"]))
     return "\n".join([table, "", summarise(comparison), *(f"note: {note}" for note in comparison["notes"])])
+
+
+def markdown_comparison(comparison: Comparison) -> str:
+    """The summary leads, and bad news comes first, since a long table is rarely read to its end."""
+    rows = sorted(comparison["rows"], key=lambda row: _COUNTED.index(headline(row)))
+    notes = "\n".join(f"- {escape_markdown(note)}" for note in comparison["notes"])
+    table = format_markdown(_headings(comparison), map(_cells, rows))
+    return f"**{summarise(comparison)}**\n\n{table}\n\n{notes}".rstrip()
 
 
 def summarise(comparison: Comparison) -> str:
@@ -27,8 +36,7 @@ def _headings(comparison: Comparison) -> list[str]:
 
 def _cells(row: Row) -> list[Any]:
     interval = "..".join(map(_ratio_text, row["interval"] or ()))
-    verdict = row["verdict"] if row["outcome"] == "compared" else row["outcome"]
-    return [row["case"], row["old"], row["new"], row["ratio"], interval, verdict, row["reason"]]
+    return [row["case"], row["old"], row["new"], row["ratio"], interval, headline(row), row["reason"]]
 
 
 def _ratio_text(ratio: float) -> str:

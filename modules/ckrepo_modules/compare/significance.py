@@ -120,7 +120,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def processes_needed(cases: int) -> int:
-    """The fewest processes a side with which one of `cases` survives Holm's correction, though two pairs are swapped."""
+    """The fewest processes a side with which a verdict survives Holm's correction, even with two pairs swapped."""
     processes = 6  # fewer have no interval
     while 2 * _u_distribution(processes, processes)[2] * max(cases, 1) >= ALPHA:
         processes += 1

@@ -73,7 +73,7 @@ def compare_pairs(
     for index, p in zip(tested, holm(list(tested.values())), strict=True):
         found[index] = found[index]._replace(p=p)
     rows = [_row(case, found.get(index), metric, threshold) for index, case in enumerate(cases)]
-    counts = Counter[str](row["verdict"] if row["outcome"] == "compared" else row["outcome"] for row in rows)
+    counts = Counter(map(headline, rows))
     ratios = [row["ratio"] for row in rows if row["ratio"]]
     notes = []
     if any(row["method"] in ("samples", "paired samples", "intervals") for row in rows):
@@ -88,6 +88,11 @@ def compare_pairs(
         notes=notes,
         exit_code=BROKEN_CODE if counts["failed"] or counts["missing"] else SLOWER_CODE if slower else 0,
     )
+
+
+def headline(row: Row) -> str:
+    """The verdict, or why the case has none."""
+    return row["verdict"] if row["outcome"] == "compared" else row["outcome"]
 
 
 def ran_together(new: Point, old: Point) -> bool:

@@ -1,0 +1,147 @@
+"""How every picture looks and is saved. It needs no display, and leaves matplotlib's settings as they were."""
+
+import io
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from ckrepo import CkError, timer
+from ckrepo.files import write_atomically
+from ckrepo.terminal import format_value, say
+
+FORMATS = ("png", "svg", "pdf")
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555")
+BLUE, VERMILION, GREY = COLOURS[0], COLOURS[5], COLOURS[7]
+MOST_NAMES_DOWN = 120
+_WIDTH, _HEIGHT, _LINE = 9.0, 5.0, 0.19  # inches
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # `$x_1$` is a name, not a formula
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ck-lite",  # the same data give the same bytes
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "savefig.dpi": 130,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e4e4e4",
+    "legend.frameon": False,
+    "agg.path.chunksize": 2000,
+}
+_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class Picture(Figure):
+    """A figure that a notebook shows by itself, without pyplot."""
+
+    def render(self, format_: str) -> bytes:
+        output = io.BytesIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught, timer("render plot"):
+            warnings.filterwarnings("always", "Glyph")
+            self.savefig(output, format=format_, metadata=_UNDATED.get(format_))
+        if format_ != "svg" and any("Glyph" in str(warning.message) for warning in caught):
+            say("the font lacks some characters of the labels; an .svg file leaves them to the viewer's fonts")
+        return output.getvalue()
+
+    def save(self, file: Path) -> None:
+        write_atomically(file, self.render(picture_format(file)), durable=False)
+
+    def _repr_png_(self) -> bytes:
+        return self.render("png")
+
+
+def picture_format(file: Path) -> str:
+    if (suffix := file.suffix.lower()[1:]) not in FORMATS:
+        raise CkError(f"cannot draw into {str(file)!r}; end the name with .png, .svg or .pdf")
+    return suffix
+
+
+@contextmanager
+def new_picture() -> Iterator[tuple[Picture, Axes]]:
+    with matplotlib.rc_context(_STYLE):
+        picture = Picture(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+        yield picture, picture.add_subplot()
+
+
+def set_heading(axes: Axes, title: str, captions: Sequence[str]) -> None:
+    lines = textwrap.wrap(shorten("; ".join(captions), 400), 135)
+    picture = picture_of(axes)
+    picture.suptitle(textwrap.fill(shorten(title, 240), 85), x=0.008, ha="left", fontsize=12, fontweight="bold")
+    if lines:
+        picture.supxlabel("\n".join(lines), x=0.008, ha="left", fontsize=8, color=GREY)
+
+
+def picture_of(axes: Axes) -> Figure:
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    return figure
+
+
+def shorten(value: Any, width: int = 60) -> str:
+    """A label. Names that belong together tend to differ at an end, so the middle goes."""
+    text = format_value(value)
+    return text if len(text) <= width else f"{text[: width // 2 - 1]}…{text[-(width // 2) :]}"
+
+
+def distinct_labels(values: Sequence[Any], width: int = 60) -> list[str]:
+    """Labels of at most about `width` letters. What all start with goes first, and no two end up alike."""
+    texts = [format_value(value) for value in values]
+    if len(texts) > 1 and max(map(len, texts)) > width:
+        shared = re.sub(r"[^\W_]{0,12}$", "", commonprefix(texts))  # noqa: RUF071 (these are not paths)
+        texts = [f"…{text[len(shared) :]}" for text in texts] if len(shared) > 3 else texts
+    labels = [shorten(text, width) for text in texts]
+    if len(set(labels)) == len(set(texts)):
+        return labels
+    return [f"{label} [{number}]" for number, label in enumerate(labels, 1)]
+
+
+def name_ticks(axis: Axis, names: Sequence[Any], most: int) -> None:
+    """Label the positions 0, 1, ...: all of them, or every few if there are more than `most`."""
+    step = math.ceil(len(names) / most) or 1
+    axis.set_ticks(range(0, len(names), step), distinct_labels(names[::step]))
+
+
+def names_down(axes: Axes, names: Sequence[Any], lines_each: float = 1) -> None:
+    """List names down the left side, in a picture that is tall enough for them."""
+    name_ticks(axes.yaxis, names, MOST_NAMES_DOWN)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    picture_of(axes).set_figheight(max(3.0, 1.5 + _LINE * min(len(names) * lines_each, MOST_NAMES_DOWN)))
+
+
+def number_axis(axes: Axes, side: str, *, log: bool) -> None:
+    """Set the scale of side "x" or "y", with plain numbers as labels. Call it once the data are drawn."""
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    if log:
+        axes.set(**{f"{side}scale": "log"})
+    number_ticks(axis, log=log)
+    axes.grid(axis="x" if side == "x" else "y")
+
+
+def number_ticks(axis: Axis, *, log: bool) -> None:
+    if log:
+        low, high = sorted(axis.get_view_interval())
+        if high < 5 * low:
+            axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+        elif high < 500 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_minor_formatter(NullFormatter())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: format_number(value)))
+
+
+def format_number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e10 and value == round(value) else f"{value:.6g}"

@@ -1,0 +1,114 @@
+"""The `compare` action: chooses the two sides, and hands over the verdicts in the form asked for."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from ckrepo import CkError, Target
+from ckrepo.errors import NotFoundError
+from ckrepo.files import write_atomically
+from ckrepo.terminal import say
+from ckrepo.values import Fraction
+from ckrepo_modules.compare.cases import choose_metric, require_points
+from ckrepo_modules.compare.matching import match_cases
+from ckrepo_modules.compare.showing import markdown_comparison, show_comparison
+from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
+from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries
+from ckrepo_modules.experiment.table import Table
+
+_TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def compare(
+    target: Target,
+    *,
+    selection: Selection,
+    baseline: str | None = None,
+    baseline_variant: str | None = None,
+    baseline_device: str | None = None,
+    threshold: Fraction = DEFAULT_THRESHOLD,
+    metric: str | None = None,
+    strict: bool = False,
+    format_: Literal["text", "markdown"] = "text",
+    file: Path | None = None,
+) -> dict[str, Any]:
+    """Say for each case whether it is faster than a baseline, slower, the same, or too noisy to tell.
+
+    The exit status is 3 if a case is slower, and 4 if one is wrong, or worked in the baseline and now fails or is gone.
+
+    Args:
+        baseline: The experiment to compare with.
+        baseline_variant: Compare the other variants with this one. With no baseline at all, it is the program's own.
+        baseline_device: Compare the other devices with this one.
+        threshold: The least change that counts.
+        metric: What to compare. The default is time_ms. Rates are turned round, so a ratio over 1 is always worse.
+        strict: Exit with 3 for an inconclusive case too.
+        format: markdown suits a pull request.
+        file: Also write the table (.md, .txt) or a plot of the ratios (.png, .svg, .pdf).
+    """
+    if file and file.suffix.lower() not in (*_TEXT_FILES, *_PICTURES):
+        raise CkError(f"cannot write {str(file)!r}; end the name with one of {', '.join([*_TEXT_FILES, *_PICTURES])}")
+    new = old = require_points(Table.load(select_entries(target, selection.tags)))
+    if baseline:
+        try:
+            old = require_points(Table.load(select_entries(_experiment(baseline))))
+        except NotFoundError:
+            if baseline_variant or baseline not in new.column("variant"):
+                raise
+            baseline_variant = baseline
+    elif not baseline_variant and not baseline_device:
+        baseline_variant = _own_baseline(new)
+    within_one = old is new
+    old_selection = replace(selection, device=baseline_device or selection.device, status=None)
+    old = require_points(
+        narrow(old, replace(old_selection, variant=[baseline_variant]) if baseline_variant else old_selection)
+    )
+    new = require_points(narrow(new, selection))
+    if within_one:
+        taken = set(old.column("point"))
+        new = new.filter(point not in taken for point in new.column("point"))
+        if not len(new):
+            raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
+    new, old = newest_runs(new), newest_runs(old)
+    metric = choose_metric(old, metric)
+    pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
+    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
+    comparison["notes"][:0] = notes
+    result = {**comparison, "format": format_}
+    if file:
+        against = " ".join(dict.fromkeys(filter(None, (baseline, baseline_variant, baseline_device))))
+        result |= _write(comparison, file, f"{', '.join(entry.name for entry in new.entries)} against {against}")
+    raise_on_bad_news(comparison, result)
+    return result
+
+
+def _experiment(name: str) -> Target:
+    target = Target.parse(name, "experiment")
+    if target.module != "experiment":
+        raise CkError(f"--baseline names an experiment, not {name!r}; to time two programs, use `run --against`")
+    return target
+
+
+def _own_baseline(table: Table) -> str:
+    named = {provenance.get("baseline") for provenance in table.provenances} & set(table.column("variant"))
+    if len(named) != 1:
+        raise CkError("say what to compare with: --baseline=EXPERIMENT, --baseline-variant or --baseline-device")
+    return str(named.pop())
+
+
+def _write(comparison: Comparison, file: Path, title: str) -> dict[str, Any]:
+    written: dict[str, Any] = {"file": str(file)}
+    if as_text := _TEXT_FILES.get(file.suffix.lower()):
+        write_atomically(file, f"{as_text(comparison)}\n".encode(), durable=False)
+    else:
+        from ckrepo_modules.compare.ratio_plot import draw_ratios
+
+        written["figure"] = picture = draw_ratios(comparison, title)
+        picture.save(file)
+    say(f"wrote {file}")
+    return written
+
+
+def show_compare(result: dict[str, Any]) -> str:
+    return (markdown_comparison if result["format"] == "markdown" else show_comparison)(cast(Comparison, result))

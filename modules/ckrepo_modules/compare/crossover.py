@@ -1,0 +1,116 @@
+"""The `crossover` action: the size from which one variant stays ahead of another."""
+
+from collections import defaultdict
+from itertools import chain, combinations
+from typing import Any, TypedDict
+
+import numpy as np
+
+from ckrepo import CkError, Target
+from ckrepo.terminal import format_value
+from ckrepo_modules.compare.cases import IDENTITY, choose_metric, label_of, require_points
+from ckrepo_modules.compare.overtaking import find_lead
+from ckrepo_modules.compare.series import (
+    Series,
+    dimensions,
+    free_of,
+    is_number,
+    is_numeric,
+    more_is_better,
+    ranked_axes,
+    split_series,
+)
+from ckrepo_modules.compare.spread import add_spread
+from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
+
+_MOST_PAIRS = 5000
+
+
+class Crossover(TypedDict):
+    variants: list[str]
+    case: str  # what else is fixed
+    crossover: float | None  # the first x from which `leader` stays ahead; None if the lead never changes
+    leader: str | None
+    speedup: float | None  # the leader's median lead from there on
+    sizes: int  # that both have results for
+    summary: str
+
+
+def crossover(
+    target: Target, *, selection: Selection, x: str | None = None, metric: str | None = None, by: str | None = None
+) -> dict[str, Any]:
+    """Find, for each pair of variants, the value of a parameter from which one stays ahead, or that there is none.
+
+    Args:
+        x: The parameter, or an expression such as 'rows*cols'. By default, the one with the most values.
+        metric: What to judge by. The default is time_ms.
+        by: The column whose values compete, such as device. The default is variant.
+    """
+    table = newest_runs(require_points(select_table(target, selection)))
+    varying, metric = dimensions(table), choose_metric(table, metric)
+    named = (name for name in varying if name not in (x, "dataset") and not is_numeric(table.column(name)))
+    by = by or next(chain((name for name in IDENTITY if name in varying), named), "variant")
+    if not table.varying([by]):
+        raise CkError(f"a crossover needs two values of {by}; record more, or name another column with --by")
+    others = [name for name in varying if name != by]
+    x = x or next((name for name in ranked_axes(table, others) if is_numeric(table.column(name))), None)
+    if x is None:
+        raise CkError("no numeric parameter varies; record a sweep such as --n=64..4096:x2, or choose one with --x")
+    xs = table.column(x)
+    if not is_numeric(value for value in xs if value is not None):
+        raise CkError(f"{x} is not a number, so its values have no order; choose another with --x")
+    fixed = free_of(table, [x, by], [name for name in others if name not in table.tunables and name != "experiment"])
+    series = split_series(table, xs, [*fixed, by], metric)
+    add_spread(table, series, metric, "interval")
+    groups = defaultdict(list)
+    for one in series:
+        one.label = label_of({by: one.key[by]})
+        groups[label_of({name: one.key[name] for name in fixed})].append(one)
+    if sum(len(group) * (len(group) - 1) // 2 for group in groups.values()) > _MOST_PAIRS:
+        raise CkError(f"there are over {_MOST_PAIRS:,} pairs; choose some with --variant or --where")
+    rows = [judge_pair(*pair, x, metric, case) for case, group in groups.items() for pair in combinations(group, 2)]
+    if not rows:
+        raise CkError(f"no two values of {by} were measured on the same problem")
+    return {"x": x, "metric": metric, "rows": rows}
+
+
+def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "") -> Crossover:
+    places = {value: index for index, value in enumerate(second.xs) if second.values[index] > 0}
+    left = [i for i, value in enumerate(first.xs) if is_number(value) and value in places and first.values[i] > 0]
+    right = [places[first.xs[index]] for index in left]
+    names = [first.label, second.label]
+    found = Crossover(
+        variants=names, case=case, crossover=None, leader=None, speedup=None, sizes=len(left), summary="no crossover: "
+    )
+    if len(left) < 2:
+        found["summary"] += f"they share fewer than two values of {x}"
+        return found
+    leads = np.log(second.values[right] / first.values[left]) * (-1 if more_is_better(metric) else 1)
+    side, start = find_lead(leads, float(np.hypot(_standard_error(first, left), _standard_error(second, right))))
+    at, last = first.xs[left[start]], format_value(first.xs[left[-1]])
+    if side is None:
+        found["summary"] += f"neither stays ahead up to {x}={last}"
+        return found
+    won = leads[start:] * (-1 if side else 1)
+    found["leader"], found["speedup"] = names[side], float(np.exp(np.median(won)))
+    tally = f"{found['speedup']:.3g}x in the median, ahead at {int((won > 0).sum())} of {len(won)} sizes"
+    if start:
+        found["crossover"] = at
+        found["summary"] = f"{names[side]} stays ahead from {x}={format_value(at)} ({tally})"
+    else:
+        found["summary"] += f"{names[side]} leads throughout {x}={format_value(at)}..{last} ({tally})"
+    return found
+
+
+def _standard_error(series: Series, items: list[int]) -> float:
+    """Of a typical value, relative to it. A 95% interval is about four of them wide."""
+    widths = ((series.high - series.low) / np.where(series.values > 0, series.values, np.nan))[items]
+    known = widths[np.isfinite(widths)]
+    return float(np.median(known)) / 4 if known.size else 0.0
+
+
+def show_crossover(result: dict[str, Any]) -> str:
+    return "\n".join(
+        f"{' vs '.join(row['variants'])}{row['case'] and ' at ' + row['case']}: {row['summary']}"
+        for row in result["rows"]
+    )

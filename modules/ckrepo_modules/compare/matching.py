@@ -1,0 +1,130 @@
+"""Pairs each new point with the baseline's point of the same case."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo_modules.common.point import RATES
+from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.compare.verdicts import Pair
+from ckrepo_modules.experiment.table import Table
+
+_PLACE = ("device", "machine", "experiment")
+_MOST_VALUES_NAMED = 3
+
+_Match = tuple[int | None, int | None]  # rows of the new table and the old
+
+
+def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -> tuple[list[Pair], list[str]]:
+    """The pairs, and notes on what differs between their sides."""
+    notes = []
+    new_devices, old_devices = set(new.column("device")), set(old.column("device"))
+    place = ["device"] if new_devices & old_devices else []
+    if place and old_devices - new_devices:
+        notes.append(
+            f"the baseline's points from {_some(old_devices - new_devices)} are left out: no new point is from there"
+        )
+        old = old.filter(device in new_devices for device in old.column("device"))
+    elif not place and len(old_devices) > 1:
+        raise CkError(f"the baseline has several devices ({_some(old_devices)}); choose one with --baseline-device")
+    program = ["program"] if new.varying(["program"]) or old.varying(["program"]) else []
+    problem = list(dict.fromkeys([*program, "dataset", *new.parameters, *old.parameters]))
+    problem = [name for name in problem if name not in new.tunables and name not in old.tunables]
+    # A name is a tunable on one side and a parameter on the other when the two came from different tools.
+    swept = [
+        name
+        for name in dict.fromkeys([*new.parameters, *old.parameters, *new.swept, *old.swept])
+        if name not in problem
+    ]
+    matches: list[_Match] = []
+    if across_variants:
+        for rows in _grouped(new, ["variant"], range(len(new))).values():
+            shared = [name for name in swept if _is_set(new, name, rows) and _is_set(old, name, range(len(old)))]
+            matches += _match(new, rows, old, [*place, *problem, *shared], metric)
+    else:
+        matches += _match(new, range(len(new)), old, [*place, "variant", *problem, *swept], None)
+    both = [(a, b) for a, b in matches if a is not None and b is not None]
+    shown = [*program, "variant", *(name for name in problem if name != "program"), *swept]
+    if not both:
+        raise CkError(
+            f"no case in common: the new points are like {_labels(new, shown)[0]!r}, "
+            f"the baseline's like {_labels(old, shown)[0]!r}; --baseline-variant compares different variants"
+        )
+    if across_variants and any(name in old.swept for name in old.varying(swept)):
+        notes.append("where the baseline has several configurations for a case, its best is used")
+    notes += _differences(new, old, both, across_variants=across_variants)
+    labels = _labels(new, [*shown, *new.varying(_PLACE)]), _labels(old, [*shown, *old.varying(_PLACE)])
+    new_points, old_points = new.points(), old.points()
+    pairs = [
+        Pair(
+            labels[1][b or 0] if a is None else labels[0][a],
+            None if a is None else new_points[a],
+            None if b is None else old_points[b],
+        )
+        for a, b in matches
+    ]
+    return pairs, notes
+
+
+def _match(new: Table, rows: Any, old: Table, columns: list[str], best_by: str | None) -> Iterator[_Match]:
+    """Of a case's several baselines, take one from the same machine; then the best, if asked, or else the newest."""
+    candidates, wanted = _grouped(old, columns, range(len(old))), _grouped(new, columns, rows)
+    new_machines, machines, times = new.column("machine"), old.column("machine"), old.column("timestamp")
+    merits = _merits(old, best_by) if best_by else [0.0] * len(old)
+    for key, new_rows in wanted.items():
+        ranked = sorted(candidates.get(key, ()), key=lambda row: (merits[row], times[row] or ""))
+        on_machine = {machines[row]: row for row in ranked}
+        for row in new_rows:
+            yield row, on_machine.get(new_machines[row], ranked[-1] if ranked else None)
+    yield from ((None, old_rows[-1]) for key, old_rows in candidates.items() if key not in wanted)
+
+
+def _merits(table: Table, metric: str) -> list[float]:
+    sign = 1 if metric in RATES else -1
+    return [
+        sign * value if status == "ok" and value is not None and math.isfinite(value) else -math.inf
+        for value, status in zip(_column(table, metric), table.column("status"), strict=True)
+    ]
+
+
+def _column(table: Table, name: str) -> list[Any]:
+    return table.column(name) if table.has(name) else [None] * len(table)
+
+
+def _is_set(table: Table, name: str, rows: Any) -> bool:
+    column = _column(table, name)
+    return any(column[row] is not None for row in rows)
+
+
+def _grouped(table: Table, names: list[str], rows: Any) -> dict[tuple[Any, ...], list[int]]:
+    keys = list(zip(*(_column(table, name) for name in names), strict=True))
+    groups = defaultdict(list)
+    for row in rows:
+        groups[keys[row]].append(row)
+    return groups
+
+
+def _labels(table: Table, names: list[str]) -> list[str]:
+    return [label_of(row) for row in table.rows([name for name in names if table.has(name)])]
+
+
+def _differences(new: Table, old: Table, both: list[tuple[int, int]], *, across_variants: bool) -> Iterator[str]:
+    facts = {"device": "the device", "driver": "the driver", "machine": "the machine"}
+    if not across_variants:
+        facts |= {"program": "the program", "source_hash": "the source"}
+        facts |= {name: f"the tunable {name}" for name in new.tunables if name in old.tunables}
+    for name, words in facts.items():
+        ours, theirs = new.column(name), old.column(name)
+        if changed := [(ours[a], theirs[b]) for a, b in both if ours[a] != theirs[b]]:
+            now, before = (_some(set(values)) for values in zip(*changed, strict=True))
+            yield f"{words} differs: {before} in the baseline, {now} now"
+    ours, theirs = new.provenances, old.provenances
+    if any(bool(ours[a].get("cold_cache")) != bool(theirs[b].get("cold_cache")) for a, b in both):
+        yield "only one side was timed with --cold-cache"
+
+
+def _some(values: set[Any]) -> str:
+    names = sorted("unknown" if value is None else str(value) for value in values)
+    return ", ".join(names[:_MOST_VALUES_NAMED]) + (", ..." if len(names) > _MOST_VALUES_NAMED else "")

@@ -1,0 +1,203 @@
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ckrepo_modules.compare.verdicts import compare_pairs
+from recorded import on_device, point, record
+
+
+def verdicts(result):
+    return {row["case"]: row["verdict"] if row["outcome"] == "compared" else row["outcome"] for row in result["rows"]}
+
+
+def judge(new, old, **options):
+    return compare_pairs([("case", new, old)], **options)["rows"][0]
+
+
+def test_each_case_gets_a_ratio_an_interval_and_a_verdict(ck):
+    record("old", [point(n=n) for n in (1, 2, 3)] + [point(n=4, noise=0.3)])
+    record("new", [point(time=1.2, n=1), point(time=0.5, n=2), point(seed=1, n=3), point(n=4, noise=0.3, seed=1)])
+    result = ck("compare", "experiment:new", baseline="old", expect=3)
+    assert list(verdicts(result).values()) == ["slower", "faster", "same", "inconclusive"]
+    assert result["error"] == "1 case slower"
+    slower = result["rows"][0]
+    assert 1.18 < slower["interval"][0] < slower["ratio"] < slower["interval"][1] < 1.22
+    assert result["geometric_mean"] == pytest.approx(math.prod(row["ratio"] for row in result["rows"]) ** 0.25)
+    assert verdicts(ck("compare", "experiment:new", baseline="old", threshold="30%"))["a n=1"] == "same"
+
+
+def test_a_speed_up_passes_and_doubt_fails_only_when_strict(ck):
+    record("old", [point(n=1), point(n=2, count=1)])
+    record("new", [point(time=0.5, n=1), point(time=2, n=2, count=1)])
+    doubtful = ck("compare", "experiment:new", baseline="experiment:old")["rows"][1]
+    assert (doubtful["verdict"], round(doubtful["ratio"])) == ("inconclusive", 2)
+    assert "single value" in doubtful["reason"]
+    assert ck("compare", "experiment:new", baseline="old", strict=True, expect=3)["error"] == "1 case inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome", "code"),
+    [
+        ("ok", "crashed", "failed", 4),
+        ("ok", "wrong_result", "failed", 4),
+        ("ok", "skipped", "missing", 4),
+        ("ok", None, "missing", 4),
+        (None, "wrong_result", "failed", 4),
+        (None, "ok", "unmatched", 0),
+        ("build_failed", "ok", "unmatched", 0),
+        ("build_failed", "build_failed", "unmatched", 0),
+        ("skipped", None, "unmatched", 0),
+    ],
+)
+def test_the_gate_fails_on_a_case_that_is_wrong_or_gone(ck, old, new, outcome, code):
+    for name, status in (("old", old), ("new", new)):
+        record(name, [point(n=1)] + ([point(n=2, time=0.1, status=status)] if status else []))
+    result = ck("compare", "experiment:new", baseline="old", expect=code)
+    assert verdicts(result) == {"a n=1": "same", "a n=2": outcome}
+    assert result["rows"][1]["ratio"] is None
+
+
+def test_rates_are_turned_round(ck):
+    old, new = point(), point(time=2)
+    for one in (old, new):
+        one["samples"]["gflops"] = [8 / time for time in one["samples"]["time_ms"]]
+    record("old", [old])
+    record("new", [new])
+    (row,) = ck("compare", "experiment:new", baseline="old", metric="gflops", expect=3)["rows"]
+    assert row["ratio"] == pytest.approx(2, rel=0.02)
+    assert row["new"] < row["old"]
+
+
+def test_a_time_of_zero_is_inconclusive():
+    for new, old in ((point(time=0), point()), (point(), point(time=0)), (point(time=0), point(time=0))):
+        row = judge(new, old)
+        assert (row["verdict"], row["reason"]) == ("inconclusive", "time_ms is 0")
+
+
+def test_many_cases_need_more_evidence_than_one():
+    pair = ("case", point(time=1.5, count=5), point(count=5))
+    assert compare_pairs([pair])["counts"] == {"slower": 1}
+    assert compare_pairs([pair] * 26)["counts"] == {"inconclusive": 26}
+
+
+def test_many_samples_from_three_processes_count_as_three():
+    row = judge(point(time=1.5, count=300, processes=3), point(count=300, processes=3))
+    assert (row["verdict"], row["reason"]) == ("inconclusive", "too few processes (3 and 3)")
+
+
+def test_pairing_finds_a_change_under_noise_that_both_sides_share():
+    generator = random.Random(1)
+    machine = [generator.uniform(1, 2) for _ in range(60)]
+    new, old = (point(time=time, count=60, processes=6) for time in (1.1, 1))
+    for one in (new, old):
+        one["samples"]["time_ms"] = [time * load for time, load in zip(one["samples"]["time_ms"], machine, strict=True)]
+    assert judge(new, old, interleaved=False)["verdict"] == "inconclusive"
+    paired = judge(new, old, interleaved=True)
+    assert (paired["verdict"], round(paired["ratio"], 2)) == ("slower", 1.1)
+
+
+@given(st.floats(0.3, 3), st.floats(0.001, 0.3), st.integers(1, 70), st.sampled_from([0, 7]), st.booleans())
+def test_swapping_the_sides_mirrors_the_verdict(time, noise, count, processes, interleaved):
+    a, b = (point(time=t, noise=noise, count=count, processes=processes, seed=i) for i, t in enumerate((time, 1)))
+    there, back = judge(a, b, interleaved=interleaved), judge(b, a, interleaved=interleaved)
+    assert there["ratio"] * back["ratio"] == pytest.approx(1)
+    assert back["verdict"] == {"faster": "slower", "slower": "faster"}.get(there["verdict"], there["verdict"])
+
+
+@pytest.mark.parametrize("keys", [{"baseline_variant": "base"}, {"baseline": "base"}, {}])
+def test_variants_are_compared_with_the_best_of_the_baseline_variant(ck, keys):
+    source = {"baseline": "base", "tunables": ["V"], "swept": ["V"]}
+    base = [point("base", time, n=n, V=v, source=source) for n in (1, 2) for v, time in ((1, 1), (2, 9))]
+    record("e", [*base, point("fast", 0.5, n=1), point("fast", 0.25, n=2)])
+    result = ck("compare", "experiment:e", **keys)
+    assert {row["case"]: round(row["ratio"], 2) for row in result["rows"]} == {"fast n=1": 0.5, "fast n=2": 0.25}
+
+
+def test_two_devices_in_one_experiment(ck):
+    record("e", [point(time=4, source=on_device("Xeon", "cpu")), point(source=on_device("H100"))])
+    result = ck("compare", "experiment:e", baseline_device="cpu")
+    assert verdicts(result) == {"a": "faster"}
+    assert "the device differs: Xeon in the baseline, H100 now" in result["notes"]
+
+
+def test_a_baseline_of_several_devices_judges_each_by_its_own_points(ck):
+    record("old", [point(time=4, source=on_device("Xeon", "cpu")), point(source=on_device("H100"))])
+    record("new", [point(time=4, source=on_device("Xeon", "cpu"))])
+    record("third", [point(source=on_device("MI250"))])
+    assert verdicts(ck("compare", "experiment:new", baseline="old")) == {"a": "same"}
+    assert "--baseline-device" in ck("compare", "experiment:third", baseline="old", expect=1)["error"]
+
+
+def test_it_says_when_driver_source_or_an_unswept_tunable_differ(ck):
+    for name, version in (("old", "1"), ("new", "2")):
+        source = on_device("H100", driver=version) | {"source_hash": version, "tunables": ["V"]}
+        record(name, [point(V=version, source=source)])
+    notes = ck("compare", "experiment:new", baseline="old")["notes"]
+    for what in ("driver", "source", "tunable V"):
+        assert f"the {what} differs: 1 in the baseline, 2 now" in notes
+
+
+def test_the_newest_run_of_a_case_counts(cli):
+    record("old", [point()])
+    record("new", [point(time=3)])
+    record("new", [point(seed=1)])
+    assert "left out 1 older point" in cli("compare", "experiment:new", "--baseline=old").stderr
+
+
+def test_markdown_json_and_the_ratio_plot(cli):
+    record("old", [point("x|<b>$y$"), point("gone")])
+    record("new", [point("x|<b>$y$", 2)])
+    command = ["compare", "experiment:new", "--baseline=old"]
+    markdown = cli(*command, "--format=markdown", "--file=ratios.svg", expect=4).stdout
+    assert markdown.startswith("**1 missing, 1 slower")
+    assert r"| x\|\<b\>\$y\$ |" in markdown
+    assert "x|&lt;b&gt;$y$</text>" in Path("ratios.svg").read_text()
+    result = json.loads(cli(*command, "--out=json", "--file=table.md", expect=4).stdout)
+    assert result["counts"] == {"slower": 1, "missing": 1}
+    assert Path("table.md").read_text() == markdown
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "advice"),
+    [
+        ({}, 1, "--baseline=EXPERIMENT"),
+        ({"baseline": "othr"}, 16, "did you mean 'other'"),
+        ({"baseline": "other"}, 1, "no case in common"),
+        ({"baseline": "program:x"}, 1, "run --against"),
+        ({"baseline": "e", "metric": "gflop"}, 1, "did you mean 'gflops'"),
+        ({"baseline": "e", "where": "n > 9"}, 1, "no points"),
+        ({"baseline": "e", "file": "x.doc"}, 1, ".md"),
+        ({"baseline_variant": "a"}, 1, "belongs to the baseline"),
+    ],
+)
+def test_mistakes_get_advice(ck, keys, code, advice):
+    record("e", [point(n=1)])
+    record("other", [point(n=2)])
+    assert advice in ck("compare", "experiment:e", expect=code, **keys)["error"]
+
+
+@pytest.mark.parametrize(
+    ("new", "code", "counts"),
+    [("baseline-again", 0, {"same": 12}), ("slower", 3, {"slower": 4, "same": 8}), ("faster", 0, {"faster": 12})],
+)
+def test_the_rocsparse_samples(ck, samples, new, code, counts):
+    for name in ("baseline", new):
+        ck("import", f"experiment:{name}", file=samples / "rocsparse" / f"{name}.synthetic.json")
+    assert ck("compare", f"experiment:{new}", baseline="baseline", expect=code)["counts"] == counts
+
+
+@pytest.mark.parametrize(
+    ("tool", "suffix"), [("google-benchmark", "json"), ("pytest-benchmark", "json"), ("systemds", "log")]
+)
+def test_samples_of_unchanged_code_are_neither_faster_nor_slower(ck, samples, tool, suffix):
+    for number in (1, 2):
+        ck("import", f"experiment:aa{number}", file=samples / tool / f"aa-{number}.{suffix}")
+    assert {row["verdict"] for row in ck("compare", "experiment:aa2", baseline="aa1")["rows"]} <= {
+        "same",
+        "inconclusive",
+    }
