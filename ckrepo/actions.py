@@ -44,7 +44,7 @@ class Flag(NamedTuple):
 
     @property
     def is_switch(self) -> bool:
-        return self.kind is bool
+        return self.kind is bool or self.default is False  # one that takes other values takes them only with =
 
     @property
     def spelling(self) -> str:

@@ -1,0 +1,60 @@
+"""From a chart and a kind's name to a finished picture."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from ckrepo import CkError, timer
+from ckrepo.errors import suggest
+from ckrepo.registry import registry
+from ckrepo_modules.common.figures import Picture, new_picture, set_heading
+from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.plot.contract import Chart, PlotKind
+from ckrepo_modules.plot.layout import choose_kind
+
+_MOST_CONSTANTS = 6
+
+
+class Drawing(NamedTuple):
+    picture: Picture
+    kind: str
+    numbers: Iterable[Mapping[str, Any]]
+
+
+def find_kind(name: str) -> PlotKind:
+    kind: PlotKind = registry().find_provided("ck_plot_kinds", name, "plot kind")
+    return kind
+
+
+def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> Drawing:
+    table = chart.table
+    statuses = Counter(table.column("status"))
+    if statuses["ok"] and all(value is None for value in table.column(chart.y)):
+        raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
+    chart, kind = replace(chart, captions=[]), kind or choose_kind(chart)
+    with timer("draw plot"), new_picture() as (picture, axes):
+        numbers = find_kind(kind)(axes, chart)
+        if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:
+            chart.captions.append(f"not drawn as results: {', '.join(undrawn)}")
+        set_heading(axes, _title(table) if title is None else title, [*_constants(table), *chart.captions])
+    return Drawing(picture, kind, numbers or ())
+
+
+def _title(table: Table) -> str:
+    names, devices = ", ".join(entry.name for entry in table.entries), set(table.column("device"))
+    return f"{names} on {device}" if len(devices) == 1 and (device := devices.pop()) else names
+
+
+def _constants(table: Table) -> list[str]:
+    """What all points share, which no axis or legend tells."""
+    names = ["program", "variant", "dataset", *table.parameters]
+    varying = table.varying(names)
+    (first,) = table.take([0]).rows([name for name in names if name not in varying] or ["status"])
+    shared = {
+        name: value for name, value in first.items() if name != "status" and (name, value) != ("variant", "default")
+    }
+    if len(shared) > _MOST_CONSTANTS + 3:
+        shared = {name: value for name, value in shared.items() if name in IDENTITY}
+    return [label] if (label := label_of(shared)) else []

@@ -1,0 +1,85 @@
+"""Grouped bars with error bars. Long names run down the side, where they can be read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+
+from ckrepo.terminal import format_value
+from ckrepo_modules.common.figures import COLOURS, name_ticks, names_down, number_axis
+from ckrepo_modules.compare.overtaking import Floats
+from ckrepo_modules.compare.series import Series, is_numeric
+from ckrepo_modules.plot.contract import Chart
+from ckrepo_modules.plot.layout import lay_out, plotted_numbers, positions
+from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, wants_log
+
+_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
+_LETTERS_ACROSS = 100
+_MOST_BARS = 1200  # more are narrower than a pixel, and are drawn as lines
+
+
+def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
+    layout, series = lay_out(chart)
+    places = positions(series)
+    names = list(places)
+    fit = _LETTERS_ACROSS // (2 + max(len(format_value(name)) for name in names))
+    down = len(names) > fit and not is_numeric(names)
+    values = np.concatenate([one.values for one in series])
+    log = wants_log(chart, values)
+    base = 10.0 ** np.floor(np.log10(values[values > 0].min() / 1.5)) if log else 0.0
+    width, handles = 0.8 / len(series), []
+    for index, one in enumerate(series):
+        centres = np.array([places[x] for x in one.xs]) + (index - (len(series) - 1) / 2) * width
+        hatch = _HATCHES[index // len(COLOURS) % len(_HATCHES)]
+        look = {"facecolor": colour_of(index), "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+        if len(values) > _MOST_BARS:
+            _draw_as_lines(axes, one, centres, base, colour_of(index), down=down)
+        else:
+            _draw_bars(axes, one, centres, width, look, down=down, caps=len(values) <= 100)
+        mark_failures(axes, centres[one.failed].tolist(), colour_of(index), down=down)
+        handles.append(Patch(**look))  # type: ignore[arg-type]
+    across, along = ("x", "y") if down else ("y", "x")
+    if log:
+        axes.set(**{f"{across}scale": "log"})
+    if log or not (values < 0).any():
+        (axes.set_xlim if down else axes.set_ylim)(base, None)
+    number_axis(axes, across, log=log)
+    if down:
+        names_down(axes, names, lines_each=max(1, len(series) * 0.55))
+    else:
+        name_ticks(axes.xaxis, names, max(fit, 1))
+        margin = 0.6 + max(0, 3 - len(names)) / 2
+        axes.set_xlim(-margin, len(names) - 1 + margin)
+    axes.set(**{f"{across}label": axis_label(chart.y), f"{along}label": axis_label(layout.x)})
+    add_legend(axes, handles, [one.label for one in series])
+    return plotted_numbers(chart, layout.x, series)
+
+
+def _draw_bars(
+    axes: Axes, one: Series, centres: Floats, width: float, look: dict[str, Any], *, down: bool, caps: bool
+) -> None:
+    known, bounded = np.isfinite(one.values), np.isfinite(one.low)
+    if known.any():
+        (axes.barh if down else axes.bar)(centres[known], one.values[known], width, label=one.label, **look)
+    if bounded.any():
+        at, values = centres[bounded], one.values[bounded]
+        reach = np.maximum([values - one.low[bounded], one.high[bounded] - values], 0)
+        style: dict[str, Any] = {
+            "fmt": "none",
+            "ecolor": "#222222",
+            "elinewidth": 0.8 if caps else 0.3,
+            "capsize": 2 * caps,
+        }
+        if down:
+            axes.errorbar(values, at, xerr=reach, **style)
+        else:
+            axes.errorbar(at, values, yerr=reach, **style)
+
+
+def _draw_as_lines(axes: Axes, one: Series, centres: Floats, base: float, colour: str, *, down: bool) -> None:
+    """One path with gaps in it draws many times faster than as many shapes."""
+    along = np.repeat(centres, 3)
+    across = np.column_stack([np.full(len(centres), base), one.values, np.full(len(centres), np.nan)]).ravel()
+    axes.plot(*((across, along) if down else (along, across)), color=colour, linewidth=0.5, rasterized=True)

@@ -1,0 +1,104 @@
+"""Chooses a kind, an x axis and series from what varies in the table, where the user has not."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ckrepo import CkError
+from ckrepo.terminal import count_of
+from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.compare.series import Series, dimensions, free_of, in_order, is_numeric, ranked_axes, split_series
+from ckrepo_modules.compare.spread import add_spread
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.plot.contract import Chart
+
+LEGIBLE_SERIES = 24
+_MOST_SERIES = 200
+_MOST_BAR_GROUPS = 12  # along a numeric axis; more make a line
+_MOST_CASES_NAMED = 120
+
+
+class Layout(NamedTuple):
+    x: str  # the axis' name
+    xs: list[Any]  # for each row
+    by: list[str]
+
+
+def choose_kind(chart: Chart) -> str:
+    if not chart.x and not chart.by and is_search(chart.table):
+        return "progress"
+    xs = {value for value in choose_layout(chart).xs if value is not None}
+    return "line" if len(xs) > _MOST_BAR_GROUPS and is_numeric(xs) else "bar"
+
+
+def is_search(table: Table) -> bool:
+    """Whether it holds a tuner's work, with too many combinations for an axis and a legend."""
+    varying = dimensions(table)
+    tuned = [name for name in varying if name in table.tunables]
+    if tuned and any(provenance.get("action") == "autotune" for provenance in table.provenances):
+        return True
+    sizes = [name for name in varying if name not in tuned and name not in IDENTITY]
+    return len(tuned) > 2 and not sizes and len(table) > _MOST_CASES_NAMED
+
+
+def choose_layout(chart: Chart) -> Layout:
+    table, varying = chart.table, dimensions(chart.table)
+    free = [name for name in varying if name not in (chart.by or ())]
+    x = chart.x or ("dataset" if "dataset" in free and None not in table.column("dataset") else None)
+    x = x or next(iter([*ranked_axes(table, free), *(name for name in IDENTITY if name in free)]), "variant")
+    if chart.by is not None:
+        return Layout(x, table.column(x), chart.by)
+    who = [name for name in IDENTITY if name in varying and name != x]
+    who = [name for index, name in enumerate(who) if not index or free_of(table, who[:index], [name])]
+    by = [*who, *free_of(table, [x, *who], [name for name in varying if name not in IDENTITY])]
+    series, groups = len(set(table.keys(by))), len(set(table.column(x)))
+    sparse = len(table) * 2 <= series * groups and len(table) < 2 * max(series, groups)
+    if not chart.x and len(table) <= _MOST_CASES_NAMED and (sparse or series > LEGIBLE_SERIES):
+        return Layout("case", case_labels(table), [])
+    while len(by) > 1 and len(set(table.keys(by))) > LEGIBLE_SERIES:
+        by.pop()
+    if len(set(table.keys(by))) > (LEGIBLE_SERIES if by != who else _MOST_SERIES):
+        by = []
+    return Layout(x, table.column(x), by)
+
+
+def case_labels(table: Table) -> list[str]:
+    varying = dimensions(table)
+    names = [name for name in IDENTITY if name in varying] + [name for name in varying if name not in IDENTITY]
+    return [label_of(row) for row in table.rows(names or ["variant"])]
+
+
+def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
+    """The series with their error bars, and captions that say what they show."""
+    layout = choose_layout(chart)
+    if (count := len(set(chart.table.keys(layout.by)))) > _MOST_SERIES:
+        raise CkError(f"--by makes {count:,} series, and at most {_MOST_SERIES} can be drawn; narrow it with --where")
+    series = split_series(chart.table, layout.xs, layout.by, chart.y)
+    if not series:
+        raise CkError(f"no point has a value of {layout.x}; choose another axis with --x")
+    if meaning := add_spread(chart.table, series, chart.y, chart.errors):
+        chart.captions.append(meaning)
+    caption_omissions(chart, layout, series)
+    return layout, series
+
+
+def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> None:
+    unplaced = sum(x is None or x != x for x in layout.xs)
+    if unplaced:
+        chart.captions.append(f"{count_of(unplaced, 'point')} with no {layout.x} left out")
+    if sum(len(one.rows) for one in series) + unplaced < len(chart.table):
+        hidden = free_of(chart.table, [layout.x, *layout.by], dimensions(chart.table))
+        chart.captions.append(f"each value is the best over {', '.join(hidden)}")
+
+
+def positions(series: list[Series]) -> dict[Any, int]:
+    """Each x's place on an axis of names."""
+    return {x: place for place, x in enumerate(in_order(x for one in series for x in one.xs))}
+
+
+def plotted_numbers(chart: Chart, x: str, series: list[Series]) -> Iterator[dict[str, Any]]:
+    ids = chart.table.column("point")
+    for one in series:
+        numbers = zip(one.values.tolist(), one.low.tolist(), one.high.tolist(), strict=True)
+        for place, row, status, three in zip(one.xs, one.rows, one.statuses, numbers, strict=True):
+            value, low, high = (number if number == number else None for number in three)
+            yield {x: place, **one.key, chart.y: value, "low": low, "high": high, "status": status, "point": ids[row]}
