@@ -42,7 +42,7 @@ def stats(
     if not groups:
         raise CkError(f"no point of {target} has timers; record a run, or import a SystemML table")
     tables = [
-        {"title": _title(by or [], key, points), "points": [one["point"] for one in points], "rows": _sum(points)[:top]}
+        {"title": _title(by or [], key, points), "points": [one["point"] for one in points], "rows": sum_timers(points)[:top]}
         for key, points in groups.items()
     ]
     return {"tables": tables, "rows": tables[0]["rows"], "wrap": wrap or load_settings().wrap}
@@ -55,7 +55,7 @@ def _title(by: list[str], key: Any, points: list[Point]) -> str:
     return ", ".join([*shared, f"the sum of {count_of(len(points), 'point')}"])
 
 
-def _sum(points: list[Point]) -> list[Any]:
+def sum_timers(points: list[Point]) -> list[Any]:
     timers = Timers()
     if len(points) == 1:  # an imported table can name one instruction twice
         return sorted(points[0]["timers"], key=lambda row: -row["seconds"])

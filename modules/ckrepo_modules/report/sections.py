@@ -1,0 +1,108 @@
+"""What the page says above and below its table of points."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from ckrepo.heavy_hitters import format_heavy_hitters
+from ckrepo.settings import load_settings
+from ckrepo.terminal import count_of, printable
+from ckrepo_modules.common.point import describe_point, is_failure
+from ckrepo_modules.compare.cases import choose_metric, label_of
+from ckrepo_modules.experiment.actions.timings import sum_timers
+from ckrepo_modules.experiment.ranking import best_rows, problem_columns
+from ckrepo_modules.experiment.selection import Selection
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.plot.action import standard_metrics
+
+# So that the page opens at once. The table of points has every point, whatever these leave out.
+_MOST_BEST, _MOST_FAILURES, _MOST_RUNS, _MOST_HITTERS = 40, 200, 50, 15
+_MOST_TIMED = 20_000
+
+
+class Listing(NamedTuple):
+    items: list[Any]
+    left_out: int
+    headings: tuple[str, ...] = ()
+
+
+def summary(table: Table, superseded: int, selection: Selection) -> dict[str, str]:
+    statuses = Counter(table.column("status"))
+    stamps = sorted({stamp[:10] for stamp in table.column("timestamp") if stamp})
+    facts = {
+        "Points": f"{len(table):,}: " + ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()),
+        "Run again": f"{count_of(superseded, 'older point')}, in the table only" if superseded else "",
+        "Chosen by": ", ".join(f"{key}: {value}" for key, value in asdict(selection).items() if value),
+        "Programs": _listed(table.column("program")),
+        "Variants": _listed(table.column("variant")),
+        "Devices": _listed(table.column("device")),
+        "Recorded": " to ".join(dict.fromkeys(stamps[:1] + stamps[-1:])),
+    }
+    return {name: text for name, text in facts.items() if text}
+
+
+def _listed(values: list[Any]) -> str:
+    names = [str(value) for value in dict.fromkeys(values) if value]
+    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+
+
+def best(table: Table) -> Listing:
+    """The winner of each problem that has several contenders."""
+    metric = choose_metric(table)
+    winners = [rows[0] for rows in best_rows(table, metric, top=2) if len(rows) > 1]
+    problem, metrics = table.varying(problem_columns(table)), list(standard_metrics(table)) or [metric]
+    shown = table.take(winners[:_MOST_BEST])
+    labels = [label_of(row) for row in shown.rows(["variant", *table.varying(table.tunables)])]
+    items = [[*a, label, *b] for a, label, b in zip(shown.keys(problem), labels, shown.keys(metrics), strict=True)]
+    return Listing(items, len(winners) - len(items), (*problem, "best", *metrics))
+
+
+def failures(table: Table) -> Listing:
+    rows = [row for row, status in enumerate(table.column("status")) if is_failure(status)]
+    items = [
+        {
+            "case": describe_point(point),
+            "status": point["status"],
+            "message": point.get("message", ""),
+            "log": printable(point.get("log", "")),
+        }
+        for point in table.points(rows[:_MOST_FAILURES])
+    ]
+    return Listing(items, len(rows) - len(items))
+
+
+def runs(table: Table) -> Listing:
+    """Newest first. Variants of one run may differ in a fact, such as the source hash, so each fact is a list."""
+    provenances, groups = table.provenances, defaultdict(list)
+    for row, key in enumerate(table.keys(["experiment", "run_id"])):
+        groups[key].append(row)
+    items = []
+    for rows in list(groups.values())[::-1][:_MOST_RUNS]:
+        facts = defaultdict(list)
+        for provenance in {id(provenances[row]): provenances[row] for row in rows}.values():
+            for name, value in _flattened({key: value for key, value in provenance.items() if key != "ck_keys"}):
+                facts[name].append(value)
+        first = provenances[rows[0]]
+        when = (table.column("timestamp")[rows[0]] or "")[:19].replace("T", " ")
+        words = (first.get("action") or first.get("origin"), count_of(len(rows), "point"), when and f"{when} UTC")
+        heading = ", ".join(filter(None, (*words, first.get("device", {}).get("name"))))
+        items.append((heading, {name: _listed(values) for name, values in facts.items()}))
+    return Listing(items, len(groups) - len(items))
+
+
+def _flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in facts.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        elif text := " ".join(map(str, value)) if isinstance(value, list) else str(value):
+            yield f"{prefix}{name}", text
+
+
+def heavy_hitters(table: Table) -> str:
+    timed = [point for point in table.points(range(len(table))[-_MOST_TIMED:]) if point.get("timers")]
+    if not timed:
+        return ""
+    among = f" among the newest {_MOST_TIMED:,}" if len(table) > _MOST_TIMED else ""
+    text = format_heavy_hitters(sum_timers(timed)[:_MOST_HITTERS], load_settings().wrap)
+    return f"The sum of {count_of(len(timed), 'point')}{among}.\n\n{text}"
