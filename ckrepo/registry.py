@@ -88,6 +88,10 @@ class Registry:
         self.load_outside()
         return self._actions
 
+    def builtin_actions(self, name: str, module: str) -> list[Action]:
+        own = [action for plugin, action in self._actions if self.packages[plugin] == "ck-lite"]
+        return [action for action in own if (action.name, action.module) == (name, module)]
+
     def actions_named(self, name: str) -> list[Action]:
         for _ in self._widening():
             if named := [action for _, action in self._actions if name in (action.name, *action.aliases)]:

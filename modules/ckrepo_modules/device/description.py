@@ -3,7 +3,7 @@
 import os
 import platform
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ class Device:
 
     index: int
     facts: dict[str, Any]
-    host: dict[str, Any] = field(default_factory=lambda: host_facts())
+    host: dict[str, Any]
     slot: str = "cpu"  # the piece of hardware: two drivers for one processor share it
 
     @property
@@ -71,7 +71,7 @@ def host_device() -> Device:
     facts = {"name": host["cpu"], "type": "cpu", "vendor": "", "platform": "host", "driver": host["os"]}
     limits = {"compute_units": host["cores"], "global_mem_size": host["memory"], "max_alloc_size": host["memory"]}
     absent = dict.fromkeys(("max_work_group_size", "local_mem_size", "cache_size", "compute_capability"), 0)
-    return Device(HOST_INDEX, facts | limits | absent | {"vector_width": 1, "fp64": True, "extensions": []})
+    return Device(HOST_INDEX, facts | limits | absent | {"vector_width": 1, "fp64": True, "extensions": []}, host)
 
 
 def _processor_name() -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from ckrepo import CkError, timer
-from ckrepo_modules.device.description import Device
+from ckrepo_modules.device.description import Device, host_facts
 
 _EMBEDDED_RUNTIME = ("intel-opencl-rt", "libintelocl.so")
 _PROBE = "__kernel void probe(__global int* x) { x[0] = 42; }"
@@ -33,7 +33,7 @@ def _announce_embedded_runtime() -> None:
 def _devices() -> list[Any]:
     """GPUs first. Of the CPU drivers Intel's comes first, being the fastest."""
     _announce_embedded_runtime()
-    found = {}
+    found: dict[tuple[Any, ...], Any] = {}
     with timer("find devices"), suppress(cl.Error):  # the loader reports "no platform" as an error
         for platform in cl.get_platforms():
             with suppress(cl.Error):
@@ -51,7 +51,7 @@ def _type(device: Any) -> str:
 
 
 def describe_devices() -> list[Device]:
-    return [Device(index, _facts(device), slot=_slot(device)) for index, device in enumerate(_devices())]
+    return [Device(index, _facts(device), host_facts(), _slot(device)) for index, device in enumerate(_devices())]
 
 
 def _facts(device: Any) -> dict[str, Any]:
@@ -91,12 +91,18 @@ def _slot(device: Any) -> str:
 
 
 @cache
+def _open_context(index: int) -> Any:
+    """Held here, since Intel's runtime frees a context that only its queue refers to."""
+    return cl.Context([_devices()[index]])
+
+
+@cache
 def open_queue(index: int) -> Any:
     """The device's one queue in this process, with profiling on."""
     device = _devices()[index]
     with timer("open device"):
         try:
-            return cl.CommandQueue(cl.Context([device]), properties=cl.command_queue_properties.PROFILING_ENABLE)
+            return cl.CommandQueue(_open_context(index), properties=cl.command_queue_properties.PROFILING_ENABLE)
         except cl.Error as error:
             raise CkError(f"cannot open {device.name.strip()}: {first_line(error)}") from error
 

@@ -8,6 +8,7 @@ import sysconfig
 import threading
 import traceback
 from collections.abc import Callable
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ckrepo.actions import resolve
 from ckrepo.errors import CkError, describe_os_error
 from ckrepo.timers import collect_timers, timer
 from ckrepo_modules.common.user_code import forget_user_code
+from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.worker import PointFailure
 
 # Each frees what an action left here, and says whether the process is then as good as new.
@@ -74,3 +76,12 @@ def start_afresh() -> bool:
     )
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     return clean and all(file.startswith(settled) for file in files if isinstance(file, str))
+
+
+def get_ready(device: Device, module: str) -> None:
+    """Do the slow part of starting: import a module, and open the device."""
+    with timer("load libraries"):
+        import_module(module)
+        open_queue = resolve("ckrepo_modules.device.opencl:open_queue") if device.is_opencl else None
+    if open_queue:
+        open_queue(device.index)

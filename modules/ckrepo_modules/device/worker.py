@@ -3,6 +3,7 @@
 import atexit
 import itertools
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,9 +12,10 @@ import tempfile
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError
+from ckrepo import CkError, home
 from ckrepo.timers import TimerRow, active_timers
 from ckrepo_modules.common.point import Status
 
@@ -121,9 +123,21 @@ class Worker:
     def close(self) -> None:
         self.kill()
         self._process.wait()
+        shutil.rmtree(_work_path(self._process.pid), ignore_errors=True)
         self._connection.close()
         self._lifeline.close()
         self._printed.close()
+
+
+def work_directory() -> Path:
+    """In a worker: a directory for temporary files, which goes when the worker does, however it ends."""
+    path = _work_path(os.getpid())
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def _work_path(process: int) -> Path:
+    return home.cache_dir() / "work" / f"{os.uname().nodename}-{process}"
 
 
 def describe_exit(code: int) -> str:

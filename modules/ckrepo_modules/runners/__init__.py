@@ -1,1 +1,12 @@
-"""To come."""
+"""The built-in runners."""
+
+from ckrepo import hookimpl
+
+
+@hookimpl
+def ck_runners() -> dict[str, str]:
+    return {
+        "opencl": f"{__name__}.opencl.runner:OpenClRunner",
+        "python": f"{__name__}.python:PythonRunner",
+        "command": f"{__name__}.command.runner:CommandRunner",
+    }

@@ -1,0 +1,123 @@
+"""`run --against`: two programs or revisions, interleaved, with verdicts."""
+
+import subprocess
+import tarfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Target, home
+from ckrepo.files import staged_directory
+from ckrepo.values import Fraction
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.point import Point, describe_point
+from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
+from ckrepo_modules.program.description.loading import load_program
+from ckrepo_modules.program.description.model import Job, Program, default_job
+from ckrepo_modules.program.measuring.bench import Bench
+from ckrepo_modules.program.measuring.ledger import Ledger
+from ckrepo_modules.program.measuring.protocol import Protocol
+from ckrepo_modules.program.opening import ProgramFlags, open_program
+from ckrepo_modules.program.running import measure_batches
+from ckrepo_modules.program.sweep import Case, Sweep, with_defaults
+
+_GIT = "git:"
+
+
+@dataclass(frozen=True)
+class AgainstFlags:
+    """
+    Args:
+        against: The old side of a comparison: program:NAME, a directory, or git:REVISION of this program.
+        threshold: With --against, the change that counts as faster or slower.
+        strict: With --against, fail on an inconclusive case too.
+    """
+
+    against: str | None = None
+    threshold: Fraction = 0.05
+    strict: bool = False
+
+    def raise_on_bad_news(self, result: dict[str, Any]) -> None:
+        raise_on_bad_news(result["comparison"], result)
+
+
+def open_opponent(against: str, program: Program) -> Program:
+    """Its name differs from the program's, so that their points stay apart."""
+    if against.startswith(_GIT):
+        revision = against.removeprefix(_GIT)
+        return load_program(_check_out(program, revision), f"{program.name}@{revision}")
+    if ":" not in against and Path(against).expanduser().is_dir():
+        opponent = open_program(Target(), ProgramFlags(path=Path(against).expanduser()))
+    else:
+        target = Target.parse(against, "program")
+        if target.module != "program":
+            raise CkError(f"--against takes program:NAME, a directory or git:REVISION, not {against}; see `compare`")
+        opponent = open_program(target, ProgramFlags())
+    return replace(opponent, name=f"{opponent.name}@old") if opponent.name == program.name else opponent
+
+
+def _check_out(program: Program, revision: str) -> Path:
+    """The program's directory as it was at a revision, with the directories beside it that it reads."""
+
+    def git(directory: Path, *arguments: str) -> bytes:
+        done = subprocess.run(["git", "-C", str(directory), *arguments], capture_output=True, check=False)
+        if done.returncode:
+            raise CkError(
+                f"git cannot give {program.directory} at {revision!r}: {done.stderr.decode(errors='replace').strip()}"
+            )
+        return done.stdout
+
+    top = Path(git(program.directory, "rev-parse", "--show-toplevel").decode().strip())
+    commit = git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+    own = program.directory.resolve().relative_to(top)
+    outside = {path.resolve().parent for name, path in program.files.items() if name.startswith("..")}
+    folders = sorted({str(own), *(str(path.relative_to(top)) for path in outside if path.is_relative_to(top))})
+    tree = home.cache_dir() / "programs" / digest_of(commit, folders)
+    if not tree.exists():
+        archive = BytesIO(git(top, "archive", commit, "--", *folders))
+        try:
+            with suppress(FileExistsError), staged_directory(tree) as stage, tarfile.open(fileobj=archive) as files:
+                files.extractall(stage, filter="data")
+        except tarfile.TarError as error:
+            raise CkError(f"cannot check out {revision!r}: {error}") from error
+    return tree / own
+
+
+def measure_against(
+    work: Mapping[Bench, list[Job]],
+    opponent: Program,
+    sweep: Sweep,
+    protocol: Protocol,
+    ledger: Ledger,
+    flags: AgainstFlags,
+) -> tuple[list[Point], dict[str, Any]]:
+    """The points of both sides, and the keys that the comparison adds to the result."""
+    pairs = {bench: [[job, _counterpart(job, opponent, sweep)] for job in jobs] for bench, jobs in work.items()}
+    measured = measure_batches(pairs, replace(protocol, paired=True, seconds=4 * protocol.seconds), ledger)
+    sides = [(measured[new], measured[old]) for batches in pairs.values() for new, old in batches]
+    cases = [(_label(new, several_devices=len(work) > 1), new, old) for new, old in sides]
+    comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
+    points = [point for pair in sides for point in pair]
+    return points, {"against": opponent.name, "rows": comparison["rows"], "comparison": comparison}
+
+
+def _label(point: Point, *, several_devices: bool) -> str:
+    return describe_point(point) + (f" on {point['provenance']['device']['name']}" if several_devices else "")
+
+
+def _counterpart(job: Job, opponent: Program, sweep: Sweep) -> Job:
+    """The same problem and hand-set tunables, in the variant of the same name, or else the opponent's default one."""
+    if job.program.params and not job.program.params.keys() & opponent.params.keys():
+        raise CkError(
+            f"{opponent.name} has none of the parameters of {job.program.name}, so they solve different problems"
+        )
+    others = [variant for variant in opponent.variants.values() if not variant.baseline]
+    by_name = job.variant.name in opponent.variants or (sweep.variant_names and len(others) > 1)
+    problem = replace(job.problem, params=with_defaults(opponent.params, job.problem.params) | job.problem.params)
+    theirs = Sweep(opponent, ProgramFlags(variant=[job.variant.name] if by_name else None), {})
+    old = theirs.jobs(Case(problem, {}), job.device, lambda _: None)[0]
+    given = {name: value for name, value in job.tuning.items() if name in sweep.swept}
+    return default_job(opponent, old.variant, old.problem, job.device, given)

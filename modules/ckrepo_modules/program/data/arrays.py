@@ -1,0 +1,222 @@
+"""Makes a job's input arrays, each once for a problem."""
+
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckrepo import CkError, timer
+from ckrepo.errors import suggest
+from ckrepo_modules.common.array_cache import cached_arrays
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
+from ckrepo_modules.dataset.source import load_dataset
+from ckrepo_modules.device.description import usable_cores
+from ckrepo_modules.program.description.loading import split_member
+from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.description.reader import Function
+
+T = TypeVar("T")
+Values = NDArray[Any]
+
+_DRAWN_AT_ONCE = 1 << 20  # each block has its own random stream, so threads do not change the values
+
+
+class Store(dict[Any, Any]):
+    """What the jobs of one problem share, by a key that covers all it depends on."""
+
+    def get_or_make(self, key: Any, make: Callable[[], T]) -> T:
+        if key not in self:
+            self[key] = make()
+        made: T = self[key]
+        return made
+
+
+def dataset_contents(problem: Problem, store: Store) -> dict[str, Any]:
+    if (dataset := problem.dataset) is None:
+        return {}
+
+    def load() -> dict[str, Any]:
+        with timer("load dataset"):
+            return load_dataset(dataset, {name: problem.params[name] for name in dataset.params}, problem.seed)
+
+    return store.get_or_make(("dataset", problem.key), load)
+
+
+class JobData(Mapping[str, Any]):
+    """All that a program's function can name: input arrays, parameters, derived values, `dataset` and `rng`."""
+
+    def __init__(self, job: Job, store: Store) -> None:
+        self.job = job
+        self.store = store
+        self._own = Store()  # a variant's own arrays can depend on its tunables, so they go with the job
+        self._inputs = [name for name, array in job.variant.arrays.items() if array.has_data]
+        self._keys: dict[str, str | None] = {}
+        self.outputs = [name for name, array in job.variant.arrays.items() if array.output]
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._inputs:
+            return self.store_for(name).get_or_make(self.key(name), lambda: self._make(name))
+        if name == "dataset":
+            return dataset_contents(self.job.problem, self.store)
+        return self.rng("") if name == "rng" else self.job.names[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._inputs or name == "rng" or name in self.job.names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._inputs, *self.job.names, "rng"])
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def store_for(self, name: str) -> Store:
+        return self.store if name in self.job.program.arrays else self._own
+
+    def rng(self, *stream: object) -> np.random.Generator:
+        return np.random.default_rng(int(digest_of(self.job.problem.seed, *stream), 16))
+
+    def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        if name in self._inputs:
+            return self[name].shape, self[name].dtype
+        return self.job.shape(name) or (), np.dtype(self.job.dtype(name))
+
+    def function(self, reference: Function | str) -> Callable[..., Any]:
+        program = self.job.program
+        file, name = program.functions[reference] if isinstance(reference, str) else reference
+        return self.store.get_or_make(
+            (program.digests[file], program.files[file], name), lambda: load_function(program.checked_file(file), name)
+        )
+
+    def key(self, name: str) -> str:
+        """A hash of all that a named value depends on."""
+        if name not in self._keys:
+            self._keys[name] = None
+            self._keys[name] = digest_of(self._dependencies(name))
+        if (key := self._keys[name]) is None:
+            raise CkError(f"the generator of array {name!r} needs that array itself")
+        return key
+
+    def code_key(self, *, shared: bool) -> list[str]:
+        files = self.job.program.shared_files if shared else self.job.variant.files
+        return [self.job.program.digests[file] for file in files]
+
+    def _dependencies(self, name: str) -> object:
+        job = self.job
+        if name in ("rng", "dataset"):
+            return job.problem.seed if name == "rng" else job.problem.key
+        if name not in self._inputs:
+            return job.names[name]
+        array = job.variant.arrays[name]
+        if array.generator:
+            origin: object = array.generator, self.code_key(shared=name in job.program.arrays)
+            origin = origin, {key: self.key(key) for key in self._generator_arguments(name)}
+        elif array.file:
+            origin = array.file, job.program.digests[_file_key(array.file)]
+        else:
+            origin = (array.dataset, self.key("dataset")) if array.dataset else (array.fill, job.problem.seed)
+        return name, job.shape(name), job.dtype(name), origin
+
+    def _generator_arguments(self, name: str) -> list[str]:
+        generator = self.function(str(self.job.variant.arrays[name].generator))
+        return wanted_names(generator, dict.fromkeys(key for key in self if key != name))
+
+    def _make(self, name: str) -> Values:
+        array, shape, dtype = self.job.variant.arrays[name], self.job.shape(name), self.job.dtype(name)
+        with timer("generate inputs"):
+            if array.generator:
+                values = cached_arrays(self.key(name), lambda: {name: self._generate(name)})[name]
+            elif array.file:
+                values = _only(self.read_file(array.file), array.file)
+            elif array.dataset:
+                values = self._from_dataset(array.dataset)
+            else:
+                values = self._fill(name, "random" if array.fill is None else array.fill, shape or (), np.dtype(dtype))
+            values = _conform(name, np.asarray(values), shape, dtype).view()
+        values.flags.writeable = False
+        return values
+
+    def _generate(self, name: str) -> Values:
+        arguments = {key: self.rng(name) if key == "rng" else self[key] for key in self._generator_arguments(name)}
+        return np.asarray(call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments))
+
+    def _from_dataset(self, member: str) -> Any:
+        contents = self["dataset"]
+        if member not in contents:
+            title = self.job.problem.dataset.name if self.job.problem.dataset else ""
+            raise CkError(f"dataset {title!r} has no array {member!r}{suggest(member, contents)}")
+        return contents[member]
+
+    def read_file(self, reference: str) -> dict[str, Values]:
+        """The arrays in a .npy or .npz file, by name."""
+        file, member = split_member(reference)
+        try:
+            loaded = np.load(self.job.program.checked_file(_file_key(reference)), allow_pickle=False)
+            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise CkError(f"{file} is not a .npy or .npz file of numbers; `import dataset` reads raw binary") from error
+        if member and member not in arrays:
+            raise CkError(f"{file} has no array {member!r}{suggest(member, arrays)}")
+        return {"": arrays[member]} if member else arrays
+
+    def _fill(self, name: str, fill: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Values:
+        if fill == "arange":
+            return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
+        if fill not in ("random", "normal", "positive"):
+            return np.full(shape, {"zeros": 0, "ones": 1}.get(fill, fill), dtype)
+        values = np.empty(shape, dtype)
+        flat = values.reshape(-1).view(values.real.dtype)
+
+        def draw(start: int) -> None:
+            block = flat[start : start + _DRAWN_AT_ONCE]
+            block[:] = _draw(self.rng(name, start), fill, block)
+
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            list(threads.map(draw, range(0, flat.size, _DRAWN_AT_ONCE)))
+        return values
+
+
+def _draw(rng: np.random.Generator, fill: str, block: Values) -> Values:
+    if block.dtype.kind != "f":
+        return rng.integers(int(fill == "positive"), 2 if block.dtype.kind == "b" else 100, block.size)
+    precision: Any = np.float64 if block.dtype == np.float64 else np.float32
+    if fill == "normal":
+        return rng.standard_normal(block.size, precision)
+    unit: Values = rng.random(block.size, precision)
+    return 1 - unit if fill == "positive" else 2 * unit - 1
+
+
+def _file_key(reference: str) -> str:
+    return os.path.normpath(split_member(reference)[0])
+
+
+def _only(arrays: dict[str, Values], reference: str) -> Values:
+    if len(arrays) != 1:
+        raise CkError(
+            f"{reference} holds {len(arrays)} arrays; choose one, as in {reference}:{next(iter(arrays), 'x')}"
+        )
+    return next(iter(arrays.values()))
+
+
+def _conform(name: str, values: Values, shape: tuple[int, ...] | None, dtype: str | None) -> Values:
+    if values.dtype.kind not in "biufc":
+        raise CkError(f"array {name!r} must hold numbers, but its data has the type {values.dtype}")
+    if shape is not None and values.shape != shape:
+        if values.size != math.prod(shape) or min(values.ndim, len(shape)) > 1:
+            raise CkError(
+                f"array {name!r} is declared with the shape {list(shape)}, but its data has {list(values.shape)}"
+            )
+        values = values.reshape(shape)
+    target = np.dtype(dtype or values.dtype).newbyteorder("=")
+    if values.dtype.kind == "c" and target.kind != "c":
+        raise CkError(f"array {name!r} is declared as {target}, but its data is complex")
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = values.astype(target, order="C", copy=False)
+    if target.kind in "biu" and target != values.dtype and not np.array_equal(converted, values):
+        raise CkError(f"array {name!r} is declared as {target}, which cannot hold its {values.dtype} data")
+    return converted

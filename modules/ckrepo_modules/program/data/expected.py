@@ -1,0 +1,163 @@
+"""What a job's outputs should be, and how closely: computed once for each problem."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ckrepo import CkError, timer
+from ckrepo.errors import suggest
+from ckrepo_modules.common.array_cache import cached_arrays
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.user_code import call_guarded, wanted_names
+from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.description.loading import VARIANT_PREFIX, is_array_file
+from ckrepo_modules.program.description.model import default_job
+from ckrepo_modules.program.description.schema import Tolerance
+from ckrepo_modules.program.runner import runner_of
+
+DEFAULT_RTOL = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-12}
+_TYPICAL_SIZE_FROM = 1 << 14  # elements, evenly spread
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """An element passes if its error is at most `atol + rtol * |value|`. `atol` can differ by element."""
+
+    values: Values
+    rtol: float
+    atol: float | Values
+
+
+def expected_outputs(data: JobData) -> dict[str, Expected]:
+    """Empty for a program with no reference."""
+    reference, tolerance = data.job.program.spec.reference, data.job.program.spec.tolerance
+    if not reference:
+        return {}
+    layouts = [(name, *data.layout(name)) for name in data.outputs]
+    key, values = _reference_values(data, reference, layouts)
+    if isinstance(tolerance, str):
+        bounds = _computed(data, tolerance, "tolerance", [key], {"expected": values})[1]
+        return data.store.get_or_make(
+            ("expected", key, id(bounds)), lambda: {name: Expected(values[name], 0.0, bounds[name]) for name in values}
+        )
+    stated = tolerance or Tolerance()
+    rtol, atol = (None if formula is None else float(data.job.value(formula)) for formula in (stated.rtol, stated.atol))
+    return data.store.get_or_make(
+        ("expected", key, rtol, atol),
+        lambda: {name: _with_defaults(values[name], dtype, rtol, atol) for name, _, dtype in layouts},
+    )
+
+
+def _with_defaults(values: Values, dtype: np.dtype[Any], rtol: float | None, atol: float | None) -> Expected:
+    if rtol is None:
+        rtol = DEFAULT_RTOL[np.finfo(dtype).dtype.name] if dtype.kind in "fc" else 0.0
+    if atol is None:  # a result near zero comes from larger terms that cancel, and has their error
+        sizes = np.abs(values.reshape(-1)[:: values.size // _TYPICAL_SIZE_FROM | 1].astype(np.complex128))
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        atol = rtol * float(np.median(sizes)) if sizes.size else 0.0
+        atol += float(np.finfo(dtype).smallest_subnormal) if dtype.kind in "fc" and rtol else 0.0
+    return Expected(values, rtol, atol)
+
+
+def _reference_values(data: JobData, reference: str, layouts: object) -> tuple[str, dict[str, Values]]:
+    if reference.startswith(VARIANT_PREFIX):
+        return _from_variant(data, reference.removeprefix(VARIANT_PREFIX), layouts)
+    if not is_array_file(reference):
+        return _computed(data, reference, "reference", layouts, {})
+    key = digest_of(reference, data.code_key(shared=True), layouts)
+
+    def read() -> dict[str, Values]:
+        arrays = data.read_file(reference)
+        return by_output(data, arrays.get("", arrays), reference, widen=True)
+
+    return key, data.store.get_or_make(key, read)
+
+
+def _computed(
+    data: JobData, reference: str, role: str, depends_on: object, extra: Mapping[str, Any]
+) -> tuple[str, dict[str, Values]]:
+    function = data.function(reference)
+    own_arrays = data.job.variant.arrays.keys() - data.job.program.arrays.keys()
+    names = wanted_names(function, dict.fromkeys(name for name in (*data, *extra) if name not in own_arrays))
+    arguments = {name: data.key(name) for name in names if name not in extra}
+    key = digest_of(reference, data.code_key(shared=True), arguments, depends_on)
+
+    def compute() -> dict[str, Values]:
+        given = {name: extra[name] if name in extra else _widened(data[name]) for name in names}
+        return by_output(data, call_guarded(function, given), f"the {role}", widen=True, broadcast=role == "tolerance")
+
+    def load() -> dict[str, Values]:
+        with timer(role):
+            return cached_arrays(key, compute)
+
+    return key, data.store.get_or_make(key, load)
+
+
+def _from_variant(data: JobData, name: str, layouts: object) -> tuple[str, dict[str, Values]]:
+    job = data.job
+    variant = job.program.variants[name]
+    # Where the shared arrays depend on a tunable, such as their type, the reference takes the job's value of it.
+    used = " ".join(str((array.shape, array.dtype)) for array in job.program.arrays.values())
+    shared = {key: value for key, value in job.tuning.items() if key in _words(used)}
+    judge = default_job(job.program, variant, job.problem, job.device, shared)
+    key = digest_of(name, variant.source_hash, judge.params, job.problem.key, layouts)
+
+    def run() -> dict[str, Values]:
+        try:
+            with timer("reference"):
+                outputs = runner_of(judge).start(judge, JobData(judge, data.store)).outputs()
+        except PointFailure as failure:
+            raise CkError(f"the reference variant {name!r} failed: {failure}") from failure
+        values = by_output(data, outputs, f"variant {name!r}", widen=True)
+        if any(np.isnan(array).any() for array in values.values()):
+            raise CkError(f"the reference variant {name!r} gives NaN, or leaves elements unwritten")
+        return values
+
+    return key, data.store.get_or_make(key, run)
+
+
+def _words(text: str) -> set[str]:
+    return set("".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split())
+
+
+def by_output(
+    data: JobData, result: Any, source: str, *, widen: bool = False, broadcast: bool = False
+) -> dict[str, Values]:
+    """A function's result as one array for each output, of that output's shape."""
+    if result is None or (not isinstance(result, Mapping) and len(data.outputs) > 1):
+        raise CkError(f"{source} must return a dict with the outputs {', '.join(data.outputs)}")
+    given = result if isinstance(result, Mapping) else {data.outputs[0]: result}
+    arrays = {}
+    for name in data.outputs:
+        if name not in given:
+            raise CkError(f"{source} gives no output {name!r}{suggest(name, map(str, given))}")
+        values, shape = np.asarray(given[name]), data.layout(name)[0]
+        if values.dtype.kind not in "biufc":
+            raise CkError(f"{source} must give numbers for {name!r}, not {type(given[name]).__name__}")
+        if broadcast and values.size == 1:
+            values = np.broadcast_to(values.reshape(()), shape)
+        if values.shape != shape and (values.size != math.prod(shape) or min(values.ndim, len(shape)) > 1):
+            raise CkError(
+                f"{source} gives {name!r} the shape {list(values.shape)}, but it is declared as {list(shape)}"
+            )
+        widen_it: Callable[[Values], Values] = _in_float64 if widen else np.asarray
+        arrays[name] = np.ascontiguousarray(widen_it(values)).reshape(shape)
+    return arrays
+
+
+def _in_float64(values: Values) -> Values:
+    return values.astype(
+        {"f": np.float64, "c": np.complex128}.get(values.dtype.kind, values.dtype), order="C", copy=False
+    )
+
+
+def _widened(value: Any) -> Any:
+    """A copy, which the function is free to change."""
+    if not isinstance(value, np.ndarray):
+        return value
+    wide = _in_float64(value)
+    return wide.copy() if wide is value else wide

@@ -1,0 +1,125 @@
+"""A program that is given to `access()` as a dict. It is written to the cache, and is then like any other."""
+
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, home
+from ckrepo.documents import MAX_NESTING, strict_json
+from ckrepo.files import staged_directory
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.user_code import PICKLED
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE
+
+_FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
+_DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
+
+
+def write_inline_program(description: Mapping[str, Any]) -> Path:
+    """The directory that holds the program; the same one for the same content."""
+    writer = _Writer()
+    sources = description.get("sources") or {}
+    if not isinstance(sources, Mapping) or not all(isinstance(text, str) for text in sources.values()):
+        raise CkError("the program's 'sources' must map file names to their text")
+    for name, text in sources.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise CkError(f"{name!r} under 'sources' must be a plain relative file name")
+        writer.files[name] = text.encode()
+    plain = writer.to_files({key: value for key, value in description.items() if key != "sources"}, ())
+    try:
+        writer.files[DESCRIPTION_FILE] = strict_json(plain).encode()
+    except TypeError as error:
+        raise CkError(f"the program holds a value that it cannot use: {error}") from error
+    digest = digest_of({name: sha256(content).hexdigest() for name, content in writer.files.items()})
+    directory = home.cache_dir() / "programs" / digest
+    if not directory.exists():
+        with suppress(FileExistsError), staged_directory(directory) as stage:
+            for name, content in writer.files.items():
+                (stage / name).parent.mkdir(parents=True, exist_ok=True)
+                (stage / name).write_bytes(content)
+    return directory
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+
+    def to_files(self, value: Any, keys: tuple[str, ...]) -> Any:
+        """`value`, with each function, array and source text in it replaced by the name of a file."""
+        if len(keys) > MAX_NESTING:
+            raise CkError(f"the program is nested more than {MAX_NESTING} levels deep")
+        key, stem = keys[-1] if keys else "", re.sub(r"\W", "_", "_".join(keys).removeprefix("variants_"))
+        if keys[-2:-1] == ("arrays",):
+            value = self._array(value, stem)
+        elif keys == ("reference",) and (_is_array(value) or isinstance(value, Mapping)):
+            return self._save(value, stem)
+        elif key == "dtype" and not isinstance(value, str):
+            import numpy as np
+
+            return np.dtype(value).name
+        elif key in _FUNCTION_KEYS and (callable(value) or (isinstance(value, str) and "def " in value)):
+            return self._function(value, stem)
+        elif key == "source" and isinstance(value, str) and re.search("[\n{]", value):
+            self.files[f"{stem}.cl"] = value.encode()
+            return f"{stem}.cl"
+        if isinstance(value, Mapping):
+            return {name: self.to_files(item, (*keys, str(name))) for name, item in value.items()}
+        return (
+            [self.to_files(item, (*keys, "")) for item in value] if isinstance(value, list | tuple | range) else value
+        )
+
+    def _array(self, value: Any, stem: str) -> Any:
+        """An array alone, or the key `data`, stands for `file`."""
+        if _is_array(value):
+            value = {"data": value}
+        if isinstance(value, Mapping) and "data" in value:
+            return {key: item for key, item in value.items() if key != "data"} | {
+                "file": self._save(value["data"], stem)
+            }
+        return value
+
+    def _save(self, value: Any, stem: str) -> str:
+        import numpy as np
+
+        content, name = BytesIO(), f"{stem}.npz" if isinstance(value, Mapping) else f"{stem}.npy"
+        arrays = {key: np.asarray(item) for key, item in (value if isinstance(value, Mapping) else {"": value}).items()}
+        if any(array.dtype.kind not in "biufc" for array in arrays.values()):
+            raise CkError(f"the program's {stem} must hold numbers")
+        if isinstance(value, Mapping):
+            np.savez(content, **arrays)  # type: ignore[arg-type]
+        else:
+            np.save(content, arrays[""])
+        self.files[name] = content.getvalue()
+        return name
+
+    def _function(self, value: Any, stem: str) -> str:
+        if isinstance(value, str):
+            from textwrap import dedent
+
+            self.files[f"{stem}.py"] = dedent(value).encode()
+            return f"{stem}.py:{(_DEFINITION.findall(dedent(value)) or ['function'])[-1]}"
+        import cloudpickle
+
+        # By value even if it comes from a module: by name, an edit of it would not change the program's hash.
+        module = sys.modules.get(getattr(value, "__module__", None) or "")
+        file = getattr(module, "__file__", None) or sys.prefix
+        by_value = not file.startswith((sys.prefix, sys.base_prefix)) and getattr(module, "__name__", "") != "__main__"
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            self.files[stem + PICKLED] = cloudpickle.dumps(value)
+        except Exception as error:
+            raise CkError(f"the program's {stem} cannot be sent to a worker process: {error}") from error
+        finally:
+            if by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+        return f"{stem}{PICKLED}:function"
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and not isinstance(value, type)

@@ -1,0 +1,184 @@
+"""A checked program, and a job: one configuration of it on one problem and device."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.digests import file_digest
+from ckrepo_modules.common.expressions import ExpressionError, evaluate
+from ckrepo_modules.dataset.source import Dataset
+from ckrepo_modules.device.description import Device
+from ckrepo_modules.program.description.reader import Function
+from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, Parameter, Plan, ProgramSection, Scalar
+
+DESCRIPTION_FILE = "program.yaml"
+
+
+class SourceChangedError(CkError):
+    """A file of the program was edited during a run."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`arrays` and `derived` hold the program's too. `settings` is what its runner made of the other keys."""
+
+    name: str
+    runner: str
+    settings: Any
+    baseline: bool
+    note: str
+    requires: list[Formula]
+    suits: Formula
+    tune: dict[str, list[Scalar]]
+    defaults: dict[str, Formula]
+    constraints: list[Formula]
+    derived: dict[str, Formula]
+    arrays: dict[str, Array]
+    flops: Formula | None
+    bytes: Formula | None
+    files: tuple[str, ...]
+    source_hash: str
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """`files` maps each relative name to where the file is, and `digests` to its hash when the program was loaded."""
+
+    name: str
+    directory: Path
+    spec: ProgramSection
+    params: dict[str, Parameter]
+    arrays: dict[str, Array]
+    variants: dict[str, Variant]
+    plans: dict[str, Plan]
+    functions: dict[str, Function]  # by the text that names them
+    shared_files: tuple[str, ...]  # those that every variant depends on
+    files: dict[str, Path]
+    digests: dict[str, str]
+
+    @property
+    def baseline(self) -> str | None:
+        return next((name for name, variant in self.variants.items() if variant.baseline), None)
+
+    def checked_file(self, name: str) -> Path:
+        """Results are cached and recorded under the hash that the file had when the program was loaded."""
+        if file_digest(self.files[name]) != self.digests[name]:
+            raise SourceChangedError(f"{self.files[name]} changed while it was being measured; run the command again")
+        return self.files[name]
+
+    def variant(self, name: str) -> Variant:
+        if name not in self.variants:
+            raise CkError(f"program {self.name!r} has no variant {name!r}{suggest(name, self.variants)}")
+        return self.variants[name]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`facts` are the dataset's scalars, known once a worker has loaded it."""
+
+    params: dict[str, Scalar]
+    dataset: Dataset | None = None
+    seed: int = 0
+    facts: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return tuple(self.params.items()), self.dataset and (self.dataset.name, self.dataset.checksum), self.seed
+
+
+class Names(Mapping[str, Any]):
+    """What expressions can name. A derived value is worked out on use, so constraints can guard it."""
+
+    def __init__(self, values: Mapping[str, Any], derived: Mapping[str, Formula]) -> None:
+        self._values = dict(values)
+        self._derived = derived
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = evaluate(self._derived[name], self)
+        return self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or name in self._derived
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._values, **self._derived})
+
+    def __len__(self) -> int:
+        return len(self._values.keys() | self._derived.keys())
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    program: Program
+    variant: Variant
+    problem: Problem
+    tuning: dict[str, Scalar]
+    device: Device
+
+    @cached_property
+    def names(self) -> Names:
+        given = {"device": self.device.facts, "dataset": self.problem.facts}
+        return Names(given | self.params, self.variant.derived)
+
+    @property
+    def params(self) -> dict[str, Scalar]:
+        return self.problem.params | self.tuning
+
+    def value(self, formula: Formula) -> Any:
+        return evaluate(formula, self.names)
+
+    def amount(self, formula: Formula) -> float:
+        """An expression that must give a number."""
+        if not isinstance(amount := self.value(formula), int | float):
+            raise ExpressionError(f"{formula!r} must be a number, but is {amount!r}")
+        return amount
+
+    def size(self, formula: Formula, names: Mapping[str, Any] | None = None) -> int:
+        """An expression that must give a whole number."""
+        size = evaluate(formula, names or self.names)
+        if isinstance(size, float) and size.is_integer():
+            return int(size)
+        if not isinstance(size, int):
+            raise ExpressionError(
+                f"{formula!r} must be a whole number, but is {size!r}; // divides without a remainder"
+            )
+        return size
+
+    def shape(self, array: str) -> tuple[int, ...] | None:
+        """The declared shape, if there is one."""
+        sides = self.variant.arrays[array].shape
+        return None if sides is None else tuple(map(self.size, sides))
+
+    def dtype(self, array: str) -> str | None:
+        """numpy's name for the declared type. None where the data brings its own."""
+        spec = self.variant.arrays[array]
+        if spec.dtype is None:
+            return None if spec.generator or spec.file or spec.dataset else "float32"
+        return self.type_named(spec.dtype)
+
+    def type_named(self, formula: str) -> str:
+        name = formula if formula in DTYPES else str(self.value(formula))
+        if name not in DTYPES:
+            raise ExpressionError(f"no element type {name!r}{suggest(name, DTYPES)}")
+        return DTYPES[name]
+
+
+def default_job(
+    program: Program, variant: Variant, problem: Problem, device: Device, given: Mapping[str, Scalar] | None = None
+) -> Job:
+    """The job with the `given` tunables, and the variant's defaults for the others."""
+    given = given or {}
+    tuning = {name: given.get(name, values[0]) for name, values in variant.tune.items()}
+    for name, formula in variant.defaults.items():
+        if name not in given:
+            is_listed = formula in variant.tune[name]
+            value = formula if is_listed else Job(program, variant, problem, tuning, device).value(formula)
+            if value not in variant.tune[name]:
+                raise CkError(f"variants.{variant.name}.defaults.{name} gives {value!r}, which 'tune' does not list")
+            tuning[name] = variant.tune[name][variant.tune[name].index(value)]
+    return Job(program, variant, problem, tuning, device)

@@ -1,0 +1,175 @@
+"""Checks the parts of `program.yaml`, so that each mistake is reported with its key, and notes the files they name."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from ckrepo.errors import CkError, suggest
+from ckrepo_modules.common.expressions import ExpressionError, parse_expression
+from ckrepo_modules.common.user_code import PICKLED
+from ckrepo_modules.program.description.schema import DTYPES, Formula
+
+T = TypeVar("T")
+
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:["<]([^">\n]+)[">])?.*$', re.MULTILINE)
+_HEADER_SUFFIXES = (".h", ".hpp", ".cl", ".clh", ".inc", ".cuh")
+_PLAIN_WORDS = {"object": "keys and values", "array": "a list", "str": "text", "int": "a whole number"}
+_PLAIN_WORDS |= {"float": "a number", "bool": "true or false", "null": "nothing"}
+
+
+class Function(NamedTuple):
+    """`file.py:name`, where `file` is a key of the program's files."""
+
+    file: str
+    name: str
+
+
+def kernel_library() -> Path:
+    return Path(str(import_module("ckrepo_kernels").__file__)).parent
+
+
+class Reader:
+    """`names` are those that expressions may use; None allows any. `files` grows: relative name -> where it is."""
+
+    def __init__(self, origin: Path, key: str = "", names: Iterable[str] | None = ()) -> None:
+        self.origin = origin
+        self.directory = origin.parent
+        self.key = key
+        self.names = None if names is None else set(names)
+        self.files: dict[str, Path] = {}
+
+    def error(self, key: str, problem: str) -> CkError:
+        place = ".".join(filter(None, (self.key, key))).replace(".[", "[")
+        return CkError(f"{self.origin}: {place}: {problem}" if place else f"{self.origin}: {problem}")
+
+    def section(self, value: Any, kind: type[T], key: str, *, also_known: Iterable[str] = ()) -> T:
+        """`value` as the msgspec type `kind`."""
+        try:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError as error:
+            problem, _, path = str(error).partition(" - at ")
+            place = (key + path.rpartition("$")[2].rstrip("`")).lstrip(".")
+            if unknown := re.match("Object contains unknown field `(.*)`", problem):
+                problem = f"unknown key {unknown[1]!r}{suggest(unknown[1], [*_keys_of(kind), *also_known])}"
+                if unknown[1].count(")") > unknown[1].count("("):
+                    problem = "put quotes around an expression that has a comma"
+            elif missing := re.match("Object missing required field `(.*)`", problem):
+                problem = f"add the key {missing[1]!r}"
+            else:
+                problem = re.sub(r"`([^`]*)`", _in_plain_words, problem).lower()
+            raise self.error(place, problem) from error
+
+    def expression(self, formula: Any, key: str, extra_names: Iterable[str] = ()) -> None:
+        if formula is None:
+            return
+        if not isinstance(formula, Formula):
+            raise self.error(key, "expected an expression; put quotes around one that starts with [ or {")
+        try:
+            used = parse_expression(formula).names if isinstance(formula, str) else set()
+        except ExpressionError as error:
+            raise self.error(key, str(error)) from error
+        if self.names is not None and (unknown := used - self.names - set(extra_names)):
+            name = min(unknown)
+            raise self.error(key, f"unknown name {name!r}{suggest(name, self.names)}")
+
+    def expressions(self, formulas: Sequence[Any] | dict[str, Any], key: str, extra_names: Iterable[str] = ()) -> None:
+        for position, formula in formulas.items() if isinstance(formulas, dict) else enumerate(formulas):
+            self.expression(
+                formula, f"{key}[{position}]" if isinstance(position, int) else f"{key}.{position}", extra_names
+            )
+
+    def element_type(self, formula: str | None, key: str) -> None:
+        """The name of a type, or an expression that gives one."""
+        if formula is None or formula in DTYPES:
+            return
+        if formula.isidentifier() and self.names is not None and formula not in self.names:
+            raise self.error(key, f"no element type {formula!r}{suggest(formula, DTYPES)}")
+        self.expression(formula, key)
+
+    def find(self, name: str, *, library: bool = True) -> str | None:
+        """Note a file of the program, or else a bundled kernel, and return its key in `files`."""
+        name = os.path.normpath(name)
+        for root in (self.directory, kernel_library()) if library and not name.startswith("..") else (self.directory,):
+            if os.path.isfile(root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+                self.files[name] = root / name
+                return name
+        return None
+
+    def file(self, name: str, key: str) -> str:
+        if found := self.find(name):
+            return found
+        beside = [path.name for path in self.directory.iterdir() if path.suffix == Path(name).suffix]
+        raise self.error(key, f"no file {name!r}{suggest(name, beside)}")
+
+    def matching_files(self, pattern: str, key: str) -> None:
+        """Note a file, all in a directory, or those that match a wildcard."""
+        import glob
+
+        matched = glob.glob(pattern, root_dir=self.directory, recursive=True) or [self.file(pattern, key)]  # noqa: PTH207
+        for name in matched:
+            below = glob.glob("**", root_dir=self.directory / name, recursive=True)  # noqa: PTH207
+            for file in [name, *(f"{name}/{child}" for child in below if "__pycache__" not in child)]:
+                self.find(file, library=False)
+
+    def function(self, reference: str, key: str) -> Function:
+        file, _, name = reference.rpartition(":")
+        if not file.endswith((".py", PICKLED)) or not name.isidentifier():
+            raise self.error(key, f"expected file.py:function, not {reference!r}")
+        found = self.file(file, key)
+        if found.endswith(".py"):
+            self.note_imports(found)
+        return Function(found, name)
+
+    def note_imports(self, name: str) -> None:
+        """Note the program's own modules that a Python file imports."""
+        modules = set()
+        with suppress(SyntaxError, ValueError):  # loading it reports that
+            for node in ast.walk(ast.parse(self.files[name].read_bytes())):
+                if isinstance(node, ast.Import):
+                    modules |= {alias.name for alias in node.names}
+                elif isinstance(node, ast.ImportFrom) and node.module:
+                    modules.add(node.module)
+        folder = Path(name).parent
+        for top in {module.partition(".")[0] for module in modules}:
+            package = (path.relative_to(self.directory) for path in (self.directory / folder / top).rglob("*.py"))
+            for file in map(str, (folder / f"{top}.py", *package)):
+                if file not in self.files and self.find(file, library=False):
+                    self.note_imports(file)
+
+    def text(self, name: str) -> str:
+        return self.files[name].read_text("utf-8-sig", "replace")
+
+    def find_include(self, included: str, includer: str, folders: Sequence[str] = ("",)) -> str | None:
+        candidates = (str(Path(folder, included)) for folder in (str(Path(includer).parent), *folders))
+        return next(filter(None, map(self.find, candidates)), None)
+
+    def note_includes(self, name: str, folders: Sequence[str] = ("",)) -> None:
+        """Note what a C-like file includes. Where a macro names the file, any header may be meant."""
+        for directive in INCLUDE.finditer(self.text(name)):
+            known = set(self.files)
+            if directive[1]:
+                self.find_include(directive[1], name, folders)
+            else:
+                for path in self.directory.rglob("*"):
+                    if path.suffix in _HEADER_SUFFIXES:
+                        self.find(str(path.relative_to(self.directory)))
+            for added in self.files.keys() - known:
+                self.note_includes(added, folders)
+
+
+def _in_plain_words(types: re.Match[str]) -> str:
+    return " or ".join(_PLAIN_WORDS.get(name, name) for name in types[1].split(" | "))
+
+
+def _keys_of(kind: Any) -> list[str]:
+    """The keys of a struct and of those inside it."""
+    if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
+        return [key for inner in getattr(kind, "__args__", ()) for key in _keys_of(inner)]
+    return [key for field in msgspec.structs.fields(kind) for key in (field.encode_name, *_keys_of(field.type))]

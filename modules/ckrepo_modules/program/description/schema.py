@@ -1,0 +1,101 @@
+"""The keys of `program.yaml`. docs/program-yaml.md says what they mean."""
+
+from typing import Any
+
+from msgspec import Struct
+
+Scalar = int | float | str | bool
+Formula = int | float | str | bool  # an expression; YAML reads the simplest ones as numbers
+
+FILLS = ("random", "normal", "positive", "arange", "zeros", "ones")
+
+_OPENCL_TYPES = {"half": "float16", "float": "float32", "double": "float64", "char": "int8", "uchar": "uint8"}
+_OPENCL_TYPES |= {"short": "int16", "ushort": "uint16", "int": "int32", "uint": "uint32"}
+_OPENCL_TYPES |= {"long": "int64", "ulong": "uint64"}
+# Each name of a type -> numpy's name for it.
+DTYPES = _OPENCL_TYPES | {name: name for name in (*_OPENCL_TYPES.values(), "complex64", "complex128", "bool")}
+
+
+def item_size(dtype: str) -> int:
+    return int(dtype.lstrip("abcdefghijklmnopqrstuvwxyz") or 8) // 8
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    """A part of the file, in which an unknown key is a mistake."""
+
+
+class Parameter(Section):
+    default: Scalar | None = None
+    like: str | None = None
+    min: float | None = None
+    max: float | None = None
+    choices: list[Scalar] | None = None
+
+
+class Array(Section):
+    shape: list[Formula] | None = None
+    dtype: str | None = None
+    fill: Scalar | None = None
+    generator: str | None = None
+    file: str | None = None
+    dataset: str | None = None
+    output: bool = False
+    scratch: bool = False
+
+    @property
+    def sources(self) -> list[str]:
+        return [key for key in ("fill", "generator", "file", "dataset") if getattr(self, key) is not None]
+
+    @property
+    def has_data(self) -> bool:
+        """True of an input, and of an output that is updated in place."""
+        return bool(self.sources) or not (self.output or self.scratch)
+
+
+class Tolerance(Section):
+    rtol: Formula | None = None
+    atol: Formula | None = None
+
+
+class Plan(Section):
+    description: str = ""
+    variant: list[str] | str | None = None
+    dataset: list[str] | str | None = None
+    repetitions: int | None = None
+    params: dict[str, Any] = {}
+    cases: list[dict[str, Scalar]] | str | None = None
+
+
+class VariantSection(Section):
+    """The keys that every variant has. The others are its runner's."""
+
+    description: str = ""
+    note: str = ""
+    runner: str = "opencl"
+    baseline: bool = False
+    requires: list[Formula] | str = []
+    suits: Formula = True
+    tune: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    constraints: list[Formula] | str = []
+    derived: dict[str, Any] = {}
+    arrays: dict[str, Any] = {}
+    flops: Formula | None = None
+    bytes: Formula | None = None
+
+
+class ProgramSection(Section):
+    variants: dict[str, Any]
+    description: str = ""
+    params: dict[str, Any] = {}
+    derived: dict[str, Any] = {}
+    dataset: str | None = None
+    arrays: dict[str, Any] = {}
+    reference: str | None = None
+    tolerance: Tolerance | str | None = None
+    check: str | None = None
+    flops: Formula | None = None
+    bytes: Formula | None = None
+    plans: dict[str, Any] = {}
+    ck_keys: dict[str, Formula] = {}
+    files: list[str] = []

@@ -1,0 +1,1 @@
+"""Measures jobs and turns them into points."""

@@ -1,0 +1,139 @@
+"""The steps of measuring, as a worker process does them. The bench calls each with its own time limit."""
+
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ckrepo import CkError, timer
+from ckrepo_modules.common.user_code import UserCodeError
+from ckrepo_modules.device.serving import cleanups
+from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
+from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.description.model import Job, Problem, SourceChangedError
+from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict, runner_of
+
+_LONGEST_SPIN_SECONDS = 0.3
+
+
+@dataclass
+class _State:
+    store: Store = field(default_factory=Store)
+    problem: object = None
+    jobs: dict[int, JobData] = field(default_factory=dict)
+    trials: dict[int, Trial] = field(default_factory=dict)
+    last_runner: str | None = None
+    ran_user_code: bool = False
+
+
+_state = _State()
+
+
+def _store_for(problem: Problem) -> Store:
+    """Only one problem's arrays are held at a time."""
+    if problem.key != _state.problem:
+        _drop_problem()
+        _state.problem = problem.key
+    return _state.store
+
+
+def dataset_facts(problem: Problem) -> dict[str, Any]:
+    contents = dataset_contents(problem, _store_for(problem))
+    return {name: value for name, value in contents.items() if not isinstance(value, np.ndarray)}
+
+
+def build(job: Job) -> dict[str, Any]:
+    return runner_of(job).build(job)
+
+
+def admit(number: int, job: Job) -> None:
+    """Take a job, and build it."""
+    # The jobs of a batch stay together, even if a second program adds a parameter to the problem.
+    _state.jobs[number] = JobData(job, _state.store if _state.jobs else _store_for(job.problem))
+    build(job)
+
+
+def prepare(number: int) -> None:
+    """Make the inputs and the reference. A failure here is the program's, not one point's."""
+    data = _state.jobs[number]
+    held = len(_state.store)
+    expected_outputs(data)
+    if len(_state.store) > held:
+        _state.last_runner = None
+    _state.ran_user_code |= data.job.variant.runner not in ("opencl", "command")
+
+
+def verify(number: int) -> Verdict:
+    data = _state.jobs[number]
+    try:
+        _state.trials[number] = runner_of(data.job).start(data.job, data)
+        _switch_to(data.job)
+        return _state.trials[number].verify()
+    except (PointFailure, SourceChangedError):
+        raise
+    except UserCodeError as error:
+        raise PointFailure("crashed", str(error), error.log) from error
+    except CkError as error:
+        raise PointFailure("launch_failed", str(error)) from error
+
+
+def sample(number: int, warm_ups: int, count: int, cold_cache: bool) -> list[Sample]:
+    _switch_to(_state.jobs[number].job)
+    return _state.trials[number].sample(warm_ups + count, cold_cache=cold_cache)[warm_ups:]
+
+
+def save_outputs(number: int, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(file, **_state.trials[number].outputs())
+
+
+def drop_jobs() -> None:
+    _state.jobs.clear()
+    _state.trials.clear()
+
+
+def _drop_problem() -> None:
+    drop_jobs()
+    _state.store.clear()
+
+
+def step_aside() -> None:
+    """Another process measures next, and needs the memory and the cores."""
+    _drop_problem()
+    _wait_for_threads()
+
+
+def _switch_to(job: Job) -> None:
+    runner = runner_of(job)
+    if job.variant.runner != _state.last_runner and (job.device.type == "cpu" or not runner.uses_opencl):
+        _wait_for_threads()
+    _state.last_runner = job.variant.runner
+
+
+def _wait_for_threads() -> None:
+    """A thread pool, such as BLAS's, spins for a while after its work, and would take cores from the next runner's."""
+    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
+    with timer("wait for idle threads"):
+        while _other_thread_is_running() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+
+def _other_thread_is_running() -> bool:
+    with suppress(OSError):  # no /proc, or a thread has just ended
+        others = (path for path in Path("/proc/self/task").iterdir() if int(path.name) != threading.get_native_id())
+        return any((path / "stat").read_text().rpartition(") ")[2][0] == "R" for path in others)
+    return False
+
+
+def _forget_everything() -> bool:
+    """A Python variant may have changed the process in ways that cannot be seen."""
+    _drop_problem()
+    _state.problem = None
+    return not _state.ran_user_code
+
+
+cleanups.append(_forget_everything)

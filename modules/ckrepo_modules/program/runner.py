@@ -1,0 +1,92 @@
+"""What a runner plugin provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ckrepo import home
+from ckrepo.registry import registry
+from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.description.reader import Reader
+from ckrepo_modules.program.description.schema import Array, Section
+
+if TYPE_CHECKING:
+    from ckrepo_modules.program.data.arrays import JobData
+
+__all__ = ["Job", "PointFailure", "Reader", "Runner", "Sample", "Section", "Trial", "Verdict"]
+
+Sample = dict[str, float]  # one repetition: `time_ms`, and any other metrics
+
+
+class Verdict(NamedTuple):
+    """A run that passed. `verified` is False if the program gave nothing to check it against."""
+
+    sample: Sample
+    metrics: dict[str, float]
+    verified: bool
+
+
+class Trial(ABC):
+    """A job that is built and ready to run, in a worker process. Its methods raise PointFailure."""
+
+    @abstractmethod
+    def verify(self) -> Verdict:
+        """Run once, and check the outputs."""
+
+    @abstractmethod
+    def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        """Run `count` times, timing each."""
+
+    def outputs(self) -> Mapping[str, Any]:
+        """Run once, and return the output arrays."""
+        return {}
+
+
+class Runner(ABC):
+    """Builds and times variants. `build` and `start` run in a worker process; the rest must be quick to import."""
+
+    Keys: type[Section] = Section  # the keys that it adds to a variant
+    uses_opencl = False
+
+    def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
+        """Check the variant's keys, noting the files they name. The result becomes `job.variant.settings`."""
+        return keys
+
+    def objection(self, job: Job) -> str | None:
+        """Why the device cannot run the job, where that is known without building it."""
+        return None
+
+    def options(self, job: Job) -> str:
+        """The build options, for the record."""
+        return ""
+
+    def toolchain(self, job: Job) -> object:
+        """Plain data that changes with whatever, outside the program and the driver, affects the result."""
+        return None
+
+    def build_id(self, job: Job) -> str | None:
+        """A hash of all that the build depends on; None if there is nothing to build."""
+        return None
+
+    def build(self, job: Job) -> dict[str, Any]:
+        """Build into `build_path(build_id)`, unless that exists. Returns `log`, and whatever `compile` should show."""
+        return {}
+
+    @abstractmethod
+    def start(self, job: Job, data: "JobData") -> Trial:
+        """Build if need be, and make the job ready to run."""
+
+
+def find_runner(name: str) -> Runner:
+    runner: Runner = registry().find_provided("ck_runners", name, "runner")()
+    return runner
+
+
+def runner_of(job: Job) -> Runner:
+    return find_runner(job.variant.runner)
+
+
+def build_path(build_id: str) -> Path:
+    return home.cache_dir() / "builds" / build_id

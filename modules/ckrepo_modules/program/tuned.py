@@ -1,0 +1,128 @@
+"""The best recorded configuration for a job's device and source."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from ckrepo import CkError, Entry
+from ckrepo_modules.common.point import RATES, Point
+from ckrepo_modules.device.description import Device, model_of
+from ckrepo_modules.experiment.reading import find_points
+from ckrepo_modules.program.description.limits import skip_reason
+from ckrepo_modules.program.description.model import Job, Program, Variant, default_job
+from ckrepo_modules.program.description.schema import Scalar
+
+_NEAR = math.log(2)  # a problem this close in each size is tuned much alike
+
+_Problem = tuple[str, tuple[tuple[str, Any], ...]]  # a dataset, and parameters
+_Found = tuple[Entry, Point]
+
+
+def _allowed_tuning(variant: Variant, params: Mapping[str, Any]) -> dict[str, Scalar] | None:
+    """A record's tunables, if `program.yaml` lists each value: they reach a compiler, and may be a stranger's."""
+    if all(params.get(name) in listed for name, listed in variant.tune.items()):
+        return {name: listed[listed.index(params[name])] for name, listed in variant.tune.items()}
+    return None
+
+
+class TunedConfigurations:
+    """`origins` says, for each job that `choose` gave, where its configuration came from."""
+
+    def __init__(self, program: Program, device: Device, objective: str = "time_ms") -> None:
+        self.program, self.device, self.objective = program, device, objective
+        self.origins: dict[Job, str] = {}
+
+    @cached_property
+    def _by_problem(self) -> dict[_Problem, list[_Found]]:
+        """The newest point of each configuration, so that a later failure withdraws an earlier success."""
+        variants = self.program.variants
+        found = find_points(source_hashes={variant.source_hash for variant in variants.values()})
+        newest: dict[_Problem, dict[str, _Found]] = defaultdict(dict)
+        for entry, point in sorted(found, key=lambda item: item[1].get("timestamp", "")):
+            variant, provenance = variants.get(point["variant"]), point["provenance"]
+            # A new driver seldom changes which configuration is best.
+            same_device = model_of(provenance.get("device", {}))[:-1] == self.device.model[:-1]
+            if variant and same_device and provenance.get("source_hash") == variant.source_hash:
+                params = sorted((name, value) for name, value in point["params"].items() if name not in variant.tune)
+                if all(isinstance(value, Scalar) for _, value in params):
+                    configuration = str((variant.name, sorted(point["params"].items())))
+                    newest[point.get("dataset", ""), tuple(params)][configuration] = entry, point
+        return {problem: list(points.values()) for problem, points in newest.items()}
+
+    def choose(self, defaults: list[Job]) -> Job | None:
+        """The best configuration of these variants at the nearest recorded problem where one is valid.
+
+        The first of `defaults` is what runs otherwise.
+        """
+        problem = defaults[0].problem
+        dataset = problem.dataset.name if problem.dataset else ""
+        distances = {key: _distance(problem.params, dict(key[1])) for key in self._by_problem if key[0] == dataset}
+        for key in sorted((key for key in distances if distances[key] < math.inf), key=distances.__getitem__):
+            try:
+                there = _default_at(defaults[0], dict(key[1]))
+            except CkError:
+                continue
+            # A default that changes with the size marks another regime, of which a distant record says nothing.
+            if distances[key] > _NEAR and there.tuning != defaults[0].tuning:
+                continue
+            for entry, point in self._ranked(self._by_problem[key], defaults):
+                variant = self.program.variants[point["variant"]]
+                tuning = _allowed_tuning(variant, point["params"])
+                if (variant, tuning) == (there.variant, there.tuning):
+                    return None  # nothing beat the default
+                job = None if tuning is None else replace(defaults[0], variant=variant, tuning=tuning)
+                if job and not skip_reason(job):
+                    sizes = " ".join(f"{name}={value}" for name, value in key[1])
+                    self.origins[job] = f"{entry.cid}, measured at {sizes}" if sizes else entry.cid
+                    return job
+        return None
+
+    def _ranked(self, found: list[_Found], defaults: list[Job]) -> list[_Found]:
+        names = [job.variant.name for job in defaults]
+        usable = [
+            (entry, point)
+            for entry, point in found
+            if point["variant"] in names
+            and point["status"] == "ok"
+            and point.get("verified")
+            and math.isfinite(point["metrics"].get(self.objective, math.nan))
+        ]
+        # A sweep of slow variants alone is no evidence against the default one.
+        if not any(
+            point["variant"] == names[0] or point["provenance"].get("action") == "autotune" for _, point in usable
+        ):
+            return []
+        final = {point["provenance"].get("run_id") for _, point in usable if _is_final(point)}
+        sign = -1 if self.objective in RATES else 1
+
+        def rank(item: _Found) -> tuple[bool, float]:
+            point = item[1]
+            outranked = point["provenance"].get("run_id") in final and not _is_final(point)
+            return outranked, sign * point["metrics"][self.objective]
+
+        return sorted(usable, key=rank)
+
+
+def _is_final(point: Point) -> bool:
+    """A tuning run measures its leaders again at its end, and that outranks its quick measurements."""
+    return bool(point["provenance"].get("details", {}).get("final"))
+
+
+def _default_at(job: Job, params: dict[str, Scalar]) -> Job:
+    return default_job(job.program, job.variant, replace(job.problem, params=params), job.device)
+
+
+def _distance(wanted: Mapping[str, Any], recorded: Mapping[str, Any]) -> float:
+    """The log of the largest ratio between sizes, with a little for the others; infinite if anything else differs."""
+    if wanted.keys() != recorded.keys():
+        return math.inf
+    ratios = [0.0]
+    for name, value in wanted.items():
+        if value != (other := recorded[name]):
+            if not all(isinstance(number, int | float) and number > 0 for number in (value, other)):
+                return math.inf
+            ratios.append(abs(math.log(value) - math.log(other)))
+    return max(ratios) - 1e-3 + 1e-4 * sum(ratios)

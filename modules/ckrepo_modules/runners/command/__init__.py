@@ -1,0 +1,1 @@
+"""Builds and times a command, in any language."""

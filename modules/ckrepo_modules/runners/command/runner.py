@@ -1,0 +1,92 @@
+"""The command runner.
+
+A command sees only the files that count as its source. So an undeclared file is a plain error, not a stale result.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ckrepo import timer
+from ckrepo.files import staged_directory
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.device.worker import describe_exit
+from ckrepo_modules.program.description.copying import nested_root, place_for
+from ckrepo_modules.program.description.schema import Array
+from ckrepo_modules.program.runner import Job, PointFailure, Reader, Runner, Trial, build_path
+from ckrepo_modules.runners.command.settings import (
+    CommandKeys,
+    Settings,
+    arguments_from,
+    missing_file_advice,
+    read_settings,
+)
+
+if TYPE_CHECKING:
+    from ckrepo_modules.program.data.arrays import JobData
+
+_LOG = ".build-log"
+
+
+class CommandRunner(Runner):
+    Keys = CommandKeys
+
+    def read(self, keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
+        return read_settings(keys, arrays, reader)
+
+    def options(self, job: Job) -> str:
+        return " && ".join(map(shlex.join, _build_steps(job)))
+
+    def toolchain(self, job: Job) -> object:
+        """The compiler, and a command from outside the program, by their size and date."""
+        own: Settings = job.variant.settings
+        named = [arguments_from(words[:1], job.names) for words in (*own.builds, own.command)]
+        tools = [shutil.which(words[0]) for words in named if words and not words[0].startswith(".")]
+        return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(None, tools))]
+
+    def build_id(self, job: Job) -> str:
+        sources = {name: job.program.digests[name] for name in job.variant.files}
+        return digest_of(sources, _build_steps(job), self.toolchain(job), job.device.host["machine"])
+
+    def build(self, job: Job) -> dict[str, Any]:
+        root = build_path(self.build_id(job))
+        if not root.exists():
+            with suppress(FileExistsError), timer("build"), staged_directory(root) as stage:
+                (stage / _LOG).write_text(_build_in(nested_root(stage, job.variant.files), job))
+        return {"log": (root / _LOG).read_text()}
+
+    def start(self, job: Job, data: "JobData") -> Trial:
+        from ckrepo_modules.runners.command.trial import CommandTrial
+
+        self.build(job)
+        return CommandTrial(job, data, build_path(self.build_id(job)))
+
+
+def _build_steps(job: Job) -> list[list[str]]:
+    return [arguments_from(words, job.names) for words in job.variant.settings.builds]
+
+
+def _build_in(directory: Path, job: Job) -> str:
+    for name in job.variant.files:
+        if not Path(name).is_absolute():
+            source = job.program.checked_file(name)
+            shutil.copyfile(source, place_for(directory, name)).chmod(source.stat().st_mode & 0o777 | 0o200)
+    log = ""
+    for step in _build_steps(job):
+        try:
+            done = subprocess.run(step, cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+        except OSError as error:
+            raise PointFailure("build_failed", f"cannot start {step[0]!r}: {error.strerror}") from error
+        output = done.stdout.decode(errors="replace")
+        log += f"$ {shlex.join(step)}\n{output}"
+        if done.returncode:
+            errors = [line for line in output.splitlines() if re.search(r"\berror\b|No such file|\*\*\*", line)]
+            cause = errors[0] if errors else f"{step[0]} {describe_exit(done.returncode)}"
+            raise PointFailure("build_failed", cause + missing_file_advice(job, output), log)
+    return log.strip()

@@ -1,0 +1,109 @@
+"""A command variant's keys, and the argument lists that they come to for one job."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.program.description.schema import Array, Formula
+from ckrepo_modules.program.runner import Job, Reader, Section
+
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
+_SPREAD = re.compile(r"\{\*([^{}]+)\}")
+_C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".cl", ".F90", ".S")
+
+
+class CommandKeys(Section):
+    command: list[Any] | str
+    build: list[Any] | str = []
+    env: dict[str, Formula] = {}
+    metrics: dict[str, str] | str = {}  # name -> pattern, or a JSON file
+    expect: str | None = None
+    expect_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    command: list[str]
+    builds: list[list[str]]
+    env: dict[str, str]
+    metrics: dict[str, str] | str
+    expect: str | None
+    expect_file: str | None
+
+
+def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
+    several = bool(keys.build) and all(isinstance(step, list) for step in keys.build)
+    builds = [_read_words(step, "build", reader, ()) for step in (keys.build if several else [keys.build]) if step]
+    command = _read_words(keys.command, "command", reader, arrays)
+    if not command:
+        raise reader.error("command", "list the program and its arguments")
+    env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
+    for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
+        _check_pattern(pattern, key, reader)
+    _note_files([word for words in (*builds, command) for word in words], reader)
+    expect_file = reader.file(keys.expect_file, "expect_file") if keys.expect_file else None
+    return Settings(command, builds, env, keys.metrics, keys.expect, expect_file)
+
+
+def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> list[str]:
+    if isinstance(words, str):
+        raise reader.error(key, f"give the arguments as a list, as no shell reads them: {words.split()}")
+    if not all(isinstance(word, Formula) for word in words):
+        raise reader.error(key, 'put quotes around an argument that has braces, as in "{n}"')
+    for placeholder in (match for word in words for match in _PLACEHOLDER.finditer(str(word))):
+        reader.expression(placeholder[1], key, arrays)
+    return [str(word) for word in words]
+
+
+def _check_pattern(pattern: str | None, key: str, reader: Reader) -> None:
+    place = key if key == "expect" else f"metrics.{key}"
+    try:
+        groups = re.compile(pattern or "").groups
+    except (re.error, RecursionError, OverflowError) as error:
+        raise reader.error(place, f"bad regular expression: {error}") from error
+    if key != "expect" and groups != 1:
+        raise reader.error(place, r"put the number in one pair of parentheses, as in 'took ([\d.]+) ms'")
+
+
+def _note_files(words: list[str], reader: Reader) -> None:
+    """An argument that names a file of the program makes it part of the source, with what it includes or imports."""
+    folders = [
+        "",
+        *(word[2:] or following for word, following in zip(words, [*words[1:], ""], strict=True) if word[:2] == "-I"),
+    ]
+    for previous, word in zip(["", *words], words, strict=False):
+        name = word.rpartition("=")[2]
+        if previous == "-o" or name.startswith("/") or not (found := reader.find(name, library=False)):
+            continue
+        if found.endswith(_C_SUFFIXES):
+            reader.note_includes(found, folders)
+        elif found.endswith(".py"):
+            reader.note_imports(found)
+
+
+def fill_in(text: str, names: Mapping[str, Any]) -> str:
+    return _PLACEHOLDER.sub(lambda match: str(evaluate(match[1], names)) if match[1] else match[0][0], text)
+
+
+def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
+    """A value is one argument, whatever it holds, unless `{*NAME}` asks to split it."""
+    arguments = []
+    for word in words:
+        if spread := _SPREAD.fullmatch(word):
+            value = evaluate(spread[1], names)
+            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else shlex.split(str(value))
+        else:
+            arguments.append(fill_in(word, names))
+    return arguments
+
+
+def missing_file_advice(job: Job, output: str) -> str:
+    """Name a file that the failed step seems to want, and that the program has but does not declare."""
+    declared = {name.partition("/")[0] for name in job.variant.files}
+    for path in job.program.directory.iterdir():
+        if path.name not in declared and re.search(rf"(?<![\w.]){re.escape(path.name)}\b", output, re.IGNORECASE):
+            return f"; if it needs {path.name}, list that under 'files' in program.yaml"
+    return ""

@@ -1,0 +1,1 @@
+"""Runs OpenCL kernels, timed by profiling events."""

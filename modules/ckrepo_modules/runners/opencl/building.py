@@ -1,0 +1,108 @@
+"""Builds OpenCL programs, and keeps their binaries."""
+
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import pyopencl as cl
+
+from ckrepo import CkError, timer
+from ckrepo.files import staged_directory
+from ckrepo_modules.common.user_code import call_with, load_function
+from ckrepo_modules.device.opencl import first_line, open_queue
+from ckrepo_modules.program.runner import Job, PointFailure, build_path
+from ckrepo_modules.runners.opencl.settings import Settings, macros
+
+_TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
+_PYOPENCL_FOOTER = re.compile(r"^\((options:|source saved as) .*", re.MULTILINE)
+
+_latest: dict[str, tuple[Any, str]] = {}  # a job is built, then started: keep it in between
+
+
+def built_program(job: Job, build_id: str) -> Any:
+    return _program_and_log(job, build_id)[0]
+
+
+def build_report(job: Job, build_id: str) -> dict[str, Any]:
+    program, log = _program_and_log(job, build_id)
+    device, info = open_queue(job.device.index).device, cl.kernel_work_group_info
+    return {
+        "log": log,
+        "resources": [
+            {
+                "kernel": kernel.function_name,
+                "max_work_group": kernel.get_work_group_info(info.WORK_GROUP_SIZE, device),
+                "local_bytes": kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device),
+                "private_bytes": kernel.get_work_group_info(info.PRIVATE_MEM_SIZE, device),
+            }
+            for kernel in program.all_kernels()
+        ],
+    }
+
+
+def _program_and_log(job: Job, build_id: str) -> tuple[Any, str]:
+    key = f"{build_id} on {job.device.index}"
+    if key not in _latest:
+        own: Settings = job.variant.settings
+        _latest.clear()
+        # As lines of the source, since a -D option cannot hold a space.
+        defined = "".join(f"#define {name} {value}\n" for name, value in macros(job).items())
+        options = [*own.options, *(["-I", str(job.program.directory)] if "#include" in own.text else [])]
+        options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
+        text = f"// {own.digest}\n{defined}{own.text}\n"
+        _latest[key] = build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
+    return _latest[key]
+
+
+def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:
+    if not (function := job.variant.settings.rewrite_binary):
+        return None
+
+    def rewrite(binary: bytes) -> bytes:
+        try:
+            return bytes(call_with(load_function(job.program.files[function.file], function.name), {"binary": binary}))
+        except CkError as error:
+            raise PointFailure("build_failed", str(error)) from error
+
+    return rewrite
+
+
+def build_cached(
+    queue: Any, build_id: str, text: str, options: list[str], rewrite: Callable[[bytes], bytes] | None = None
+) -> tuple[Any, str]:
+    """The program and its log. It is always loaded from its binary, so a first run measures what later ones do."""
+    directory = build_path(build_id)
+    with suppress(OSError, PointFailure), timer("load binary"):
+        binary, log = (directory / "binary").read_bytes(), (directory / "log").read_text()
+        return _build(_from_binary(queue, binary), options), log
+    with timer("build"):
+        shutil.rmtree(directory, ignore_errors=True)  # the driver refused what was there
+        compiled = _build(cl.Program(queue.context, text), options)
+        binary = compiled.binaries[0] if rewrite is None else rewrite(compiled.binaries[0])
+        program = _build(_from_binary(queue, binary), options)
+        log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
+        with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
+            (stage / "binary").write_bytes(binary)
+            (stage / "log").write_text(log)
+    return program, log
+
+
+def _build(program: Any, options: list[str]) -> Any:
+    try:
+        return program.build(options, cache_dir=False)
+    except cl.Error as error:
+        # pyopencl puts the compiler's log after a line that names the device.
+        log = _PYOPENCL_FOOTER.sub("", re.split(r"Build on <.*>:", str(error))[-1]).strip()
+        if excess := _TOO_MUCH_LOCAL_MEMORY.search(log):
+            raise PointFailure("skipped", f"its local memory is beyond the device's limit: {excess[0]}", log) from error
+        errors = [line.strip() for line in log.splitlines() if re.search(r"\berror\b", line, re.IGNORECASE)]
+        raise PointFailure("build_failed", errors[0] if errors else first_line(error), log) from error
+
+
+def _from_binary(queue: Any, binary: bytes) -> Any:
+    try:
+        return cl.Program(queue.context, [queue.device], [binary])
+    except cl.Error as error:
+        raise PointFailure("build_failed", f"the driver refused the binary: {first_line(error)}") from error

@@ -1,0 +1,201 @@
+"""Launches a job's kernels and reads their profiling events."""
+
+import math
+import time
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ckrepo import timer
+from ckrepo.errors import suggest
+from ckrepo.timers import active_timers
+from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.device.opencl import first_line
+from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.comparison import judge
+from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
+from ckrepo_modules.runners.opencl import checks
+from ckrepo_modules.runners.opencl.buffers import Buffers
+from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
+
+_MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
+_INFO = cl.kernel_work_group_info
+
+
+class _Step(NamedTuple):
+    name: str
+    kernel: Any
+    arguments: list[Any]  # an array stands as its name, since its buffer can be replaced between calls
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...] | None
+
+
+class _Lengths(dict[str, range]):
+    """Lets `len(ARRAY)` work, making only the arrays that are asked for."""
+
+    def __init__(self, data: JobData) -> None:
+        self.data = data
+
+    def __missing__(self, name: str) -> range:
+        if name not in self.data.job.variant.arrays:
+            raise KeyError(name)
+        return range((*self.data.layout(name)[0], 1)[0])
+
+
+class OpenClTrial(Trial):
+    def __init__(self, job: Job, data: JobData, program: Any) -> None:
+        self.job, self.data = job, data
+        self.buffers = Buffers(data)
+        self.queue = self.buffers.queue
+        names: Mapping[str, Any] = ChainMap(_Lengths(data), job.names)  # type: ignore[arg-type]
+        launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
+        steps = [self._plan(launch, program, names) for launch in launches]
+        self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
+        if not self.steps:
+            raise PointFailure("launch_failed", "no kernel runs: each 'global' size is 0, or each 'when' is false")
+        passed = [item for step in self.steps for item in step.arguments if isinstance(item, str)]
+        self.used = list(dict.fromkeys([*passed, *data.outputs]))
+
+    def _plan(self, launch: Launch, program: Any, names: Mapping[str, Any]) -> _Step:
+        job, available = self.job, program.kernel_names.split(";")
+        if launch.kernel not in available:
+            raise PointFailure(
+                "build_failed", f"the source has no kernel {launch.kernel!r}{suggest(launch.kernel, available)}"
+            )
+        kernel = cl.Kernel(program, launch.kernel)
+        if kernel.num_args != len(launch.arguments):
+            raise PointFailure(
+                "launch_failed",
+                f"{launch.kernel} takes {kernel.num_args} arguments, but 'args' lists {len(launch.arguments)}",
+            )
+        global_size = tuple(job.size(side, names) for side in launch.global_size)
+        local_size = tuple(job.size(side, names) for side in launch.local_size) if launch.local_size else None
+        if min(global_size) < 0 or max(global_size) >= 2**63 or min(local_size or (1,)) < 1:
+            raise PointFailure("launch_failed", f"{launch.kernel} cannot run with {_sizes(global_size, local_size)}")
+        arguments = [self._argument(argument, names) for argument in launch.arguments]
+        local_bytes = sum(item.size for item in arguments if isinstance(item, cl.LocalMemory))
+        if not job.variant.settings.rewrite_binary:  # a rewritten binary is not held to the driver's limit
+            local_bytes += kernel.get_work_group_info(_INFO.LOCAL_MEM_SIZE, self.queue.device)
+        if reason := work_group_objection(job, local_size or ()) or local_memory_objection(job, local_bytes):
+            raise PointFailure("skipped", reason)
+        return _Step(launch.kernel, kernel, arguments, global_size, local_size)
+
+    def _argument(self, argument: Argument, names: Mapping[str, Any]) -> Any:
+        kind, formula = argument
+        if kind is None:
+            return formula
+        if kind == LOCAL:
+            return cl.LocalMemory(max(1, self.job.size(formula, names)))
+        dtype = np.dtype(self.job.type_named(kind))
+        value = self.job.size(formula, names) if dtype.kind in "iu" else evaluate(formula, names)
+        try:
+            return dtype.type(value)
+        except (OverflowError, ValueError, TypeError) as error:
+            raise PointFailure("launch_failed", f"{formula} is {value!r}, which {dtype} cannot hold") from error
+
+    def verify(self) -> Verdict:
+        with _device_errors():
+            sample = self._run_on_poison()
+            with timer("verify"):
+                self.buffers.check_intact(self.used)
+            verdict = judge(self.data, sample, self.buffers.fetch, self._screen)
+        verdict.metrics["kernel_work_group_size"] = self._work_group_limit(self.steps[-1])
+        return verdict
+
+    def _screen(self, name: str, expected: Any) -> Any:
+        return checks.screen(self.job.device, self.data.store, self.buffers[name], self.data.layout(name)[1], expected)
+
+    def outputs(self) -> dict[str, Values]:
+        with _device_errors():
+            self._run_on_poison()
+            return {name: self.buffers.fetch(name) for name in self.data.outputs}
+
+    def _run_on_poison(self) -> Sample:
+        with timer("verify"):
+            self.buffers.poison(self.used)
+        return self.sample(1, cold_cache=False)[0]
+
+    def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        with _device_errors():
+            for step in self.steps:
+                self._bind(step)
+            restorations = self.buffers.restorations()
+            ballast = self.buffers.ballast() if cold_cache else None
+            burst = max(1, _MOST_QUEUED // (len(self.steps) + len(restorations) + cold_cache))
+            with timer("launch"):
+                bursts = [
+                    self._burst(min(burst, count - done), restorations, ballast) for done in range(0, count, burst)
+                ]
+        return [sample for samples in bursts for sample in samples]
+
+    def _bind(self, step: _Step) -> None:
+        for index, argument in enumerate(step.arguments):
+            value = self.buffers[argument] if isinstance(argument, str) else argument
+            try:
+                step.kernel.set_arg(index, value)
+            except cl.Error as error:
+                problem = (
+                    f"argument {index + 1} of {step.name} has another type than 'args' gives ({first_line(error)})"
+                )
+                raise PointFailure("launch_failed", problem) from error
+
+    def _burst(self, count: int, restorations: list[tuple[Any, Any, int]], ballast: Any) -> list[Sample]:
+        """Queue all repetitions behind a gate, so that Python's pauses between launches are not timed."""
+        started = time.perf_counter()
+        gate = cl.UserEvent(self.queue.context)
+        repetitions, held = [], []
+        try:
+            cl.enqueue_barrier(self.queue, wait_for=[gate])
+            for _ in range(count):
+                for buffer, original, size in restorations:
+                    cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
+                if ballast:
+                    held.append(checks.start_checksum(self.job.device, ballast))
+                repetitions.append([self._enqueue(step) for step in self.steps])
+        finally:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+            self.queue.finish()
+        spans = [[(event.profile.start, event.profile.end) for event in events] for events in repetitions]
+        elapsed = time.perf_counter() - started
+        for step, column in zip(self.steps, zip(*spans, strict=True), strict=True):
+            seconds = min(elapsed, sum(end - start for start, end in column) / 1e9)
+            active_timers().add(f"kernel {self.job.variant.name}:{step.name}", seconds, count)
+        return [{"time_ms": (span[-1][1] - span[0][0]) / 1e6} for span in spans]
+
+    def _enqueue(self, step: _Step) -> Any:
+        try:
+            return cl.enqueue_nd_range_kernel(self.queue, step.kernel, step.global_size, step.local_size)
+        except cl.Error as error:
+            # Asked only now, since NVIDIA's driver reports 256 for kernels that run with more.
+            items, limit = math.prod(step.local_size or ()), self._work_group_limit(step)
+            uneven = any(whole % part for whole, part in zip(step.global_size, step.local_size or (), strict=False))
+            if items > limit and not uneven:
+                raise PointFailure(
+                    "skipped", f"a work-group of {items} items is beyond this kernel's limit of {limit}"
+                ) from error
+            cause = "each global size must be a multiple of the local one" if uneven else first_line(error)
+            raise PointFailure(
+                "launch_failed", f"{step.name} with {_sizes(step.global_size, step.local_size)}: {cause}"
+            ) from error
+
+    def _work_group_limit(self, step: _Step) -> int:
+        return int(step.kernel.get_work_group_info(_INFO.WORK_GROUP_SIZE, self.queue.device))
+
+
+def _sizes(global_size: tuple[int, ...], local_size: tuple[int, ...] | None) -> str:
+    return f"global {list(global_size)}" + (f", local {list(local_size)}" if local_size else "")
+
+
+@contextmanager
+def _device_errors() -> Iterator[None]:
+    """A GPU reports a kernel's bad access as an error in a later call, and its context is dead from then on."""
+    try:
+        yield
+    except cl.Error as error:
+        if error.code in (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY):
+            raise PointFailure("launch_failed", f"out of memory: {first_line(error)}", fatal=True) from error
+        raise PointFailure("crashed", f"the device failed: {first_line(error)}", fatal=True) from error
