@@ -65,3 +65,20 @@ def cli():
         return done
 
     return call
+
+
+@pytest.fixture
+def import_points(ck, tmp_path):
+    """Import a Path or some text into a new experiment, and return its whole points."""
+    from ckrepo_modules.experiment.selection import select_table
+
+    def call(source, *, into=None, newest=False, **options):
+        name = into or f"imported-{os.urandom(4).hex()}"
+        if isinstance(source, str):
+            (tmp_path / name).write_bytes(source.encode())
+            source = tmp_path / name
+        ck("import", f"experiment:{name}", file=source, **options)
+        table = select_table(ckrepo.Target("", "experiment", name))
+        return (table.newest()[0] if newest else table).points()
+
+    return call

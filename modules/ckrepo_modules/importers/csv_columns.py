@@ -11,8 +11,9 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
-_EXPORTED_FACTS = {"machine", "run_id", "samples"}
+_EXPORTED_FACTS = {"machine", "ran_on", "run_id", "samples"}
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
+_PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
 _PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
 _PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
@@ -48,7 +49,9 @@ def assign_roles(names: list[str], options: ImportOptions) -> Roles:
     names = [name for name in names if name not in ignored]
     named_metrics = {find_name(name, names, "--metrics") for name in options.metrics or ()}
     time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
-    exported = {"point", "status"} <= set(names)
+    exported = {"point", "experiment", "status"} <= set(names)
+    if exported:  # the table has its parameters before the status, and its metrics after
+        named_metrics |= set(names[names.index("status") :]) - RESERVED_COLUMNS
     roles = Roles({}, {}, {}, _time_factor(time, options) if time else 1.0, exported)
     for name in names:
         plain = plain_name(name)
@@ -60,7 +63,7 @@ def assign_roles(names: list[str], options: ImportOptions) -> Roles:
             group, own_name = roles.metrics, fields.metric_name(name)
         elif plain in _FACTS or (exported and name in _EXPORTED_FACTS):
             group, own_name = roles.facts, plain
-        elif exported and name in RESERVED_COLUMNS:
+        elif plain in _PROSE or (exported and name in RESERVED_COLUMNS):
             continue
         else:
             group, own_name = roles.params, fields.parameter_name(name)

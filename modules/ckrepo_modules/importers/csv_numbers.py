@@ -30,7 +30,7 @@ _PLAIN: dict[Mark, dict[int, Any]] = {
 def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: str) -> Mark:
     """The mark that the first telling cell has. 1,234 tells nothing, and among parameters 32,4 may be a pair."""
     doubtful: dict[str, str] = {}
-    for cells, trusted in ((measurements, True), (others, delimiter != ",")):
+    for cells, trusted in ((measurements, True), (others, delimiter == ";")):
         for cell in cells:
             marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
             if len(marks) == 1 and trusted:
@@ -66,7 +66,10 @@ def parameter_values(cells: Collection[str], mark: Mark) -> dict[str, Any]:
     fractions = [value for value in values.values() if isinstance(value, float) and not value.is_integer()]
     if len(set(fractions)) < len(fractions):  # versions 1.1 and 1.10 are two cases
         return {cell: cell for cell in filled}
-    return values
+    # A column with a gap comes out of pandas as 256.0, and must line up with 256.
+    return {
+        cell: int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 2**53 else v for cell, v in values.items()
+    }
 
 
 def _may_be_pairs(cells: list[str], mark: Mark) -> bool:

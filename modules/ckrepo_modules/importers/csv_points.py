@@ -23,7 +23,7 @@ _STATUS_WORDS: dict[str, Status] = {
     "skip": "skipped",
 }
 _SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
-_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id")
+_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "ran_on", "run_id")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
 
@@ -46,10 +46,10 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
             f"no column is called {wanted}; name the time with --time=COLUMN --unit=ms, "
             "or other measurements with --metrics=A,B"
         )
-    roles = assign_roles([name for name in header.names if name], options)
     sheet = read_sheet(document.text, header)
     if not sheet.lines:
         return
+    roles = assign_roles([name for name in header.names if name], options)
     sheet = _without_summary_row(sheet, roles, document)
     if roles.exported:
         _remove_formula_guards(sheet)
@@ -91,12 +91,14 @@ def _points(sheet: Sheet, roles: Roles, params: dict[str, list[Any]], metrics: d
 
 
 def _provenance(tuning: Provenance, *source: str | None) -> Provenance:
-    *device, machine, run_id = source
+    *device, machine, ran_on, run_id = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
         provenance["device"] = known
     if machine:
         provenance["host"] = {"machine": machine}
+    if ran_on:
+        provenance["ran_on"] = "host" if ran_on == "host" else "device"
     if run_id:
         provenance["run_id"] = run_id
     return provenance

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+import unicodedata
 import zlib
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ MAX_EXPANSION = 300  # result files shrink 5 to 50 times
 _ALWAYS_UNPACKED = 32 * 2**20
 _GZIP = b"\x1f\x8b"
 _OTHER_CONTAINERS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"PAR1")
+_ABOVE_JSON = re.compile(r'(?:(?![ \t]*+[{\[])[^\n]*+\n){1,100}+(?=\{\s*+")')
 
 Shape = TypeVar("Shape")
 
@@ -89,7 +91,17 @@ def open_document(path: Path, encoding: str | None = None) -> Document:
         raise CkError(f"it is not {encoding or 'Unicode'} text; name its encoding, as in --encoding=cp1252") from error
     if not text or text.isspace():
         raise CkError("it is empty")
-    return Document(path.name, text.removeprefix("\ufeff"))
+    return Document(path.name, _without_wrapping(unicodedata.normalize("NFC", text.removeprefix("\ufeff"))))
+
+
+def _without_wrapping(text: str) -> str:
+    """Drop a Markdown fence around the text, and the title or the tool's banner that `2>&1` puts above JSON."""
+    if text.startswith("```"):
+        text = "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
+    above = _ABOVE_JSON.match(text)
+    if above and text[-100:].rstrip().endswith("}"):
+        return "\n" * above[0].count("\n") + text[above.end() :]  # errors still give the file's line numbers
+    return text
 
 
 def _read_bytes(path: Path) -> bytes:
