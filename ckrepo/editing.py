@@ -1,6 +1,7 @@
 """Creates, copies, moves and removes entries, each in one step as readers see it."""
 
 import errno
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -106,11 +107,12 @@ def _vacancy(target: Target, uid: str | None, leaving: Entry | None = None) -> E
     if entry.path.exists():
         raise AlreadyExistsError(f"{entry.cid} already exists")
     if entry.path.parent.is_dir():
-        for sibling in entry.path.parent.iterdir():
-            if sibling.name.casefold() == name.casefold() and not (leaving and sibling == leaving.path):
+        folded = name.casefold()
+        for sibling in os.listdir(entry.path.parent):  # noqa: PTH208 (there may be thousands, and Path is slow)
+            if sibling.casefold() == folded and not (leaving and entry.path.parent / sibling == leaving.path):
                 # Such a pair would be one directory on macOS and Windows.
-                kind = AlreadyExistsError if sibling.name == name else CkError
-                raise kind(f"{entry.module}:{sibling.name} exists, and names must differ in more than letter case")
+                kind = AlreadyExistsError if sibling == name else CkError
+                raise kind(f"{entry.module}:{sibling} exists, and names must differ in more than letter case")
     _remove_aliases(Entry(entry.repo, entry.module, name))  # left by a directory that was deleted by hand
     entry.uid = name if is_uid(name) else kind_of(entry.module).choose_uid(name, uid)
     return entry
