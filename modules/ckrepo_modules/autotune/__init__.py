@@ -1,1 +1,21 @@
-"""To come."""
+"""Searches for a program's best configuration, live or on recorded points."""
+
+from ckrepo import Action, hookimpl
+
+
+@hookimpl
+def ck_actions() -> list[Action]:
+    show = f"{__name__}.showing:show_tuning"
+    return [
+        Action("autotune", f"{__name__}.live.action:autotune", "program", show),
+        Action("autotune", f"{__name__}.replaying:autotune", "experiment", show),
+    ]
+
+
+@hookimpl
+def ck_strategies() -> dict[str, str]:
+    return {
+        "model": f"{__name__}.model.strategy:ModelSearch",
+        "random": f"{__name__}.blind:random",
+        "exhaustive": f"{__name__}.blind:exhaustive",
+    }

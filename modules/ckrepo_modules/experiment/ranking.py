@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo_modules.common.finals import outranked
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.table import Table
 
@@ -27,8 +28,7 @@ def best_rows(
     A tuning run measures its leaders again at its end. Those points outrank the quick measurements of that run.
     """
     sign = -1 if (objective.strip("`") in RATES if maximize is None else maximize) else 1
-    values, runs = table.column(objective), table.column("run_id")
-    final = [bool(provenance.get("details", {}).get("final")) for provenance in table.provenances]
+    values, provenances = table.column(objective), table.provenances
     groups: dict[Any, list[int]] = defaultdict(list)
     keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *by])
     for row, (key, status, value) in enumerate(zip(keys, table.column("status"), values, strict=True)):
@@ -38,7 +38,7 @@ def best_rows(
             groups[key].append(row)
 
     def ranked(rows: list[int]) -> list[int]:
-        settled = {runs[row] for row in rows if final[row]}
-        return sorted(rows, key=lambda row: (runs[row] in settled and not final[row], sign * values[row]))[:top]
+        beaten = dict(zip(rows, outranked([provenances[row] for row in rows]), strict=True))
+        return sorted(rows, key=lambda row: (beaten[row], sign * values[row]))[:top]
 
     return [ranked(rows) for rows in groups.values()]

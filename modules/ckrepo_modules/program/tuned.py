@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError, Entry
+from ckrepo_modules.common.finals import outranked
 from ckrepo_modules.common.point import RATES, Point
 from ckrepo_modules.device.description import Device, model_of
 from ckrepo_modules.experiment.reading import find_points
@@ -95,20 +96,10 @@ class TunedConfigurations:
             point["variant"] == names[0] or point["provenance"].get("action") == "autotune" for _, point in usable
         ):
             return []
-        final = {point["provenance"].get("run_id") for _, point in usable if _is_final(point)}
         sign = -1 if self.objective in RATES else 1
-
-        def rank(item: _Found) -> tuple[bool, float]:
-            point = item[1]
-            outranked = point["provenance"].get("run_id") in final and not _is_final(point)
-            return outranked, sign * point["metrics"][self.objective]
-
-        return sorted(usable, key=rank)
-
-
-def _is_final(point: Point) -> bool:
-    """A tuning run measures its leaders again at its end, and that outranks its quick measurements."""
-    return bool(point["provenance"].get("details", {}).get("final"))
+        beaten = outranked([point["provenance"] for _, point in usable])
+        order = sorted(range(len(usable)), key=lambda at: (beaten[at], sign * usable[at][1]["metrics"][self.objective]))
+        return [usable[at] for at in order]
 
 
 def _default_at(job: Job, params: dict[str, Scalar]) -> Job:

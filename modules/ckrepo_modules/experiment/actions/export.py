@@ -16,6 +16,9 @@ from ckrepo_modules.experiment.text_tables import format_csv
 FORMATS = {
     "csv": f"{__name__}:table_as_csv",
     "rocsparse": "ckrepo_modules.importers.rocsparse_export:export_rocsparse",
+    "t4": "ckrepo_modules.autotune.exporting:export_t4",
+    "json": "ckrepo_modules.autotune.exporting:export_json",
+    "c-header": "ckrepo_modules.autotune.exporting:export_c_header",
 }
 _BY_SUFFIX = {".csv": "csv", ".h": "c-header"}
 

@@ -54,6 +54,10 @@ class Bench(ABC):
         """
         return None
 
+    def stop_building(self) -> None:
+        """End the builds that `prebuild` started, and forget them."""
+        return
+
     @abstractmethod
     def close(self, *, abruptly: bool) -> None: ...
 
@@ -84,6 +88,10 @@ class LocalBench(Bench):
 
     def prebuild(self, job: Job, timeout: float) -> Build:
         return self._builders.submit(self._here(job), timeout)
+
+    def stop_building(self) -> None:
+        self._builders.close()
+        del self._builders
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
         for batch in batches:

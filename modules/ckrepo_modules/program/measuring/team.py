@@ -70,6 +70,9 @@ class Team(Bench):
     def prebuild(self, job: Job, timeout: float) -> Build | None:
         return self._present[0].prebuild(job, timeout)  # local members read one cache
 
+    def stop_building(self) -> None:
+        self._present[0].stop_building()
+
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
         waiting = deque(batches)
         while waiting:  # a lost member's jobs can come back after the others have run out

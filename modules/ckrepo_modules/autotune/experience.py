@@ -1,0 +1,92 @@
+"""Finds, in recorded points, what other devices and problem sizes say about a space."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ckrepo import Target
+from ckrepo_modules.autotune.columns import Array
+from ckrepo_modules.autotune.explorer import cost_of
+from ckrepo_modules.autotune.flags import NONE, SearchFlags
+from ckrepo_modules.autotune.grid import CHOICE, Grid, distinct_rows
+from ckrepo_modules.autotune.strategy import Experience, Space
+from ckrepo_modules.experiment.selection import select_entries
+from ckrepo_modules.experiment.table import Table
+
+MOST_SOURCES = 4
+_FEWEST_CONFIGURATIONS = 3  # fewer are a run or two, not a search
+_ANOTHER_KIND = 2.0  # another device, dataset or text is as far away as a size this many times e apart
+
+
+def named_tables(names: Sequence[str]) -> list[Table]:
+    """The experiments that --warm-start names."""
+    targets = [Target.parse(name, "experiment") for name in names if name.lower() != NONE]
+    return [Table.load([entry]) for target in targets for entry in select_entries(target)]
+
+
+def costs_in(table: Table, flags: SearchFlags) -> Array:
+    pairs = zip(table.column("status"), table.column(flags.objective), strict=True)
+    return np.array([cost_of(value if status == "ok" else None, flags) for status, value in pairs])
+
+
+def rows_in(table: Table, grid: Grid) -> Array:
+    """The grid's row for each point, with -1 for a value that it does not list."""
+    return grid.locate({name: table.column(name) for name in grid.tunables if table.has(name)}, len(table))
+
+
+def group_rows(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    groups: dict[Any, list[int]] = {}
+    for row, key in enumerate(keys):
+        groups.setdefault(key, []).append(row)
+    return groups
+
+
+def gather_experience(
+    tables: Sequence[Table], space: Space, flags: SearchFlags, here: Mapping[str, Any]
+) -> list[Experience]:
+    """One source for each device and problem, the nearest first. `here` holds the same columns for this search."""
+    tunables = {name for grid in space.grids.values() for name in grid.tunables}
+    found = []
+    for table in tables:
+        names = ["device", "dataset", *(name for name in table.parameters if name not in tunables)]
+        for key, rows in group_rows(table.keys(names)).items():
+            if len(rows) >= _FEWEST_CONFIGURATIONS:
+                there = {name: value for name, value in zip(names, key, strict=True) if value not in (None, "")}
+                words = " ".join(f"{name}={value}" for name, value in there.items())
+                label = f"{table.entries[0].name} ({words})" if words else table.entries[0].name
+                found.append((_distance(here, there), -len(rows), label, table, rows))
+    sources: list[Experience] = []
+    for *_, label, table, rows in sorted(found, key=lambda item: item[:3]):
+        if len(sources) < MOST_SOURCES and (source := _experience(label, table.take(rows), space, flags)):
+            sources.append(source)
+    return sources
+
+
+def _distance(here: Mapping[str, Any], there: Mapping[str, Any]) -> float:
+    def apart(mine: Any, theirs: Any) -> float:
+        if all(isinstance(value, int | float) and value > 0 for value in (mine, theirs)):
+            return abs(math.log(mine) - math.log(theirs))
+        return 0 if (mine or None) == (theirs or None) else _ANOTHER_KIND
+
+    return math.hypot(*(apart(value, there.get(name)) for name, value in here.items()))
+
+
+def _experience(label: str, table: Table, space: Space, flags: SearchFlags) -> Experience | None:
+    if table.has(flags.objective) or not flags.objective.isidentifier():
+        table, _ = table.newest()
+    else:
+        return None
+    costs, variants = costs_in(table, flags), np.array(table.column("variant"), object)
+    unnamed = np.array([not program for program in table.column("program")]) & ~np.isin(variants, list(space.grids))
+    source = Experience(label, {}, {})
+    for variant, grid in space.grids.items():
+        rows = rows_in(table, grid)
+        # An imported point names no variant of ours, so it counts for any that has its tunables.
+        kept = grid.allows(rows) & ((variants == variant) | (unnamed & (grid.size > 1)))
+        if kept.any():
+            order = np.lexsort([costs[kept], *rows[kept].T])  # the same, in whatever order they were recorded
+            source.rows[variant], source.costs[variant] = rows[kept][order].astype(CHOICE), costs[kept][order]
+    enough = sum(len(distinct_rows(rows)) for rows in source.rows.values()) >= _FEWEST_CONFIGURATIONS
+    return source if enough and any(np.isfinite(costs).any() for costs in source.costs.values()) else None

@@ -1,0 +1,63 @@
+"""Stands between a search loop and its strategy, which may be a plugin's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ckrepo import CkError, timer
+from ckrepo.registry import registry
+from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.strategy import Configuration, Experience, Search, Space, StrategyFactory
+
+_MOST_REPEATS = 10_000  # in a row; a strategy that proposes nothing new for so long has converged
+
+
+def find_strategy(name: str) -> StrategyFactory:
+    factory: StrategyFactory = registry().find_provided("ck_strategies", name, "strategy")
+    return factory
+
+
+def cost_of(value: Any, flags: SearchFlags) -> float:
+    """The cost of a point with this value of the objective. Without a finite value it counts as a failure."""
+    if not isinstance(value, int | float | None):
+        raise CkError(f"cannot rank by {flags.objective}: it holds {value!r}, which is no number")
+    return flags.sign * value if value is not None and math.isfinite(value) else math.inf
+
+
+class Explorer:
+    """Hands out each valid configuration at most once, beginning with `first`."""
+
+    def __init__(
+        self, space: Space, flags: SearchFlags, experience: Sequence[Experience], first: Sequence[Configuration] = ()
+    ) -> None:
+        self._space, self._name, self._first = space, flags.strategy, list(first)
+        self._most = min(flags.evaluations or math.inf, space.size if space.exact else math.inf)
+        self.costs: dict[Configuration, float] = {}  # NaN: in flight
+        with timer("strategy"):
+            self._strategy = find_strategy(flags.strategy)(Search(space, np.random.default_rng(flags.seed), experience))
+        self.blind: bool = getattr(self._strategy, "blind", False)
+
+    def next(self) -> Configuration | None:
+        for _ in range(_MOST_REPEATS if len(self.costs) < self._most else 0):
+            if (configuration := self._first.pop(0) if self._first else self._ask()) is None:
+                break
+            if configuration not in self.costs:
+                self.costs[configuration] = math.nan
+                return configuration
+            if not math.isnan(cost := self.costs[configuration]):
+                self.tell(configuration, cost)
+        return None
+
+    def _ask(self) -> Configuration | None:
+        with timer("strategy"):
+            proposal = self._strategy.ask()
+            if proposal is not None and proposal not in self._space:
+                raise CkError(f"the strategy {self._name!r} proposed {proposal!r}, which is not in the space")
+        return proposal
+
+    def tell(self, configuration: Configuration, cost: float) -> None:
+        self.costs[configuration] = cost
+        with timer("strategy"):
+            self._strategy.tell(configuration, cost)

@@ -1,0 +1,29 @@
+"""`autotune program:P`. Every `run` reads this signature, so what is slow to import waits until it is needed."""
+
+from typing import Any
+
+from ckrepo import Target
+from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.program.measuring.ledger import RecordFlags
+from ckrepo_modules.program.opening import ProgramFlags, open_program
+
+
+def autotune(
+    target: Target, *, flags: ProgramFlags, search: SearchFlags, recording: RecordFlags, **params: Any
+) -> dict[str, Any]:
+    """Search for a program's best configuration. This executes the entry's code.
+
+    Points go to the experiment named after the program, unless --record names another or is none. A rerun goes on
+    from them, and the program's points from other devices and sizes guide the search. With no limit it takes about
+    a minute for each problem. A parameter's flag sets the problem; a tunable's, such as --V=2,4, narrows the space.
+    """
+    if search.space and not (target.name or flags.path or flags.program or params):
+        from ckrepo_modules.autotune.constraints import ConstrainedGrid
+        from ckrepo_modules.autotune.t1 import read_t1
+
+        grid = ConstrainedGrid(*read_t1(search.space))
+        return {"space_size": grid.size, "exact": grid.size == grid.listed, "variants": {}, "best": None, "points": []}
+    program = open_program(target, flags)
+    from ckrepo_modules.autotune.live.campaign import tune_program
+
+    return tune_program(program, flags, search, recording, params)

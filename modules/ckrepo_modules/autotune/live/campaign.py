@@ -1,0 +1,111 @@
+"""Tunes each problem on each device, and gathers the results."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.errors import VerdictError
+from ckrepo.terminal import say
+from ckrepo_modules.autotune.experience import named_tables
+from ckrepo_modules.autotune.explorer import find_strategy
+from ckrepo_modules.autotune.flags import NONE, SearchFlags
+from ckrepo_modules.autotune.live.objective import check_objective, value_of
+from ckrepo_modules.autotune.live.progress import progress_of
+from ckrepo_modules.autotune.live.task import Task, Wishes
+from ckrepo_modules.autotune.live.tuner import Tuner
+from ckrepo_modules.program.actions.run import FAILED_POINT, describe_run
+from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.measuring.ledger import Ledger, RecordFlags
+from ckrepo_modules.program.measuring.team import merged
+from ckrepo_modules.program.opening import ProgramFlags, open_benches
+
+Result = dict[str, Any]
+
+
+def tune_program(
+    program: Program, flags: ProgramFlags, search: SearchFlags, recording: RecordFlags, params: Mapping[str, Any]
+) -> Result:
+    started = time.monotonic()
+    wishes = Wishes(program, flags, search, params)
+    find_strategy(search.strategy)
+    named_tables(search.warm_start or ())
+    name = program.name if recording.record is None else recording.record
+    recording = replace(recording, record=None if name.lower() == NONE else name)
+    with open_benches(program, flags) as benches:
+        by_bench = [[wishes.task(problem, bench) for problem in wishes.problems] for bench in benches]
+        tasks = [task for own in by_bench for task in own]
+        if search.dry_run:
+            counts = [_count(task) for task in tasks]
+            return counts[0] | {"searches": counts, "best": None, "points": []}
+        for task in tasks:
+            if not task.space.size:
+                setting = " ".join(f"{name}={value}" for name, value in task.setting.items() if value != "")
+                raise CkError(
+                    f"no configuration meets the constraints with {setting}; list more values, or loosen them"
+                )
+            check_objective(task, search.objective)
+        swept = {name for task in tasks for variant in task.variants for name in variant.tune}
+        with Ledger("autotune", recording, swept) as ledger:
+            # On one machine, builds for one device would disturb the timings of another.
+            queues = by_bench if flags.cluster else [tasks]
+            try:
+                searches = list(merged([_tune_each(queue, search, ledger, flags.timeout, started) for queue in queues]))
+            except KeyboardInterrupt:
+                if ledger.entry:
+                    say(f"every point is kept in {ledger.entry.cid}; the same command resumes")
+                raise
+    points = [point for one in searches for point in one.pop("points")]
+    result = searches[0] | describe_run(program, benches, points, ledger) | {"searches": searches}
+    winners = {one["best"]["variant"] for one in searches if one["best"]}
+    result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
+    for one in searches:
+        if not one["best"]:
+            counts_text = ", ".join(f"{count} {status}" for status, count in one["statuses"].items())
+            raise VerdictError(
+                f"no configuration worked: {counts_text or 'none was tried'}", code=FAILED_POINT, result=result
+            )
+    return result
+
+
+def _count(task: Task) -> Result:
+    return {
+        "setting": task.setting,
+        "space_size": task.space.size,
+        "exact": task.space.exact,
+        "variants": {name: grid.size for name, grid in task.space.grids.items()},
+    }
+
+
+def _tune_each(
+    tasks: list[Task], search: SearchFlags, ledger: Ledger, timeout: float, started: float
+) -> Iterator[Result]:
+    """Each task gets an equal share of the time that is left, and learns from those before it."""
+    deadline = search.budget and started + search.budget
+    for done, task in enumerate(tasks):
+        tuner = Tuner(task, search, ledger, timeout)
+        with progress_of(tuner, search, started) as report:
+            tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
+        yield _describe(tuner, search, time.monotonic() - started)
+        started = time.monotonic()
+
+
+def _describe(tuner: Tuner, search: SearchFlags, seconds: float) -> Result:
+    best, default = tuner.best, tuner.default
+    listed = tuner.task.program.variants[best["variant"]].tune if best else {}
+    return _count(tuner.task) | {
+        "best": best,
+        "points": list(tuner.points.values()),
+        "finalists": sorted(tuner.finalists.values(), key=tuner.cost),
+        "default": default,
+        "objective": search.objective,
+        "value": best and value_of(best, search.objective),
+        "default_value": default and value_of(default, search.objective),
+        "statuses": dict(Counter(point["status"] for point in tuner.points.values())),
+        "resumed": len(tuner.history.held),
+        "seconds": seconds,
+        "warm_start": [source.label for source in tuner.history.experience],
+        "unlisted": [name for name, values in listed.items() if best and best["params"][name] not in values],
+    }

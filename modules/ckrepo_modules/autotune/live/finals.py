@@ -1,0 +1,54 @@
+"""Chooses the leaders that are measured again, side by side, before one is called the best."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ckrepo_modules.autotune.space import Configuration
+from ckrepo_modules.common.point import Point
+
+_MOST_LEADERS = 8
+_FEWEST_LEADERS = 3
+_REACH = 0.25  # of the best cost; a quick measurement further behind is no bad luck
+_USUAL_SECONDS = 1.5
+_FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 100
+_ROUNDS_TO_GET_READY = 3  # verifying and warming up
+
+
+class Final(NamedTuple):
+    entrants: list[Configuration]
+    repetitions: int
+    seconds: float  # that it will take, roughly
+
+
+def plan_final(
+    costs: Mapping[Configuration, float],
+    points: Mapping[Configuration, Point],
+    default: Configuration | None,
+    allowance: float,
+) -> Final:
+    """`costs` holds the best few that are ok, best first. The default enters too, to show what tuning gained."""
+
+    def launch(configuration: Configuration) -> float:
+        metrics = points[configuration]["metrics"]
+        return max(metrics.get("wall_ms", 0), metrics["time_ms"], 0.01) / 1e3
+
+    best = min(costs.values(), default=math.inf)
+    close = [one for one, cost in costs.items() if cost - best <= _REACH * abs(best)][:_MOST_LEADERS]
+    entrants = max(close, [one for one, cost in costs.items() if cost - best <= abs(best)][:_FEWEST_LEADERS], key=len)
+    while len(entrants) > _FEWEST_LEADERS and sum(map(launch, entrants)) * _USUAL_ROUNDS > allowance:
+        entrants.pop()
+    if not entrants:
+        return Final([], 0, 0)
+    affordable = max(sum(map(launch, entrants)), _USUAL_SECONDS / _USUAL_ROUNDS / 4)
+    if (
+        default in points
+        and default not in entrants
+        and points[default]["status"] == "ok"
+        and launch(default) <= affordable
+    ):
+        entrants.append(default)
+    one_round = sum(map(launch, entrants))
+    rounds = min(allowance / one_round - _ROUNDS_TO_GET_READY, max(_USUAL_SECONDS / one_round, _USUAL_ROUNDS))
+    repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
+    return Final(entrants, repetitions, (repetitions + _ROUNDS_TO_GET_READY) * one_round)

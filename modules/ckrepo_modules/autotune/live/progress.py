@@ -1,0 +1,65 @@
+"""Tells the user how a search is going."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from ckrepo.terminal import count_of, printable, say
+from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.live.objective import value_of
+from ckrepo_modules.autotune.live.tuner import Tuner
+from ckrepo_modules.autotune.showing import describe_choice, describe_size, describe_value
+
+_WORTH_A_LINE = 0.01  # a gain, as a fraction
+
+
+@contextmanager
+def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Callable[[], None]]:
+    """Yields what to call after each point. Every gain gets a line, and a terminal also gets a bar."""
+    space, history = tuner.task.space, tuner.history
+    setting = " ".join(
+        f"{name}={value}" for name, value in tuner.task.setting.items() if name != "device" and value != ""
+    )
+    say(
+        f"tuning {' '.join(filter(None, (tuner.task.program.name, setting)))} on {tuner.task.bench.device.name}: "
+        f"{describe_size(space.size, space.exact)} of {', '.join(space.grids)}"
+    )
+    if history.held:
+        say(f"resuming from {count_of(len(history.held), 'recorded point')}; --again starts afresh")
+    if history.experience:
+        say(f"guided by {'; '.join(source.label for source in history.experience)}")
+    bar: Any = None
+    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+        from tqdm import tqdm
+
+        counted = flags.evaluations or (flags.strategy == "exhaustive" and not flags.budget)
+        total = min(flags.evaluations or space.size, space.size) if counted else None
+        bar = tqdm(total=total, initial=len(tuner.points), unit=" configurations", leave=False, dynamic_ncols=True)
+    told = math.inf
+
+    def report() -> None:
+        nonlocal told
+        if best := tuner.best:
+            value, cost = describe_value(value_of(best, flags.objective), flags.objective), tuner.cost(best)
+            if cost + _WORTH_A_LINE * abs(cost) < told:
+                told = cost
+                with nullcontext() if bar is None else bar.external_write_mode(sys.stderr):
+                    say(
+                        f"{time.monotonic() - started:7.1f} s  #{len(tuner.points):<4} {value}  {describe_choice(best)}"
+                    )
+            if bar is not None:
+                bar.set_postfix_str(printable(f"best {value}"), refresh=False)
+        if bar is not None:
+            bar.update()
+
+    with nullcontext() if bar is None else bar:
+        try:
+            yield report
+        except KeyboardInterrupt:
+            if best := tuner.best:
+                value = describe_value(value_of(best, flags.objective), flags.objective)
+                say(f"\nthe best of {len(tuner.points):,} so far: {value}  {describe_choice(best)}")
+            raise

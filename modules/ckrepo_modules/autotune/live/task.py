@@ -1,0 +1,108 @@
+"""What is to be tuned: a program's space for one problem on one device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo_modules.autotune.constraints import ConstrainedGrid
+from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.space import Configuration, Space
+from ckrepo_modules.autotune.t1 import T1Space, read_t1
+from ckrepo_modules.program.description.limits import can_ever_run, check_sizes, suits
+from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
+from ckrepo_modules.program.description.values import tunable_values
+from ckrepo_modules.program.measuring.bench import Bench
+from ckrepo_modules.program.opening import ProgramFlags
+from ckrepo_modules.program.sweep import Sweep, check_some_fit
+
+
+@dataclass(frozen=True)
+class Task:
+    """`defaults` are the variants' valid default configurations; the first is what an untuned `run` takes."""
+
+    program: Program
+    problem: Problem
+    bench: Bench
+    space: Space
+    defaults: list[Configuration]
+
+    def job(self, configuration: Configuration) -> Job:
+        variant = self.program.variants[configuration.variant]
+        return Job(self.program, variant, self.problem, self.space.params(configuration), self.bench.device)
+
+    @property
+    def variants(self) -> list[Variant]:
+        return [self.program.variants[name] for name in self.space.grids]
+
+    @property
+    def setting(self) -> dict[str, Any]:
+        """The columns that tell this task's points from others of the program."""
+        dataset = self.problem.dataset.name if self.problem.dataset else ""
+        return {"device": self.bench.device.name, "dataset": dataset, **self.problem.params}
+
+
+class Wishes:
+    """What the flags and a T1 file ask for. Making one checks every name and value, before any device is opened."""
+
+    def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: Mapping[str, Any]) -> None:
+        self.program, self._named = program, [name for name in flags.variant or () if name != "all"]
+        self._every = "all" in (flags.variant or ())
+        self._t1 = read_t1(search.space) if search.space else T1Space({}, [])
+        tunables = Sweep(program, flags, {}).tunables
+        # A T1 file also holds constants for its conditions alone.
+        from_file = {
+            name: values
+            for name, values in self._t1.tunables.items()
+            if len(values) != 1 or name in tunables or name in program.params
+        }
+        given = from_file | dict(params)
+        sweep = Sweep(program, flags, {name: value for name, value in given.items() if name not in tunables})
+        self.problems = [case.problem for case in sweep.cases]
+        narrowed = {name: value for name, value in given.items() if name in tunables}
+        self._variants = [
+            one for one in sweep.variants if one.name in self._named or narrowed.keys() <= one.tune.keys()
+        ]
+        if not self._variants:
+            raise CkError(f"no one variant has all of {', '.join(narrowed)}; choose with --variant")
+        self._values = {
+            variant.name: {
+                name: tunable_values(name, narrowed[name], listed) if name in narrowed else listed
+                for name, listed in variant.tune.items()
+            }
+            for variant in self._variants
+        }
+
+    def task(self, problem: Problem, bench: Bench) -> Task:
+        problem = bench.with_facts(problem)
+        jobs = self._chosen([self._default(variant, problem, bench) for variant in self._variants])
+        check_sizes(jobs[0])
+        check_some_fit(jobs)
+        constants = {name: values[0] for name, values in self._t1.tunables.items()}
+        fixed = constants | {"device": bench.device.facts, "dataset": problem.facts} | problem.params
+        grids = {}
+        for variant in (job.variant for job in jobs):
+            rules = [*map(str, variant.constraints), *self._t1.constraints]
+            grids[variant.name] = ConstrainedGrid(self._values[variant.name], rules, fixed, variant.derived)
+        space = Space(grids)
+        defaults = [found for job in jobs if (found := space.find(job.variant.name, job.tuning))]
+        return Task(self.program, problem, bench, space, defaults)
+
+    def _default(self, variant: Variant, problem: Problem, bench: Bench) -> Job:
+        """The variant's default, moved into the values that were asked for."""
+        usual = default_job(self.program, variant, problem, bench.device).tuning
+        moved = {name: values[0] for name, values in self._values[variant.name].items() if usual[name] not in values}
+        return default_job(self.program, variant, problem, bench.device, moved)
+
+    def _chosen(self, jobs: list[Job]) -> list[Job]:
+        named = [job for job in jobs if job.variant.name in self._named]
+        possible = [job for job in jobs if can_ever_run(job.variant, job.device)]
+        rivals = [job for job in possible if not job.variant.baseline] or possible
+        if self._every or not named:
+            others = rivals if self._every else [job for job in rivals if suits(job)] or rivals
+            named += [job for job in others if job not in named]
+        for job in named or jobs:
+            if job not in possible:
+                needs = " and ".join(map(str, job.variant.requires))
+                raise CkError(f"{job.device.name} cannot run the variant {job.variant.name}, which requires {needs}")
+        return named

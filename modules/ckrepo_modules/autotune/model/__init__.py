@@ -1,0 +1,1 @@
+"""The default strategy: Gaussian processes on the ranks of the results."""
