@@ -269,3 +269,14 @@ def test_rocsparse_export_makes_a_full_grid_and_says_what_it_leaves_out(ck, impo
     assert written["results"][0]["timing"]["time"] == ["2", "1", "3"]
     assert "left out 2 points" in capsys.readouterr().err
     assert [(p["variant"], p["dataset"]) for p in import_points(text)] == [("a", "m.v2"), ("b", "m.v2")]
+
+
+def test_our_own_spmv_run_exports_with_the_matrices_as_x(ck):
+    Path("m.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1.5\n2 2 2.5\n")
+    for name in ("one", "two.v2"):
+        ck("import", f"dataset:{name}", file="m.mtx")
+    run = ck("run", "program:spmv", dataset="one,two.v2", variant="scalar,scipy", repetitions=2, record="x")
+    written = json.loads(ck("export", "experiment:x", format="rocsparse")["text"])
+    assert (written["xargs"], written["yargs"]) == (["one.mtx", "two.v2.mtx"], ["variant=scalar", "variant=scipy"])
+    medians = sorted(float(result["timing"]["flops"][0]) for result in written["results"])
+    assert medians == pytest.approx(sorted(point["metrics"]["gflops"] for point in run["points"]), rel=1e-5)

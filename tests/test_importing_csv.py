@@ -49,6 +49,7 @@ def test_the_same_table_gives_the_same_points_however_it_is_written(import_point
         ("n,n,time_ms\n1,2,3\n", "two columns"),
         ("n,time_ms,status\n1,2,okk\n", "did you mean 'ok'"),
         ("n,time_ms\n", "no results"),
+        ("a," * 500_000 + "time_ms\n", "2,000 columns"),
         ("time_ms\n" + "1\n" * 2_000_001, "2,000,000 lines"),
     ],
     ids=lambda value: value[:24],

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import filterfalse
 from typing import Any, Literal
 
 from ckrepo import CkError
@@ -31,7 +33,7 @@ def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: s
     """The mark that the first telling cell has. 1,234 tells nothing, and among parameters 32,4 may be a pair."""
     doubtful: dict[str, str] = {}
     for cells, trusted in ((measurements, True), (others, delimiter == ";")):
-        for cell in cells:
+        for cell in filterfalse(str.isdecimal, cells):
             marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
             if len(marks) == 1 and trusted:
                 return marks[0]
@@ -41,6 +43,14 @@ def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: s
     if unusual := [cell for sign, cell in doubtful.items() if sign != usual]:
         raise CkError(f"{unusual[0]!r} can be read in two ways; give --decimal=point or --decimal=comma")
     return "comma" if "," in doubtful else "point"
+
+
+def plain_measurements(cells: list[str], mark: Mark) -> list[float | None] | None:
+    """The quick way through a column that a program wrote; None if it needs a closer look."""
+    if mark == "point" and re.fullmatch(r"[-+.0-9eE]*", "".join(cells)):
+        with suppress(ValueError):
+            return [float(cell) if cell else None for cell in cells]
+    return None
 
 
 def to_measurement(cell: str, mark: Mark) -> float | None:

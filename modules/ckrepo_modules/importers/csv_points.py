@@ -10,7 +10,7 @@ from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, is_measurement, is_tunable, plain_name
-from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, to_measurement
+from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, plain_measurements, to_measurement
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
 from ckrepo_modules.importers.document import Document
 
@@ -107,13 +107,12 @@ def _provenance(tuning: Provenance, *source: str | None) -> Provenance:
 def _measured(
     variant: str, params: dict[str, Any], metrics: dict[str, float], sample_count: str, provenance: Provenance
 ) -> Point:
+    low, high = metrics.pop("time_ms_low", None), metrics.pop("time_ms_high", None)
     point = fields.measured(variant, params, [], metrics, provenance)
-    if "time_ms_low" in metrics and "time_ms_high" in metrics:  # then the time is a summary, not a sample
-        point["intervals"] = {"time_ms": [metrics["time_ms_low"], metrics["time_ms_high"]]}
+    if low is not None and high is not None:  # then the time is a summary, not a sample
+        point["intervals"] = {"time_ms": [low, high]}
     elif sample_count == "1":
-        point["samples"] = {name: [value] for name, value in metrics.items() if not name.startswith("time_ms_")}
-    metrics.pop("time_ms_low", None)
-    metrics.pop("time_ms_high", None)
+        point["samples"] = {name: [value] for name, value in metrics.items()}
     return point
 
 
@@ -126,6 +125,8 @@ def _rows(columns: dict[str, list[Any]], count: int) -> Iterator[dict[str, Any]]
 
 
 def _measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
+    if values := plain_measurements(sheet.columns[column], mark):
+        return values
     values = []
     for line, cell in zip(sheet.lines, sheet.columns[column], strict=True):
         try:

@@ -37,6 +37,8 @@ def find_header(text: str, is_wanted: Callable[[str], bool]) -> Header | None:
     best, best_width = None, 0
     for number, line in enumerate(first_lines(text), 1):
         for delimiter in _DELIMITERS:
+            if line.count(delimiter) >= 10 * MAX_COLUMNS:
+                raise CkError(f"line {number} is too wide: a CSV file can have {MAX_COLUMNS:,} columns")
             try:
                 cells = next(csv.reader([line.lstrip("#")], delimiter=delimiter, skipinitialspace=True), [])
             except csv.Error:

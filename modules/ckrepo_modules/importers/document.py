@@ -116,14 +116,15 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _gunzip(packed: bytes) -> bytes:
-    limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * len(packed)))
+    source = io.BytesIO(packed)
     try:
-        with gzip.open(io.BytesIO(packed)) as stream:
-            if stream.seek(limit + 1) > limit:  # seeking measures it without holding it
-                raise CkError(
-                    f"it unpacks to more than {limit >> 20} MiB; the limits are {MAX_BYTES >> 20} MiB "
-                    f"and {MAX_EXPANSION} times the packed size"
-                )
+        with gzip.open(source) as stream:
+            while stream.read(2**20):  # measure it first, without holding it
+                limit = min(MAX_BYTES, max(_ALWAYS_UNPACKED, MAX_EXPANSION * source.tell()))
+                if stream.tell() > limit:
+                    raise CkError(
+                        f"it unpacks to more than {MAX_BYTES >> 20} MiB or {MAX_EXPANSION} times its size, the limits"
+                    )
             stream.seek(0)
             return stream.read()
     except (OSError, EOFError, zlib.error) as error:

@@ -19,7 +19,8 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 _NO_PROVENANCE: Provenance = {}
 
 
-def finish_points(points: list[Point], document: Document, format_: str, options: ImportOptions) -> list[Point]:
+def finish_points(points: list[Point], document: Document, format_: str, options: ImportOptions) -> None:
+    """Each point in the list is replaced in turn, so that a large file is not held twice."""
     if options.variant and len({point["variant"] for point in points}) > 1:
         raise CkError("it holds several variants, which --variant would make one; label them with --program instead")
     labels: Any = {key: value for key in ("program", "variant") if (value := getattr(options, key))}
@@ -27,8 +28,7 @@ def finish_points(points: list[Point], document: Document, format_: str, options
     scrub = without_home if may_mention_home(document.text) else lambda value: value
     shared: dict[int, tuple[Provenance, Provenance, bytes]] = {}  # it holds the original, so that no id is reused
     seen: dict[bytes, int] = {}
-    finished = []
-    for given in points:
+    for index, given in enumerate(points):
         point: Point = scrub({**given, **labels, "provenance": {}})
         _check_time(point)
         original = given.get("provenance", _NO_PROVENANCE)
@@ -42,12 +42,11 @@ def finish_points(points: list[Point], document: Document, format_: str, options
         point["point"] = (content if place == 1 else sha256(b"%d%s" % (place, content)).digest())[:8].hex()
         point["verified"] = False  # ck-lite checked no output
         point["provenance"] = provenance
-        finished.append(point)
-    first = next((point for point in finished if point["status"] == "ok"), finished[0])
+        points[index] = point
+    first = next((point for point in points if point["status"] == "ok"), points[0])
     run_id = derived_uid(document.name.removesuffix(".gz"), first["point"])  # it stays as the file grows
     for _, provenance, _ in shared.values():
         provenance.setdefault("run_id", run_id)
-    return finished
 
 
 def _content(value: Any) -> bytes:

@@ -43,28 +43,38 @@ def import_(
     """
     if not target.name or target.is_pattern:
         raise CkError("name one experiment to import to, as in experiment:NAME")
-    chosen = format_ and (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format"))
-    described = str(file)
+    chosen = (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format")) if format_ else None
     with paused_gc():
-        try:
-            with timer("read file"):
-                document = open_document(file, encoding)
-                name, importer = chosen or _recognise(document)
-                described = f"{file} as {name}"
-                points = list(importer.read(document, options))
-            if not points:
-                raise CkError("it holds no results")
-            with timer("identify points"):
-                points = finish_points(points, document, name, options)
-        except CkError as error:
-            raise CkError(f"cannot import {described}: {error}") from error
-        except RecursionError as error:
-            raise CkError(f"cannot import {described}: it is nested too deeply") from error
+        name, points, warnings = _read(file, chosen, encoding, options)
         entry, added = _store(target, points)
+        summary = _summary(points)
+        del points  # or the collector would walk through them all once more
     add_tags(entry, tags or ())
-    for warning in document.warnings[:_MOST_WARNINGS]:
+    for warning in warnings[:_MOST_WARNINGS]:
         say(f"warning: {file}: {warning}")
-    return {**entry.identity(), "format": name, "added": added, "warnings": document.warnings, **_summary(points)}
+    return {**entry.identity(), "format": name, "added": added, "warnings": warnings, **summary}
+
+
+def _read(
+    file: Path, chosen: tuple[str, Importer] | None, encoding: str | None, options: ImportOptions
+) -> tuple[str, list[Point], list[str]]:
+    """The format's name, the points and the warnings."""
+    described = str(file)
+    try:
+        with timer("read file"):
+            document = open_document(file, encoding)
+            name, importer = chosen or _recognise(document)
+            described = f"{file} as {name}"
+            points = list(importer.read(document, options))
+        if not points:
+            raise CkError("it holds no results")
+        with timer("identify points"):
+            finish_points(points, document, name, options)
+    except CkError as error:
+        raise CkError(f"cannot import {described}: {error}") from error
+    except RecursionError as error:
+        raise CkError(f"cannot import {described}: it is nested too deeply") from error
+    return name, points, document.warnings
 
 
 def _recognise(document: Document) -> tuple[str, Importer]:
