@@ -74,7 +74,7 @@ def table(
     layout: Layout,
     newest: bool = False,
     samples: bool = False,
-    pivot: Annotated[str, _to_pivot] = "",
+    pivot: Annotated[str | bool, _to_pivot] = False,
     metric: str = "time_ms",
 ) -> dict[str, Any]:
     """Show points, a row for each, failed ones and older runs too.
@@ -82,7 +82,7 @@ def table(
     Args:
         newest: Keep only the newest run of each case on each device.
         samples: Give a row for each repetition, with raw values.
-        pivot: Give a column to each value of this column, such as variant, and a row to each problem.
+        pivot: Give a row to each problem, and a column to each variant or, with --pivot=NAME, each value of NAME.
         metric: What the cells of --pivot hold.
     """
     if pivot and samples:
@@ -91,7 +91,7 @@ def table(
     if newest or pivot:
         points = newest_runs(points)
     if pivot:
-        points = pivot_table(points, pivot, metric)
+        points = pivot_table(points, str(pivot), metric)
         return _present(points, layout, points.names)
     points = by_sample(points) if samples else points
     return _present(points, layout, ["point", *_main_columns(points)])

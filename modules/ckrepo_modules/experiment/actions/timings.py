@@ -42,7 +42,11 @@ def stats(
     if not groups:
         raise CkError(f"no point of {target} has timers; record a run, or import a SystemML table")
     tables = [
-        {"title": _title(by or [], key, points), "points": [one["point"] for one in points], "rows": sum_timers(points)[:top]}
+        {
+            "title": _title(by or [], key, points),
+            "points": [one["point"] for one in points],
+            "rows": sum_timers(points)[:top],
+        }
         for key, points in groups.items()
     ]
     return {"tables": tables, "rows": tables[0]["rows"], "wrap": wrap or load_settings().wrap}

@@ -28,8 +28,7 @@ _DEVICE_FACTS = {
     "driver": (PLATFORM + "device#driver", _OPENCL + "DRIVER_VERSION"),
 }
 _NO_COLUMN = frozenset({*_PROGRAM, *_VARIANT[:2], *_DATASET, *_LOGS, CHOICES + "module_uoa"})
-# CK's hundreds of facts about the machine, which early releases did not put under `platform`.
-_MACHINE = tuple(FEATURES + name for name in ("platform#", "gpgpu@", "cpu#", "cpu_misc#", "os#", "os_misc#", "acc#"))
+_MACHINE = (PLATFORM, FEATURES + "platform.", FEATURES + "gpgpu@")  # hundreds of facts, which get no columns
 # Features that CK's own pipeline notes about the surroundings. They do not tell one case from another.
 _SURROUNDINGS = tuple(
     FEATURES + name for name in ("compiler_version", "dataset#", "statistical_", "number_of_selected")
