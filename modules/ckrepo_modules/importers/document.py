@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 import zlib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,6 +43,8 @@ class Document:
 
     @cached_property
     def _parsed(self) -> tuple[Any, str]:
+        with suppress(msgspec.DecodeError, RecursionError):  # quicker, but it takes no NaN and names no line
+            return msgspec.json.decode(self.text), ""
         try:
             return json.loads(self.text), ""
         except json.JSONDecodeError as error:

@@ -22,6 +22,7 @@ _UNIT_SPELLINGS = {
 }
 MILLISECONDS = {word: factor for factor, words in _UNIT_SPELLINGS.items() for word in words.split()}
 _RATE_NAMES = {"gflops": "gflops", "gflop/s": "gflops", "gflops/s": "gflops", "gbps": "gbps", "gb/s": "gbps"}
+_CONTAINERS = frozenset({list, dict})
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})")
 
@@ -51,6 +52,8 @@ def typed(text: str) -> int | float | str:
 
 def parameters(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values that fit in a cell, under names that the table leaves free."""
+    if RESERVED_COLUMNS.isdisjoint(values) and _CONTAINERS.isdisjoint(map(type, values.values())):
+        return dict(values)
     return {
         parameter_name(name): json.dumps(value) if isinstance(value, list | dict) else value
         for name, value in values.items()

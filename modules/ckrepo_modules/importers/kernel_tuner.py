@@ -69,6 +69,8 @@ def _failure_in(entry: dict[str, Any]) -> str | None:
     """Before 1.5 the marker takes the place of the objective, which need not be the time."""
     if entry.get("time") == _ERROR_TIME:
         return "ErrorConfig"
+    if entry.get("times") and isinstance(entry.get("time"), float):
+        return None
     return next((value for value in entry.values() if type(value) is str and value in _FAILURES), None)
 
 
