@@ -4,6 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable
 from ctypes import c_float, c_int, c_size_t, c_void_p
+from itertools import pairwise
 
 import pyopencl as cl
 
@@ -54,7 +55,7 @@ def times_ms(queue: cl.CommandQueue, launch: Launch, repetitions: int) -> list[f
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
     queue.finish()
-    return [(last.profile.end - before.profile.end) / 1e6 for before, last in zip(events, events[1:], strict=False)]
+    return [(last.profile.end - before.profile.end) / 1e6 for before, last in pairwise(events)]
 
 
 def _matrix(buffer: cl.Buffer, pitch: int) -> tuple[object, ...]:
