@@ -1,0 +1,29 @@
+"""The analysis for the balanced kernel: which rows and entries each work-group takes. It is not timed."""
+
+from bisect import bisect_right
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int32]
+
+
+def blocks(indptr: Indices, WG: int, SHARE: int) -> Indices:
+    """The first row and first entry of each block, and last those of the end."""
+    starts, rows, size = memoryview(indptr), len(indptr) - 1, WG * SHARE
+    row = entry = 0
+    found = [(row, entry)]
+    while row < rows:
+        end_row = bisect_right(starts, entry + size, row + 1, min(row + size, rows) + 1) - 1
+        # Where not even one row fits, the block is a piece of that row.
+        row, entry = end_row, starts[end_row] if end_row > row else entry + size
+        found.append((row, entry))
+    return np.array(found, np.int32)
+
+
+def cuts(indptr: Indices, WG: int, SHARE: int) -> Indices:
+    """For each row that is cut: the row, the block of its first piece, and that of the rest of it."""
+    first_rows = blocks(indptr, WG, SHARE)[:, 0]
+    rows, first, count = np.unique(first_rows, return_index=True, return_counts=True)
+    found = np.column_stack([rows, first, first + count - 1])[count > 1]
+    return found.astype(np.int32) if len(found) else np.zeros((1, 3), np.int32)  # a buffer cannot be empty

@@ -1,0 +1,96 @@
+// Each work-group takes about as many entries as any other, however they are spread over the rows.
+// It multiplies them side by side into local memory, and then each work-item adds up a row.
+//
+// blocks[g] is the first row and first entry of group g. A block is whole rows with at most
+// WG * SHARE entries in all. A row with more is cut: each piece is a block that leaves its sum in
+// pieces[g], and add_pieces finishes the row.
+//
+//   SHARE      entries for each work-item
+//   READ_ONCE  whether the matrix goes past the cache, which leaves that to x (NVIDIA only)
+//   LONG_ROWS  whether some row is too long for one work-item to add up entry by entry
+
+#include "csr.h"
+
+#define RUN 16
+#define BLOCK (WG * SHARE)
+#define PADDED(k) ((k) + (k) / 32)  // rows of an even length would start in the same few banks
+
+#if READ_ONCE && defined(__NV_CL_C_VERSION)
+#define LOAD_ONCE(type, letter, to, from) asm("ld.global.nc.L1::no_allocate." type " %0, [%1];" : "=" letter(to) : "l"(from))
+#else
+#define LOAD_ONCE(type, letter, to, from) to = *(from)
+#endif
+#define LOAD_int(to, from) LOAD_ONCE("s32", "r", to, from)
+#define LOAD_float(to, from) LOAD_ONCE("f32", "f", to, from)
+#define LOAD_double(to, from) LOAD_ONCE("f64", "d", to, from)
+#define LOAD_(type, to, from) LOAD_##type(to, from)
+#define LOAD(type, to, from) LOAD_(type, to, from)
+
+__kernel __attribute__((reqd_work_group_size(WG, 1, 1)))
+void spmv(CSR_ARGUMENTS, __global const int2* restrict blocks, __global real* restrict pieces) {
+    __local real products[PADDED(BLOCK)], runs[BLOCK / RUN];
+    uint item = get_local_id(0), group = get_group_id(0);
+    int first_row = blocks[group].x, end_row = blocks[group + 1].x;
+    int first = blocks[group].y, count = blocks[group + 1].y - first;
+
+    // All loads start before the first is needed.
+    int column[SHARE];
+    real value[SHARE];
+    indices += first + item, values += first + item;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        column[i] = 0, value[i] = 0;
+        if (item + i * WG < count) LOAD(int, column[i], indices + i * WG);
+        if (item + i * WG < count) LOAD(REAL, value[i], values + i * WG);
+    }
+    int row = first_row + item;
+    int begin = indptr[min(row, end_row)], end = indptr[min(row + 1, end_row)];
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) value[i] *= item + i * WG < count ? x[column[i]] : 0;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) products[PADDED(item) + PADDED(i * WG)] = value[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+#if LONG_ROWS
+    // With the sum of each run of entries at hand, a long row takes few steps.
+    for (uint run = item; run < BLOCK / RUN; run += WG) {
+        real sum = 0;
+#pragma unroll
+        for (int i = 0; i < RUN; i++) sum += products[PADDED(run * RUN) + i];
+        runs[run] = sum;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (first_row == end_row && item == 0) {
+        real sum = 0;
+        for (int run = 0; run < BLOCK / RUN; run++) sum += runs[run];
+        pieces[group] = sum;
+    }
+#endif
+
+    while (row < end_row) {
+        real sum = 0;
+        uint k = max(begin - first, 0), stop = end - first;
+#if LONG_ROWS
+        if (stop - k >= 2 * RUN) {
+            for (; k % RUN; k++) sum += products[PADDED(k)];
+            for (uint run = k / RUN; run < stop / RUN; run++) sum += runs[run];
+            k = stop / RUN * RUN;
+        }
+#endif
+        for (; k < stop; k++) sum += products[PADDED(k)];
+        y[row] = sum;
+        row += WG;
+        if (row < end_row) begin = indptr[row], end = indptr[row + 1];
+    }
+}
+
+// cuts[g] is a row that was cut, its first piece, and the end of its pieces.
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void add_pieces(__global const int* restrict cuts, __global const real* restrict pieces, __global real* restrict y) {
+    __local real sums[32];
+    cuts += 3 * get_group_id(0);
+    real sum = 0;
+    for (int piece = cuts[1] + get_local_id(0); piece < cuts[2]; piece += 32) sum += pieces[piece];
+    sum = sum_over_lanes(sum, 32, sums);
+    if (get_local_id(0) == 0) y[cuts[0]] += sum;
+}
