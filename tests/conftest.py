@@ -24,6 +24,7 @@ def home(tmp_path, monkeypatch):
     work.mkdir()
     monkeypatch.chdir(work)
     monkeypatch.setenv("CK_LITE_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CK_LITE_LOCKS", str(tmp_path))  # tests time nothing, so they need not wait for each other
     return tmp_path / "home"
 
 

@@ -22,6 +22,7 @@ class Device:
     facts: dict[str, Any]
     host: dict[str, Any]
     slot: str = "cpu"  # the piece of hardware: two drivers for one processor share it
+    toolchain: str | None = None  # on another machine: a hash of its compilers and libraries
 
     @property
     def name(self) -> str:

@@ -69,7 +69,7 @@ def open_benches(program: Program, flags: ProgramFlags) -> Iterator[list[Bench]]
         if flags.cluster:
             from ckrepo_modules.program.cluster.client import cluster_benches
 
-            benches = stack.enter_context(cluster_benches(flags.cluster, wishes, bool(on_opencl)))
+            benches = stack.enter_context(cluster_benches(flags.cluster, program, wishes, bool(on_opencl)))
         elif not on_opencl:
             benches = [LocalBench(host_device())]
         else:
