@@ -1,6 +1,6 @@
 """The experiment store beside CK 2.6.4: adding a point, searching by tag, reading a table, and bytes for a point.
 
-    python benchmarks/store.py
+    python benchmarks/store.py [points] [many] [search]
 
 real_ck.py says how to install CK; without it only ck-lite is measured. Both tools get the same requests through
 access() in a warm process, in turns. Times are medians.
@@ -13,14 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import chdir, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import ckrepo
 from ckrepo.repos import write_description
-from ckrepo.terminal import format_table
 from ckrepo_modules.experiment.reading import find_points
 from ckrepo_modules.experiment.recording import add_points, open_for_recording
 from real_ck import RealCk, ck_python
@@ -125,6 +124,7 @@ def measure_many_points():
         assert int(count) == MANY_POINTS
         yield f"table of 100,000 points, {state}, ms", 1000 * float(seconds), None
         yield "  its peak memory, MB", int(peak) / (2**20 if sys.platform == "darwin" else 2**10), None
+    add_points(open_for_recording("few"), measured_points(POINTS))
     at_few, at_many = in_turns(30, lambda: ours(add_request("few", 0)), lambda: ours(add_request("many", 0)))
     yield "add a point to 100,000, ms", at_many, None
     yield "  to 1,000, in turns with that, ms", at_few, None
@@ -142,7 +142,7 @@ def measure_many_points():
 
 
 def make_entries(repository, module, access):
-    """The tool adds a hundred entries with their tags. The others are copies, since adding 10,000 takes minutes."""
+    """The tool adds a hundred entries with their tags. The others link to their files, since adding 10,000 takes minutes."""
     root = repository / module
     for index in range(ENTRIES):
         name, uid = f"e{index}", f"{index:016x}"
@@ -150,7 +150,7 @@ def make_entries(repository, module, access):
             request = {"action": "add", "module_uoa": module, "data_uoa": name, "tags": f"all,group-{index}"}
             access(request | {"common_func": "yes"})
         else:
-            shutil.copytree(root / f"e{index % 100}", root / name, copy_function=shutil.copyfile)
+            shutil.copytree(root / f"e{index % 100}", root / name, copy_function=os.link)
             (root / ".cm" / f"alias-a-{name}").write_text(f"{uid}\n")
             (root / ".cm" / f"alias-u-{uid}").write_text(f"{name}\n")
 
@@ -168,24 +168,33 @@ def measure_search(ck):
         yield f"tag search of 10,000 {module}s, ms", *in_turns(7, our_search, their_search)
 
 
+def report(rows):
+    for name, mine, theirs in rows:
+        print(f"{name:<52}{mine:>10,.1f}" + (f"{theirs:>10,.1f}{theirs / mine:>9.1f}x" if theirs else ""), flush=True)
+
+
+@contextmanager
+def fresh_homes():
+    """Yields CK, or None."""
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        home = Path(scratch)
+        os.environ["CK_LITE_HOME"] = str(home / "ck-lite")
+        write_description(home / "ck" / "local", "local", "9a3280b14a4285c9")
+        with RealCk(home / "ck", home / "ck" / "local") if ck_python() else nullcontext() as ck:
+            yield ck
+
+
 def main():
     random.seed(1)
     if not ck_python():
         print("CK 2.6.4 is skipped: it is not installed (see benchmarks/real_ck.py)")
-    rows = []
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        for name, measure in (("points", measure_points), ("search", measure_search)):
-            home = Path(scratch, name)
-            os.environ["CK_LITE_HOME"] = str(home / "ck-lite")
-            write_description(home / "ck" / "local", "local", "9a3280b14a4285c9")
-            with RealCk(home / "ck", home / "ck" / "local") if ck_python() else nullcontext() as ck:
-                rows += measure(ck)
-            if measure is measure_points:
-                rows += measure_many_points()
-    cells = [(name, mine, theirs, theirs and theirs / mine) for name, mine, theirs in rows]
-    print(format_table(["", "ck-lite", "CK 2.6.4", "CK / ck-lite"], cells))
+    print(f"{'':<52}{'ck-lite':>10}{'CK 2.6.4':>10}{'ratio':>10}")
+    for part in sys.argv[1:] or PARTS:
+        with fresh_homes() as ck:
+            report(PARTS[part](ck))
 
+
+PARTS = {"points": measure_points, "many": lambda _: measure_many_points(), "search": measure_search}
 
 if __name__ == "__main__":
     main()
