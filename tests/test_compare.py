@@ -201,3 +201,39 @@ def test_samples_of_unchanged_code_are_neither_faster_nor_slower(ck, samples, to
         "same",
         "inconclusive",
     }
+
+
+def measured(time, run, *, spread=0.0, crowding=0.0):
+    """Six processes whose medians lie evenly within `spread` of each other."""
+    made = point(time=time, count=30, processes=6, source={"origin": "measured", "run_id": run})
+    times = zip(made["samples"]["time_ms"], made["processes"], strict=True)
+    made["samples"]["time_ms"] = [sample * (1 + spread) ** (process / 5 - 0.5) for sample, process in times]
+    return made | {"crowding": crowding}
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict"),
+    [
+        (measured(1.25, "b"), "slower"),
+        (measured(1.25, "b", spread=0.2), "inconclusive"),
+        (measured(1.8, "b", crowding=1), "inconclusive"),
+        (measured(0.7, "b", crowding=1), "faster"),
+        (measured(3, "b", spread=1), "slower"),
+        (measured(1.01, "b"), "same"),
+    ],
+)
+def test_separate_runs_must_differ_by_more_than_the_machine_explains(ck, new, verdict):
+    record("old", [measured(1, "a")])
+    record("new", [new])
+    (row,) = ck("compare", "experiment:new", baseline="old", expect=3 * (verdict == "slower"))["rows"]
+    assert row["p"] < 0.05 or verdict == "same"
+    assert (row["verdict"], "drift" in row["reason"]) == (verdict, verdict == "inconclusive")
+
+
+def test_variants_of_one_run_are_paired_even_with_unequal_counts(ck):
+    source = {"origin": "measured", "run_id": "one"}
+    record(
+        "e", [point("a", count=18, processes=6, source=source), point("b", 0.2, count=90, processes=6, source=source)]
+    )
+    (row,) = ck("compare", "experiment:e", baseline_variant="a")["rows"]
+    assert (row["method"], row["verdict"], round(row["ratio"], 2)) == ("paired processes", "faster", 0.2)

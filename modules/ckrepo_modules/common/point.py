@@ -52,6 +52,7 @@ class Point(TypedDict, total=False):
     metrics: Required[dict[str, float]]  # medians
     samples: Required[dict[str, list[float]]]  # metric -> raw values; never made up from a summary
     processes: list[int]  # for each sample, the number of the process that took it; absent: all in one
+    crowding: float  # other tasks that wanted a core meanwhile, for each core; only for work on the CPU
     intervals: dict[str, list[float]]  # metric -> [low, high], where a source gives these in place of samples
     options: str  # the build options
     key: str  # a hash of all that must match for this point to stand in for a new measurement

@@ -1,6 +1,7 @@
 """What two points say about their ratio of times: the test that suits their samples, and its interval."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from ckrepo_modules.common.statistics import point_interval, process_medians
 from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test
 
 _FEWEST_PAIRED_PROCESSES = 3
+_MOST_DRIFT = math.log(1.5)  # beyond what crowding explains; else a few stray processes would hide any change
 
 
 class Evidence(NamedTuple):
@@ -21,69 +23,67 @@ class Evidence(NamedTuple):
 
 
 def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence:
-    if metric in RATES:  # more is better, so the old rate over the new is the ratio of times
-        new, old = old, new
     if metric not in new["metrics"] or metric not in old["metrics"]:
         return Evidence(None, lack=f"no {metric} was recorded")
+    busier = math.log1p(new["crowding"]) - math.log1p(old["crowding"]) if "crowding" in new.keys() & old.keys() else 0
+    if metric in RATES:  # more is better, so the old rate over the new is the ratio of times
+        new, old = old, new
     values = new["metrics"][metric], old["metrics"][metric]
-    if not (0 < values[0] < math.inf and 0 < values[1] < math.inf):
-        ratio = 0.0 if values[0] == 0 < values[1] else None
-        return Evidence(ratio, lack=f"{metric} is {next(v for v in values if not 0 < v < math.inf):g}")
+    if unusable := [value for value in values if not 0 < value < math.inf]:
+        return Evidence(0.0 if values[0] == 0 < values[1] else None, lack=f"{metric} is {unusable[0]:g}")
     ratio = values[0] / values[1]
-    new_logs, old_logs = _logs(new, metric), _logs(old, metric)
-    if len(new_logs) < 2 or len(old_logs) < 2:
+    samples = new["samples"].get(metric, ()), old["samples"].get(metric, ())
+    if min(map(len, samples)) < 2:
         return _from_summaries(new, old, metric, ratio)
-    if interleaved and (paired := _paired(new_logs, old_logs, new.get("processes"), old.get("processes"))):
-        return paired
-    new_units, old_units = _units(new_logs, new.get("processes")), _units(old_logs, old.get("processes"))
-    several = has_processes(new) and has_processes(old)
-    shift = mann_whitney(new_units, old_units)
-    if shift.interval and not interleaved and all(map(_is_measured, (new, old))):
-        drift = _drift(new_units, old_units)
-        shift = Shift(shift.p, (shift.interval[0] - drift, shift.interval[1] + drift))
-    lack = f"too few {'processes' if several else 'samples'} ({len(new_units)} and {len(old_units)})"
-    return _evidence(ratio, shift, "processes" if several else "samples", lack)
+    if interleaved and (groups := paired_differences(*samples, new.get("processes"), old.get("processes"))):
+        return weigh_pairs(groups)
+    units = [_units(values, point.get("processes")) for values, point in zip(samples, (new, old), strict=True)]
+    method = "processes" if all(len(set(point.get("processes", ()))) > 1 for point in (new, old)) else "samples"
+    shift = mann_whitney(*units)
+    if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
+        # A machine's state moves all processes of a run together, which no test of those processes can see.
+        drift = min(_MOST_DRIFT, max(max(side) - min(side) for side in units))
+        low, high = shift.interval
+        shift = Shift(shift.p, (low - drift - max(busier, 0), high + drift - min(busier, 0)))
+    return _evidence(ratio, shift, method, f"too few {method} ({len(units[0])} and {len(units[1])})")
 
 
-def has_processes(point: Point) -> bool:
-    return len(set(point.get("processes") or ())) > 1
-
-
-def _is_measured(point: Point) -> bool:
-    return point.get("provenance", {}).get("origin") == "measured"
-
-
-def _logs(point: Point, metric: str) -> list[float]:
+def _logs(samples: Sequence[float]) -> list[float]:
     """A sample of 0, from a coarse clock, ranks below all others."""
-    return [math.log(sample) if sample > 0 else -100.0 for sample in point["samples"].get(metric, ())]
+    return [math.log(min(sample, 1e100)) if sample > 0 else -100.0 for sample in samples]
 
 
-def _units(logs: list[float], processes: Sequence[int] | None) -> list[float]:
-    """The values that count as independent: samples of one process resemble each other."""
-    several = processes and len(processes) == len(logs) and len(set(processes)) > 1
-    return process_medians(logs, processes) if processes and several else logs
+def _units(samples: Sequence[float], processes: Sequence[int] | None) -> list[float]:
+    """The logarithms that count as independent: samples of one process resemble each other."""
+    several = processes and len(processes) == len(samples) and len(set(processes)) > 1
+    return process_medians(_logs(samples), processes) if processes and several else _logs(samples)
 
 
-def _drift(new_units: list[float], old_units: list[float]) -> float:
-    """How far a whole run may have moved with the machine's state."""
-    return max(max(units) - min(units) for units in (new_units, old_units))
+def paired_differences(
+    new: Sequence[float], old: Sequence[float], new_ids: Sequence[int] | None, old_ids: Sequence[int] | None
+) -> list[list[float]]:
+    """For each process that sampled both, log(new / old) in each round. The machine's state cancels in these."""
+    processes: dict[int, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for side, (samples, ids) in enumerate(((new, new_ids), (old, old_ids))):
+        for value, process in zip(_logs(samples), ids or [0] * len(samples), strict=False):
+            processes[process][side].append(value)
+    groups = []
+    for ours, theirs in processes.values():
+        rounds = min(len(ours), len(theirs))  # the quicker side may have taken several samples a round
+        groups.append([median(_share(ours, i, rounds)) - median(_share(theirs, i, rounds)) for i in range(rounds)])
+    return [group for group in groups if group]
 
 
-def _paired(
-    new_logs: list[float], old_logs: list[float], new_ids: Sequence[int] | None, old_ids: Sequence[int] | None
-) -> Evidence | None:
-    """Samples of one round met the same machine, so its state cancels in their ratio."""
-    rounds: dict[int, tuple[list[float], list[float]]] = {}
-    for side, (logs, ids) in enumerate(((new_logs, new_ids), (old_logs, old_ids))):
-        for value, process in zip(logs, ids or [0] * len(logs), strict=False):
-            rounds.setdefault(process, ([], []))[side].append(value)
-    groups = [[a - b for a, b in zip(*sides, strict=False)] for sides in rounds.values() if all(sides)]
+def _share(values: list[float], index: int, shares: int) -> list[float]:
+    return values[len(values) * index // shares : len(values) * (index + 1) // shares]
+
+
+def weigh_pairs(groups: list[list[float]]) -> Evidence:
+    """Each process places code and data anew, which favours a side by chance, so processes count once each."""
     if len(groups) >= _FEWEST_PAIRED_PROCESSES:
         medians = [median(group) for group in groups]
         return _evidence(math.exp(fmean(medians)), t_test(medians), "paired processes", "")
     differences = [value for group in groups for value in group]
-    if not differences:
-        return None
     lack = f"too few samples ({len(differences)} pairs)"
     return _evidence(math.exp(median(differences)), sign_test(differences), "paired samples", lack)
 

@@ -99,7 +99,8 @@ def ran_together(new: Point, old: Point) -> bool:
     first, second = new.get("provenance", {}), old.get("provenance", {})
     run = first.get("run_id")
     measured = first.get("origin") == "measured" and first.get("action") != "autotune"
-    return bool(run) and measured and run == second.get("run_id")
+    same_place = all(first.get(key) == second.get(key) for key in ("run_id", "device", "host"))
+    return bool(run) and measured and same_place
 
 
 def raise_on_bad_news(comparison: Comparison, result: dict[str, Any]) -> None:

@@ -96,7 +96,12 @@ def measure_against(
 ) -> tuple[list[Point], dict[str, Any]]:
     """The points of both sides, and the keys that the comparison adds to the result."""
     pairs = {bench: [[job, _counterpart(job, opponent, sweep)] for job in jobs] for bench, jobs in work.items()}
-    measured = measure_batches(pairs, replace(protocol, paired=True, seconds=4 * protocol.seconds), ledger)
+    protocol = replace(protocol, paired=True, seconds=4 * protocol.seconds)
+    if not protocol.repetitions:
+        count = sum(map(len, pairs.values()))
+        max_time = protocol.max_time if protocol.max_noise else protocol.max_time / max(count, 1)
+        protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
+    measured = measure_batches(pairs, protocol, ledger)
     sides = [(measured[new], measured[old]) for batches in pairs.values() for new, old in batches]
     cases = [(_label(new, several_devices=len(work) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)

@@ -33,7 +33,7 @@ class TimingFlags:
         repetitions: Samples of each point. By default 10 to 100, by how long one takes, and fewer of a very slow one.
         processes: Processes to spread the samples over. By default one; with --record, enough for a verdict.
         max_noise: Go on sampling until the median's interval is this tight, or --max-time is up.
-        max_time: How long --max-noise may spend on the points of one problem.
+        max_time: How long --max-noise may spend on the points of one problem, or --against on reaching its verdicts.
         cold_cache: Push the data out of the caches before each repetition.
         save_outputs: A directory in which to keep each point's output arrays, as .npz.
     """

@@ -1,6 +1,7 @@
 """Measures a batch of jobs on one problem, interleaved, so that drift falls on all of them alike."""
 
 import math
+import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,7 @@ from ckrepo_modules.device.worker import PointFailure, Worker
 from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
+from ckrepo_modules.program.measuring.settling import crowding, is_settled, is_steady
 from ckrepo_modules.program.runner import Sample, Verdict
 
 SERVING = "ckrepo_modules.program.measuring.serving"
@@ -81,6 +83,7 @@ class Batch:
         self.protocol, self.crew = protocol, crew
         self.waiting = [_Entrant(number, job, device) for number, job in enumerate(jobs)]
         self.process_numbers: dict[int, int] = {}
+        self._shuffler = random.Random()
         for entrant in self.waiting:
             if reason := skip_reason(entrant.job):
                 entrant.fail(PointFailure("skipped", reason))
@@ -99,18 +102,25 @@ class Batch:
                 self.crew.dismiss(seat)  # only a new process tells more of the noise between processes
             yield from self._take_turn(seat, turn)
             self.crew.tell(seat, f"{SERVING}:step_aside" if self.protocol.processes > 1 else f"{SERVING}:drop_jobs")
+            others = crowding() if self.protocol.processes > 1 else None
             for entrant in self.waiting:
                 entrant.ready_in = None
+                entrant.measurement.crowding += [] if others is None else [others]
             turn += 1
         for entrant in self.waiting:
             entrant.finished = True
         yield from self._hand_over()
 
     def _wants_more(self, elapsed: float) -> bool:
-        target = self.protocol.max_noise
-        return (
-            target is not None and elapsed < self.protocol.max_time and any(one.noise > target for one in self.waiting)
-        )
+        protocol, pair = self.protocol, self._pair()
+        noisy = protocol.max_noise is not None and any(one.noise > protocol.max_noise for one in self.waiting)
+        return elapsed < protocol.max_time and (noisy or (pair is not None and not is_settled(*pair, protocol.cases)))
+
+    def _pair(self) -> tuple[Measurement, Measurement, float] | None:
+        """The two sides and the threshold, if a verdict is wanted and both still stand."""
+        if self.protocol.threshold is None or len(self.waiting) != 2:
+            return None
+        return self.waiting[0].measurement, self.waiting[1].measurement, self.protocol.threshold
 
     def _hand_over(self) -> Iterator[tuple[int, Measurement]]:
         finished = [entrant for entrant in self.waiting if entrant.finished]
@@ -134,10 +144,19 @@ class Batch:
             [rounds, *(math.ceil(count * (one.cost or 0) / _LONGEST_TURN_SECONDS) for one, count in counts.items())]
         )
         rounds = min(rounds, max(counts.values(), default=0))
+        deadline = time.monotonic() + self.protocol.max_time / (2 * self.protocol.processes)
+        yield from self._sample_in_rounds(seat, counts, rounds, first=True)
+        while (pair := self._pair()) and time.monotonic() < deadline and not is_steady(*pair):
+            yield from self._sample_in_rounds(seat, counts, rounds, first=False)
+
+    def _sample_in_rounds(
+        self, seat: int, counts: Mapping[_Entrant, int], rounds: int, *, first: bool
+    ) -> Iterator[tuple[int, Measurement]]:
+        """The order is random, since a fixed one can fall into step with the system's scheduler."""
         for index in range(rounds):
-            for entrant in self.waiting[:: -1 if (index + turn) % 2 else 1]:
+            for entrant in self._shuffler.sample(self.waiting, len(self.waiting)):
                 if share := counts[entrant] * (index + 1) // rounds - counts[entrant] * index // rounds:
-                    self._attempt(entrant, seat, share, first=index == 0)
+                    self._attempt(entrant, seat, share, first=first and index == 0)
             yield from self._hand_over()
 
     def _attempt(self, entrant: _Entrant, seat: int, count: int, *, first: bool = False) -> None:

@@ -22,7 +22,9 @@ class Protocol:
     least: int = 10  # samples that a point gets, unless it is very slow
     processes: int = 1
     paired: bool = False  # every point of a batch gets the same number of samples, in many short rounds
-    max_noise: float | None = None  # go on until each interval is this tight...
+    threshold: float | None = None  # of a pair's verdict: go on until that is clear among this many `cases`...
+    cases: int = 1
+    max_noise: float | None = None  # ...and until each interval is this tight...
     max_time: float = 30.0  # ...or a batch has taken this many seconds
     timeout: float = DEFAULT_TIMEOUT  # seconds, for a build and for each launch
     cold_cache: bool = False
@@ -57,4 +59,5 @@ class Measurement:
     metrics: dict[str, float] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)
     processes: list[int] = field(default_factory=list)
+    crowding: list[float] = field(default_factory=list)  # after each process's turn
     timers: list[TimerRow] = field(default_factory=list)
