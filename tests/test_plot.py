@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckrepo_modules.common.figures import distinct_labels
-from recorded import point, record
+from recorded import on_device, point, record
 
 KINDS = ["bar", "line", "heatmap", "distribution", "progress"]
 
@@ -193,3 +193,25 @@ def test_the_rocsparse_histograms_keep_small_values_apart(ck, samples):
     assert axes.get_ylim()[0] < 0.004
     assert all(float(row["low"]) <= float(row["gbps"]) <= float(row["high"]) for row in numbers("a_bandwidth.csv"))
     assert ck("plot", "experiment:e", linear=True)["figure"].axes[0].get_yscale() == "linear"
+
+
+def rated(variant, gflops, gbps, device="H100", **more):
+    metrics = {name: value for name, value in (("gflops", gflops), ("gbps", gbps)) if value}
+    return point(variant, source=on_device(device)) | {"metrics": metrics, "samples": {}} | more
+
+
+def test_the_roofline_uses_the_ceilings_recorded_for_the_device(ck):
+    record("e", [rated("stream", 500, 2000), rated("gemm", 40_000, 100)])
+    assert "--variant=all --record=" in ck("plot", "experiment:e", kind="roofline", expect=1)["error"]
+    peaks = [rated("copy", 0, 3000), rated("fma", 60_000, 0), rated("fma", 9e9, 0, status="wrong_result")]
+    record("peaks", [one | {"program": "ceilings"} for one in (*peaks, rated("fma", 9e9, 9e9, "another"))])
+    ck("plot", "experiment:e", kind="roofline", data=True)
+    drawn = [(float(row["flop_per_byte"]), float(row["ceiling_gflops"])) for row in numbers("e.csv")]
+    assert drawn == [(0.25, 750), (400, 60_000)]
+
+
+def test_a_real_run_gets_its_ceilings_measured(ck):
+    ck("run", "program:sgemm", n=64, repetitions=2, record="e")
+    ck("plot", "experiment:e", kind="roofline", file="e.svg", data=True)
+    assert "measured now" in " ".join(texts("e.svg"))
+    assert float(numbers("e.csv")[0]["ceiling_gflops"]) > 1

@@ -1,5 +1,6 @@
 """The report, opened from a file in a real browser."""
 
+import json
 import shlex
 import shutil
 from pathlib import Path
@@ -113,3 +114,14 @@ def test_mistakes_get_advice(ck):
     ck("add", "experiment:empty")
     assert "no points" in ck("report", "experiment:empty", expect=1)["error"]
     assert ".html" in ck("report", "experiment:empty", file="r.pdf", expect=1)["error"]
+
+
+def test_the_commands_of_a_real_point_measure_it_again(ck, cli, open_report):
+    (first,) = ck("run", "program:spmv", dataset="banded", rows=300, seed=5, repetitions=2, record="e")["points"]
+    page = open_report()
+    page.click("tr.point")
+    commands = page.inner_text("pre.commands").splitlines()
+    assert len(commands) == 2
+    for command in commands:
+        (again,) = json.loads(cli(*shlex.split(command)[1:], "--out=json").stdout)["points"]
+        assert again["key"] == first["key"]

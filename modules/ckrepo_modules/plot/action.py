@@ -44,7 +44,7 @@ def plot(
         y: The metric or expression to draw. `all` writes BASE_msec, BASE_gflops and BASE_bandwidth.
         by: The columns that tell series apart; in a heat map, its rows.
         errors: The error bars: the median's 95% interval, mean ± standard deviation, the range, or none.
-        log: Use a logarithmic axis. It is the default when values span more than a factor of 30.
+        log: Use a logarithmic axis. It is the default when values span more than a factor of 100.
         linear: Use linear axes.
         title: The heading.
         file: The picture to write: .png, .svg or .pdf. The default is the experiment's name with .png.

@@ -47,8 +47,7 @@ def choose_layout(chart: Chart) -> Layout:
     x = x or next(iter([*ranked_axes(table, free), *(name for name in IDENTITY if name in free)]), "variant")
     if chart.by is not None:
         return Layout(x, table.column(x), chart.by)
-    who = [name for name in IDENTITY if name in varying and name != x]
-    who = [name for index, name in enumerate(who) if not index or free_of(table, who[:index], [name])]
+    who = contenders(table, [name for name in varying if name != x])
     by = [*who, *free_of(table, [x, *who], [name for name in varying if name not in IDENTITY])]
     series, groups = len(set(table.keys(by))), len(set(table.column(x)))
     sparse = len(table) * 2 <= series * groups and len(table) < 2 * max(series, groups)
@@ -61,9 +60,15 @@ def choose_layout(chart: Chart) -> Layout:
     return Layout(x, table.column(x), by)
 
 
+def contenders(table: Table, varying: list[str]) -> list[str]:
+    """The fewest columns that say what was timed: a variant's name often tells its program and experiment too."""
+    who = [name for name in IDENTITY if name in varying]
+    return [name for index, name in enumerate(who) if not index or free_of(table, who[:index], [name])]
+
+
 def case_labels(table: Table) -> list[str]:
     varying = dimensions(table)
-    names = [name for name in IDENTITY if name in varying] + [name for name in varying if name not in IDENTITY]
+    names = contenders(table, varying) + [name for name in varying if name not in IDENTITY]
     return [label_of(row) for row in table.rows(names or ["variant"])]
 
 
@@ -78,7 +83,7 @@ def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
     if meaning := add_spread(chart.table, series, chart.y, chart.errors):
         chart.captions.append(meaning)
     caption_omissions(chart, layout, series)
-    return layout, series
+    return layout, [one for one in series if set(one.statuses) != {"skipped"}] or series
 
 
 def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> None:

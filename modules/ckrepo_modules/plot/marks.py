@@ -15,7 +15,7 @@ from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 
 MANY = 3000  # marks; more are drawn thinner, and as pixels even in a vector file
-_WIDE = 30  # a range of more than this factor gets a logarithmic axis
+_WIDE = 100  # a range of more than this factor gets a logarithmic axis
 _MARKERS = "osD^vP*"
 
 _NAMES = {"time_ms": "Time (ms)", "gflops": "Performance (GFLOP/s)", "gbps": "Bandwidth (GB/s)"}

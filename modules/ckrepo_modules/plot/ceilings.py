@@ -1,0 +1,85 @@
+"""A device's peak bandwidth and peak rate, from the bundled program that is tagged for this."""
+
+from typing import Any, NamedTuple
+
+from ckrepo import CkError, Entry, Target
+from ckrepo.errors import VerdictError
+from ckrepo.lookup import list_entries
+from ckrepo.terminal import say
+from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.device.selection import NoDeviceError, find_devices
+from ckrepo_modules.experiment.reading import find_points
+
+TAG = "ceilings"
+
+
+class Ceilings(NamedTuple):
+    gbps: float
+    gflops: float
+    origin: str
+
+
+def find_ceilings(provenance: Provenance) -> Ceilings:
+    """Recorded ones, from the same machine if there are any; else measured now, if the device is here."""
+    program, device = _program(), provenance.get("device", {})
+    recorded = [
+        point
+        for _, point in find_points(program=program.name)
+        if point["provenance"].get("device", {}).get("name") == device.get("name")
+    ]
+    own = [point for point in recorded if _machine(point["provenance"]) == _machine(provenance)]
+    if found := _peaks(own, "recorded") or _peaks(recorded, "recorded on another machine"):
+        return found
+    index = _local_index(device)
+    if index is None:
+        raise CkError(
+            f"the ceilings of {device.get('name')} are not recorded, and it is not on this machine; where it is, run "
+            f"`ck-lite run {program} --variant=all --record=ceilings`, and bring that experiment here"
+        )
+    say(f"measuring the device's ceilings; `ck-lite run {program} --variant=all --record=ceilings` keeps them")
+    if found := _peaks(_measure(program, index), "measured now"):
+        return found
+    raise CkError(f"the ceilings could not be measured; `ck-lite run {program} --variant=all` tells why")
+
+
+def _program() -> Entry:
+    """Only a bundled one: drawing a plot must never execute a stranger's entry."""
+    for entry in list_entries(Target("", "program", "")):
+        if entry.repo.source == "bundled" and TAG in entry.meta.get("tags", ()):
+            return entry
+    raise CkError(f"no bundled program has the tag {TAG!r}; install ck-lite again")
+
+
+def _machine(provenance: Provenance) -> Any:
+    return provenance.get("host", {}).get("machine")
+
+
+def _peaks(points: list[Point], origin: str) -> Ceilings | None:
+    results = [point["metrics"] for point in points if point["status"] == "ok"]
+    gbps, gflops = (max((metrics.get(name, 0) for metrics in results), default=0) for name in ("gbps", "gflops"))
+    return Ceilings(gbps, gflops, origin) if gbps > 0 and gflops > 0 else None
+
+
+def _local_index(device: dict[str, Any]) -> int | None:
+    """Work that ran on the host has no OpenCL platform; any driver for a CPU of that name will do for it."""
+    try:
+        named = [one for one in find_devices() if one.name == device.get("name")]
+    except NoDeviceError:
+        return None
+    named.sort(key=lambda one: one.facts["platform"] != device.get("platform"))
+    return named[0].index if named else None
+
+
+def _measure(program: Entry, index: int) -> list[Point]:
+    from ckrepo_modules.program.actions.against import AgainstFlags
+    from ckrepo_modules.program.actions.run import TimingFlags, run
+    from ckrepo_modules.program.measuring.ledger import RecordFlags
+    from ckrepo_modules.program.opening import ProgramFlags
+
+    flags = ProgramFlags(path=program.path, variant=["all"], device=[str(index)])
+    try:
+        result = run(Target(), flags=flags, timing=TimingFlags(), recording=RecordFlags(), versus=AgainstFlags())
+    except VerdictError:  # its exit status would be taken for the plot's
+        return []
+    points: list[Point] = result["points"]
+    return points
