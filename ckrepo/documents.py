@@ -8,8 +8,7 @@ from typing import Any
 
 from ckrepo.errors import CkError
 from ckrepo.files import write_atomically
-
-MAX_NESTING = 100
+from ckrepo.limits import MAX_NESTING
 
 
 def read_json(path: Path | str) -> Any:

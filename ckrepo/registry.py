@@ -145,7 +145,12 @@ class Registry:
             for key, (plugin, value) in list(self._provided.get(hook, {}).items()):
                 if key not in seen:
                     seen.add(key)
-                    yield key, load_from_plugin(value, plugin)
+                    try:
+                        provided = load_from_plugin(value, plugin)
+                    except CkError as error:
+                        say(str(error))
+                    else:
+                        yield key, provided
 
     def find_provided(self, hook: str, name: str, what: str) -> Any:
         """The object that a hook registered under this name. `what` is its kind, for the error."""
@@ -159,7 +164,9 @@ class Registry:
 def load_from_plugin(reference: Any, plugin: str) -> Any:
     try:
         return resolve(reference)
-    except (ImportError, AttributeError, SyntaxError) as error:
+    except (Exception, SystemExit) as error:
+        if str(reference).startswith(f"{_BUILTINS}."):  # our own fault keeps its traceback
+            raise
         raise CkError(f"plugin {plugin!r} failed to load {reference}: {error}") from error
 
 

@@ -5,11 +5,8 @@ from typing import Any
 
 import yaml
 
-from ckrepo.documents import MAX_NESTING
 from ckrepo.errors import CkError
-
-MAX_BYTES = 4 << 20
-MAX_VALUES = 200_000  # with aliases expanded
+from ckrepo.limits import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES
 
 
 class _Loader(yaml.CSafeLoader):
@@ -29,8 +26,8 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.valu
 
 
 def parse_yaml(content: bytes | str, origin: str) -> Any:
-    if len(content) > MAX_BYTES:
-        raise CkError(f"{origin} is larger than the limit of {MAX_BYTES >> 20} MB for YAML")
+    if len(content) > MAX_YAML_BYTES:
+        raise CkError(f"{origin} is larger than the limit of {MAX_YAML_BYTES >> 20} MB for YAML")
     try:
         _check_limits(content, origin)
         return yaml.load(content, _Loader)
@@ -50,7 +47,7 @@ def _check_limits(content: bytes | str, origin: str) -> None:
     unclosed: list[tuple[str | None, int]] = []
     for event in yaml.parse(content, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
-            anchored[event.anchor] = MAX_VALUES  # an alias inside its own anchor never ends
+            anchored[event.anchor] = MAX_YAML_VALUES  # an alias inside its own anchor never ends
             unclosed.append((event.anchor, values))
             values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
@@ -62,5 +59,5 @@ def _check_limits(content: bytes | str, origin: str) -> None:
             values += 1
         if len(unclosed) > MAX_NESTING:
             raise CkError(f"{origin} is nested more than {MAX_NESTING} levels deep")
-        if values > MAX_VALUES:
-            raise CkError(f"{origin} holds more than {MAX_VALUES:,} values once its aliases are expanded")
+        if values > MAX_YAML_VALUES:
+            raise CkError(f"{origin} holds more than {MAX_YAML_VALUES:,} values once its aliases are expanded")

@@ -13,8 +13,8 @@ from ckrepo.values import Seconds
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.selection import NoDeviceError, choose_devices
 from ckrepo_modules.program.description.inline import write_inline_program
-from ckrepo_modules.program.description.loading import load_program
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
+from ckrepo_modules.program.loading import load_program
 from ckrepo_modules.program.measuring.bench import Bench, LocalBench
 from ckrepo_modules.program.measuring.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.program.measuring.team import team_up

@@ -13,11 +13,11 @@ from ckrepo.values import convert
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.dataset.source import Dataset, datasets_tagged, open_dataset
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.program.description.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
-from ckrepo_modules.program.description.loading import flag_names
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
+from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
+from ckrepo_modules.program.loading import flag_names
 from ckrepo_modules.program.opening import ProgramFlags
 
 Given = Mapping[str, Any]  # parameter or tunable -> what the user typed

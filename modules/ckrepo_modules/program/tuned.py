@@ -12,9 +12,9 @@ from ckrepo_modules.common.finals import outranked
 from ckrepo_modules.common.point import RATES, Point
 from ckrepo_modules.device.description import Device, model_of
 from ckrepo_modules.experiment.reading import find_points
-from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job, Program, Variant, default_job
 from ckrepo_modules.program.description.schema import Scalar
+from ckrepo_modules.program.limits import skip_reason
 
 _NEAR = math.log(2)  # a problem this close in each size is tuned much alike
 

@@ -8,7 +8,7 @@ from ckrepo.editing import create_entry
 from ckrepo.files import copy_contents
 from ckrepo_modules.entry.reading import load
 from ckrepo_modules.entry.writing import NewEntry
-from ckrepo_modules.program.description.loading import load_program
+from ckrepo_modules.program.loading import load_program
 
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 

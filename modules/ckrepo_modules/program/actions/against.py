@@ -15,8 +15,8 @@ from ckrepo.values import Fraction
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
-from ckrepo_modules.program.description.loading import load_program
 from ckrepo_modules.program.description.model import Job, Program, default_job
+from ckrepo_modules.program.loading import load_program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger
 from ckrepo_modules.program.measuring.protocol import Protocol

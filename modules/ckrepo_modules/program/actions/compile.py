@@ -10,8 +10,8 @@ from ckrepo_modules.common.point import describe_point
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.actions.run import raise_on_failure
 from ckrepo_modules.program.actions.showing import describe_device
-from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.opening import ProgramFlags, open_benches, open_program
 from ckrepo_modules.program.runner import runner_of

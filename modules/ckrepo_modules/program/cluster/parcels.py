@@ -12,8 +12,8 @@ from ckrepo.files import staged_directory
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.program.description.copying import nested_root, place_for
-from ckrepo_modules.program.description.loading import load_program
 from ckrepo_modules.program.description.model import Problem, Program
+from ckrepo_modules.program.loading import load_program
 
 Contents = dict[str, tuple[bytes, int]]  # name -> its bytes and permissions
 

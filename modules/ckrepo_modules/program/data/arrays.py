@@ -17,9 +17,9 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.device.description import usable_cores
-from ckrepo_modules.program.description.loading import split_member
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
+from ckrepo_modules.program.loading import split_member
 
 T = TypeVar("T")
 Values = NDArray[Any]

@@ -12,7 +12,7 @@ from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.expected import Expected, expected_outputs
-from ckrepo_modules.program.description.loading import VARIANT_PREFIX
+from ckrepo_modules.program.loading import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
 
 _BLOCK = 1 << 15  # elements compared at once, so that the temporaries stay in the cache

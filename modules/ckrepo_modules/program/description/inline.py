@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, home
-from ckrepo.documents import MAX_NESTING, strict_json
+from ckrepo.documents import strict_json
 from ckrepo.files import staged_directory
+from ckrepo.limits import MAX_NESTING
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import PICKLED
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE

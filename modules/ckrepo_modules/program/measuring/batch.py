@@ -14,8 +14,8 @@ from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.crew import Crew
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.worker import PointFailure, Worker
-from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 from ckrepo_modules.program.measuring.settling import crowding, is_settled, is_steady
 from ckrepo_modules.program.runner import Sample, Verdict

@@ -13,8 +13,8 @@ from ckrepo_modules.device.crew import Crew
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.batch import PREPARATION_SECONDS, SERVING, Batch
 from ckrepo_modules.program.measuring.builders import Build, Builders, builders_for
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any, Self
 
 from ckrepo import Entry, home, timer
@@ -137,7 +137,7 @@ def _key(job: Job, protocol: Protocol, device: Device) -> str:
     problem = job.problem
     return digest_of(
         job.program.name, job.variant.name, job.variant.source_hash, job.params, problem.key[1], problem.seed,
-        device.model, device.host["machine"], protocol.cold_cache, runner_of(job).toolchain(job),
+        device.model, device.host["machine"], protocol.cold_cache, device.toolchain or runner_of(job).toolchain(job),
     )  # fmt: skip
 
 
@@ -172,6 +172,8 @@ def _point_of(job: Job, measurement: Measurement) -> Point:
         "processes": measurement.processes,
         "timers": [row | {"seconds": round(row["seconds"], 6)} for row in measurement.timers],
     }
+    if measurement.crowding and (job.device.type == "cpu" or not runner_of(job).uses_opencl):
+        point["crowding"] = round(fmean(measurement.crowding), 2)
     if job.problem.dataset:
         point["dataset"] = job.problem.dataset.name
     if measurement.status != "ok":

@@ -45,3 +45,10 @@ __kernel void compare(ulong count, __global const REAL* found, __global const do
     }
 }
 #endif
+
+// Takes time and nothing else: each turn needs the one before.
+__kernel void idle(ulong seed, uint turns, __global uint* result) {
+    uint x = (uint)seed + get_local_id(0);
+    while (turns--) x = (x ^ x >> 7) * 2654435761u;
+    if (get_local_id(0) == 0) *result = x;
+}

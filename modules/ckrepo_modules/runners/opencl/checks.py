@@ -17,6 +17,7 @@ from ckrepo_modules.runners.opencl.building import build_cached
 
 _GROUP = 64
 _EACH = 128
+_IDLE_TURNS = 4000  # about 25 µs on a 2 GHz GPU; NVIDIA's driver takes 15 to submit a launch
 # A CPU device's memory is the host's, so there only the threads gain anything.
 _LARGE_BYTES = {"gpu": 4 << 20, "cpu": 32 << 20}
 _REALS = {"float32": "float", "float64": "double"}
@@ -53,6 +54,11 @@ def _read(device: Device, buffer: Any, dtype: type) -> Values:
 def start_checksum(device: Device, buffer: Any) -> Any:
     """Read the whole buffer, without waiting."""
     return _launch(device, "checksum", None, buffer.size // 4, 8, buffer)
+
+
+def start_idling(device: Device, launches: int) -> Any:
+    """Keep the device waiting while its driver submits that many launches, or the gaps between short ones are timed."""
+    return _launch(device, "idle", None, 1, 8, np.uint32(launches * _IDLE_TURNS))
 
 
 def checksum(device: Device, buffer: Any) -> bytes:

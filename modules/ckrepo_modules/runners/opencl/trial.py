@@ -23,6 +23,7 @@ from ckrepo_modules.runners.opencl.buffers import Buffers
 from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
 
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
+_NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
 
 
@@ -80,6 +81,7 @@ class OpenClTrial(Trial):
         local_bytes = sum(item.size for item in arguments if isinstance(item, cl.LocalMemory))
         if not job.variant.settings.rewrite_binary:  # a rewritten binary is not held to the driver's limit
             local_bytes += kernel.get_work_group_info(_INFO.LOCAL_MEM_SIZE, self.queue.device)
+            local_bytes -= _NVIDIA_OWN_BYTES if job.device.facts["compute_capability"] else 0
         if reason := work_group_objection(job, local_size or ()) or local_memory_objection(job, local_bytes):
             raise PointFailure("skipped", reason)
         return _Step(launch.kernel, kernel, arguments, global_size, local_size)
@@ -150,6 +152,8 @@ class OpenClTrial(Trial):
         repetitions, held = [], []
         try:
             cl.enqueue_barrier(self.queue, wait_for=[gate])
+            if self.job.device.type == "gpu" and len(self.steps) > 1:
+                held.append(checks.start_idling(self.job.device, count * len(self.steps)))
             for _ in range(count):
                 for buffer, original, size in restorations:
                     cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
