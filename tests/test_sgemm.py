@@ -1,7 +1,6 @@
 import itertools
 import runpy
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ckrepo_modules.device.description import Device, host_facts
+from bundled import device
 from ckrepo_modules.device.selection import find_devices
-from ckrepo_modules.program.description.limits import skip_reason, suits
-from ckrepo_modules.program.description.loading import load_program
 from ckrepo_modules.program.description.model import Job, Problem, default_job
-from conftest import COMMAND
+from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.program.loading import load_program
+from oclgrind import complaints, needs_oclgrind
 
 ENTRY = Path(__file__).resolve().parents[1] / "entries" / "program" / "sgemm"
 REFERENCE, INPUTS = (runpy.run_path(str(ENTRY / name)) for name in ("reference.py", "inputs.py"))
@@ -79,24 +78,17 @@ def test_other_configurations_are_right_at_ragged_shapes(ck, variant, tuning):
     }
 
 
-@pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
+@needs_oclgrind
 class TestUnderOclgrind:
-    def complaints(self, *words):
-        log = Path("oclgrind.log").absolute()
-        checker = ["oclgrind", "--data-races", "--uniform-writes", "--log", log]
-        done = subprocess.run([*checker, *COMMAND, "run", *words, "--repetitions=1"], capture_output=True, text=True)
-        assert "Oclgrind Simulator" in done.stdout, done.stdout + done.stderr
-        return done.returncode, log.read_text()
-
     @pytest.mark.parametrize("shape", [["--m=35", "--n=67", "--k=37"], ["--m=3", "--n=8", "--k=68"]])
     def test_portable_kernels_neither_race_nor_stray(self, shape):
-        assert self.complaints("program:sgemm", f"--variant={','.join(PORTABLE)}", *shape) == (0, "")
+        assert complaints("program:sgemm", f"--variant={','.join(PORTABLE)}", *shape) == (0, "")
 
     def test_a_missing_barrier_is_noticed(self):
         kernels = ENTRY.parents[2] / "kernels" / "sgemm"
         source = (kernels / "tile.h").read_text() + (kernels / "tiled.cl").read_text().replace('#include "tile.h"', "")
         copy = copy_of_entry("sgemm/tiled.cl", source.replace("barrier(CLK_LOCAL_MEM_FENCE);", ""))
-        assert "data race" in self.complaints(f"--path={copy}", "--variant=tiled", "--n=4")[1]
+        assert "data race" in complaints(f"--path={copy}", "--variant=tiled", "--n=4")[1]
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (1000, 1023, 517), (131, 67, 9001), (2200, 2304, 256)])
@@ -207,24 +199,6 @@ def test_hard_input_sets_are_what_their_names_say():
 
 
 # Defaults on devices that are not here
-
-
-def device(kind, compute_units, local_kib, max_work_group_size, vector_width=1, compute_capability=0):
-    facts = {
-        "name": kind,
-        "type": kind,
-        "platform": "",
-        "fp64": False,
-        "compute_units": compute_units,
-        "local_mem_size": local_kib * 1024,
-        "max_work_group_size": max_work_group_size,
-        "max_work_item_sizes": [max_work_group_size] * 3,
-        "global_mem_size": 2**40,
-        "max_alloc_size": 2**40,
-        "vector_width": vector_width,
-        "compute_capability": compute_capability,
-    }
-    return Device(0, facts, host_facts() | {"memory": 2**41})
 
 
 PROGRAM = load_program(ENTRY, "sgemm")
