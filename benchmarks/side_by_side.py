@@ -4,6 +4,7 @@ import argparse
 import random
 from collections.abc import Callable, Iterable, Mapping
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -68,7 +69,7 @@ def torch_times_ms(launch: Callable[[], object], repetitions: int) -> list[float
         launch()
         event.record()
     torch.cuda.synchronize()
-    return [before.elapsed_time(after) for before, after in zip(events, events[1:], strict=False)]
+    return [before.elapsed_time(after) for before, after in pairwise(events)]
 
 
 def best_medians(rounds: Iterable[Mapping[str, list[float]]]) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """The banner and size line of a Matrix Market file."""
 
-import codecs
 import io
 import re
 from typing import IO, NamedTuple
@@ -38,11 +37,11 @@ class Header(NamedTuple):
 def read_header(stream: IO[bytes]) -> Header:
     words: list[str] = []
     size = 0
-    lines = io.TextIOWrapper(stream, "latin-1", newline="")  # a comment can be in any encoding
+    lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")  # a comment can be in any encoding
     try:
         while size < MAX_HEADER_BYTES and (line := lines.readline(MAX_HEADER_BYTES)):
-            size += len(line)
-            line = line.removeprefix(codecs.BOM_UTF8.decode("latin-1")).strip()
+            size += len(line.encode(errors="surrogateescape"))
+            line = line.removeprefix("\ufeff").strip()
             if not words and re.match("%%? ?matrixmarket", line, re.IGNORECASE):
                 words = _banner_words(line)
             elif line and not line.startswith("%"):

@@ -56,7 +56,7 @@ def _single_spaced(text: bytes, flowing: bool) -> bytes:
         return np.where(codes == _SPACE, np.uint8(_NEWLINE), codes).tobytes()
     this, following = codes[:-1], codes[1:]
     codes = this[(this != _SPACE) | ((following != _SPACE) & (following != _NEWLINE))]
-    return codes.tobytes().replace(b"\n ", b"\n")
+    return bytes(codes.data).replace(b"\n ", b"\n")
 
 
 def _parse(text: bytes, dtypes: Sequence[str]) -> Columns:
