@@ -10,6 +10,7 @@
 #define TM 8
 #define TN (4 * STRIPS)
 #define LANES 4
+#define UNROLLED 0
 #include "split.h"
 
 // A stage has half of a line for each row of A, then of B, swizzled to spread its banks.

@@ -1,10 +1,12 @@
 // One BM x BN tile of C = A * B^T in plain float32, computed by a work-group of THREADS items.
 //
-//   BK       steps of k that pass through local memory at a time
-//   TM, TN   the block of C that one item keeps in registers, in multiples of 4
-//   LANES    neighbouring items that lie side by side; the next ones go below them
-//   BAND     rows of tiles that run together, and so share columns of B in the cache
-//   ALIGNED  1 if k is a multiple of 4, so that rows can be read as float4; ALIGNED_C likewise for n
+//   BK         steps of k that pass through local memory at a time, as a "slab"
+//   TM, TN     the block of C that one item keeps in registers, in multiples of 4
+//   LANES      neighbouring items that lie side by side; the next ones go below them
+//   UNROLLED   1 to unroll all of a slab's steps, which can overflow the instruction cache
+//   BAND       rows of tiles that run together, and so share rows of B in the cache
+//   ALIGNED    1 if k is a multiple of 4, so that rows of A and B can be read as float4
+//   ALIGNED_C  the same for n and C
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
@@ -77,11 +79,29 @@ INLINE void read_step(float4* as, float4* bs, __local const float* slab, int ste
 
 INLINE void multiply_step(float sums[TM][TN], const float4* as, const float4* bs) {
     const float *column = (const float*)as, *row = (const float*)bs;
-    UNROLL for (int i = 0; i < TM; i++)
-        UNROLL for (int turn = 0; turn < TN; turn++) {
-            const int j = i % 2 ? TN - 1 - turn : turn;  // to and fro: each product shares an operand with the last
+    UNROLL for (int j = 0; j < TN; j++)
+        UNROLL for (int turn = 0; turn < TM; turn++) {
+            const int i = j % 2 ? TM - 1 - turn : turn;  // to and fro: each product shares an operand with the last
             sums[i][j] += column[i] * row[j];
         }
+}
+
+// Multiplies all of a slab's steps but the last, and reads that one. The first has been read.
+INLINE void multiply_slab(float sums[TM][TN], float4 as[2][TM / 4], float4 bs[2][TN / 4], __local const float* slab,
+                          int y, int x) {
+#if UNROLLED
+#pragma unroll
+#else
+#pragma unroll 1
+#endif
+    for (int step = 0; step < BK - 2; step += 2) {
+        read_step(as[1], bs[1], slab, step + 1, y, x);
+        multiply_step(sums, as[0], bs[0]);
+        read_step(as[0], bs[0], slab, step + 2, y, x);
+        multiply_step(sums, as[1], bs[1]);
+    }
+    read_step(as[1], bs[1], slab, BK - 1, y, x);
+    multiply_step(sums, as[0], bs[0]);
 }
 
 // Stores an item's sums; `c` points at the first, and the edge of C is `rows` and `cols` away.
@@ -93,7 +113,8 @@ INLINE void store_sums(const float sums[TM][TN], __global float* c, int n, int r
             const int col = j * ITEMS_N;
             const float* four = sums[i] + j;
             if (ALIGNED_C) {
-                if (row < rows && col < cols) *(__global float4*)(to + col) = (float4)(four[0], four[1], four[2], four[3]);
+                const float4 values = (float4)(four[0], four[1], four[2], four[3]);
+                if (row < rows && col < cols) *(__global float4*)(to + col) = values;
             } else {
                 UNROLL for (int e = 0; e < 4; e++)
                     if (row < rows && col + e < cols) to[col + e] = four[e];
@@ -123,15 +144,10 @@ INLINE void multiply_tile(int m, int n, int k, __global const float* a, __global
 
     // Reads run ahead of their use: global memory by one slab, local memory by one step.
     int current = 0;
-    for (int next = first_steps; next <= k; next += BK) {
-        if (next < k) {
-            fetch(next_a, BM, from_a, next);
-            fetch(next_b, BN, from_b, next);
-        }
-        UNROLL for (int s = 1; s < BK; s++) {
-            read_step(as[s % 2], bs[s % 2], slabs + current, s, y, x);
-            multiply_step(sums, as[1 - s % 2], bs[1 - s % 2]);
-        }
+    for (int next = first_steps; next < k; next += BK) {
+        fetch(next_a, BM, from_a, next);
+        fetch(next_b, BN, from_b, next);
+        multiply_slab(sums, as, bs, slabs + current, y, x);
         current = SLAB - current;
         stash(next_a, BM, slabs + current);
         stash(next_b, BN, slabs + current + SLAB_A);
@@ -139,6 +155,8 @@ INLINE void multiply_tile(int m, int n, int k, __global const float* a, __global
         read_step(as[0], bs[0], slabs + current, 0, y, x);
         multiply_step(sums, as[1], bs[1]);
     }
+    multiply_slab(sums, as, bs, slabs + current, y, x);
+    multiply_step(sums, as[1], bs[1]);
 
     const int top = origin.x + 4 * y, left = origin.y + 4 * x;
     store_sums(sums, c + (size_t)top * n + left, n, m - top, n - left);

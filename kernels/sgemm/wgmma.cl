@@ -14,6 +14,7 @@
 #define TM 8
 #define TN (BN / 16)
 #define LANES 4
+#define UNROLLED 0
 #include "split.h"
 
 #define SM_90A(line) "\n//sm_90a " line "\n"

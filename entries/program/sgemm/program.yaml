@@ -27,7 +27,7 @@ variants:
     source: sgemm/wgmma.cl
     rewrite_binary: hopper.py:to_sm_90a
     requires: [device.compute_capability == 9.0]
-    suits: k >= 96 and min(m, n) >= 48 and m * n * k >= 200000000
+    suits: k >= 640 or k >= 64 and m * n * k >= (1.1e8 if k % 4 else 1.5e8)  # below that, one launch beats two
     tune:
       BM: [128, 64, 256]
       BN: [128, 64, 192]
@@ -36,13 +36,17 @@ variants:
       SLICES: [1, 2, 3, 4, 6, 8]
       BAND: [16, 4, 8]
     defaults:
-      BM: 256 if waves >= 7 and k >= 2048 and 2 * cdiv(cdiv(m, 256) * cdiv(n, 128), device.compute_units) <= 1.02 * waves else 128
+      BM: >-
+        64 if m <= 64 or 4 * squares <= device.compute_units and k <= 1024 else
+        256 if waves >= 7 and k >= 2048 and 1.96 * cdiv(cdiv(m, 256) * cdiv(n, 128), device.compute_units) <= waves else
+        128
       BN: >-
         64 if 2 * squares <= device.compute_units or n <= 64 else
         192 if BM == 128 and k >= 1024 and 1.6 * cdiv(cdiv(m, 128) * cdiv(n, 192), device.compute_units) < waves else 128
-      STAGES: 3 if BM == BN else 4
+      STAGES: 3 if BM == BN == 128 else 4
       AHEAD: int(BN == 192)
-      SLICES: max([1] + [s for s in [2, 3, 4, 6, 8] if s * cdiv(m, BM) * cdiv(n, BN) <= device.compute_units and k >= 256 * s])
+      SLICES: >-
+        max([s for s in [2, 3, 4, 6, 8] if s * cdiv(m, BM) * cdiv(n, BN) <= device.compute_units and k >= 320 * s] + [1])
     constraints:
       - STAGES * (BM + BN) * 128 <= 226 * 1024
       - BM < 256 or BN + 64 * AHEAD <= 128  # 512 items have 128 registers each
@@ -76,7 +80,7 @@ variants:
     note: *on_halves
     source: sgemm/mma.cl
     requires: [device.compute_capability >= 8.0]
-    suits: k >= 96 and min(m, n) >= 48 and m * n * k >= 800000000
+    suits: k >= 128 and min(m, n) >= 64 and m * n * k >= 8e8
     tune:
       BM: [128, 64, 256]
       BN: [128, 64]
@@ -144,13 +148,15 @@ variants:
       TM: [8, 4, 16]
       TN: [8, 4, 16]
       LANES: [8, 4, 16]
+      UNROLLED: [1, 0]
       BAND: [8, 1]
     defaults:
       BM: 128 if 3 * squares > device.compute_units and m > 64 else 32
       BN: 128 if BM == 128 and 2 * squares >= 3 * device.compute_units and n > 64 else 64
-      BK: 8 if BN == 128 else 16 if BM == 128 else 32
       TM: 8 if BM == 128 else 4
       TN: 16 if BN == 128 and device.compute_capability else TM  # other makers' GPUs have fewer registers
+      BK: 8 if BN == 128 and device.local_mem_size < 48 * 1024 else 16
+      UNROLLED: int(BN < 128 or BK == 8)
     constraints:
       - 32 <= (BM // TM) * (BN // TN) <= 512
       - TM * TN <= 128
