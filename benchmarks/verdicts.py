@@ -20,6 +20,12 @@ __kernel void iterate(int steps, __global const float* x, __global float* y) {
     for (int step = 0; step < steps; step++) value = 0.5f * value + 1.0f;
     y[get_global_id(0)] = value;
 }
+
+__kernel void stream(int steps, __global const float16* z, __global float* y) {
+    float16 sum = 0;
+    for (int step = 0; step < steps; step++) sum += z[get_global_id(0) * steps + step];
+    y[get_global_id(0)] = 2 + 0 * (sum.s0 + sum.sf);
+}
 """
 PYTHON = """
 def limit(x):
@@ -42,6 +48,10 @@ variants:
   opencl:
     source: kernel.cl
     launch: [{kernel: iterate, args: [int32(steps), x, y], global: [n], local: [64]}]
+  memory:
+    source: kernel.cl
+    arrays: {z: {shape: [n * (steps // 50) * 16], fill: ones}}
+    launch: [{kernel: stream, args: [int32(steps // 50), z, y], global: [n], local: [64]}]
   python: {runner: python, function: "code.py:iterate"}
 """
 WORK = {"old": 1, "same": 1, "more": 1.1, "triple": 3}
@@ -79,7 +89,7 @@ def trial(number: int, variant: str) -> dict[str, dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=40)
-    parser.add_argument("--variant", choices=["opencl", "python"], default="opencl")
+    parser.add_argument("--variant", choices=["opencl", "memory", "python"], default="opencl")
     parser.add_argument("--keep", type=Path, help="a new directory in which to keep the experiments")
     options = parser.parse_args()
     results = defaultdict(list)

@@ -26,6 +26,7 @@ FORMATS = ("png", "svg", "pdf")
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555")
 BLUE, VERMILION, GREY = COLOURS[0], COLOURS[5], COLOURS[7]
 MOST_NAMES_DOWN = 120
+_SAMPLE_OF_NAMES = 40  # where not all fit anyway
 _WIDTH, _HEIGHT, _LINE = 9.0, 5.0, 0.19  # inches
 
 _STYLE: dict[Any, Any] = {
@@ -118,9 +119,10 @@ def name_ticks(axis: Axis, names: Sequence[Any], most: int) -> None:
 
 def names_down(axes: Axes, names: Sequence[Any], lines_each: float = 1) -> None:
     """List names down the left side, in a picture that is tall enough for them."""
-    name_ticks(axes.yaxis, names, MOST_NAMES_DOWN)
+    most = MOST_NAMES_DOWN if len(names) <= MOST_NAMES_DOWN else _SAMPLE_OF_NAMES
+    name_ticks(axes.yaxis, names, most)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    picture_of(axes).set_figheight(max(3.0, 1.5 + _LINE * min(len(names) * lines_each, MOST_NAMES_DOWN)))
+    picture_of(axes).set_figheight(max(3.0, 1.5 + _LINE * min(len(names) * lines_each, most)))
 
 
 def number_axis(axes: Axes, side: str, *, log: bool) -> None:
@@ -144,4 +146,4 @@ def number_ticks(axis: Axis, *, log: bool) -> None:
 
 
 def format_number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e10 and value == round(value) else f"{value:.6g}"
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 and value == round(value) else f"{value:.6g}"

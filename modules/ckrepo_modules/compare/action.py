@@ -14,6 +14,7 @@ from ckrepo_modules.compare.matching import match_cases
 from ckrepo_modules.compare.showing import markdown_comparison, show_comparison
 from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
 from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries
+from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import Table
 
 _TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
@@ -72,8 +73,9 @@ def compare(
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
     new, old = newest_runs(new), newest_runs(old)
     metric = choose_metric(old, metric)
-    pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
-    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
+    with paused_gc():
+        pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
+        comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
     comparison["notes"][:0] = notes
     result = {**comparison, "format": format_}
     if file:

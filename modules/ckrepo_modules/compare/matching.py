@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ckrepo import CkError
@@ -68,7 +68,7 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
     return pairs, notes
 
 
-def _match(new: Table, rows: Any, old: Table, columns: list[str], best_by: str | None) -> Iterator[_Match]:
+def _match(new: Table, rows: Iterable[int], old: Table, columns: list[str], best_by: str | None) -> Iterator[_Match]:
     """Of a case's several baselines, take one from the same machine; then the best, if asked, or else the newest."""
     candidates, wanted = _grouped(old, columns, range(len(old))), _grouped(new, columns, rows)
     new_machines, machines, times = new.column("machine"), old.column("machine"), old.column("timestamp")
@@ -93,12 +93,12 @@ def _column(table: Table, name: str) -> list[Any]:
     return table.column(name) if table.has(name) else [None] * len(table)
 
 
-def _is_set(table: Table, name: str, rows: Any) -> bool:
+def _is_set(table: Table, name: str, rows: Iterable[int]) -> bool:
     column = _column(table, name)
     return any(column[row] is not None for row in rows)
 
 
-def _grouped(table: Table, names: list[str], rows: Any) -> dict[tuple[Any, ...], list[int]]:
+def _grouped(table: Table, names: list[str], rows: Iterable[int]) -> dict[tuple[Any, ...], list[int]]:
     keys = list(zip(*(_column(table, name) for name in names), strict=True))
     groups = defaultdict(list)
     for row in rows:

@@ -10,6 +10,7 @@ from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
 from ckrepo_modules.plot.layout import choose_kind
@@ -34,7 +35,7 @@ def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) 
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
     chart, kind = replace(chart, captions=[]), kind or choose_kind(chart)
-    with timer("draw plot"), new_picture() as (picture, axes):
+    with timer("draw plot"), paused_gc(), new_picture() as (picture, axes):
         numbers = find_kind(kind)(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:
             chart.captions.append(f"not drawn as results: {', '.join(undrawn)}")

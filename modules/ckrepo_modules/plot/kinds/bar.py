@@ -17,7 +17,7 @@ from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_fa
 
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
 _LETTERS_ACROSS = 100
-_MOST_BARS = 1200  # more are narrower than a pixel, and are drawn as lines
+_MOST_BARS = 1200  # more are narrower than a pixel, and hide each other, so only their tips are drawn
 
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
@@ -35,7 +35,8 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         hatch = _HATCHES[index // len(COLOURS) % len(_HATCHES)]
         look = {"facecolor": colour_of(index), "hatch": hatch, "edgecolor": "white", "linewidth": 0}
         if len(values) > _MOST_BARS:
-            _draw_as_lines(axes, one, centres, base, colour_of(index), down=down)
+            tips = (one.values, centres) if down else (centres, one.values)
+            axes.plot(*tips, ".", color=colour_of(index), markersize=2, markeredgewidth=0, rasterized=True)
         else:
             _draw_bars(axes, one, centres, width, look, down=down, caps=len(values) <= 100)
         mark_failures(axes, centres[one.failed].tolist(), colour_of(index), down=down)
@@ -76,10 +77,3 @@ def _draw_bars(
             axes.errorbar(values, at, xerr=reach, **style)
         else:
             axes.errorbar(at, values, yerr=reach, **style)
-
-
-def _draw_as_lines(axes: Axes, one: Series, centres: Floats, base: float, colour: str, *, down: bool) -> None:
-    """One path with gaps in it draws many times faster than as many shapes."""
-    along = np.repeat(centres, 3)
-    across = np.column_stack([np.full(len(centres), base), one.values, np.full(len(centres), np.nan)]).ravel()
-    axes.plot(*((across, along) if down else (along, across)), color=colour, linewidth=0.5, rasterized=True)

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 
 from ckrepo.terminal import format_value
-from ckrepo_modules.common.figures import format_number, name_ticks, number_axis, shorten
+from ckrepo_modules.common.figures import name_ticks, number_axis, shorten
 from ckrepo_modules.compare.crossover import judge_pair
 from ckrepo_modules.compare.overtaking import Floats
 from ckrepo_modules.compare.series import Series, is_numeric
@@ -64,7 +65,8 @@ def _draw_series(axes: Axes, one: Series, xs: Floats, index: int) -> Any:
         axes.fill_between(xs, one.low[order], one.high[order], color=colour, alpha=0.2, linewidth=0, rasterized=many)
     look: dict[str, Any] = {"color": colour, "label": one.label, "rasterized": many}
     if many:  # joined up, so many points are a solid smear that hides the other series
-        return axes.plot(xs, values, ".", markersize=1.5, markeredgewidth=0, **look)[0]
+        axes.plot(xs, values, ".", markersize=1.5, markeredgewidth=0, **look)
+        return Patch(color=colour)
     # A value between two failures has no line to it, so it always gets a marker.
     gaps = np.pad(np.isnan(values), 1, constant_values=True)
     marked = np.flatnonzero((gaps[:-2] & gaps[2:]) | (len(xs) <= _MOST_MARKERS)).tolist()
@@ -77,7 +79,7 @@ def _size_axis(axes: Axes, sizes: Floats, *, log: bool, linear: bool) -> None:
     by_factor = len(sizes) > 3 and sizes[0] > 0 and np.median(sizes) < sizes[-1] / 5
     number_axis(axes, "x", log=not linear and bool(by_factor or (log and is_wide(sizes))))
     if len(sizes) <= _MOST_TICKS and by_factor and not linear:
-        axes.set_xticks(sizes, [format_number(size) for size in sizes])
+        axes.set_xticks(sizes)
 
 
 def _mark_crossovers(axes: Axes, series: list[Series], x: str, metric: str) -> None:
