@@ -1,5 +1,9 @@
+import pytest
+
 from bundled import with_edited_kernel
 from programs import statuses
+
+pytestmark = pytest.mark.kernels
 
 
 def test_one_variant_gives_the_bandwidth_and_the_other_the_rate(ck):

@@ -13,6 +13,8 @@ from ckrepo_modules.program.description.model import Problem
 from oclgrind import complaints, needs_oclgrind
 from programs import statuses
 
+pytestmark = pytest.mark.kernels
+
 PROGRAM = bundled("spmv")
 REFERENCE, BLOCKS = (
     runpy.run_path(str(ROOT / "entries/program/spmv" / name)) for name in ("reference.py", "blocks.py")
@@ -79,7 +81,7 @@ def test_values_that_the_kernels_cannot_take_get_a_message(ck, store, value, cau
 def test_a_dataset_that_is_no_sparse_matrix_gets_a_message(ck):
     np.save("a.npy", np.ones((3, 3)))
     ck("import", "dataset:a", file="a.npy")
-    assert "nnz" in ck("run", "program:spmv", dataset="a", expect=1)["error"]
+    assert "which this dataset lacks" in ck("run", "program:spmv", dataset="a", expect=1)["error"]
 
 
 def test_a_kernel_that_loses_one_entry_of_a_long_row_is_wrong(ck, store):

@@ -72,9 +72,10 @@ void spmv(CSR_ARGUMENTS, __global const int2* restrict blocks, __global real* re
         uint k = max(begin - first, 0), stop = end - first;
 #if LONG_ROWS
         if (stop - k >= 2 * RUN) {
-            for (; k % RUN; k++) sum += products[PADDED(k)];
-            for (uint run = k / RUN; run < stop / RUN; run++) sum += runs[run];
-            k = stop / RUN * RUN;
+            uint run = (k + RUN - 1) / RUN;
+            for (; k < run * RUN; k++) sum += products[PADDED(k)];
+            for (; run < stop / RUN; run++) sum += runs[run];
+            k = run * RUN;
         }
 #endif
         for (; k < stop; k++) sum += products[PADDED(k)];

@@ -90,6 +90,13 @@ class Problem:
         return tuple(self.params.items()), self.dataset and (self.dataset.name, self.dataset.checksum), self.seed
 
 
+class _Facts(dict[str, Any]):
+    """A missing fact more often means the wrong kind of dataset than a slip in the program."""
+
+    def __missing__(self, name: str) -> Any:
+        raise CkError(f"the program needs dataset.{name}, which this dataset lacks; it has {', '.join(self) or 'none'}")
+
+
 class Names(Mapping[str, Any]):
     """What expressions can name. A derived value is worked out on use, so constraints can guard it."""
 
@@ -122,7 +129,7 @@ class Job:
 
     @cached_property
     def names(self) -> Names:
-        given = {"device": self.device.facts, "dataset": self.problem.facts}
+        given = {"device": self.device.facts, "dataset": _Facts(self.problem.facts)}
         return Names(given | self.params, self.variant.derived)
 
     @property
