@@ -206,7 +206,7 @@ HOPPER = device("gpu", 132, 48, 1024, compute_capability=9.0)
 DEVICES = [
     (HOPPER, "wgmma"),
     (device("gpu", 108, 48, 1024, compute_capability=8.0), "mma"),
-    (device("gpu", 170, 48, 1024, compute_capability=12.0), "mma"),
+    (device("gpu", 170, 48, 1024, compute_capability=12.0), "tiled"),
     (device("gpu", 40, 48, 1024, compute_capability=7.5), "tiled"),
     (device("gpu", 8, 32, 256), "tiled"),
     (device("cpu", 12, 32, 8192, vector_width=8), "cpu"),

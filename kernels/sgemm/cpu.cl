@@ -2,40 +2,15 @@
 // It packs KC steps of its rows of B so that they stay in the L2 cache, and sweeps them with
 // strips of MR rows of A, which stay in L1.
 //
-//   VW      floats in a vector
-//   MR, NV  the sums kept in registers: MR rows of NV vectors
-//   KC      the most steps of k that are packed at a time
-//   HINTS   1 to prefetch
+//   VW        floats in a vector
+//   MR, NV    the sums kept in registers: MR rows of NV vectors
+//   KC, NC    the most steps of k, and rows of B, that are packed at a time
+//   PREFETCH  1 to ask early for C and for the next strip of A
+#include "vectors.h"
 
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("unroll")
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
 #define NR (NV * VW)
 
-// OpenCL's own prefetch() does nothing on the usual CPU runtimes.
-#if HINTS
-#define PREFETCH(address, level) __builtin_prefetch(address, 0, 4 - (level))
-#else
-#define PREFETCH(address, level)
-#endif
-
-typedef JOIN(float, VW) vector;
-typedef vector loose_vector __attribute__((aligned(4)));  // some runtimes split vloadn into narrow loads
-
 INLINE int least(int x, int y) { return x < y ? x : y; }
-
-// Parting even from odd elements, log2(VW) times over, transposes a square.
-INLINE void transpose(vector square[VW]) {
-    UNROLL for (int round = 1; round < VW; round *= 2) {
-        vector parted[VW];
-        UNROLL for (int i = 0; i < VW / 2; i++) {
-            parted[i] = (vector)(square[2 * i].even, square[2 * i + 1].even);
-            parted[i + VW / 2] = (vector)(square[2 * i].odd, square[2 * i + 1].odd);
-        }
-        UNROLL for (int i = 0; i < VW; i++) square[i] = parted[i];
-    }
-}
 
 // Packs VW rows of B as one vector for each step. Past the last of `rows` it repeats that row.
 INLINE void pack(__global vector* to, __global const float* b, size_t k, int rows, int steps) {
@@ -43,7 +18,7 @@ INLINE void pack(__global vector* to, __global const float* b, size_t k, int row
     for (; l + VW <= steps; l += VW) {
         vector square[VW];
         UNROLL for (int i = 0; i < VW; i++) square[i] = *(__global const loose_vector*)(b + least(i, rows - 1) * k + l);
-        transpose(square);
+        transpose_square(square);
         UNROLL for (int i = 0; i < VW; i++) to[(l + i) * NV] = square[i];
     }
     for (; l < steps; l++)
@@ -60,11 +35,11 @@ INLINE void multiply(int vectors, __global const float* a, size_t k, __global co
     UNROLL for (int i = 0; i < MR; i++) {
         strip[i] = a + least(i, rows - 1) * k;
         UNROLL for (int j = 0; j < NV; j++) sums[i][j] = 0;
-        UNROLL for (int j = 0; j < NR; j += 16) PREFETCH(c + i * n + j, 1);
+        UNROLL for (int j = 0; j < NR; j += 16) FETCH_EARLY(c + i * n + j);
     }
     for (long l = 0; l < steps; l++, panel += NV) {
-        PREFETCH(a + ahead * k + l, 2);
-        PREFETCH(a + (ahead + 1) * k + l, 2);
+        FETCH_EARLY(a + ahead * k + l);
+        FETCH_EARLY(a + (ahead + 1) * k + l);
         UNROLL for (int i = 0; i < MR; i++)
             UNROLL for (int j = 0; j < NV; j++)
                 if (j < vectors) sums[i][j] += strip[i][l] * panel[j];

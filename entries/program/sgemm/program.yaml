@@ -27,7 +27,7 @@ variants:
     source: sgemm/wgmma.cl
     rewrite_binary: hopper.py:to_sm_90a
     requires: [device.compute_capability == 9.0]
-    suits: k >= 640 or k >= 64 and m * n * k >= (1.1e8 if k % 4 else 1.5e8)  # below that, one launch beats two
+    suits: k >= 640 or k >= 64 and m * n * k >= 1.1e8  # below that, one launch beats two
     tune:
       BM: [128, 64, 256]
       BN: [128, 64, 192]
@@ -80,7 +80,10 @@ variants:
     note: *on_halves
     source: sgemm/mma.cl
     requires: [device.compute_capability >= 8.0]
-    suits: k >= 128 and min(m, n) >= 64 and m * n * k >= 8e8
+    # Outside the data-centre chips (8.0, 9.0, 10.x), matrix units are too slow to pay for three products.
+    suits: >-
+      (device.compute_capability in [8.0, 9.0] or int(device.compute_capability) == 10)
+      and k >= 128 and min(m, n) >= 64 and m * n * k >= 8e8
     tune:
       BM: [128, 64, 256]
       BN: [128, 64]
@@ -112,13 +115,13 @@ variants:
       NV: [4, 2, 3]
       KC: [512, 128, 256, 384, 768, 1024]
       NC: [256, 64, 128, 192, 384, 512]
-      HINTS: [1, 0]
+      PREFETCH: [1, 0]
     defaults:
       VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
       NV: 4 if VW == 16 else 2  # AVX-512 has 32 registers, AVX2 16
       KC: 512 if VW == 16 else 256  # and the cores that have it, a larger L2 cache
       NC: 256 if VW == 16 else 192
-      HINTS: int(device.platform != 'Oclgrind')  # which cannot simulate them
+      PREFETCH: int(device.platform != 'Oclgrind')  # which cannot simulate it
     constraints: ["MR * NV + NV < 32"]
     derived:
       # Blocks come in a multiple of the cores. Of such grids, take the one that packs B and reads A least often.
@@ -152,11 +155,11 @@ variants:
       BAND: [8, 1]
     defaults:
       BM: 128 if 3 * squares > device.compute_units and m > 64 else 32
-      BN: 128 if BM == 128 and 2 * squares >= 3 * device.compute_units and n > 64 else 64
+      BN: 128 if BM == 128 and n > 64 and round_up(squares, 2 * device.compute_units) <= 1.12 * squares else 64
       TM: 8 if BM == 128 else 4
       TN: 16 if BN == 128 and device.compute_capability else TM  # other makers' GPUs have fewer registers
       BK: 8 if BN == 128 and device.local_mem_size < 48 * 1024 else 16
-      UNROLLED: int(BN < 128 or BK == 8)
+      UNROLLED: int(BM == 32 or BK == 8)
     constraints:
       - 32 <= (BM // TM) * (BN // TN) <= 512
       - TM * TN <= 128
