@@ -16,8 +16,6 @@ from ckrepo_modules.program.description.model import Job, Program, Variant, defa
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.limits import skip_reason
 
-_NEAR = math.log(2)  # a problem this close in each size is tuned much alike
-
 _Problem = tuple[str, tuple[tuple[str, Any], ...]]  # a dataset, and parameters
 _Found = tuple[Entry, Point]
 
@@ -66,8 +64,8 @@ class TunedConfigurations:
                 there = _default_at(defaults[0], dict(key[1]))
             except CkError:
                 continue
-            # A default that changes with the size marks another regime, of which a distant record says nothing.
-            if distances[key] > _NEAR and there.tuning != defaults[0].tuning:
+            # A default that changes with the size marks another regime, of which the record says nothing.
+            if there.tuning != defaults[0].tuning:
                 continue
             for entry, point in self._ranked(self._by_problem[key], defaults):
                 variant = self.program.variants[point["variant"]]
