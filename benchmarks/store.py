@@ -1,6 +1,6 @@
 """The experiment store beside CK 2.6.4: adding a point, searching by tag, reading a table, and bytes for a point.
 
-    python benchmarks/store.py [points] [many] [search]
+    python benchmarks/store.py [sizes] [points] [many] [search]
 
 real_ck.py says how to install CK; without it only ck-lite is measured. Both tools get the same requests through
 access() in a warm process, in turns. Times are medians.
@@ -39,6 +39,11 @@ def ours(request):
     result = ckrepo.access(request)
     assert result["return"] == 0, result["error"]
     return result, time.perf_counter() - start
+
+
+def uncached(request):
+    shutil.rmtree(Path(os.environ["CK_LITE_HOME"], "cache"), ignore_errors=True)
+    return ours(request)
 
 
 def add_request(experiment, index):
@@ -87,20 +92,19 @@ def measure_points(ck):
         if ck:
             ck.timed(request)
     their_path = ck and ck.access(action="find", module_uoa="experiment", data_uoa="few")["path"]
-    yield "bytes for a point", bytes_in(our_path) / POINTS, ck and bytes_in(their_path) / POINTS
+    yield (
+        "bytes for a point of 3 choices and 12 samples",
+        bytes_in(our_path) / POINTS,
+        ck and bytes_in(their_path) / POINTS,
+    )
 
     table = {"action": "table", "module_uoa": "experiment", "data_uoa": "few"}
     get = table | {"action": "get", "flat_keys_list": KEYS}
     their_get = ck and (lambda: ck.timed(get))
 
-    def uncached():
-        for path in Path(os.environ["CK_LITE_HOME"]).glob("cache/experiments/*/tables/*"):
-            path.unlink()
-        return ours(table)
-
     assert len(ours(table)[0]["rows"]) == POINTS and (not ck or len(their_get()[0]["table"]["0"]) == POINTS)
     yield "table of 1,000 points against get, ms", *in_turns(7, lambda: ours(table), their_get)
-    yield "the same with an empty cache, ms", *in_turns(5, uncached, their_get)
+    yield "the same with an empty cache, ms", *in_turns(5, partial(uncached, table), their_get)
     yield "get against get, ms", *in_turns(5, lambda: ours(get), their_get)
 
     request = add_request("few", POINTS)
@@ -109,6 +113,19 @@ def measure_points(ck):
     fresh = (searching | {"dict": add_request("few", POINTS + index)["dict"]} for index in range(1, 100))
     their_add = ck and (lambda: ck.timed(next(fresh)))
     yield "the same with search_point_by_features, ms", *in_turns(10, lambda: ours(next(fresh)), their_add)
+
+
+def measure_sizes(ck):
+    """A real sweep as ck-lite records it, and the same points when CK records them."""
+    run = {"action": "run", "cid": "program:sgemm", "plan": "explore-f", "n": "64,128", "record": "sweep"}
+    count = len(ours(run)[0]["points"])
+    sweep = {"module_uoa": "experiment", "data_uoa": "sweep"}
+    if ck:
+        for point in ours(sweep | {"action": "list_points"})[0]["points"]:
+            subpoint = ours(sweep | {"action": "load_point", "point": point})[0]["dict"]["0001"]
+            ck.access(action="add", module_uoa="experiment", experiment_uoa="sweep", dict=subpoint)
+    their_bytes = ck and bytes_in(ck.access(action="find", **sweep)["path"]) / count
+    yield "bytes for a point of explore-f", bytes_in(ours(sweep | {"action": "find"})[0]["path"]) / count, their_bytes
 
 
 def measure_many_points():
@@ -131,7 +148,7 @@ def measure_many_points():
 
     for index in range(300):
         add_points(open_for_recording(f"other-{index}"), measured_points(20, f"program-{index}"))
-    time.sleep(2)  # the index trusts a directory's time stamp only once it is that old
+    time.sleep(2)
 
     def search():
         start = time.perf_counter()
@@ -142,7 +159,7 @@ def measure_many_points():
 
 
 def make_entries(repository, module, access):
-    """The tool adds a hundred entries with their tags. The others link to their files, since adding 10,000 takes minutes."""
+    """The tool adds a hundred entries with their tags. The others link to their files, as adding all is slow."""
     root = repository / module
     for index in range(ENTRIES):
         name, uid = f"e{index}", f"{index:016x}"
@@ -162,10 +179,12 @@ def measure_search(ck):
         make_entries(home / "local", module, ours)
         if ck:
             make_entries(home.parent / "ck" / "local", module, ck.timed)
+        time.sleep(2)  # caches trust a directory's time stamp only once it is that old
         search = {"action": "search", "repo_uoa": "local", "module_uoa": module, "tags": "group-7"}
         our_search, their_search = partial(ours, search), ck and partial(ck.timed, search)
         assert all(len(call()[0]["lst"]) == ENTRIES // 100 for call in (our_search, their_search) if call)
         yield f"tag search of 10,000 {module}s, ms", *in_turns(7, our_search, their_search)
+    yield "  the same with an empty cache, ms", *in_turns(3, partial(uncached, search), their_search)
 
 
 def report(rows):
@@ -194,7 +213,12 @@ def main():
             report(PARTS[part](ck))
 
 
-PARTS = {"points": measure_points, "many": lambda _: measure_many_points(), "search": measure_search}
+PARTS = {
+    "sizes": measure_sizes,
+    "points": measure_points,
+    "many": lambda _: measure_many_points(),
+    "search": measure_search,
+}
 
 if __name__ == "__main__":
     main()

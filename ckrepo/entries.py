@@ -110,6 +110,9 @@ class EntryKind:
     def read_meta(self, entry: Entry) -> dict[str, Any]:
         return entry.read_cm("meta.json") or entry.read_cm("data.json")  # CK's older name for it
 
+    def prefetch_meta(self, entries: list[Entry]) -> None:
+        """Hear that `read_meta` is about to be called for each of these entries, as in a search."""
+
     def write_meta(self, entry: Entry, meta: dict[str, Any]) -> None:
         write_json(entry.path / ".cm" / "meta.json", meta)
 

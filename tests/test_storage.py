@@ -371,3 +371,38 @@ def test_a_name_that_cannot_be_recorded_to_is_refused_at_once(name):
     open_for_recording("x")
     with pytest.raises(CkError):
         open_for_recording(name)
+
+
+def test_a_cached_tag_search_follows_changes(ck, monkeypatch):
+    def tagged():
+        return [item["data_uoa"] for item in ck("search", "experiment", tags="t")["lst"]]
+
+    monkeypatch.setattr("ckrepo_modules.experiment.storage.metadata._WORTH_CACHING", 1)
+    paths = {name: ck("add", f"experiment:{name}", tags="t" if name == "a" else "u")["path"] for name in "abc"}
+    time.sleep(2.1)  # fresher directories are not cached
+    assert tagged() == tagged() == ["a"]
+    ck("update", "experiment:a", dict={"tags": []})
+    ck("update", "experiment:b", tags="t")
+    Path(paths["c"], ".cm", "meta.json").write_text('{"tags": ["t"]}')
+    assert tagged() == ["b", "c"]
+
+
+def test_nothing_is_changed_through_a_link_in_an_entry(ck, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "mine.jsonl").write_text("my own notes")
+    Path(ck("add", "experiment:x")["path"], "points").symlink_to(outside)
+    assert "is a link" in ck("check", "experiment:x", repair=True, expect=1)["error"]
+    assert "is a link" in ck("add", "experiment:x", dict={"characteristics": {"t": 1}}, expect=1)["error"]
+    assert [path.name for path in outside.iterdir()] == ["mine.jsonl"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can write to anything")
+def test_a_read_only_experiment_is_read_and_refuses_changes(ck):
+    held = add(ck, 1)
+    directory = segments(ck)[0].parent
+    for path in (directory, directory.parent):
+        path.chmod(0o555)
+    assert ck("list_points", "experiment:x")["points"] == [held]
+    assert "read-only" in ck("delete_points", "experiment:x", point=held, expect=1)["error"]
+    with pytest.raises(CkError, match="read-only"):
+        open_for_recording("x")

@@ -75,6 +75,8 @@ def search(
         if _reads_meta(listing, search_dict, search_string)
         else {}
     )
+    for module, kind in kinds.items():
+        kind.prefetch_meta([entry for entry in entries if entry.module == module])
     tags = set(listing.tags or ())
     found = []
     for entry in entries:

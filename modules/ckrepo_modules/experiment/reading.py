@@ -1,7 +1,6 @@
 """Whole points: those of one experiment, or those of one program from all of them."""
 
 import os
-import time
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
@@ -13,11 +12,10 @@ from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.ck.reading import read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, living_points, read_segments, report_damage
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments, stamp_of
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, is_settled, list_segments, stamp_of
 from ckrepo_modules.experiment.storage.segments import Segment, read_header, read_or_report
 from ckrepo_modules.experiment.storage.spool import any_spools, recover_spools
 
-_CLOCK_STEP_NS = 2 * 10**9  # a directory that changed more recently can change again under the same time stamp
 _MARKS = "marks"
 
 # Directory of segments -> (its stamp, program or source hash -> the segments that hold it).
@@ -66,7 +64,7 @@ def _segments_with(wanted: set[str], entry: Entry, known: _Index, index: _Index)
         return []
     stamp, holders = known.get(directory, (None, {}))
     if stamp != stamp_of(status):
-        stamp = stamp_of(status) if time.time_ns() - status.st_ctime_ns > _CLOCK_STEP_NS else None
+        stamp = stamp_of(status) if is_settled(stamp_of(status)) else None
         holders = _index_segments(entry)
     index[directory] = stamp, holders
     names = {name for key in wanted for name in holders.get(key, ())}

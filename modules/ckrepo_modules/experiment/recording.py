@@ -15,7 +15,7 @@ from ckrepo.lookup import list_entries
 from ckrepo.names import random_uid
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.storage.contents import latest_turns, paused_gc, read_segments
-from ckrepo_modules.experiment.storage.layout import SEGMENTS
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write
 from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
 from ckrepo_modules.experiment.storage.segments import make_header, write_segment
 from ckrepo_modules.experiment.storage.spool import Spool
@@ -36,7 +36,7 @@ def open_for_recording(name: str) -> Entry:
         except AlreadyExistsError:  # it is read-only, or another process has just made it
             entry = max(list_entries(target), key=lambda entry: entry.writable)
     entry.check_writable()
-    segments = entry.path / SEGMENTS
+    segments = directory_to_write(entry, SEGMENTS)
     segments.mkdir(exist_ok=True)
     if not os.access(segments, os.W_OK):
         raise CkError(f"{segments} is read-only; make it writable, or record to another experiment")

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.entries import tags_of
+from ckrepo.entries import EntryKind, kind_of, tags_of
 from ckrepo.errors import NotFoundError, suggest
 from ckrepo.lookup import find_entries, find_entry, list_entries
 from ckrepo.names import matches
@@ -54,16 +54,18 @@ def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]
         entries += find_entries(one) if one.is_pattern else [find_entry(one)]
     entries = list({entry.directory: entry for entry in entries}.values())
     if tags:
-        entries = [entry for entry in entries if _has_tags(entry, tags)]
+        kind = kind_of(target.module)
+        kind.prefetch_meta(entries)
+        entries = [entry for entry in entries if _has_tags(kind, entry, tags)]
     if not entries:
         wanted = f"has the tags {', '.join(tags)}" if tags else "exists"
         raise NotFoundError(f"no {target} {wanted}; see `ck-lite list experiment`")
     return entries
 
 
-def _has_tags(entry: Entry, tags: list[str]) -> bool:
+def _has_tags(kind: EntryKind, entry: Entry, tags: list[str]) -> bool:
     try:
-        return set(tags) <= set(tags_of(entry.meta))
+        return set(tags) <= set(tags_of(kind.read_meta(entry)))
     except CkError as error:
         say(f"{entry.cid} is left out: {error}")
         return False

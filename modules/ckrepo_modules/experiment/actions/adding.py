@@ -13,11 +13,12 @@ from ckrepo_modules.device.description import host_facts
 from ckrepo_modules.entry.writing import NewEntry
 from ckrepo_modules.entry.writing import add as add_entry
 from ckrepo_modules.experiment.ck.conversion import ORIGINAL, column_names, point_of_series
-from ckrepo_modules.experiment.ck.documents import ck_documents, original_of
-from ckrepo_modules.experiment.ck.flat import flatten, series_of_document
-from ckrepo_modules.experiment.reading import read_points
+from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity, original_of, series_of
+from ckrepo_modules.experiment.ck.flat import series_of_document
+from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.recording import add_tags, mark_deleted, open_for_recording, write_points
 from ckrepo_modules.experiment.storage.records import as_plain_data
+from ckrepo_modules.experiment.table import Table
 
 _MEASURED = ("characteristics", "characteristics_list")
 _KINDS = {
@@ -116,13 +117,25 @@ def _point_of(subpoint: dict[str, Any]) -> Point:
 def _same_point(entry: Entry, point: Point, patterns: list[str] | None) -> Point | None:
     """The newest added point from this machine whose identity agrees."""
 
-    def identity(one: Point) -> tuple[Any, dict[str, Any]]:
-        flat = flatten({key: original_of(one).get(key, {}) for key in ("features", "choices", "choices_order")})
-        kept = [key for key in flat if flat[key] != "" and any(matches(pattern, key) for pattern in patterns or ["*"])]
-        return one["provenance"].get("host"), {key: flat[key] for key in kept}
+    def identity(one: Point) -> dict[str, Any]:
+        flat = flat_identity(one)
+        return {
+            key: flat[key]
+            for key in flat
+            if flat[key] != "" and any(matches(pattern, key) for pattern in patterns or "*")
+        }
 
-    wanted = identity(point)
-    return next((one for one in reversed(read_points(entry)) if original_of(one) and identity(one) == wanted), None)
+    wanted, names = identity(point), column_names(series_of(point))
+    # The table narrows the search, so that few whole points are read.
+    cells = {
+        parameter_column(name): point["params"][name] for key in wanted if (name := names.get(key)) in point["params"]
+    }
+    cells |= {"origin": "added", "machine": point["provenance"]["host"]["machine"]}
+    table = Table.load([entry])
+    if not all(map(table.has, cells)):
+        return None
+    candidates = table.points(row for row, key in enumerate(table.keys(list(cells))) if key == (*cells.values(),))
+    return next((one for one in reversed(candidates) if original_of(one) and identity(one) == wanted), None)
 
 
 def show_added(result: dict[str, Any]) -> str:

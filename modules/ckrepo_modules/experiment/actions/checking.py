@@ -12,7 +12,14 @@ from ckrepo.names import random_uid
 from ckrepo.terminal import count_of
 from ckrepo_modules.experiment.ck.reading import ck_point_files, read_ck_file
 from ckrepo_modules.experiment.storage.contents import despite_compaction
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, SET_ASIDE, NewerFormatError, list_files, list_segments
+from ckrepo_modules.experiment.storage.layout import (
+    SEGMENTS,
+    SET_ASIDE,
+    NewerFormatError,
+    directory_to_write,
+    list_files,
+    list_segments,
+)
 from ckrepo_modules.experiment.storage.metadata import apply_change, list_changes
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report, rewrite_segments
 from ckrepo_modules.experiment.storage.spool import recover_spools
@@ -114,14 +121,12 @@ def _ck_problems(entry: Entry) -> Iterator[Problem]:
 
 def _repair(entry: Entry, problem: Problem) -> str:
     path, salvage = Path(problem.path), problem.salvage
-    aside = entry.path / SET_ASIDE / f"{path.stem}-{random_uid()[:8]}{path.suffix}"
+    directory_to_write(entry, path.parent.name)
+    aside = directory_to_write(entry, SET_ASIDE) / f"{path.stem}-{random_uid()[:8]}{path.suffix}"
     aside.parent.mkdir(exist_ok=True)
-    aside.write_bytes(path.read_bytes())
-    resealed = (
-        rewrite_segments(entry, [salvage], shifted=True) if salvage and (salvage.points or salvage.marks) else None
-    )
-    if resealed != path:
-        path.unlink()
+    if salvage and (salvage.points or salvage.marks):
+        rewrite_segments(entry, [salvage], shifted=True)
+    path.rename(aside)
     return (f"kept {count_of(len(salvage.points), 'point')}; " if salvage else "") + f"the file is now {aside}"
 
 

@@ -8,7 +8,7 @@ from ckrepo.documents import strict_json
 from ckrepo.errors import suggest
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.experiment.ck.conversion import NO_VARIANT
-from ckrepo_modules.experiment.ck.documents import ck_documents
+from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity
 from ckrepo_modules.experiment.ck.reading import ck_point_files, read_ck_file
 from ckrepo_modules.experiment.ck.views import update_views
 from ckrepo_modules.experiment.columns import no_columns
@@ -100,8 +100,7 @@ def _pruned(
         for point, parts in theirs.items()
         if "features_flat" in parts and _same_features(read_ck_file(parts["features_flat"]), features)
     }
-    documents = (ck_documents(point, density=False) for point in ours.points())
-    return theirs, ours.filter(_same_features(parts["features_flat"], features) for parts in documents)
+    return theirs, ours.filter(_same_features(flat_identity(point), features) for point in ours.points())
 
 
 def load_point(

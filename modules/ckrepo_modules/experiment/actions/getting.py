@@ -9,7 +9,8 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.terminal import format_table, say
 from ckrepo_modules.entry.reading import holds
 from ckrepo_modules.experiment.actions.ck_points import ours_and_theirs
-from ckrepo_modules.experiment.ck.documents import ck_documents
+from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity, series_of
+from ckrepo_modules.experiment.ck.flat import Series, with_statistics
 from ckrepo_modules.experiment.ck.reading import read_ck_file
 from ckrepo_modules.experiment.selection import Selection, select_entries
 from ckrepo_modules.experiment.storage.contents import paused_gc
@@ -39,9 +40,13 @@ class FlatKeys:
             key for key in held if key.startswith(self.flat_keys_index) and key.endswith(self.flat_keys_index_end)
         )
 
-    @property
-    def wants_density(self) -> bool:
-        return "#exp" in repr(self) or not self.flat_keys_index_end
+    def statistics_of(self, series: Series) -> dict[str, Any]:
+        """The flat keys that can be among the chosen ones; working out all of them takes several times longer."""
+        if self.flat_keys_list and not self.flat_keys_index:
+            keys = self.choose([])
+            wanted = {name: series[name] for key in keys if (name := key.rpartition("#")[0]) in series}
+            return with_statistics(wanted, density=any("#exp" in key for key in keys))
+        return with_statistics(series, density="exp" in self.flat_keys_index_end or not self.flat_keys_index_end)
 
 
 def get(
@@ -123,11 +128,14 @@ def _documents(
     table, theirs = ours_and_theirs(entry, selection)
     ours = {point["point"]: point for point in table.points()}
     for point in sorted({*ours, *theirs}.intersection(only or [*ours, *theirs])):
-        if point in ours:
-            parts = ck_documents(ours[point], density=keys.wants_density or "flat" in extra)
+        if point in ours and extra:
+            parts = ck_documents(ours[point])
+        elif point in ours:
+            series = series_of(ours[point])
+            parts = {"flat": keys.statistics_of(series), "features_flat": flat_identity(ours[point], series)}
         else:
             parts = _read_parts(theirs[point], {"flat", "features_flat", *extra})
-        if "flat" not in extra:  # a point has thousands of keys, so hold on to few
+        if point in theirs and "flat" not in extra:  # a point has thousands of keys, so hold on to few
             parts["flat"] = {key: parts["flat"].get(key) for key in keys.choose([parts["flat"]])}
         yield point, {part: content for part, content in parts.items() if part in ("flat", "features_flat", *extra)}
 

@@ -33,6 +33,7 @@ _MACHINE = (PLATFORM, FEATURES + "platform.", FEATURES + "gpgpu@")  # hundreds o
 _SURROUNDINGS = tuple(
     FEATURES + name for name in ("compiler_version", "dataset#", "statistical_", "number_of_selected")
 )
+_MOST_PARTS = 8  # a column that would need more is named by its whole key
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,17})\.\d{1,17}")
 
@@ -50,7 +51,7 @@ def column_names(keys: Iterable[str]) -> dict[str, str]:
         length += 1
         taken, claims = set(names.values()), defaultdict(list)
         for key, parts in waiting.items():
-            if length > len(parts):
+            if length > min(len(parts), _MOST_PARTS):
                 claims[key].append(key)
             elif not parts[-length].isdecimal():  # a bare index names nothing
                 claims["_".join(parts[-length:])].append(key)

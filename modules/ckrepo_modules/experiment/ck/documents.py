@@ -14,16 +14,31 @@ _IDENTITY = ("features", "choices", "choices_order")
 
 def ck_documents(point: Point, *, density: bool = True) -> dict[str, dict[str, Any]]:
     """Part ("0001", "features", "features_flat", "flat") -> content."""
-    subpoint = original_of(point)
-    series = series_of_document(subpoint) if subpoint else _series(point)
-    subpoint = subpoint or _subpoint(series)
+    series = series_of(point)
+    subpoint = original_of(point) or _subpoint(series)
     identity = {section: subpoint.get(section, {}) for section in _IDENTITY}
     return {
         "0001": subpoint,
         "features": identity | {"sub_points": 1},
-        "features_flat": flatten(identity),
+        "features_flat": flat_identity(point, series),
         "flat": with_statistics(series, density=density),
     }
+
+
+def series_of(point: Point) -> Series:
+    original = original_of(point)
+    return series_of_document(original) if original else _series(point)
+
+
+def flat_identity(point: Point, series: Series | None = None) -> dict[str, Any]:
+    """The content of `features_flat.json` alone."""
+    if original := original_of(point):
+        return flatten({section: original.get(section, {}) for section in _IDENTITY})
+    return _settings(series or _series(point))
+
+
+def _settings(series: Series) -> dict[str, Any]:
+    return {key: values[0] for key, values in series.items() if key.startswith((CHOICES, FEATURES))}
 
 
 def ck_file_names(point_id: str) -> dict[str, str]:
@@ -37,8 +52,9 @@ def ck_files(point: Point) -> dict[str, bytes]:
 
 
 def original_of(point: Point) -> dict[str, Any]:
-    original = point["provenance"].get("details", {}).get(ORIGINAL)
-    return original if isinstance(original, dict) and isinstance(original.get("characteristics_list"), list) else {}
+    original: Any = point["provenance"].get("details", {}).get(ORIGINAL)
+    repetitions = original.get("characteristics_list") if isinstance(original, dict) else None
+    return original if isinstance(repetitions, list) and all(isinstance(one, dict) for one in repetitions) else {}
 
 
 def _series(point: Point) -> Series:
@@ -84,7 +100,7 @@ def _mapped_series(point: Point, samples: dict[str, list[float]], count: int) ->
 
 
 def _subpoint(series: Series) -> dict[str, Any]:
-    firsts = unflatten({key: values[0] for key, values in series.items() if key.startswith((CHOICES, FEATURES))})
+    firsts = unflatten(_settings(series))
     measured = {key.removeprefix(MEASURED): values for key, values in series.items() if key.startswith(MEASURED)}
     repetitions = [
         unflatten({key: values[index] for key, values in measured.items() if index < len(values)})

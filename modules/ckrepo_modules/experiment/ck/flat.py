@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo.documents import MAX_NESTING
+from ckrepo.limits import MAX_NESTING
 
 Series = dict[str, list[Any]]  # flat key without a statistic -> its samples
 
@@ -13,19 +13,21 @@ _REPEATED = ("features", "choices", "pipeline_state")
 _DENSITY_STEPS = 100
 
 
-def flatten(document: Any, prefix: str = "#", _depth: int = 0) -> dict[str, Any]:
-    if _depth > MAX_NESTING:
-        raise CkError(f"the point is nested more than {MAX_NESTING} levels deep")
-    if isinstance(document, dict):
-        children = [(f"{prefix}#{key}", value) for key, value in document.items()]
-    elif isinstance(document, list | tuple):
-        children = [(f"{prefix}@{index}", value) for index, value in enumerate(document)]
-    else:
-        return {prefix: document}
-    flat = {}
-    for key, value in children:
-        flat.update(flatten(value, key, _depth + 1))
+def flatten(document: dict[str, Any], prefix: str = "#") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    _flatten_into(flat, document, prefix, 0)
     return flat
+
+
+def _flatten_into(flat: dict[str, Any], container: Any, prefix: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise CkError(f"the point is nested more than {MAX_NESTING} levels deep")
+    sign, items = ("#", container.items()) if isinstance(container, dict) else ("@", enumerate(container))
+    for name, value in items:
+        if isinstance(value, (dict, list)):
+            _flatten_into(flat, value, f"{prefix}{sign}{name}", depth + 1)
+        else:
+            flat[f"{prefix}{sign}{name}"] = value
 
 
 def unflatten(flat: dict[str, Any]) -> dict[str, Any]:

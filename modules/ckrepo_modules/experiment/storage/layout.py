@@ -1,9 +1,11 @@
 """The names of an experiment's files, and the version of their format."""
 
 import os
+import time
+from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError
+from ckrepo import CkError, Entry
 
 FORMAT = 1
 SEGMENTS = "points"
@@ -11,6 +13,7 @@ META_RECORDS = "meta"
 SET_ASIDE = "damaged"
 
 Stamp = tuple[int, int, int]
+_CLOCK_STEP_NS = 2 * 10**9
 
 
 class NewerFormatError(CkError):
@@ -23,6 +26,14 @@ def check_format(record: Any, path: str) -> None:
         raise NewerFormatError(
             f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {FORMAT}; upgrade ck-lite"
         )
+
+
+def directory_to_write(entry: Entry, name: str) -> Path:
+    """One of the entry's own directories. In a stranger's clone it could be a link to anywhere."""
+    directory = entry.path / name
+    if directory.is_symlink():
+        raise CkError(f"{directory} is a link, and ck-lite changes nothing outside an entry; replace it with a copy")
+    return directory
 
 
 def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntry[str]]:
@@ -47,3 +58,8 @@ def list_segments(directory: str) -> list[os.DirEntry[str]]:
 def stamp_of(status: os.stat_result) -> Stamp:
     """It changes whenever the file does."""
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_settled(stamp: Stamp) -> bool:
+    """Whether a directory's stamp can stand for its content. A fresh one can change again within one clock step."""
+    return time.time_ns() - stamp[2] > _CLOCK_STEP_NS

@@ -5,17 +5,31 @@ import os
 from typing import Any
 
 from ckrepo import CkError, Entry
-from ckrepo.documents import MAX_NESTING, merge_deeply, parse_json, write_json
+from ckrepo.documents import merge_deeply, read_json, write_json
 from ckrepo.entries import EntryKind, backup_info, tags_of
 from ckrepo.files import write_atomically
+from ckrepo.limits import MAX_NESTING
 from ckrepo.names import derived_uid
-from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check_format
+from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
+from ckrepo_modules.experiment.storage.layout import (
+    FORMAT,
+    META_RECORDS,
+    Stamp,
+    check_format,
+    directory_to_write,
+    is_settled,
+    stamp_of,
+)
 
 _TITLE = "data_name"
+_WORTH_CACHING = 200  # entries
 
 
 class ExperimentKind(EntryKind):
     """The bytes under `.cm/` depend on the alias alone, so two machines that make one experiment agree on them."""
+
+    def __init__(self) -> None:
+        self._prefetched: dict[str, dict[str, Any]] = {}
 
     def choose_uid(self, name: str, wanted: str | None) -> str:
         return derived_uid("experiment", name)
@@ -25,7 +39,28 @@ class ExperimentKind(EntryKind):
         if title:
             self.write_meta(entry, self.read_meta(entry) | {_TITLE: title})
 
+    def prefetch_meta(self, entries: list[Entry]) -> None:
+        """Take from the cache the metadata of those that have not changed, which is twice as quick as reading it."""
+        if len(entries) < _WORTH_CACHING:
+            return
+        path = cache_path("search", "metadata")
+        known, seen, changed = load_cached(path) or {}, {}, False
+        for entry in entries:
+            try:
+                stamps = _stamp(f"{entry.directory}/{META_RECORDS}"), _stamp(f"{entry.directory}/.cm/meta.json")
+                if (held := known.get(entry.directory)) and held[0] == stamps:
+                    seen[entry.directory] = held
+                elif all(map(is_settled, stamps)):
+                    seen[entry.directory], changed = (stamps, self.read_meta(entry)), True
+            except (CkError, OSError):
+                continue  # `read_meta` tells
+        if changed:
+            store_cached(path, seen)
+        self._prefetched = {directory: held[1] for directory, held in seen.items()}
+
     def read_meta(self, entry: Entry) -> dict[str, Any]:
+        if (meta := self._prefetched.pop(entry.directory, None)) is not None:
+            return meta
         meta = entry.read_cm("meta.json")  # empty, unless CK or a person wrote it
         for path in list_changes(entry):
             meta = apply_change(meta, path)
@@ -47,6 +82,13 @@ class ExperimentKind(EntryKind):
         settle(entry)
 
 
+def _stamp(path: str) -> Stamp:
+    try:
+        return stamp_of(os.stat(path))  # noqa: PTH116
+    except FileNotFoundError:
+        return 0, 0, 0
+
+
 def list_changes(entry: Entry) -> list[str]:
     """Oldest first: a name starts with one more than the highest number that its writer saw."""
     directory = f"{entry.directory}/{META_RECORDS}"
@@ -58,8 +100,7 @@ def list_changes(entry: Entry) -> list[str]:
 
 
 def apply_change(meta: dict[str, Any], path: str) -> dict[str, Any]:
-    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
-        change = parse_json(stream.read(), path)
+    change = read_json(path)
     try:
         check_format(change, path)
         for keys in change.get("unset", ()):
@@ -67,8 +108,10 @@ def apply_change(meta: dict[str, Any], path: str) -> dict[str, Any]:
         if "set" in change:
             meta = merge_deeply(meta, change["set"])
         if "tag" in change or "untag" in change:
-            tags = dict.fromkeys([*tags_of(meta), *change.get("tag", ())])
-            meta["tags"] = [tag for tag in tags if tag not in change.get("untag", ())]
+            tags = dict.fromkeys([*tags_of(meta), *change.get("tag", ())] if meta else change.get("tag", ()))
+            for tag in change.get("untag", ()):
+                tags.pop(tag, None)
+            meta["tags"] = list(tags)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise CkError(f"{path} is no record of metadata; `ck-lite check --repair` sets it aside") from error
     return meta
@@ -115,4 +158,6 @@ def _write_change(entry: Entry, change: dict[str, Any], earlier: list[str]) -> N
     except (AttributeError, TypeError, ValueError, RecursionError) as error:
         raise CkError(f"cannot store this as JSON: {error}") from error
     number = int(earlier[-1].rpartition("/")[2][:8]) + 1 if earlier else 1
-    write_atomically(entry.path / META_RECORDS / f"{number:08}-{derived_uid(text)}.json", f"{text}\n".encode())
+    write_atomically(
+        directory_to_write(entry, META_RECORDS) / f"{number:08}-{derived_uid(text)}.json", f"{text}\n".encode()
+    )

@@ -36,6 +36,7 @@ def _plain(value: Any) -> Any:
 
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 _decode_point = msgspec.json.Decoder(StoredPoint).decode
+_decode_provenance = msgspec.json.Decoder(ProvenanceRecord).decode
 
 
 def encode(record: Any) -> bytes:
@@ -64,8 +65,10 @@ def decode(line: bytes) -> Any:
         raise ValueError(f"it is longer than {MAX_LINE_BYTES:,} bytes")
     try:
         try:
+            if line.startswith(b'{"ref"'):
+                return _decode_provenance(line)
             record: Any = _decode_point(line)
-        except (msgspec.DecodeError, UnicodeError):
+        except (msgspec.DecodeError, UnicodeError):  # a mark, damage, or a value that msgspec refuses, such as NaN
             record = json.loads(line)
             if isinstance(record, dict) and "variant" not in record and "point" not in record:
                 return msgspec.convert(record, Mark if "mark" in record else ProvenanceRecord)

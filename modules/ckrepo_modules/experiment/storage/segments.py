@@ -1,7 +1,5 @@
 """Segments: files of records that are named after their content and never change."""
 
-import json
-import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,11 +7,13 @@ from hashlib import shake_128
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ckrepo import Entry
 from ckrepo.files import write_atomically
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
-from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format
+from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format, directory_to_write
 from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Mark, decode, digest, encode
 
 _GIT_PIECE_BYTES = 64
@@ -55,7 +55,7 @@ def write_segment(entry: Entry, header: Header, lines: list[bytes]) -> Path:
     body = b"\n".join([*lines, b""])
     salt = _salt(header, lines, body) if len(body) < _SALTED_UP_TO else ""
     content = b"%s\n%s" % (header_line(header, salt=salt), body)
-    path = entry.path / SEGMENTS / f"{digest(content)}.jsonl"
+    path = directory_to_write(entry, SEGMENTS) / f"{digest(content)}.jsonl"
     write_atomically(path, content)
     return path
 
@@ -111,10 +111,10 @@ def read_header(path: str) -> Header:
 def _parse_header(line: bytes, path: str) -> Header:
     """Raises ValueError if it is damaged, and CkError if a newer release wrote it."""
     try:
-        header = json.loads(line)
+        header = msgspec.json.decode(line)
         check_format(header, path)
         return Header([*map(str, header["programs"])], [*map(str, header["source_hashes"])], bool(header["has_marks"]))
-    except (KeyError, TypeError, RecursionError) as error:
+    except (KeyError, TypeError, RecursionError, msgspec.DecodeError) as error:
         raise ValueError("it is no header") from error
 
 
@@ -123,8 +123,9 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
 
     With `only`, no other points than those on these lines are decoded.
     """
-    # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes.
-    content = Path(path).read_bytes().replace(b"\r\n", b"\n")
+    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (there may be thousands, and Path is slow)
+        # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes.
+        content = stream.read().replace(b"\r\n", b"\n")
     segment = Segment(content.split(b"\n"))
     if not sealed:
         segment.lines.pop()
@@ -135,7 +136,7 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
     if unreadable:
         number, cause = unreadable[0]
         segment.damage = f"{count_of(len(unreadable), 'line')} cannot be read (line {number + 1}: {cause[:100]})"
-    elif sealed and only is None and not os.path.basename(path).startswith(digest(content)):  # noqa: PTH119
+    elif sealed and only is None and not path.rpartition("/")[2].startswith(digest(content)):
         segment.damage = "it was cut short, edited or renamed: its checksum is not its name"
     return segment
 

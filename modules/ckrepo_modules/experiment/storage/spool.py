@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ckrepo import CkError, Entry, home
 from ckrepo.names import derived_uid, random_uid
+from ckrepo.terminal import say
 from ckrepo_modules.experiment.storage.layout import list_files
 from ckrepo_modules.experiment.storage.segments import Segment, header_line, make_header, read_segment, rewrite_segments
 
@@ -62,6 +63,8 @@ class Spool:
 
 
 def _seal(entry: Entry, spooled: Segment) -> None:
+    if spooled.damage:  # a power cut can leave anything in a file that was not synced
+        say(f"warning: in what an interrupted run left for {entry}, {spooled.damage}")
     if spooled.points:
         rewrite_segments(entry, [spooled])
 
