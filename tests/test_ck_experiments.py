@@ -127,6 +127,12 @@ def test_a_bad_point_is_refused_and_leaves_nothing(ck, given):
     assert ck("list", "experiment")["lst"] == []
 
 
+def test_a_number_that_was_recorded_as_text_is_a_metric(ck):
+    add(ck, {"characteristics": {"execution_time": "0.250", "rate": " 1e3", "version": "1.10"}})
+    [row] = ck("table", "experiment:x")["rows"]
+    assert (row["time_ms"], row["rate"], row["version"]) == (250, 1000, "1.10")
+
+
 def test_runs_are_pooled_only_on_request(ck):
     add(ck, timed(8, 1.0))
     newest = add(ck, timed(8, 2.0))["point"]

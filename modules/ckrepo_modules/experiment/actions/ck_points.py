@@ -10,7 +10,7 @@ from ckrepo.terminal import count_of, say
 from ckrepo_modules.experiment.ck.conversion import NO_VARIANT
 from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity
 from ckrepo_modules.experiment.ck.reading import ck_point_files, read_ck_file
-from ckrepo_modules.experiment.ck.views import update_views
+from ckrepo_modules.experiment.ck_views import update_views
 from ckrepo_modules.experiment.columns import no_columns
 from ckrepo_modules.experiment.selection import Filters, narrow, newest_runs
 from ckrepo_modules.experiment.storage.layout import list_segments

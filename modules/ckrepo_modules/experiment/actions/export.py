@@ -43,7 +43,7 @@ def export(
     if name == "ck":
         if file is None:
             raise CkError("--format=ck writes a repository; name its directory with --file=DIR")
-        resolve("ckrepo_modules.experiment.ck.exporting:export_repository")(table, file)
+        resolve("ckrepo_modules.experiment.ck_export:export_repository")(table, file)
     else:
         text = resolve(FORMATS[name])(table)
         if file is None:

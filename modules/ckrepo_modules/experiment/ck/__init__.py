@@ -1,1 +1,1 @@
-"""CK's own form of a point: read in place, and written as views and exports."""
+"""CK's own form of a point, and the way from it to ours and back."""

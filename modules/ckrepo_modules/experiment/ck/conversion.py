@@ -35,6 +35,7 @@ _SURROUNDINGS = tuple(
 )
 _MOST_PARTS = 8  # a column that would need more is named by its whole key
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})")
+_PRINTED = re.compile(r"\s*[-+]?(\d{1,17}(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?\s*")
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,17})\.\d{1,17}")
 
 
@@ -69,7 +70,7 @@ def point_of_series(series: Series, names: dict[str, str]) -> Point:
     for key, values in series.items():
         if (name := names.get(key)) is None:
             continue
-        if key.startswith(MEASURED) and (numbers := [value for value in values if is_number(value)]):
+        if key.startswith(MEASURED) and (numbers := _numbers(name, values)):
             samples[name] = numbers
         elif key.startswith((MEASURED, *_SURROUNDINGS)):
             labels[name] = values[0] if not isinstance(values[0], list | dict) else str(values[0])
@@ -77,7 +78,7 @@ def point_of_series(series: Series, names: dict[str, str]) -> Point:
             params[name] = _typed(values[0]) if isinstance(values[0], str) else values[0]
             choices += [name] * key.startswith(CHOICES)
     seconds = next((series[key] for key in _TIME if key in series), [])
-    if "time_ms" not in samples and (times := [1000 * one for one in seconds if is_number(one) and one > 0]):
+    if "time_ms" not in samples and (times := [1000 * one for one in _numbers("seconds", seconds) if one > 0]):
         samples["time_ms"] = times
     provenance: Provenance = {"tunables": choices, "swept": choices, "details": {"labels": labels}}
     if device := {fact: value for fact, keys in _DEVICE_FACTS.items() if (value := _first_text(series, keys))}:
@@ -99,6 +100,16 @@ def point_of_series(series: Series, names: dict[str, str]) -> Point:
         texts |= {"message": " ".join(reason.split()), "log": "".join(_first_text(series, [key]) for key in _LOGS)}
     point.update({key: text for key, text in texts.items() if text})  # type: ignore[typeddict-item]
     return point
+
+
+def _numbers(name: str, values: list[Any]) -> list[float]:
+    """Scripts often record a number as the text that a program printed."""
+    texts_count = "version" not in name.lower()
+    return [
+        float(value) if isinstance(value, str) else value
+        for value in values
+        if is_number(value) or (texts_count and isinstance(value, str) and _PRINTED.fullmatch(value))
+    ]
 
 
 @lru_cache(maxsize=4096)
