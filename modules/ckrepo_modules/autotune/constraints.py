@@ -42,7 +42,7 @@ class ConstrainedGrid(Grid):
                     self._raise_for(factor.columns, factor.rows[doubtful.argmax()])
 
     def allows(self, rows: Array) -> Array:
-        allowed: Array = (rows >= 0).all(axis=1)
+        allowed: Array = rows.min(axis=1, initial=0) >= 0
         choices = dict(zip(self.tunables, np.maximum(rows, 0).T, strict=True))
         for rule in self._needs:
             holds, failed = truth_of(rule, self._scope, choices)

@@ -27,16 +27,18 @@ def cost_of(value: Any, flags: SearchFlags) -> float:
 
 
 class Explorer:
-    """Hands out each valid configuration at most once, beginning with `first`."""
+    """Hands out each valid configuration at most once, beginning with the first of the `defaults`."""
 
     def __init__(
-        self, space: Space, flags: SearchFlags, experience: Sequence[Experience], first: Sequence[Configuration] = ()
+        self, space: Space, flags: SearchFlags, experience: Sequence[Experience], defaults: Sequence[Configuration] = ()
     ) -> None:
-        self._space, self._name, self._first = space, flags.strategy, list(first)
+        self._space, self._name, self._first = space, flags.strategy, list(defaults[:1])
         self._most = min(flags.evaluations or math.inf, space.size if space.exact else math.inf)
         self.costs: dict[Configuration, float] = {}  # NaN: in flight
         with timer("strategy"):
-            self._strategy = find_strategy(flags.strategy)(Search(space, np.random.default_rng(flags.seed), experience))
+            self._strategy = find_strategy(flags.strategy)(
+                Search(space, np.random.default_rng(flags.seed), experience, defaults)
+            )
         self.blind: bool = getattr(self._strategy, "blind", False)
 
     def next(self) -> Configuration | None:

@@ -52,7 +52,7 @@ class Grid:
         return rows
 
     def allows(self, rows: Array) -> Array:
-        allowed: Array = (rows >= 0).all(axis=1)
+        allowed: Array = rows.min(axis=1, initial=0) >= 0
         for factor, keys in zip(self.factors, self._keys, strict=True):
             left = np.flatnonzero(allowed)
             allowed[left] = find_keys(keys, row_keys(rows[left][:, factor.columns])) >= 0

@@ -96,7 +96,7 @@ def _gain(search: dict[str, Any]) -> str:
     if search["default_value"] is None:
         return ""
     if search["objective"] == "time_ms" and search["value"] > 0:
-        return f", {search['default_value'] / search['value']:.3g}x as fast as the default"
+        return f", {search['default_value'] / search['value']:.2f}x as fast as the default"
     return f", against {format_value(search['default_value'])} for the default"
 
 

@@ -25,6 +25,7 @@ class Search:
     space: Space
     rng: np.random.Generator  # the only source of chance, so that a seed gives one order
     experience: Sequence[Experience] = ()  # the nearest first
+    defaults: Sequence[Configuration] = ()  # of the variants. The first is tried before the strategy is asked
 
 
 class Strategy(Protocol):

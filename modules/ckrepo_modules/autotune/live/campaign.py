@@ -58,7 +58,7 @@ def tune_program(
                     say(f"every point is kept in {ledger.entry.cid}; the same command resumes")
                 raise
     points = [point for one in searches for point in one.pop("points")]
-    result = searches[0] | describe_run(program, benches, points, ledger) | {"searches": searches}
+    result: Result = searches[0] | describe_run(program, benches, points, ledger) | {"searches": searches}
     winners = {one["best"]["variant"] for one in searches if one["best"]}
     result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
     for one in searches:

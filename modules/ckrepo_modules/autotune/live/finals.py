@@ -10,9 +10,10 @@ from ckrepo_modules.common.point import Point
 _MOST_LEADERS = 8
 _FEWEST_LEADERS = 3
 _REACH = 0.25  # of the best cost; a quick measurement further behind is no bad luck
-_USUAL_SECONDS = 1.5
+_STEADY_SECONDS, _NOISY_SECONDS = 0.3, 1.5
+_CHEAP_SECONDS = 0.025  # a default that is this quick enters however far behind it is
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 100
-_ROUNDS_TO_GET_READY = 3  # verifying and warming up
+_LAUNCHES_A_SAMPLE = 2  # after a rival has had the caches, a launch warms them
 
 
 class Final(NamedTuple):
@@ -26,6 +27,8 @@ def plan_final(
     points: Mapping[Configuration, Point],
     default: Configuration | None,
     allowance: float,
+    *,
+    steady: bool,
 ) -> Final:
     """`costs` holds the best few that are ok, best first. The default enters too, to show what tuning gained."""
 
@@ -40,15 +43,11 @@ def plan_final(
         entrants.pop()
     if not entrants:
         return Final([], 0, 0)
-    affordable = max(sum(map(launch, entrants)), _USUAL_SECONDS / _USUAL_ROUNDS / 4)
-    if (
-        default in points
-        and default not in entrants
-        and points[default]["status"] == "ok"
-        and launch(default) <= affordable
-    ):
-        entrants.append(default)
+    affordable = max(sum(map(launch, entrants)), _CHEAP_SECONDS)
+    if default and default not in entrants and default in points:
+        entrants += [default] if points[default]["status"] == "ok" and launch(default) <= affordable else []
     one_round = sum(map(launch, entrants))
-    rounds = min(allowance / one_round - _ROUNDS_TO_GET_READY, max(_USUAL_SECONDS / one_round, _USUAL_ROUNDS))
+    wanted = max((_STEADY_SECONDS if steady else _NOISY_SECONDS) / one_round, _USUAL_ROUNDS)
+    rounds = min(allowance / one_round / _LAUNCHES_A_SAMPLE - 1, wanted)
     repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
-    return Final(entrants, repetitions, (repetitions + _ROUNDS_TO_GET_READY) * one_round)
+    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round)

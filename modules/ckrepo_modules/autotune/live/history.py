@@ -31,14 +31,12 @@ def read_history(task: Task, flags: SearchFlags, ledger: Ledger, protocol: Proto
                 tables.append(table.filter(name == task.program.name for name in table.column("program")))
     else:
         tables = named_tables(flags.warm_start)
-    resumed = {point["provenance"].get("run_id") for point in held.values()}
-    tables = [
-        table.filter(
-            not (here and run in resumed)
-            for here, run in zip(_is_here(table, task), table.column("run_id"), strict=True)
-        )
-        for table in tables
-    ]
+    # Points that the search resumes from are results, not hints.
+    resumed = {point["provenance"].get("source_hash") for point in held.values()}
+    for place, table in enumerate(tables):
+        if ledger.entry and table.entries[0].directory == ledger.entry.directory:
+            pairs = zip(_is_here(table, task), table.column("source_hash"), strict=True)
+            tables[place] = table.filter(not (here and source in resumed) for here, source in pairs)
     return History(held, runs, gather_experience(tables, task.space, flags, task.setting))
 
 

@@ -1,74 +1,93 @@
 """Keeps builds running ahead of the device, and hands over the jobs that are ready."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, wait
-from contextlib import nullcontext
 
 from ckrepo import timer
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.device.lock import hold_hardware
-from ckrepo_modules.program.description.limits import skip_reason
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.builders import Build
-from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.program.runner import PointFailure, build_path, runner_of
 
-_BLIND_DEPTH = 8  # jobs for each builder; proposals that wait for no result cannot go stale
+_BLIND_DEPTH = 16  # jobs for each builder; proposals that wait for no result cannot go stale
 
 
 class Pipeline:
     """Where timings are taken on the CPU, building and measuring take turns."""
 
     def __init__(self, task: Task, timeout: float, *, blind: bool, evaluations: int | None) -> None:
-        self._bench, self._timeout = task.bench, timeout
-        on_device = all(find_runner(variant.runner).uses_opencl for variant in task.variants)
-        self._overlapped = on_device and task.bench.device.type != "cpu"
+        self._bench, self._timeout, self._blind = task.bench, timeout, blind
+        self._overlapped = task.on_gpu
         slots, devices = task.bench.build_slots, len(task.bench.devices)
         if blind:
-            self._depth = _BLIND_DEPTH * slots
+            self._depth = slots * (_BLIND_DEPTH if self._overlapped else 4)
         else:
             # A proposal made far ahead knows less, which matters most where evaluations are counted.
             spare = devices + slots // 4 if self._overlapped else 0
             self._depth = max(devices, min(slots + spare, max(2, evaluations // 6) if evaluations else slots + spare))
         self._flight: dict[Job, Build | None] = {}
-        self._started = False
-        self._builds_ahead = False
+        self._first = True
+        self._dismissal: threading.Thread | None = None
 
     def batches(self, propose: Callable[[], Job | None], deadline: float) -> list[list[Job]]:
         """What to measure next, a batch for each device. Nothing, if the proposals or the time have run out."""
         if self._overlapped or not self._flight:
-            with nullcontext() if self._overlapped else hold_hardware(["cpu"]):
-                self._fill(propose, deadline)
-                if not self._wait(deadline):
-                    return []
+            # The first result is waited for whatever the budget, so no other build may hold it up.
+            new, depth = [], 1 if self._first and not self._overlapped else self._depth
+            while len(self._flight) < depth and time.monotonic() < deadline and (job := propose()):
+                self._flight[job] = None
+                new.append(job)
+            if not self._build(new, deadline):
+                return []
         ready = [job for job, build in self._flight.items() if build is None or build.done()]
+        if self._blind and self._overlapped and len(ready) == len(self._flight) < self._depth:
+            self._dismiss_builders()
         devices = len(self._bench.devices)
-        # One at a time, so that each meets the newest cut-off, unless the bench builds only as it measures.
-        ready = ready[: devices if self._builds_ahead else self._bench.build_slots]
+        # One at a time, so that each meets the newest cut-off; but a remote bench builds only within a batch.
+        ready = ready[: devices if self._bench.is_local else self._bench.build_slots]
         for job in ready:
             del self._flight[job]
         return [batch for start in range(devices) if (batch := ready[start::devices])]
 
-    def _fill(self, propose: Callable[[], Job | None], deadline: float) -> None:
-        while len(self._flight) < self._depth and time.monotonic() < deadline and (job := propose()):
-            # The measuring worker builds the first itself, so that it starts while the builders do.
-            ahead = (self._started or not self._overlapped) and not skip_reason(job)
-            self._flight[job] = self._bench.prebuild(job, self._timeout) if ahead else None
-            self._builds_ahead |= self._flight[job] is not None
-            self._started = True
-
-    def _wait(self, deadline: float) -> bool:
-        builds = [build for build in self._flight.values() if build]
-        if self._overlapped and len(builds) < len(self._flight):
-            return True
-        seconds = None if deadline == math.inf else max(0, deadline - time.monotonic())
-        with timer("wait for builds"):
-            _, unfinished = wait(builds, seconds, FIRST_COMPLETED if self._overlapped else ALL_COMPLETED)
+    def _build(self, jobs: list[Job], deadline: float) -> bool:
+        """Start the builds, and wait until something can be measured. False if the time ran out first."""
+        if self._first and jobs:
+            self._first = False
+            self._bench.get_ready()
+            jobs = jobs[1:]  # the measuring worker builds the first, while the builders start
+        unbuilt = list(filter(_needs_build, jobs)) if self._bench.is_local else []
+        with hold_hardware(["cpu"] if unbuilt and not self._overlapped else []):
+            for job in unbuilt:
+                self._flight[job] = self._bench.prebuild(job, self._timeout)
+            builds = [build for build in self._flight.values() if build]
+            if self._overlapped and len(builds) < len(self._flight):
+                return True
+            seconds = None if deadline == math.inf else max(0, deadline - time.monotonic())
+            with timer("wait for builds"):
+                _, unfinished = wait(builds, seconds, FIRST_COMPLETED if self._overlapped else ALL_COMPLETED)
         return self._overlapped or not unfinished
+
+    def _dismiss_builders(self) -> None:
+        """A GPU's driver takes about a second to see them off, which can pass while the last jobs are measured."""
+        failures = (build and isinstance(build.result(), PointFailure) for build in self._flight.values())
+        if not self._dismissal and not any(failures):  # the bench would forget those, and build them again
+            self._dismissal = threading.Thread(target=self._bench.stop_building, daemon=True)
+            self._dismissal.start()
 
     def stop(self) -> None:
         """End the builds that nothing waits for any more, so that they disturb no timing."""
+        if self._dismissal:
+            self._dismissal.join()
         if any(build and not build.done() for build in self._flight.values()):
             self._bench.stop_building()
         self._flight.clear()
+
+
+def _needs_build(job: Job) -> bool:
+    build_id = None if skip_reason(job) else runner_of(job).build_id(job)
+    return build_id is not None and not build_path(build_id).exists()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError
@@ -9,11 +10,12 @@ from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.space import Configuration, Space
 from ckrepo_modules.autotune.t1 import T1Space, read_t1
-from ckrepo_modules.program.description.limits import can_ever_run, check_sizes, suits
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
 from ckrepo_modules.program.description.values import tunable_values
+from ckrepo_modules.program.limits import can_ever_run, check_sizes, suits
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.opening import ProgramFlags
+from ckrepo_modules.program.runner import find_runner
 from ckrepo_modules.program.sweep import Sweep, check_some_fit
 
 
@@ -34,6 +36,11 @@ class Task:
     @property
     def variants(self) -> list[Variant]:
         return [self.program.variants[name] for name in self.space.grids]
+
+    @cached_property
+    def on_gpu(self) -> bool:
+        """Whether every timing is a GPU's, which is steady, and which work on the host does not disturb."""
+        return self.bench.device.type == "gpu" and all(find_runner(one.runner).uses_opencl for one in self.variants)
 
     @property
     def setting(self) -> dict[str, Any]:

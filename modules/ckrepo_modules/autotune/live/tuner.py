@@ -25,7 +25,9 @@ from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 USUAL_SECONDS = 60.0
 _FEWEST_EVALUATIONS = 20  # of a search with no limit, however slow they are
 _FINAL_SHARE = 0.15  # of the time
-_CUTOFF = {"gpu": 1.25, "cpu": 2.0}  # times the best; one launch on a CPU is the noisier
+_STEADY_CUTOFF, _NOISY_CUTOFF = 1.1, 2.0  # times the best, on a GPU and on a CPU
+_JITTER_MS = 0.005
+_BUILDER_STOP_SECONDS = 0.1
 _LEAST_PATIENCE = 5.0  # seconds. Giving up costs a new worker, and some drivers compile at the first launch
 
 _ledger_lock = threading.Lock()  # the devices of a cluster are tuned side by side
@@ -36,7 +38,7 @@ class Tuner:
 
     def __init__(self, task: Task, flags: SearchFlags, ledger: Ledger, timeout: float) -> None:
         self.task, self._flags, self._ledger = task, flags, ledger
-        self._protocol = Protocol(seconds=0.01, least=3 if task.bench.device.type == "gpu" else 5, timeout=timeout)
+        self._protocol = Protocol(seconds=0.01, least=3 if task.on_gpu else 5, timeout=timeout)
         with _ledger_lock:
             self.history = read_history(task, flags, ledger, self._protocol)
         self._explorer = Explorer(task.space, flags, self.history.experience, task.defaults)
@@ -88,6 +90,7 @@ class Tuner:
             return math.inf
         final = self._plan_final(_FINAL_SHARE * seconds)
         overhead = len(final.entrants) * min(self._quickest.values(), default=0)
+        overhead += _BUILDER_STOP_SECONDS * self.task.bench.build_slots * self.task.on_gpu
         return started + seconds - min(final.seconds + overhead, 2 * _FINAL_SHARE * seconds)
 
     def _propose(self) -> Job | None:
@@ -107,7 +110,7 @@ class Tuner:
         overhead = max(self._usual_seconds(job) for batch in batches for job in batch)
         return replace(
             self._protocol,
-            cutoff_ms=best_ms * _CUTOFF.get(self.task.bench.device.type, 2.0),
+            cutoff_ms=_JITTER_MS + best_ms * (_STEADY_CUTOFF if self.task.on_gpu else _NOISY_CUTOFF),
             patience=_LEAST_PATIENCE + 20 * best_ms / 1e3 + 3 * overhead,
         )
 
@@ -132,7 +135,7 @@ class Tuner:
     def _plan_final(self, allowance: float) -> Final:
         leaders = {configuration: cost for cost, configuration in self._ranking[:16]}
         default = next((one for one in self.task.defaults[:1] if one not in self.finalists), None)
-        return plan_final(leaders, self.points, default, allowance)
+        return plan_final(leaders, self.points, default, allowance, steady=self.task.on_gpu)
 
     def _hold_final(self, allowance: float) -> None:
         if self._take_held_final():
@@ -142,7 +145,7 @@ class Tuner:
         while self._ranking and all(self.cost(point) == math.inf for point in self.finalists.values()):
             final = self._plan_final(allowance)
             jobs = {self.task.job(configuration): configuration for configuration in final.entrants}
-            protocol = replace(self._protocol, repetitions=final.repetitions, paired=True)
+            protocol = replace(self._protocol, repetitions=final.repetitions, paired=not self.task.on_gpu)
             for job, measurement in self.task.bench.measure([list(jobs)], protocol):
                 self.finalists[jobs[job]] = self._record(job, measurement, details)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]

@@ -65,7 +65,8 @@ def _log_sizes(values: Sequence[Any]) -> Array | None:
     if numbers.min() <= 0:
         numbers -= numbers.min()
         numbers += numbers[numbers > 0].min(initial=1)
-    return np.log2(numbers)
+    sizes: Array = np.log2(numbers)
+    return sizes
 
 
 def _views(values: Sequence[Any], sizes: Array | None) -> Iterator[tuple[float, Array]]:

@@ -98,7 +98,7 @@ def _matern(squared_distance: Array) -> tuple[Array, Array]:
 
 
 def _quadratic(products: Array) -> Array:
-    return np.square(products + 0.5) / 2  # type: ignore[no-any-return]
+    return np.square(products + 0.5) / 2
 
 
 class Forecast:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -9,18 +10,22 @@ from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.model.hints import Hints
 from ckrepo_modules.autotune.model.scores import normal_scores, relative_speeds
 from ckrepo_modules.autotune.model.surrogate import Row, Surrogate
-from ckrepo_modules.autotune.space import Configuration, Space
+from ckrepo_modules.autotune.strategy import Configuration, Search, Space
 
 _RANDOM_FIRST = 5  # of each variant, where nothing is known of it
 _FEWEST_RESULTS = 3  # that a model is fitted to
 
 
 class Lane:
-    def __init__(self, space: Space, rng: np.random.Generator, hints: Mapping[str, Hints] | None = None) -> None:
+    def __init__(self, search: Search, rng: np.random.Generator, hints: Mapping[str, Hints] | None = None) -> None:
+        space = search.space
         self._space, self._rng, self._hints = space, rng, hints or {}
         self._costs: dict[str, dict[Row, float]] = {variant: {} for variant in space.grids}  # NaN: in flight
         self._random: dict[str, Iterator[Configuration]] = {
-            variant: Space({variant: grid}).shuffled(rng) for variant, grid in space.grids.items()
+            variant: chain(
+                [one for one in search.defaults if one.variant == variant], Space({variant: grid}).shuffled(rng)
+            )
+            for variant, grid in space.grids.items()
         }
         self._surrogates: dict[str, Surrogate] = {}
 
@@ -89,4 +94,6 @@ def _shares_used(costs: Mapping[str, Array]) -> dict[str, float]:
     for (variant, part), speed in zip(costs.items(), relative_speeds(bests, bests.min()), strict=True):
         failures = np.isinf(part).sum()
         shares[variant] = len(part) / (speed or 1 / (1 + failures)) / max(total, 1)
+        if len(part) and np.isnan(part).all() and variant != next(iter(costs)):
+            shares[variant] = math.inf  # it may be hopeless, so its first result is awaited
     return shares

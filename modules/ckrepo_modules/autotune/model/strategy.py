@@ -26,8 +26,8 @@ class ModelSearch:
             hints = {variant: Hints(variant, grid, experience) for variant, grid in search.space.grids.items()}
             hints = {variant: one for variant, one in hints.items() if one.sources}
             self._openings = openings(experience, list(hints.values()), _OPENINGS)
-        self._independent = Lane(search.space, search.rng)
-        self._guided = Lane(search.space, search.rng.spawn(1)[0], hints) if hints else None
+        self._independent = Lane(search, search.rng)
+        self._guided = Lane(search, search.rng.spawn(1)[0], hints) if hints else None
         self._costs: dict[Configuration, float] = {}  # NaN: in flight
         self._on_trial: set[Configuration] = set()  # the guided lane's, after the openings
         self._best = math.inf

@@ -29,6 +29,7 @@ class Bench(ABC):
     """`devices` are interchangeable, and that many batches can be measured at once. Use it in a `with` block."""
 
     devices: list[Device]
+    is_local = False
 
     @property
     def device(self) -> Device:
@@ -54,6 +55,10 @@ class Bench(ABC):
         """
         return None
 
+    def get_ready(self) -> None:
+        """Open the device for measuring now. Among many builders that open it too, that takes far longer."""
+        return
+
     def stop_building(self) -> None:
         """End the builds that `prebuild` started, and forget them."""
         return
@@ -69,6 +74,8 @@ class Bench(ABC):
 
 
 class LocalBench(Bench):
+    is_local = True
+
     def __init__(self, device: Device) -> None:
         self.devices = [device]
         self._crew = Crew(device, SERVING)
@@ -89,9 +96,12 @@ class LocalBench(Bench):
     def prebuild(self, job: Job, timeout: float) -> Build:
         return self._builders.submit(self._here(job), timeout)
 
+    def get_ready(self) -> None:
+        self._crew.hire(1)
+
     def stop_building(self) -> None:
-        self._builders.close()
-        del self._builders
+        builders, self._builders = self._builders, Builders(self.device)  # `measure` may be under way
+        builders.close()
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
         for batch in batches:

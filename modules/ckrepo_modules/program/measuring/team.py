@@ -59,6 +59,7 @@ class Team(Bench):
         self._members = list(members)
         self._present = list(members)
         self.devices = [member.device for member in members]
+        self.is_local = all(member.is_local for member in members)
 
     def with_facts(self, problem: Problem) -> Problem:
         while True:
@@ -69,6 +70,10 @@ class Team(Bench):
 
     def prebuild(self, job: Job, timeout: float) -> Build | None:
         return self._present[0].prebuild(job, timeout)  # local members read one cache
+
+    def get_ready(self) -> None:
+        for member in self._present:
+            member.get_ready()
 
     def stop_building(self) -> None:
         self._present[0].stop_building()
