@@ -16,6 +16,8 @@ from ckrepo_modules.program.description.model import Job, Program, Variant, defa
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.limits import skip_reason
 
+_NARROW = 0.05
+
 _Problem = tuple[str, tuple[tuple[str, Any], ...]]  # a dataset, and parameters
 _Found = tuple[Entry, Point]
 
@@ -67,7 +69,10 @@ class TunedConfigurations:
             # A default that changes with the size marks another regime, of which the record says nothing.
             if there.tuning != defaults[0].tuning:
                 continue
-            for entry, point in self._ranked(self._by_problem[key], defaults):
+            ranked = self._ranked(self._by_problem[key], defaults)
+            if there.problem.params != problem.params and self._nearly_best(there, ranked):
+                return None
+            for entry, point in ranked:
                 variant = self.program.variants[point["variant"]]
                 tuning = _allowed_tuning(variant, point["params"])
                 if (variant, tuning) == (there.variant, there.tuning):
@@ -78,6 +83,14 @@ class TunedConfigurations:
                     self.origins[job] = f"{entry.cid}, measured at {sizes}" if sizes else entry.cid
                     return job
         return None
+
+    def _nearly_best(self, job: Job, ranked: list[_Found]) -> bool:
+        """A narrow win over the default is no reason to leave it at another size."""
+        return any(
+            math.isclose(point["metrics"][self.objective], ranked[0][1]["metrics"][self.objective], rel_tol=_NARROW)
+            for _, point in ranked
+            if (point["variant"], point["params"]) == (job.variant.name, job.params)
+        )
 
     def _ranked(self, found: list[_Found], defaults: list[Job]) -> list[_Found]:
         names = [job.variant.name for job in defaults]
