@@ -20,6 +20,7 @@ from ckrepo_modules.program.data.expected import expected_outputs
 
 Matrix = tuple[str, dict[str, Any]]
 
+DTYPES = ["float32", "float64"]
 FIXED: list[Matrix] = [
     ("stencil", {"rows": 2_000_000, "points": 7}),
     ("banded", {"rows": 1_000_000, "half_width": 8}),
@@ -58,15 +59,19 @@ def with_cusparse(data: JobData, device: Device, repetitions: int) -> list[float
     return min(timings, key=median)
 
 
-def measure(matrix: Matrix, dtype: str, device: Device, repetitions: int) -> tuple[Any, dict[str, list[float]]]:
-    keys = {"dataset": matrix[0], **matrix[1], "dtype": dtype, "device": device.index, "repetitions": repetitions}
-    [ours] = bench.access("run", "spmv", **keys)["points"]
-    times = {"ours": ours["samples"]["time_ms"]}
+def measure(matrix: Matrix, device: Device, repetitions: int) -> list[tuple[Any, dict[str, list[float]]]]:
+    """For each dtype: our point, and everyone's times."""
+    keys = {"dataset": matrix[0], **matrix[1], "dtype": DTYPES, "device": device.index, "repetitions": repetitions}
+    ours = bench.access("run", "spmv", **keys)["points"]
     if device.type == "cpu":
-        times["SciPy"] = bench.access("run", "spmv", variant="scipy", **keys)["points"][0]["samples"]["time_ms"]
+        theirs = bench.access("run", "spmv", variant="scipy", **keys)["points"]
+        peers = [{"SciPy": point["samples"]["time_ms"]} for point in theirs]
     elif bench.has_cuda_torch():
-        times["cuSPARSE"] = with_cusparse(bench.inputs_of("spmv", ours, device), device, repetitions)
-    return ours, times
+        inputs = (bench.inputs_of("spmv", point, device) for point in ours)
+        peers = [{"cuSPARSE": with_cusparse(data, device, repetitions)} for data in inputs]
+    else:
+        peers = [{} for _ in ours]
+    return [(point, {"ours": point["samples"]["time_ms"], **peer}) for point, peer in zip(ours, peers, strict=True)]
 
 
 def main() -> None:
@@ -76,8 +81,8 @@ def main() -> None:
     table = bench.RatioTable("matrix", "entries", "dtype", "variant", "GB/s")
     for matrix in [*FIXED, *drawn_matrices(draw)]:
         title = " ".join([matrix[0], *(f"{name}={value}" for name, value in matrix[1].items())])
-        for dtype in ("float32", "float64"):
-            rounds = [measure(matrix, dtype, device, options.repetitions) for _ in range(options.rounds)]
+        measured = [measure(matrix, device, options.repetitions) for _ in range(options.rounds)]
+        for dtype, *rounds in zip(DTYPES, *measured, strict=True):
             best, point = bench.best_medians(times for _, times in rounds), rounds[0][0]
             gflops, gbps = (point["metrics"][rate] * point["metrics"]["time_ms"] for rate in ("gflops", "gbps"))
             table.add([title, f"{gflops / 2:.0f} M", dtype, point["variant"], f"{gbps / best['ours']:,.1f}"], best)

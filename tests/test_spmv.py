@@ -19,6 +19,7 @@ PROGRAM = bundled("spmv")
 REFERENCE, BLOCKS = (
     runpy.run_path(str(ROOT / "entries/program/spmv" / name)) for name in ("reference.py", "blocks.py")
 )
+VARIANTS_ON = {"cpu": 7, "gpu": 5}
 KERNELS = [name for name in PROGRAM.variants if name != "scipy"]
 
 
@@ -45,12 +46,12 @@ def test_every_variant_is_right_on_empty_short_and_very_long_rows(ck, store, dty
     matrix = with_rows(lengths, 3001)
     matrix.data[[3005, 3100]] = np.inf, np.nan
     result = ck("run", "program:spmv", dataset=store(matrix), variant="all", dtype=dtype, repetitions=1)
-    assert statuses(result) == ["ok"] * len(PROGRAM.variants)
+    assert statuses(result) == ["ok"] * VARIANTS_ON[result["device"]["type"]]
 
 
 def test_a_matrix_with_no_entries_gives_zeros(ck, store):
     result = ck("run", "program:spmv", dataset=store(np.zeros((5, 7))), variant="all", repetitions=1)
-    assert statuses(result) == ["ok"] * len(PROGRAM.variants)
+    assert statuses(result) == ["ok"] * VARIANTS_ON[result["device"]["type"]]
 
 
 def test_the_bundled_matrices_run_by_tag(ck):

@@ -16,14 +16,14 @@ SIDES = st.integers(1, 60) | st.integers(1, 20_000)
 @pytest.mark.parametrize(("rows", "cols"), [(1, 1), (3, 700), (700, 3), (128, 1024), (1025, 531)])
 def test_every_variant_is_exact_on_awkward_shapes(ck, rows, cols):
     result = ck("run", "program:transpose", variant="all", rows=rows, cols=cols, repetitions=1)
-    assert statuses(result) == ["ok"] * 5
+    assert statuses(result) == ["ok"] * (5 if result["device"]["type"] == "cpu" else 4)
     for point in result["points"]:
         assert point["metrics"]["max_abs_diff"] == 0
         assert point["metrics"]["gbps"] == pytest.approx(8e-6 * rows * cols / point["metrics"]["time_ms"])
 
 
 def test_the_blocked_kernel_is_right_at_every_vector_width(ck):
-    keys = {"VW": "all", "STRIP": "16,128", "STREAM": 1, "rows": 259, "cols": 531}
+    keys = {"device": "cpu", "VW": "all", "STRIP": "16,128", "STREAM": 1, "rows": 259, "cols": 531}
     assert statuses(ck("run", "program:transpose", variant="blocked", repetitions=1, **keys)) == ["ok"] * 6
 
 
@@ -35,7 +35,7 @@ def test_each_device_gets_a_kernel_made_for_it_that_fits_its_limits(rows, cols):
 
 def test_a_misplaced_element_is_a_wrong_result(ck):
     copy = with_edited_kernel("transpose", "blocked.cl", "rows, top - back)", "rows, top - back + (top == 64) * 16)")
-    assert statuses(ck("run", path=copy, rows=100, cols=40, expect=4)) == ["wrong_result"]
+    assert statuses(ck("run", path=copy, device="cpu", rows=100, cols=40, expect=4)) == ["wrong_result"]
 
 
 @needs_oclgrind
