@@ -39,6 +39,11 @@ _SURVEYED_AT_ONCE = 64
 _sending = threading.Semaphore(2)  # a parcel is held in memory here and on the scheduler while it travels
 
 
+class _Client(distributed.Client):  # type: ignore[misc]
+    def __del__(self) -> None:
+        """Dask's own would wait 20 s to close a client that never connected, and then print a traceback."""
+
+
 class Link:
     """Calls to one Dask worker."""
 
@@ -46,14 +51,18 @@ class Link:
         self._client, self.address = client, address
         self._delivered: set[str] = set()
         self._lock = threading.Lock()
+        self._lost = False
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         timers = active_timers()
         try:
+            if self._lost:  # the scheduler would spend half a minute trying to reach it again
+                raise ConnectionError
             replies = self._client.run(remote.serve, function, timers.fine_grained, *arguments, workers=[self.address])
         except ModuleNotFoundError as error:
             raise CkError(f"worker {self.address} lacks the module {error.name}; install ck-lite there") from error
         except (OSError, KeyError) as error:
+            self._lost = True
             raise BenchLostError(f"worker {self.address} was lost") from error
         value, problem, rows = replies[self.address]
         if problem is not None:
@@ -140,7 +149,7 @@ def _connect(address: str) -> Any:
         raise CkError(f"no scheduler file {address}")
     try:
         where = {"scheduler_file": address} if is_file else {"address": address}
-        return distributed.Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return _Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:
         cause = " ".join(str(error).split())
         raise CkError(f"cannot reach a Dask scheduler at {address}: {cause}") from error

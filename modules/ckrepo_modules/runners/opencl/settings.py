@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import field
 
 from ckrepo.errors import suggest
-from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import DTYPES, Array, Formula
 from ckrepo_modules.program.runner import Job, Reader, Section
@@ -66,12 +66,7 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     if not any(array.output for array in arrays.values()):
         raise reader.error("", "a kernel must be verified: mark its result under 'arrays' with 'output: true'")
     text = inline_includes(reader.file(keys.source, "source"), reader)
-    known = set(reader.files)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
-    # A header that a macro names is left to the compiler, so it is not in the text.
-    unseen = [
-        name for name in sorted(reader.files) if name not in known or ("#include" in text and f'"{name}"' not in text)
-    ]
     defines: dict[str, Formula] = (
         keys.defines if isinstance(keys.defines, dict) else {name: name for name in keys.defines}
     )
@@ -80,7 +75,8 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     if not (listed := _as_list(keys.launch)):
         raise reader.error("launch", "list at least one kernel")
     launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
-    digest = digest_of(text, rewrite, [reader.files[name].read_bytes() for name in unseen])
+    # Not the text alone: a header that a macro names is left to the compiler.
+    digest = digest_of(text, rewrite, [file_digest(path) for _, path in sorted(reader.files.items())])
     return Settings(text, digest, launches, defines, _as_list(keys.options), keys.local_memory, rewrite)
 
 

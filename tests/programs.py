@@ -1,0 +1,56 @@
+"""Programs for tests to run and to edit."""
+
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+FIXTURES = Path(__file__).parent / "fixtures" / "programs"
+
+
+def copy_program(name, destination=None):
+    return Path(shutil.copytree(FIXTURES / name, Path(destination or name).absolute()))
+
+
+def write_program(directory, description, **files):
+    """`reference_py="..."` writes reference.py."""
+    directory = Path(directory).absolute()
+    directory.mkdir(exist_ok=True)
+    text = description if isinstance(description, str) else yaml.safe_dump(description, sort_keys=False)
+    (directory / "program.yaml").write_text(text)
+    for name, content in files.items():
+        (directory / ".".join(name.rsplit("_", 1))).write_text(content)
+    return directory
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+def statuses(result):
+    return [point["status"] for point in result["points"]]
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return outcome
+
+
+def heed_ctrl_c():
+    """For `preexec_fn`: a shell starts background jobs, and so their children, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

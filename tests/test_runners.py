@@ -1,0 +1,260 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ckrepo
+from programs import copy_program, edit, statuses, write_program
+
+SCALE = "__kernel void scale(__global const T* x, __global T* y) { int i = get_global_id(0); y[i] = x[i] * (T)FACTOR; }"
+
+
+def scaling(**changes):
+    """A program as a dict."""
+    arrays = {"x": {"shape": ["n"], "dtype": "T"}, "y": {"shape": ["n"], "dtype": "T", "output": True}}
+    launch = [{"kernel": "scale", "args": ["x", "y"], "global": ["n"]}]
+    variant = {"source": SCALE, "tune": {"T": ["float", "double", "int"], "FACTOR": [3.0]}, "launch": launch}
+    return {"params": {"n": 64}, "arrays": arrays, "reference": lambda x: 3 * x, "variants": {"k": variant}} | changes
+
+
+def outcome(program, **keys):
+    keys["program" if isinstance(program, dict) else "path"] = program
+    result = ckrepo.access({"action": "run", "repetitions": 2, **keys})
+    assert "points" in result, result["error"]
+    return result["points"][0]["status"], result["points"][0].get("message", "")
+
+
+@pytest.mark.parametrize("template", ["opencl", "c", "command", "python"])
+def test_a_template_runs_as_it_is(ck, template):
+    ck("add", "program:mine", template=template)
+    points = ck("run", "program:mine", variant="all", repetitions=2)["points"]
+    assert all(point["status"] == "ok" and point["verified"] for point in points)
+
+
+@pytest.mark.kernels
+def test_each_element_type_has_its_own_tolerance(ck):
+    assert statuses(ck("run", program=scaling(), T="all", repetitions=1)) == ["ok", "ok", "ok"]
+    slightly_off = ck("run", program=scaling(), T="float,double", FACTOR=3.000001, repetitions=1, expect=4)
+    assert statuses(slightly_off) == ["ok", "wrong_result"]
+    loose = scaling(tolerance={"rtol": 1e-3})
+    assert statuses(ck("run", program=loose, T="double", FACTOR="3.001,3.1", repetitions=1, expect=4)) == [
+        "ok",
+        "wrong_result",
+    ]
+
+
+def test_a_notebook_passes_arrays_and_expected_values():
+    x = np.array([1, np.inf, np.nan, -0.0, 3e38], np.float32)
+    arrays = {"x": x, "y": {"shape": [5], "dtype": np.float32, "output": True}}
+    program = scaling(params={"n": 5}, arrays=arrays, reference={"y": 3 * x.astype(np.float64)})
+    assert outcome(program) == ("ok", "")
+    assert (
+        "y[1] is inf, expected -inf" in outcome(program | {"reference": 3 * np.array([1, -np.inf, np.nan, 0, 3e38])})[1]
+    )
+    assert list(Path().iterdir()) == []
+
+
+def test_a_notebook_passes_source_text():
+    program = scaling(
+        reference="from helper import THREE\ndef f(x):\n    return THREE * x", sources={"helper.py": "THREE = 3"}
+    )
+    assert outcome(program)[0] == "ok"
+    assert outcome(program | {"sources": {"helper.py": "THREE = 4"}})[0] == "wrong_result"
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    "fault", ["", "if (i == 5000000) y[i] += 0.01f;", "if (i == 5000000) ((__global T*)x)[7] = 0;"]
+)
+def test_large_arrays_are_checked_element_by_element_on_the_device(fault):
+    program = scaling(params={"n": 2**23 + 3})
+    program["variants"]["k"]["source"] = SCALE.replace("}", fault + "}")
+    status, message = outcome(program)
+    assert status == ("wrong_result" if fault else "ok")
+    assert ("y[5000000]" if "+=" in fault else "changes its input" if fault else "") in message
+
+
+def test_the_device_and_the_host_give_the_same_error(ck):
+    program = scaling(params={"n": 2**23})
+    program["variants"]["host"] = {
+        "runner": "python",
+        "function": lambda x: x * np.float32(3),
+        "tune": {"T": ["float"]},
+    }
+    on_device, on_host = (
+        point["metrics"] for point in ck("run", program=program, variant="all", repetitions=1)["points"]
+    )
+    assert on_device["max_abs_diff"] == on_host["max_abs_diff"] > 0
+    assert on_device["rel_error"] == pytest.approx(on_host["rel_error"], rel=1e-9)
+
+
+def test_large_integers_must_match_exactly():
+    x = np.array([2**62 + 1], np.int64)
+    program = {"arrays": {"x": x, "y": {"shape": [1], "dtype": "long", "output": True}}, "reference": lambda x: x}
+    assert (
+        outcome(program | {"variants": {"v": {"runner": "python", "function": lambda x: x - 1}}})[0] == "wrong_result"
+    )
+
+
+STEPS = """
+__kernel void first(__global int* x, __global int* t) {
+    int i = get_global_id(0);
+    if (x[i] != i) *(volatile __global int*)(size_t)8 = 0;  // a crash, unless x was restored
+    t[i] = x[i] + 1;
+}
+__kernel void second(__global int* x, __global const int* t, __local int* l) {
+    l[0] = t[get_global_id(0)];
+    x[get_global_id(0)] = 2 * l[0];
+}
+"""
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("cold_cache", [False, True])
+def test_several_launches_with_scratch_and_an_array_restored_between_repetitions(ck, cold_cache):
+    launch = [
+        {"kernel": "first", "args": ["x", "t"], "global": ["len(x)"]},
+        {"kernel": "second", "args": ["x", "t", "local(4)"], "global": [32], "local": [1]},
+        {"kernel": "second", "args": ["t", "x", "local(4)"], "global": [32], "when": "device.type == 'none'"},
+    ]
+    variant = {"source": STEPS, "arrays": {"t": {"shape": [32], "dtype": "int", "scratch": True}}, "launch": launch}
+    arrays = {"x": {"shape": [32], "dtype": "int", "fill": "arange", "output": True}}
+    program = {"arrays": arrays, "reference": lambda x: 2 * (x + 1), "variants": {"v": variant}}
+    result = ck("run", program=program, repetitions=5, cold_cache=cold_cache, stats=50)
+    assert {"kernel v:first", "kernel v:second"} <= {row["name"] for row in result["stats"]["rows"]}
+
+
+@pytest.mark.kernels
+def test_a_build_error_in_a_nested_header_gives_that_file_and_line():
+    directory = copy_program("double")
+    (directory / "lib").mkdir()
+    (directory / "lib" / "inner.h").write_text(
+        '#include "../factor.h"\n/*\n#include "../double.cl"\n*/\nint broken(;\n'
+    )
+    edit(directory / "factor.h", "#define", '#include "lib/inner.h"\n#define')
+    assert "lib/inner.h:5:" in outcome(directory)[1]
+    edit(directory / "lib" / "inner.h", "int broken(;", "")
+    edit(directory / "double.cl", "FACTOR *", "OOPS *")
+    assert "double.cl:4:" in outcome(directory)[1]
+
+
+def test_a_header_that_a_macro_names_counts_as_source():
+    directory = copy_program("double")
+    edit(directory / "double.cl", '#include "factor.h"', '#define HEADER "factor.h"\n#include HEADER')
+    assert outcome(directory)[0] == "ok"
+    edit(directory / "factor.h", "2", "3")
+    assert outcome(directory)[0] == "wrong_result"
+
+
+def test_data_from_a_file_a_generator_and_a_reference_file_or_variant(ck):
+    directory = copy_program("double")
+    x = np.arange(4096.0)
+    np.savez(directory / "data.npz", x=x, y=2 * x)
+    description = directory / "program.yaml"
+    edit(description, "fill: random", "file: data.npz:x")
+    edit(description, "reference: reference.py:double", "reference: data.npz")
+    assert outcome(directory)[0] == "ok"
+    (directory / "make.py").write_text("def make(n, rng):\n    return rng.normal(size=n)")
+    edit(description, "file: data.npz:x", "generator: make.py:make")
+    assert outcome(directory)[0] == "wrong_result"
+    edit(description, "reference: data.npz", "reference: variant:numpy")
+    assert [point["verified"] for point in ck("run", path=directory, variant="all")["points"]] == [True, False]
+    edit(directory / "factor.h", "2", "3")
+    assert outcome(directory)[0] == "wrong_result"
+
+
+@pytest.mark.parametrize(
+    ("function", "status", "words"),
+    [
+        (lambda x, y: np.copyto(y, x.T), "ok", ""),
+        (lambda x: x.T, "wrong_result", "view of its input"),
+        (lambda x, y: None, "wrong_result", "never written"),
+        (lambda x: (x.T.copy(), x.fill(0))[0], "wrong_result", "changes its input"),
+        (lambda x: 1 / 0, "crashed", "ZeroDivisionError"),
+        (lambda x: __import__("os").abort(), "crashed", "signal 6"),
+        (lambda xx: None, "launch_failed", "did you mean 'x'?"),
+    ],
+)
+def test_python_variants(function, status, words):
+    arrays = {"x": {"shape": [3, 4]}, "y": {"shape": [4, 3], "output": True}}
+    program = {
+        "arrays": arrays,
+        "reference": lambda x: x.T,
+        "variants": {"v": {"runner": "python", "function": function}},
+    }
+    found = outcome(program)
+    assert found[0] == status
+    assert words in found[1]
+
+
+def test_what_a_program_prints_stays_off_stdout(cli):
+    directory = copy_program("double")
+    edit(directory / "reference.py", "    return", "    print('hello')\n    return")
+    done = cli("run", "--path", directory, "--variant=numpy", "--out=json")
+    assert "hello" not in done.stdout
+    assert "hello" in done.stderr
+
+
+def test_a_programs_own_timers_show_only_when_fine_grained(ck, cli):
+    ck("add", "program:mine", template="python")
+    assert "einsum" not in cli("run", "program:mine", "--stats=50").stdout
+    assert "einsum[" in cli("run", "program:mine", "--stats=50", "--fine-grained", "--wrap=200").stdout
+
+
+def command(script, params=None, **keys):
+    variant = {"runner": "command", "command": ["sh", "script.sh"], **keys}
+    return write_program("command", {"params": params or {}, "variants": {"v": variant}}, script_sh=script)
+
+
+@pytest.mark.parametrize(
+    ("script", "keys", "status", "words"),
+    [
+        ("echo oh no >&2; exit 3", {}, "crashed", "exited with status 3: oh no"),
+        ("kill -SEGV $$", {}, "crashed", "signal 11"),
+        ("echo FAILED", {"expect": "^PASSED"}, "wrong_result", "does not match"),
+        ("test -e once && echo no || echo yes; touch once", {"expect": "yes"}, "wrong_result", "does not match"),
+        ("echo nothing", {"metrics": {"time_ms": r"took (\d+)"}}, "wrong_result", "no number for time_ms"),
+        ("test -e once || echo {} > m.json; touch once", {"metrics": "m.json"}, "wrong_result", "no readable m.json"),
+        ("", {"command": ["no-such-tool"]}, "launch_failed", "not found"),
+        ("", {"build": ["cc", "-x", "c", "-c", "script.sh", "-Werror=nonesuch"]}, "build_failed", "error"),
+    ],
+)
+def test_a_failing_command_is_a_failed_point(script, keys, status, words):
+    found = outcome(command(script, **keys))
+    assert found[0] == status
+    assert words in found[1]
+
+
+def test_a_compilers_error_gives_the_users_line(ck):
+    directory = Path(ck("add", "program:mine", template="c")["path"])
+    edit(directory / "dot.c", "sum = 0;", "sum = oops;")
+    assert outcome(directory)[1].startswith("dot.c:28:")
+
+
+def test_a_value_stays_one_argument():
+    text = "a b; touch hacked $(x) {y}"
+    directory = command(
+        'printf "%s|" "$@"', {"text": text}, command=["sh", "script.sh", "{text}", "{{x}}"], expect_file="want.txt"
+    )
+    (directory / "want.txt").write_bytes(f"{text}|{{x}}|\r\n".encode())
+    assert outcome(directory) == ("ok", "")
+    assert "line 1 of its output" in outcome(directory, text="other")[1]
+
+
+def test_metrics_from_a_file_and_peak_memory(ck):
+    script = """python3 -c "b'x' * $SIZE * 10**6"; echo '{"time_ms": 2.5, "score": 7}' > m.json"""
+    result = ck(
+        "run", path=command(script, {"size": 1}, metrics="m.json", env={"SIZE": "{size}"}), size="1,200", repetitions=1
+    )
+    small, large = (point["metrics"] for point in result["points"])
+    assert (large["time_ms"], large["score"]) == (2.5, 7)
+    assert min(large["wall_ms"], large["cpu_ms"]) > 0
+    assert small["peak_mb"] < 30 < 200 < large["peak_mb"] < 240
+
+
+def test_a_command_sees_only_declared_files():
+    directory = command("cat extra.txt")
+    (directory / "extra.txt").write_text("x")
+    assert "list that under 'files'" in outcome(directory)[1]
+    edit(directory / "program.yaml", "params:", "files: ['*.txt']\nparams:")
+    assert outcome(directory)[0] == "ok"
