@@ -18,12 +18,13 @@ from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 from ckrepo_modules.program.measuring.settling import crowding, is_settled, is_steady
-from ckrepo_modules.program.runner import Sample, Verdict
+from ckrepo_modules.program.runner import Sample, Verdict, runner_of
 
 SERVING = "ckrepo_modules.program.measuring.serving"
 PREPARATION_SECONDS = 1800  # a float64 reference can take far longer than any kernel
 
 _SETTLED_MS = 20.0  # in a launch this long, cold caches and clocks no longer show
+_GPU_FIRST_LAUNCH_MS = 1.0  # more than being the first adds to a launch on a GPU
 _WARM_UP_SECONDS = 0.01
 _MOST_WARM_UPS = 20
 _ROUNDS = 10
@@ -220,7 +221,9 @@ class Batch:
         """Learn what a repetition costs, and drop a job that is past the cut-off."""
         cutoff = self.protocol.cutoff_ms or math.inf
         entrant.cost = launch.get("wall_ms", launch["time_ms"]) / 1e3
-        if launch["time_ms"] < (_SETTLED_MS if launch["time_ms"] > cutoff else 10 * _SETTLED_MS):
+        on_gpu = entrant.job.device.type == "gpu" and runner_of(entrant.job).uses_opencl
+        hopeless = max(cutoff, min(_SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else _SETTLED_MS)
+        if launch["time_ms"] < min(hopeless, 10 * _SETTLED_MS):
             started = time.perf_counter()
             again = self._sample(entrant, worker, 0, 1)[0]
             entrant.cost = again.get("wall_ms", again["time_ms"]) / 1e3
