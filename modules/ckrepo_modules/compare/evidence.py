@@ -41,11 +41,21 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
     method = "processes" if all(len(set(point.get("processes", ()))) > 1 for point in (new, old)) else "samples"
     shift = mann_whitney(*units)
     if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
-        # A machine's state moves all processes of a run together, which no test of those processes can see.
-        drift = min(_MOST_DRIFT, max(max(side) - min(side) for side in units))
-        low, high = shift.interval
-        shift = Shift(shift.p, (low - drift - max(busier, 0), high + drift - min(busier, 0)))
+        shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
     return _evidence(ratio, shift, method, f"too few {method} ({len(units[0])} and {len(units[1])})")
+
+
+def _allow_for_drift(
+    interval: tuple[float, float], centre: float, units: list[list[float]], busier: float
+) -> tuple[float, float]:
+    """A machine's state moves all processes of a run together, which no test of those processes can see.
+
+    Between runs it has longer to move than within one, hence twice the scatter. That is an error of its own beside
+    the test's, so the two add in quadrature. `busier` is how much of a slow-down the new run's crowding explains.
+    """
+    drift = min(_MOST_DRIFT, 2 * max(max(side) - min(side) for side in units))
+    below, above = (math.hypot(max(reach, 0), drift) for reach in (centre - interval[0], interval[1] - centre))
+    return centre - below - max(busier, 0), centre + above - min(busier, 0)
 
 
 def _logs(samples: Sequence[float]) -> list[float]:

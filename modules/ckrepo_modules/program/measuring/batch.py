@@ -134,7 +134,8 @@ class Batch:
 
     def _take_turn(self, seat: int, turn: int) -> Iterator[tuple[int, Measurement]]:
         """One process verifies each job, then samples them in rounds."""
-        for entrant in list(self.waiting):
+        # Whichever gets its memory first can be some percent faster, so they take turns at that too.
+        for entrant in self.waiting[:: -1 if turn % 2 else 1]:
             self._attempt(entrant, seat, 0)
             yield from self._hand_over()
         counts = {entrant: self.protocol.samples_in(turn, entrant.cost or 0) for entrant in self.waiting}

@@ -15,10 +15,8 @@ _CLEAR_P = 0.005
 
 def is_steady(new: Measurement, old: Measurement, threshold: float) -> bool:
     """Whether the current process knows its own ratio to within the threshold, or a third of a large change."""
-    interval = median_interval(_differences(new, old)[-1])
-    if interval is None:
-        return True  # so few samples are planned only of a slow job, for which more processes are the better buy
-    low, high = interval
+    rounds = _differences(new, old)[-1]
+    low, high = median_interval(rounds) or (min(rounds), max(rounds))
     return (high - low) / 2 <= max(math.log1p(threshold), abs(low + high) / 6)
 
 
