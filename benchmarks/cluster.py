@@ -52,7 +52,7 @@ def overhead(points: int) -> None:
         ]
     local, remote = (median(seconds) / points * 1e3 for seconds in zip(*pairs, strict=True))
     print(
-        f"{points} points: {local:.1f} ms each locally, {remote:.1f} ms on the cluster: {remote - local:.1f} ms of overhead"
+        f"{points} points: {local:.1f} ms each locally, {remote:.1f} on the cluster: {remote - local:.1f} of overhead"
     )
 
 

@@ -1,6 +1,5 @@
 """An action: one typed function, whose signature and docstring give its keys, flags and help."""
 
-import dataclasses
 import inspect
 import re
 import typing
@@ -73,9 +72,9 @@ def read_signature(function: Any, group: str | None = None) -> Signature:
         kind = without_none(hints.get(name, Any))
         if parameter.kind is parameter.VAR_KEYWORD:
             takes_rest = True
-        elif parameter.kind is not parameter.KEYWORD_ONLY and not dataclasses.is_dataclass(function):
+        elif parameter.kind is not parameter.KEYWORD_ONLY and not _is_group(function):
             subject = kind
-        elif dataclasses.is_dataclass(kind):
+        elif _is_group(kind):
             groups[name] = kind
             flags |= read_signature(kind, name).flags
         else:
@@ -84,11 +83,16 @@ def read_signature(function: Any, group: str | None = None) -> Signature:
     return Signature(summary, subject, flags, groups, takes_rest)
 
 
+def _is_group(kind: Any) -> bool:
+    """A dataclass or a named tuple. The second is for `list`, which starts sooner without importing dataclasses."""
+    return hasattr(kind, "__dataclass_fields__") or hasattr(kind, "_fields")
+
+
 def _split_docstring(function: Any) -> tuple[str, dict[str, str]]:
     summary, _, arguments = (inspect.getdoc(function) or "").partition("\nArgs:\n")
     items = re.findall(r"^    (\w+): (.*(?:\n     +.*)*)", arguments, re.MULTILINE)
     helps = {name: " ".join(text.split()) for name, text in items}
     for base in getattr(function, "__bases__", ()):
-        if dataclasses.is_dataclass(base):
+        if _is_group(base):
             helps = _split_docstring(base)[1] | helps
     return summary.strip(), helps

@@ -1,5 +1,6 @@
 """The `ck-lite` command."""
 
+import gc
 import os
 import sys
 
@@ -13,6 +14,7 @@ _PIPE_CLOSED = 141
 
 
 def main() -> int:
+    gc.freeze()  # what the imports made lives to the end, so collections need not look at it, now or at exit
     try:
         status: int = serve(sys.argv[1:], default_out="con", started=LOADED_AT)["return"]
         sys.stdout.flush()

@@ -17,6 +17,12 @@ ENTRY_POINT_GROUP = "ck_lite"
 _BUILTINS = "ckrepo_modules"
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """Looking closely at every name in every plugin would slow each command's start."""
+        return super().parse_hookimpl_opts(plugin, name) if name.startswith("ck_") else None
+
+
 class Registry:
     """Outside plugins load only when the built-in ones cannot answer: scanning for them doubles start-up time.
 
@@ -30,7 +36,7 @@ class Registry:
         self._outside_loaded = False
         self._actions: list[tuple[str, Action]] = []
         self._provided: dict[str, dict[str, tuple[str, Any]]] = {}
-        self._manager = pluggy.PluginManager(hooks.PROJECT)
+        self._manager = _Manager(hooks.PROJECT)
         self._manager.add_hookspecs(hooks)
         self._manager.add_hookspecs(import_module(f"{_BUILTINS}.hooks"))
         for name in import_module(_BUILTINS).PLUGINS:

@@ -2,9 +2,8 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from ckrepo.actions import Action, Signature, read_signature, spell_flag
 from ckrepo.entries import Entry
@@ -25,8 +24,7 @@ def _to_row_count(value: Any) -> int:
     return count
 
 
-@dataclass(frozen=True)
-class CommonFlags:
+class CommonFlags(NamedTuple):
     """Flags that every action takes.
 
     Args:

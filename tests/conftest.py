@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 import ckrepo
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many child processes compiles the package anew
 COMMAND = [sys.executable, "-m", "ckrepo"]
 
 settings.register_profile(

@@ -125,7 +125,9 @@ def test_a_timeout_ends_all_that_the_command_started(ck):
 
 
 def test_many_configurations_leave_memory_and_handles_flat(ck):
-    source = "import psutil\ndef use(): print(psutil.Process().num_fds(), psutil.Process().memory_info().rss, file=open(LOG, 'a'))"
+    source = (
+        "from psutil import Process as P\ndef use(): print(P().num_fds(), P().memory_info().rss, file=open(LOG, 'a'))"
+    )
     log = Path("use.log").absolute()
     directory = copy_program("double")
     (directory / "use.py").write_text(f"LOG = {str(log)!r}\n{source}")

@@ -1,8 +1,7 @@
 """load, find, list and search."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.documents import strict_json
@@ -12,8 +11,7 @@ from ckrepo.names import has_wildcard, matches
 from ckrepo.terminal import say
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     """
     Args:
         tags: Keep the entries that have all of these tags.
