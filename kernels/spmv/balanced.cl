@@ -11,12 +11,14 @@
 
 #include "csr.h"
 
-#define RUN 16
+#define RUN 16  // entries in a run; it divides 32
 #define BLOCK (WG * SHARE)
 #define PADDED(k) ((k) + (k) / 32)  // rows of an even length would start in the same few banks
 
+// LOAD(type, to, from) reads a part of the matrix.
 #if READ_ONCE && defined(__NV_CL_C_VERSION)
-#define LOAD_ONCE(type, letter, to, from) asm("ld.global.nc.L1::no_allocate." type " %0, [%1];" : "=" letter(to) : "l"(from))
+#define LOAD_ONCE(type, letter, to, from) \
+    asm("ld.global.nc.L1::no_allocate." type " %0, [%1];" : "=" letter(to) : "l"(from))
 #else
 #define LOAD_ONCE(type, letter, to, from) to = *(from)
 #endif

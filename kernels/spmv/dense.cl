@@ -5,7 +5,8 @@
 #include "vectors.h"
 
 __kernel __attribute__((reqd_work_group_size(LANES, 1, 1)))
-void product(int cols, __global const real* restrict matrix, __global const real* restrict x, __global real* restrict y) {
+void product(int cols, __global const real* restrict matrix, __global const real* restrict x,
+             __global real* restrict y) {
     __local real sums[LANES];
     size_t row = get_group_id(0);
     int lane = get_local_id(0);

@@ -49,9 +49,9 @@ variants:
     requires: *on_cpus
     tune:
       VW: [4, 8, 16]
-      PREFETCH: [512, 0, 256, 1024]
+      PREFETCH: [1024, 0, 256, 512]
     defaults:
-      VW: 8 if dataset.max_row < 8 else 4
+      VW: 8 if dataset.max_row < 8 else 4  # so short a row is faster without vectors
     defines: *real
     launch: *in_parts
 

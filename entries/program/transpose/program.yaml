@@ -20,14 +20,13 @@ variants:
     suits: rows >= 16
     tune:
       VW: [16, 8, 4]
-      STRIP: [64, 16, 32, 128]
+      STRIP: [32, 16, 64, 128]
       BR: [512, 128, 256, 1024]
       BC: [512, 256, 1024, 2048]
       PREFETCH: [64, 0, 32, 96]
       STREAM: [1, 0]
     defaults:
       VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
-      STRIP: 32 if cols % 1024 == 0 and rows % 16 == 0 else 64  # rows that far apart compete for one cache set
       BR: 512 if rows * cols >= 2**21 * device.compute_units else 128
       STREAM: int(rows * cols >= 2**19)  # a small result is better left in the cache
     launch:
@@ -46,7 +45,8 @@ variants:
       WG: [512, 64, 128, 256]
     defaults:
       TR: 4 if rows <= 8 else 16 if rows <= 48 else 256 if cols <= 48 else 128 if rows * cols >= 2**22 else 32
-      TC: 256 if rows <= 48 else 4 if cols <= 8 else 16 if cols <= 48 else 64 if TR == 128 and device.local_mem_size > 32768 else 32
+      TC: 256 if rows <= 48 else 4 if cols <= 8 else 16 if cols <= 48
+        else 64 if TR == 128 and device.local_mem_size > 32768 else 32
       WG: 512 if TR * TC >= 4096 and device.max_work_group_size >= 512 else 256
     constraints:
       - WG >= max(TR, TC)
