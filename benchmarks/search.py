@@ -17,13 +17,13 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from modelled_spaces import modelled_spaces
 
 import ckrepo
 from ckrepo.terminal import format_table
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.recorded import RecordedSpace
+from modelled_spaces import modelled_spaces
 
 SPACES = Path(__file__).resolve().parents[2] / "shared" / "samples" / "spaces"
 LIMIT = 500

@@ -19,18 +19,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
+import ckrepo_entries
+import ckrepo_kernels
 import numpy as np
 import yaml
 
-import ckrepo_entries
-import ckrepo_kernels
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.terminal import format_table
 
-VALUES = {
-    "gpu": {"BM": [64, 128], "BN": [64, 128], "BK": [8, 16], "TM": [4, 8, 16], "TN": [4, 8, 16], "LANES": [4, 8]},
-    "cpu": {"BM": [64, 128], "BN": [64, 128], "BK": [8, 16], "TM": [4, 8], "TN": [4, 8], "LANES": [8], "BAND": [8]},
-}
+# These narrow the variant's own lists.
+_BOTH = {"BM": [64, 128], "BN": [64, 128], "BK": [8, 16], "UNROLLED": [1]}
+VALUES = {"gpu": _BOTH | {"LANES": [4, 8]}, "cpu": _BOTH | {"TM": [4, 8], "TN": [4, 8], "LANES": [8], "BAND": [8]}}
 SIZES = {"gpu": 4096, "cpu": 512}
 VARIANT = yaml.safe_load((Path(ckrepo_entries.__path__[0]) / "program/sgemm/program.yaml").read_text())["variants"][
     "tiled"

@@ -107,8 +107,14 @@ def test_the_objective_gflops_gives_the_same_best_as_time(ck):
     assert chosen(ck("autotune", path=reporting(), objective="gflops")["best"]) == {"X": 4, "Y": 2}
 
 
-def test_an_objective_can_be_an_expression(ck):
-    assert chosen(ck("autotune", path=reporting(), objective="time_ms + 4 * X")["best"]) == {"X": 2, "Y": 2}
+def test_a_final_speaks_only_for_its_own_objective_and_space(ck):
+    path = reporting("{X}", tune={"X": [50, 1, 9]})
+    assert chosen(ck("autotune", path=path, objective="time_ms - 2 * X")["best"]) == {"X": 50}
+    assert chosen(ck("run", path=path)["points"][0]) == {"X": 1}
+    assert chosen(ck("autotune", path=path)["best"]) == {"X": 1}
+    assert chosen(ck("autotune", path=path, X=9)["best"]) == {"X": 9}
+    assert chosen(ck("run", path=path)["points"][0]) == {"X": 1}
+    assert chosen(ck("autotune", path=path)["best"]) == {"X": 1}
 
 
 def test_a_far_slower_configuration_gets_one_launch(ck):

@@ -10,10 +10,12 @@ from statistics import median
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.model.strategy import ModelSearch
-from ckrepo_modules.autotune.strategy import Search, Space
+from ckrepo_modules.autotune.strategy import Experience, Search, Space
 from recorded import on_device, point, record
 
 STRATEGIES = ["model", "random", "exhaustive"]
@@ -129,6 +131,26 @@ def test_the_model_climbs_in_a_space_too_large_to_list_with_proposals_in_flight(
             costs[configuration] = 1 + sum(math.log(value / 4) ** 2 for value in space.params(configuration).values())
             strategy.tell(configuration, costs[configuration])
     assert min(costs.values()) < 1.5  # the best of 10,000 random ones is above this
+
+
+VALUES = st.lists(st.integers(-2, 48) | st.sampled_from([0.5, 1e-9, 10**400, "a", "b", None]), min_size=1, max_size=4)
+COSTS = st.sampled_from([math.inf, math.inf, 0.0, -3.0, 1.0, 1.0, 2.5, 1e300])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=40)
+@given(st.lists(st.lists(VALUES, max_size=2), min_size=1, max_size=3), st.lists(COSTS, min_size=1), st.integers(1, 6))
+def test_the_model_proposes_each_configuration_once_whatever_comes_back(variants, costs, in_flight):
+    grids = {f"v{at}": ConstrainedGrid(dict(zip("xy", lists, strict=False)), []) for at, lists in enumerate(variants)}
+    space, rng, results = Space(grids), np.random.default_rng(0), itertools.cycle(costs)
+    rows = {name: grid.sample(4, rng) for name, grid in grids.items()}
+    guide = Experience("", rows, {name: np.array([1, *(next(results) for _ in one[1:])]) for name, one in rows.items()})
+    strategy, proposed = ModelSearch(Search(space, rng, [guide] * (in_flight % 2))), []
+    while batch := [one for _ in range(in_flight) if (one := strategy.ask())]:
+        proposed += batch
+        for configuration in reversed(batch):
+            strategy.tell(configuration, next(results))
+    assert sorted(proposed) == sorted(space)
 
 
 def test_points_of_several_problems_need_a_choice(ck):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.finals import outranked
+from ckrepo_modules.common.finals import aim_of, outranked
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.table import Table
 
@@ -38,7 +38,9 @@ def best_rows(
             groups[key].append(row)
 
     def ranked(rows: list[int]) -> list[int]:
-        beaten = dict(zip(rows, outranked([provenances[row] for row in rows]), strict=True))
+        beaten = dict(
+            zip(rows, outranked([provenances[row] for row in rows], aim_of(objective, maximize)), strict=True)
+        )
         return sorted(rows, key=lambda row: (beaten[row], sign * values[row]))[:top]
 
     return [ranked(rows) for rows in groups.values()]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError, Entry
-from ckrepo_modules.common.finals import outranked
+from ckrepo_modules.common.finals import aim_of, outranked
 from ckrepo_modules.common.point import RATES, Point
 from ckrepo_modules.device.description import Device, model_of
 from ckrepo_modules.experiment.reading import find_points
@@ -108,7 +108,7 @@ class TunedConfigurations:
         ):
             return []
         sign = -1 if self.objective in RATES else 1
-        beaten = outranked([point["provenance"] for _, point in usable])
+        beaten = outranked([point["provenance"] for _, point in usable], aim_of(self.objective))
         order = sorted(range(len(usable)), key=lambda at: (beaten[at], sign * usable[at][1]["metrics"][self.objective]))
         return [usable[at] for at in order]
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
 from ckrepo_modules.common.point import Point
@@ -36,8 +35,3 @@ def value_of(point: Point, objective: str) -> Any:
         return evaluate(objective, point["params"] | point["metrics"])
     except UnknownNameError as error:
         raise CkError(f"the variant {point['variant']} cannot be ranked by --objective: {error}") from error
-
-
-def follows_time(flags: SearchFlags) -> bool:
-    """Whether a slow launch is a bad one."""
-    return (flags.objective, flags.sign) in (("time_ms", 1), ("gflops", -1), ("gbps", -1))

@@ -38,7 +38,7 @@ class Pipeline:
         """What to measure next, a batch for each device. Nothing, if the proposals or the time have run out."""
         if self._overlapped or not self._flight:
             # The first result is waited for whatever the budget, so no other build may hold it up.
-            new, depth = [], 1 if self._first and not self._overlapped else self._depth
+            new, depth = [], 1 if self._first and not (self._overlapped and self._bench.is_local) else self._depth
             while len(self._flight) < depth and time.monotonic() < deadline and (job := propose()):
                 self._flight[job] = None
                 new.append(job)

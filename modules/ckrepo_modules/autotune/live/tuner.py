@@ -12,11 +12,12 @@ from ckrepo_modules.autotune.explorer import Explorer, cost_of
 from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
 from ckrepo_modules.autotune.live.finals import Final, plan_final
 from ckrepo_modules.autotune.live.history import read_history
-from ckrepo_modules.autotune.live.objective import follows_time, value_of
+from ckrepo_modules.autotune.live.objective import value_of
 from ckrepo_modules.autotune.live.pipeline import Pipeline
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.space import Configuration
-from ckrepo_modules.common.finals import is_final
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.finals import SPEED, aim_of, is_final
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.measuring.ledger import Ledger
@@ -38,10 +39,13 @@ class Tuner:
 
     def __init__(self, task: Task, flags: SearchFlags, ledger: Ledger, timeout: float) -> None:
         self.task, self._flags, self._ledger = task, flags, ledger
+        self._aim = aim_of(flags.objective, flags.maximize)
         self._protocol = Protocol(seconds=0.01, least=3 if task.on_gpu else 5, timeout=timeout)
         with _ledger_lock:
             self.history = read_history(task, flags, ledger, self._protocol)
         self._explorer = Explorer(task.space, flags, self.history.experience, task.defaults)
+        if self._explorer.blind:
+            self.history = self.history._replace(experience=[])
         self.points: dict[Configuration, Point] = {}
         self.finalists: dict[Configuration, Point] = {}
         self._ranking: list[tuple[float, Configuration]] = []
@@ -104,7 +108,7 @@ class Tuner:
 
     def _hurried(self, batches: list[list[Job]]) -> Protocol:
         """The protocol that spends next to nothing on a configuration far behind the best."""
-        if not (follows_time(self._flags) and (best := self.best)):
+        if not (self._aim == SPEED and (best := self.best)):
             return self._protocol
         best_ms = best["metrics"]["time_ms"]
         overhead = max(self._usual_seconds(job) for batch in batches for job in batch)
@@ -138,9 +142,11 @@ class Tuner:
         return plan_final(leaders, self.points, default, allowance, steady=self.task.on_gpu)
 
     def _hold_final(self, allowance: float) -> None:
-        if self._take_held_final():
+        field = sorted(f"{one.variant} {self.task.space.params(one)}" for one in self.points)
+        details: dict[str, Any] = {"final": True, "aim": self._aim, "field": digest_of(field)}
+        if self._take_held_final(details):
             return
-        details = {"final": True, **({"settles": self.history.runs} if self.history.runs else {})}
+        details |= {"settles": self.history.runs} if self.history.runs else {}
         # A leader can fail when it runs again, and then the next ones get their turn.
         while self._ranking and all(self.cost(point) == math.inf for point in self.finalists.values()):
             final = self._plan_final(allowance)
@@ -150,17 +156,16 @@ class Tuner:
                 self.finalists[jobs[job]] = self._record(job, measurement, details)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]
 
-    def _take_held_final(self) -> bool:
-        """With nothing new to add, the last final stands, if the leader took part in it."""
+    def _take_held_final(self, details: dict[str, Any]) -> bool:
+        """The last final stands if nothing was measured since, and it had the same aim and field."""
         if len(self.points) > len(self.history.held) or not self._ranking:
             return False
-        newest = max(self.points.values(), key=lambda point: point["timestamp"])
-        run = newest["provenance"].get("run_id")
-        finalists = {
-            configuration: point
-            for configuration, point in self.points.items()
-            if is_final(point["provenance"]) and point["provenance"].get("run_id") == run
-        }
-        if is_final(newest["provenance"]) and any(self.cost(point) < math.inf for point in finalists.values()):
-            self.finalists = finalists
+        last = max(self.points.values(), key=lambda point: point["timestamp"])["provenance"]
+        if details.items() <= last.get("details", {}).items():
+            finalists = {
+                configuration: point
+                for configuration, point in self.points.items()
+                if is_final(point["provenance"]) and point["provenance"].get("run_id") == last.get("run_id")
+            }
+            self.finalists = finalists if any(self.cost(point) < math.inf for point in finalists.values()) else {}
         return bool(self.finalists)
