@@ -30,7 +30,7 @@ variants:
   cpu_flat:
     description: Products first and row sums after, for short uneven rows on CPUs
     source: spmv/cpu_flat.cl
-    requires: &on_cpus [cpu, "dtype == 'float32' or device.fp64"]
+    requires: &on_cpus [device.type == 'cpu', "dtype == 'float32' or device.fp64"]
     suits: not even_rows and mean_row < 64
     tune:
       VW: [16, 4, 8]
@@ -59,7 +59,7 @@ variants:
     description: One group of work-items for each row
     source: spmv/vector.cl
     requires: &anywhere ["dtype == 'float32' or device.fp64"]
-    suits: not cpu and even_rows and dataset.rows >= 4096 and not 6 < dataset.max_row < 128
+    suits: not cpu and even_rows and dataset.rows >= 4096 and not 6 < dataset.max_row < 96
     tune:
       LANES: [32, 1, 2, 4, 8, 16, 64, 128]
       AHEAD: [4, 2, 8]
@@ -82,9 +82,9 @@ variants:
       SHARE: [4, 2, 8]
       READ_ONCE: [1, 0]
     defaults:
-      WG: 128 if dataset.max_row <= 512 else 256
+      WG: 128 if even_rows and dataset.max_row <= 512 else 256
       SHARE: 8 if dtype == 'float32' and even_rows and mean_row >= 12 else 4
-    defines: {REAL: REAL, LONG_ROWS: int(dataset.max_row > 32)}
+    defines: {REAL: REAL, LONG_ROWS: int(dataset.max_row > 64)}
     local_memory: value_size * WG * SHARE * 35 // 32
     arrays:
       blocks: {generator: blocks.py:blocks, dtype: int32}
@@ -121,8 +121,8 @@ variants:
     tune:
       LANES: [128, 1, 32, 64, 256]
       VW: [4, 8, 16]
-    defaults: {LANES: 1 if cpu else 128, VW: 16 if cpu else 4}
-    defines: *real
+    defaults: {LANES: 1 if cpu else 128 if dataset.cols > 8192 else 64, VW: 16 if cpu else 4}
+    defines: {REAL: REAL, ALIGNED: int(dataset.cols % VW == 0)}
     arrays:
       matrix: {generator: inputs.py:dense, dtype: dtype}
     bytes: value_size * (dataset.rows * dataset.cols + dataset.cols + dataset.rows)
@@ -139,7 +139,7 @@ variants:
 plans:
   density:
     dataset: [random]
-    variant: [vector, dense]
+    variant: [cpu_rows, vector, dense]
     params:
-      rows: [2000]
-      density: [0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
+      rows: [3000]
+      density: [0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
