@@ -4,6 +4,7 @@ import inspect
 import re
 import typing
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ def spell_flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
+@lru_cache(maxsize=512)  # a script may call one action thousands of times
 def read_signature(function: Any, group: str | None = None) -> Signature:
     """Read a function, or a dataclass of flags."""
     hints = typing.get_type_hints(function, include_extras=True)

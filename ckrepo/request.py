@@ -83,7 +83,7 @@ def call_action(action: Action, function: Any, target: Target, request: Mapping[
     arguments = _convert_flags(signature, request)
     for name, group in signature.groups.items():
         arguments[name] = group(**_convert_flags(signature, request, name))
-    if clash := rest.keys() & inspect.signature(function).parameters.keys():
+    if rest and (clash := rest.keys() & inspect.signature(function).parameters.keys()):
         raise CkError(f"{action.name} has no flag {spell_flag(clash.pop())}")
     target = target._replace(module=target.module or action.module or "")
     subject = [] if signature.subject is None else [find_entry(target) if signature.subject is Entry else target]
