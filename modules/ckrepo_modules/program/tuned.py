@@ -70,13 +70,11 @@ class TunedConfigurations:
             if there.tuning != defaults[0].tuning:
                 continue
             ranked = self._ranked(self._by_problem[key], defaults)
-            if there.problem.params != problem.params and self._nearly_best(there, ranked):
+            if there.variant.defaults and there.problem.params != problem.params and self._nearly_best(there, ranked):
                 return None
             for entry, point in ranked:
                 variant = self.program.variants[point["variant"]]
                 tuning = _allowed_tuning(variant, point["params"])
-                if (variant, tuning) == (there.variant, there.tuning):
-                    return None  # nothing beat the default
                 job = None if tuning is None else replace(defaults[0], variant=variant, tuning=tuning)
                 if job and not skip_reason(job):
                     sizes = " ".join(f"{name}={value}" for name, value in key[1])
@@ -85,7 +83,7 @@ class TunedConfigurations:
         return None
 
     def _nearly_best(self, job: Job, ranked: list[_Found]) -> bool:
-        """A narrow win over the default is no reason to leave it at another size."""
+        """A narrow win over the default is no reason to leave, at another size, one that was chosen for it."""
         return any(
             math.isclose(point["metrics"][self.objective], ranked[0][1]["metrics"][self.objective], rel_tol=_NARROW)
             for _, point in ranked
