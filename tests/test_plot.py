@@ -210,8 +210,15 @@ def test_the_roofline_uses_the_ceilings_recorded_for_the_device(ck):
     assert drawn == [(0.25, 750), (400, 60_000)]
 
 
+@pytest.mark.kernels
 def test_a_real_run_gets_its_ceilings_measured(ck):
     ck("run", "program:sgemm", n=64, repetitions=2, record="e")
     ck("plot", "experiment:e", kind="roofline", file="e.svg", data=True)
     assert "measured now" in " ".join(texts("e.svg"))
     assert float(numbers("e.csv")[0]["ceiling_gflops"]) > 1
+
+
+@pytest.mark.parametrize("kind", ["line", "heatmap"])
+def test_long_names_along_the_bottom_stay_on_the_page(ck, kind):
+    record("e", [point(v) | {"dataset": f"{i} {'a long name ' * 9}"} for i in range(30) for v in "ab"])
+    assert_legible(ck("plot", "experiment:e", kind=kind)["figure"].axes[0].xaxis)

@@ -27,7 +27,8 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 BLUE, VERMILION, GREY = COLOURS[0], COLOURS[5], COLOURS[7]
 MOST_NAMES_DOWN = 120
 _SAMPLE_OF_NAMES = 40  # where not all fit anyway
-_WIDTH, _HEIGHT, _LINE = 9.0, 5.0, 0.19  # inches
+_LETTERS_ACROSS = 90
+_WIDTH, _HEIGHT, _LINE, _LETTER = 9.0, 5.0, 0.19, 0.075  # inches
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # `$x_1$` is a name, not a formula
@@ -123,6 +124,15 @@ def names_down(axes: Axes, names: Sequence[Any], lines_each: float = 1) -> None:
     name_ticks(axes.yaxis, names, most)
     axes.set_ylim(len(names) - 0.4, -0.6)
     picture_of(axes).set_figheight(max(3.0, 1.5 + _LINE * min(len(names) * lines_each, most)))
+
+
+def names_across(axes: Axes, names: Sequence[Any]) -> None:
+    """List names along the bottom. Those that would collide stand upright, in a picture that grows to hold them."""
+    name_ticks(axes.xaxis, names, _SAMPLE_OF_NAMES)
+    lengths = [len(label.get_text()) for label in axes.get_xticklabels()]
+    if (max(lengths) + 2) * len(lengths) > _LETTERS_ACROSS:
+        axes.tick_params(axis="x", labelrotation=90)
+        picture_of(axes).set_figheight(picture_of(axes).get_figheight() + _LETTER * max(lengths))
 
 
 def number_axis(axes: Axes, side: str, *, log: bool) -> None:

@@ -98,7 +98,7 @@ def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "
         found["crossover"] = at
         found["summary"] = f"{names[side]} stays ahead from {x}={format_value(at)} ({tally})"
     else:
-        found["summary"] += f"{names[side]} leads throughout {x}={format_value(at)}..{last} ({tally})"
+        found["summary"] += f"{names[side]} leads across {x}={format_value(at)}..{last} ({tally})"
     return found
 
 

@@ -37,7 +37,7 @@ def is_search(table: Table) -> bool:
     if tuned and any(provenance.get("action") == "autotune" for provenance in table.provenances):
         return True
     sizes = [name for name in varying if name not in tuned and name not in IDENTITY]
-    return len(tuned) > 2 and not sizes and len(table) > _MOST_CASES_NAMED
+    return len(tuned) > 2 and not sizes and len(table) > (_MOST_CASES_NAMED if len(tuned) == 3 else LEGIBLE_SERIES)
 
 
 def choose_layout(chart: Chart) -> Layout:

@@ -68,6 +68,7 @@ def mark_failures(axes: Axes, places: Sequence[float], colour: str, *, down: boo
 
 def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Beside the plot, where it hides nothing."""
+    labels = [label or "(not set)" for label in labels] if len(labels) > 1 else labels
     named = [(handle, label) for handle, label in zip(handles, distinct_labels(labels, 44), strict=True) if label]
     if len(named) > 2 * LEGIBLE_SERIES:
         named[2 * LEGIBLE_SERIES - 2 :] = [

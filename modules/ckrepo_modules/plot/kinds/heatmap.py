@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from ckrepo import CkError
 from ckrepo.terminal import format_value
-from ckrepo_modules.common.figures import GREY, name_ticks, names_down, number_ticks, picture_of
+from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric
 from ckrepo_modules.compare.series import dimensions, free_of, more_is_better, ranked_axes, split_series
 from ckrepo_modules.plot.contract import Chart
@@ -54,9 +54,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     names = [next(iter(one.key.values())) if len(one.key) == 1 else one.label for one in series]
     names_down(axes, names, lines_each=2 if len(names) <= _MOST_NUMBERED else min(1, 40 / len(names)))
     name_ticks(axes.yaxis, names, 40)
-    name_ticks(axes.xaxis, list(places), 40)
-    if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > 90:
-        axes.tick_params(axis="x", labelrotation=90)
+    names_across(axes, list(places))
     axes.set(xlabel=axis_label(layout.x), ylabel=axis_label(", ".join(layout.by)), ylim=(-0.5, len(series) - 0.5))
     return plotted_numbers(chart, layout.x, series)
 

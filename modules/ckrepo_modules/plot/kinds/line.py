@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ckrepo.terminal import format_value
-from ckrepo_modules.common.figures import name_ticks, number_axis, shorten
+from ckrepo_modules.common.figures import names_across, number_axis, shorten
 from ckrepo_modules.compare.crossover import judge_pair
 from ckrepo_modules.compare.overtaking import Floats
 from ckrepo_modules.compare.series import Series, is_numeric
@@ -44,8 +44,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     if numeric:
         _size_axis(axes, np.array(list(places), dtype=float), log=log, linear=chart.log is False)
     else:
-        name_ticks(axes.xaxis, list(places), 40)
-        axes.tick_params(axis="x", labelrotation=90)
+        names_across(axes, list(places))
     values = np.concatenate([one.values for one in series])
     if not log and not (values < 0).any():
         axes.set_ylim(0, None)
