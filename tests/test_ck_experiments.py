@@ -124,7 +124,7 @@ def test_an_added_point_comes_back_as_ck_gives_it(ck):
 )
 def test_a_bad_point_is_refused_and_leaves_nothing(ck, given):
     add(ck, given, expect=1)
-    assert ck("list", "experiment")["lst"] == []
+    assert ck("list", "local:experiment:*")["lst"] == []
 
 
 def test_a_number_that_was_recorded_as_text_is_a_metric(ck):
@@ -171,7 +171,7 @@ def test_get_gives_a_table_for_each_experiment_and_points_to_delete(ck):
     got = ck("get", "experiment", meta={"kind": "demo"}, flat_keys_list=keys, sort_index=0)
     assert got["table"] == {"0": [[1, 0.5, None], [2, 1.0, None], [3, 1.5, None]]}
     assert [about["features"]["##choices#n"] for about in got["mtable"]["0"]] == [1, 2, 3]
-    assert ck("get", "experiment:*", flat_keys_index="##choices#n")["table"]["1"] == [[7]]
+    assert ck("get", "local:experiment:*", flat_keys_index="##choices#n")["table"]["1"] == [[7]]
     ck("delete_points", "experiment", points=got["points"][:2])
     assert ck("list_points", "experiment:x")["points"] == [got["points"][2]["point_uid"]]
 
@@ -232,7 +232,7 @@ def test_a_published_repository_opens_in_place_and_stays_unchanged(ck, samples, 
     repository = shutil.copytree(samples / "ck" / "repo", tmp_path / "published")
     before = snapshot(repository)
     ck("add", "repo:published", path=repository)
-    assert len(ck("table", "experiment:*")["rows"]) == 36
+    assert len(ck("table", "published:experiment:*")["rows"]) == 36
     sgemm = "experiment:SGEMM_NT-explore-f-n"
     rows = {row["point"]: row for row in ck("table", sgemm)["rows"]}
     row = rows["040d5aa3dbcd85ad"]
