@@ -1,11 +1,12 @@
 """Verified SGEMM configurations a second, beside Kernel Tuner (`pip install kernel_tuner==1.5.0`).
 
-    python benchmarks/tuning_throughput.py [--device=gpu] [--n=4096] [--warm]
+    python benchmarks/tuning_throughput.py [--device=gpu] [--n=4096] [--warm] [--peer-seconds=60]
 
 Both tools try the same configurations of the `tiled` kernel and check every result. Each starts with empty caches,
 the driver's too. ck-lite is timed as a whole command: start-up, inputs, reference, recording and the final round
 among the leaders. Kernel Tuner, with its default settings, is charged only for its call of `tune_kernel`.
 At the end the two winners are measured in turns. --warm also times ck-lite a second time, with its caches full.
+Kernel Tuner takes minutes on a GPU; with --peer-seconds it tries the configurations in random order for that long.
 """
 
 import argparse
@@ -67,7 +68,7 @@ def tune_with_ck_lite(environment, options, values):
     return {"seconds": seconds, "tried": tried, "best": best, "device": result["device"]}
 
 
-def tune_with_kernel_tuner(values, n, device):
+def tune_with_kernel_tuner(values, n, device, limit):
     import kernel_tuner
 
     from ckrepo_modules.device.opencl import cl, describe_devices
@@ -98,6 +99,7 @@ def tune_with_kernel_tuner(values, n, device):
         device=position,
         compiler_options=["-I", str(folder), *(f"-D{name}={int(n % 4 == 0)}" for name in VARIANT["defines"])],
         quiet=True,
+        **({"strategy": "random_sample", "strategy_options": {"fraction": 1, "time_limit": limit}} if limit else {}),
     )
     seconds = time.perf_counter() - started
     assert all(result["verification_time"] > 0 for result in results)
@@ -112,6 +114,7 @@ def main():
     parser.add_argument("--device")
     parser.add_argument("--n", type=int)
     parser.add_argument("--warm", action="store_true")
+    parser.add_argument("--peer-seconds", type=float)
     parser.add_argument("--as-kernel-tuner", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.as_kernel_tuner:
@@ -127,11 +130,10 @@ def main():
         if options.warm:
             runs["ck-lite, caches full"] = tune_with_ck_lite(ours, options, values)
         if find_spec("kernel_tuner"):
-            command = [__file__, f"--as-kernel-tuner={json.dumps([values, options.n, device])}"]
+            command = [__file__, f"--as-kernel-tuner={json.dumps([values, options.n, device, options.peer_seconds])}"]
             theirs = json.loads(output_of(command, cold(Path(scratch) / "theirs")).splitlines()[-1])
-            assert sorted(theirs["tried"]) == sorted(runs["ck-lite"]["tried"]), (
-                "the tools tried different configurations"
-            )
+            both = [set(map(tuple, run["tried"])) for run in (theirs, runs["ck-lite"])]
+            assert both[0] <= both[1] if options.peer_seconds else both[0] == both[1], "the configurations differ"
             print(
                 "Kernel Tuner spent", ", ".join(f"{seconds:.1f} s on {key}" for key, seconds in theirs["spent"].items())
             )
@@ -142,14 +144,14 @@ def main():
         for best in 2 * list({str(run["best"]): run["best"] for run in runs.values()}.values()):
             point = ck_lite(ours, "run", options, {name: [value] for name, value in best.items()})["points"][0]
             times[str(best)] += point["samples"]["time_ms"]
-    slowest = max(run["seconds"] for run in runs.values())
+    rates = {name: len(run["tried"]) / run["seconds"] for name, run in runs.items()}
     rows = [
         [
             name,
             len(run["tried"]),
             run["seconds"],
-            len(run["tried"]) / run["seconds"],
-            f"{slowest / run['seconds']:.1f}x",
+            rates[name],
+            f"{rates[name] / min(rates.values()):.1f}x",
             median(times[str(run["best"])]),
             " ".join(f"{name}={value}" for name, value in run["best"].items()),
         ]
