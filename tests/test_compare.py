@@ -230,6 +230,14 @@ def test_separate_runs_must_differ_by_more_than_the_machine_explains(ck, new, ve
     assert (row["verdict"], "drift" in row["reason"]) == (verdict, verdict == "inconclusive")
 
 
+def test_a_run_that_once_reached_the_old_time_was_only_disturbed():
+    disturbed = measured(2, "b")
+    disturbed["samples"]["time_ms"][7] = 1.0
+    assert (
+        judge(disturbed, measured(1, "a"))["verdict"] == judge(measured(1, "a"), disturbed)["verdict"] == "inconclusive"
+    )
+
+
 def test_variants_of_one_run_are_paired_even_with_unequal_counts(ck):
     source = {"origin": "measured", "run_id": "one"}
     record(

@@ -20,6 +20,7 @@ class Evidence(NamedTuple):
     p: float | None = None  # None: there was no test, and the interval stands in for one
     method: str = ""
     lack: str = ""  # why there is no interval
+    best_ratio: float | None = None  # of separate runs' best samples, which other work disturbs least
 
 
 def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence:
@@ -39,10 +40,13 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
         return weigh_pairs(groups)
     units = [_units(values, point.get("processes")) for values, point in zip(samples, (new, old), strict=True)]
     method = "processes" if all(len(set(point.get("processes", ()))) > 1 for point in (new, old)) else "samples"
-    shift = mann_whitney(*units)
+    shift, best_ratio = mann_whitney(*units), None
     if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
         shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
-    return _evidence(ratio, shift, method, f"too few {method} ({len(units[0])} and {len(units[1])})")
+        ours, theirs = ((max if metric in RATES else min)(_logs(values)) for values in samples)
+        best_ratio = math.exp(ours - theirs)
+    lack = f"too few {method} ({len(units[0])} and {len(units[1])})"
+    return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio)
 
 
 def _allow_for_drift(

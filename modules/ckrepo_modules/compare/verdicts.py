@@ -150,6 +150,9 @@ def _judge(evidence: Evidence, threshold: float) -> tuple[Verdict, str]:
         return "inconclusive", f"not significant (p = {evidence.p:.2g})"
     if low <= 1 <= high:
         return "inconclusive", "the intervals overlap" if evidence.p is None else "within the drift between runs"
+    best = evidence.best_ratio
+    if best and (best if evidence.ratio > 1 else 1 / best) <= limit:
+        return "inconclusive", "the best samples show no such change, so it may be drift between runs"
     return "slower" if evidence.ratio > 1 else "faster", ""
 
 
