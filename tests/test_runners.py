@@ -258,3 +258,28 @@ def test_a_command_sees_only_declared_files():
     assert "list that under 'files'" in outcome(directory)[1]
     edit(directory / "program.yaml", "params:", "files: ['*.txt']\nparams:")
     assert outcome(directory)[0] == "ok"
+
+
+def summing(function, centred):
+    def make(n, rng):
+        x = rng.uniform(-1, 1, n)
+        return x - centred * x.mean()
+
+    arrays = {"x": {"generator": make, "dtype": "float32"}, "total": {"shape": [1], "output": True}}
+    variants = {"v": {"runner": "python", "function": function}}
+    return {"params": {"n": 100_000}, "arrays": arrays, "reference": lambda x: x.sum(), "variants": variants}
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_sum_that_cancels_is_right_unless_it_misses_a_term(centred):
+    for seed in range(3):
+        assert outcome(summing(lambda x: x.cumsum()[-1], centred), seed=seed) == ("ok", "")
+        assert outcome(summing(lambda x: x.sum() - 0.05, centred), seed=seed)[0] == "wrong_result"
+    stated = summing(lambda x: x.cumsum()[-1], centred) | {"tolerance": {"atol": 0}}
+    assert outcome(stated)[0] == ("wrong_result" if centred else "ok")
+
+
+def test_a_chaotic_reference_does_not_widen_the_tolerance():
+    program = summing(lambda x: 0.0, False) | {"reference": lambda x: 2 + 100 * np.sin(1e6 * x.sum())}
+    for seed in range(5):
+        assert outcome(program, seed=seed)[0] == "wrong_result"

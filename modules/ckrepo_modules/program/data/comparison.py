@@ -11,7 +11,7 @@ from ckrepo import timer
 from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.expected import Expected, expected_outputs
+from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
 from ckrepo_modules.program.loading import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
 
@@ -61,7 +61,7 @@ def judge(
     spec = data.job.program.spec
     expected = expected_outputs(data)
     with timer("verify"):
-        errors = [screen(name, wanted) or compare(name, fetch(name), wanted) for name, wanted in expected.items()]
+        errors = [screen(name, wanted) or _judged(data, name, fetch(name), wanted) for name, wanted in expected.items()]
         if spec.check:
             _run_check(data, spec.check, {"stdout": printed} | {name: fetch(name) for name in data.outputs})
     metrics = {}
@@ -72,6 +72,15 @@ def judge(
             metrics["rel_error"] = math.sqrt(squared / reference) if squared else 0.0
     is_own_reference = spec.reference == VARIANT_PREFIX + data.job.variant.name
     return Verdict(sample, metrics, verified=bool(spec.check or (errors and not is_own_reference)))
+
+
+def _judged(data: JobData, name: str, actual: Values, expected: Expected) -> Errors:
+    try:
+        return compare(name, actual, expected)
+    except PointFailure:
+        if not (wider := allowing_for_cancellation(data, name, expected)):
+            raise
+    return compare(name, actual, wider)
 
 
 def _run_check(data: JobData, check: str, outputs: Mapping[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """What a job's outputs should be, and how closely: computed once for each problem."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from ckrepo_modules.program.runner import runner_of
 
 DEFAULT_RTOL = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-12}
 _TYPICAL_SIZE_FROM = 1 << 14  # elements, evenly spread
+_FEW_VALUES = 16
+_TRIALS = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,43 @@ def _with_defaults(values: Values, dtype: np.dtype[Any], rtol: float | None, ato
     return Expected(values, rtol, atol)
 
 
+def allowing_for_cancellation(data: JobData, name: str, expected: Expected) -> Expected | None:
+    """A wider default `atol` for an output, such as one sum, that has too few values to show their typical size.
+
+    It is how far the reference moves when each input moves by up to `rtol`, but no further than an input does:
+    a chaotic reference must not let everything pass.
+    """
+    reference, tolerance = data.job.program.spec.reference, data.job.program.spec.tolerance or Tolerance()
+    is_default = isinstance(tolerance, Tolerance) and tolerance.atol is None and expected.rtol
+    if not is_default or expected.values.size > _FEW_VALUES or reference not in data.job.program.functions:
+        return None
+    function = data.function(reference)
+
+    names = _shared_arguments(data, function, ())
+    inexact = [key for key in names if isinstance(data[key], np.ndarray) and data[key].dtype.kind in "fc"]
+
+    def moved(trial: int) -> Values:
+        given = {key: _widened(data[key]) for key in names}
+        for key in inexact:
+            given[key] *= data.rng("moved", key, trial).uniform(1 - expected.rtol, 1 + expected.rtol, given[key].shape)
+        return by_output(data, call_guarded(function, given), "the reference", widen=True)[name]
+
+    def widen() -> Expected | None:
+        with timer("tolerance"), suppress(CkError):  # a reference may insist on, say, a symmetric input
+            moves = np.median([np.abs(moved(trial) - expected.values) for trial in range(_TRIALS)], axis=0)
+            most = expected.rtol * max(np.sqrt(np.square(np.abs(_in_float64(data[key]))).sum()) for key in inexact)
+            allowed = np.nan_to_num(np.minimum(moves, most), posinf=0)
+            return replace(expected, atol=np.maximum(expected.atol, allowed))
+        return None
+
+    return data.store.get_or_make(("cancellation", expected), widen) if inexact else None
+
+
+def _shared_arguments(data: JobData, function: Callable[..., Any], extra: Iterable[str]) -> list[str]:
+    own_arrays = data.job.variant.arrays.keys() - data.job.program.arrays.keys()
+    return wanted_names(function, dict.fromkeys(name for name in (*data, *extra) if name not in own_arrays))
+
+
 def _reference_values(data: JobData, reference: str, layouts: object) -> tuple[str, dict[str, Values]]:
     if reference.startswith(VARIANT_PREFIX):
         return _from_variant(data, reference.removeprefix(VARIANT_PREFIX), layouts)
@@ -81,8 +121,7 @@ def _computed(
     data: JobData, reference: str, role: str, depends_on: object, extra: Mapping[str, Any]
 ) -> tuple[str, dict[str, Values]]:
     function = data.function(reference)
-    own_arrays = data.job.variant.arrays.keys() - data.job.program.arrays.keys()
-    names = wanted_names(function, dict.fromkeys(name for name in (*data, *extra) if name not in own_arrays))
+    names = _shared_arguments(data, function, extra)
     arguments = {name: data.key(name) for name in names if name not in extra}
     key = digest_of(reference, data.code_key(shared=True), arguments, depends_on)
 
