@@ -25,7 +25,12 @@ class UserCodeError(CkError):
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
     if path not in _loaded:
-        _loaded[path] = _guarded(path.name, _load_module, path, name)
+        _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
+        try:
+            _guarded(path.name, _load_module, _loaded[path], path, name)
+        except CkError:
+            del _loaded[path]
+            raise
     functions = {key: value for key, value in vars(_loaded[path]).items() if callable(value)}
     if name not in functions:
         raise CkError(f"{path.name} has no function {name!r}{suggest(name, functions)}")
@@ -33,20 +38,18 @@ def load_function(path: Path, name: str) -> Callable[..., Any]:
     return function
 
 
-def _load_module(path: Path, name: str) -> types.ModuleType:
+def _load_module(module: types.ModuleType, path: Path, name: str) -> None:
     """Compile the text each time: a cached .pyc misses an edit made within the same second."""
-    module = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if path.suffix == PICKLED:
         import pickle
 
         setattr(module, name, pickle.loads(path.read_bytes()))
-        return module
+        return
     sys.dont_write_bytecode = True
     _put_first_on_path(path.parent)
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
 
 
 def _put_first_on_path(directory: Path) -> None:
@@ -60,6 +63,10 @@ def _put_first_on_path(directory: Path) -> None:
         ):
             del sys.modules[key]
     sys.path[:] = [str(directory), *(item for item in sys.path if item != str(directory))]
+
+
+def is_user_code(file: str) -> bool:
+    return Path(file) in _loaded
 
 
 def forget_user_code() -> None:
@@ -94,7 +101,7 @@ def call_guarded(function: Callable[..., Any], arguments: Mapping[str, Any]) -> 
 def explain(error: BaseException, title: str) -> UserCodeError:
     """Name the user's own file and line, not the library's in which it ended."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename) in _loaded] or frames[-1:]
+    own = [frame for frame in frames if is_user_code(frame.filename)] or frames[-1:]
     place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}" if own else title
     if isinstance(error, SyntaxError):
         place = title

@@ -55,7 +55,7 @@ class Worker:
         with theirs, os.fdopen(watched):
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
-                env=_environment(),
+                env=inherited_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed,
                 stderr=self._printed,
@@ -146,14 +146,14 @@ def describe_exit(code: int) -> str:
     return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
 
 
-def _environment() -> dict[str, str]:
+def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in hidden_variables}
 
 
 def _setting() -> tuple[Any, ...]:
     """What a process inherits at its start, and drivers read once."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return os.getpid(), os.getcwd(), _environment(), cores  # noqa: PTH109
+    return os.getpid(), os.getcwd(), inherited_environment(), cores  # noqa: PTH109
 
 
 _idle: dict[Worker, threading.Timer] = {}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Section, Trial
+from ckrepo_modules.runners.environment import run_variables
 
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
@@ -32,7 +33,7 @@ class PythonRunner(Runner):
         return PythonSettings(reader.function(keys.function, "function"), setup)
 
     def toolchain(self, job: Job) -> object:
-        return job.device.host["python"], _installed_packages()
+        return job.device.host["python"], _installed_packages(), run_variables()
 
     def start(self, job: Job, data: "JobData") -> Trial:
         from ckrepo_modules.runners.python_trial import PythonTrial

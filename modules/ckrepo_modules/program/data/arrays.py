@@ -17,6 +17,7 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.device.description import usable_cores
+from ckrepo_modules.program.data.undeclared import refuse_undeclared_reads
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.loading import split_member
@@ -89,9 +90,12 @@ class JobData(Mapping[str, Any]):
     def function(self, reference: Function | str) -> Callable[..., Any]:
         program = self.job.program
         file, name = program.functions[reference] if isinstance(reference, str) else reference
-        return self.store.get_or_make(
-            (program.digests[file], program.files[file], name), lambda: load_function(program.checked_file(file), name)
-        )
+
+        def load() -> Callable[..., Any]:
+            refuse_undeclared_reads(program)
+            return load_function(program.checked_file(file), name)
+
+        return self.store.get_or_make((program.digests[file], program.files[file], name), load)
 
     def key(self, name: str) -> str:
         """A hash of all that a named value depends on."""

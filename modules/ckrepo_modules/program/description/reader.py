@@ -19,6 +19,7 @@ from ckrepo_modules.program.description.schema import DTYPES, Formula
 T = TypeVar("T")
 
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:["<]([^">\n]+)[">])?.*$', re.MULTILINE)
+_INCLUDE_OPTION = re.compile(r"-(?:I|iquote|isystem)(.*)")
 _HEADER_SUFFIXES = (".h", ".hpp", ".cl", ".clh", ".inc", ".cuh")
 _PLAIN_WORDS = {"object": "keys and values", "array": "a list", "str": "text", "int": "a whole number"}
 _PLAIN_WORDS |= {"float": "a number", "bool": "true or false", "null": "nothing"}
@@ -46,7 +47,7 @@ class Reader:
         self.files: dict[str, Path] = {}
 
     def error(self, key: str, problem: str) -> CkError:
-        place = ".".join(filter(None, (self.key, key))).replace(".[", "[")
+        place = ".".join(filter(None, (self.key, key))).replace("..", ".").replace(".[", "[").lstrip(".")
         return CkError(f"{self.origin}: {place}: {problem}" if place else f"{self.origin}: {problem}")
 
     def section(self, value: Any, kind: type[T], key: str, *, also_known: Iterable[str] = ()) -> T:
@@ -137,8 +138,9 @@ class Reader:
                 elif isinstance(node, ast.ImportFrom) and node.module:
                     modules.add(node.module)
         folder = Path(name).parent
+        base = self.directory / folder
         for top in {module.partition(".")[0] for module in modules}:
-            package = (path.relative_to(self.directory) for path in (self.directory / folder / top).rglob("*.py"))
+            package = (folder / path.relative_to(base) for path in (base / top).rglob("*.py"))
             for file in map(str, (folder / f"{top}.py", *package)):
                 if file not in self.files and self.find(file, library=False):
                     self.note_imports(file)
@@ -162,6 +164,12 @@ class Reader:
                         self.find(str(path.relative_to(self.directory)))
             for added in self.files.keys() - known:
                 self.note_includes(added, folders)
+
+
+def include_folders(words: Sequence[str]) -> list[str]:
+    """Where a compiler with these arguments looks for headers; "" is the program's directory."""
+    pairs = zip(words, [*words[1:], ""], strict=False)
+    return ["", *(found[1] or following for word, following in pairs if (found := _INCLUDE_OPTION.fullmatch(word)))]
 
 
 def _in_plain_words(types: re.Match[str]) -> str:

@@ -27,11 +27,13 @@ from ckrepo_modules.runners.command.settings import (
     missing_file_advice,
     read_settings,
 )
+from ckrepo_modules.runners.environment import build_variables, run_variables
 
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
 
 _LOG = ".build-log"
+_COMPILED = (b"\x7fELF", b"!<arch>")  # how programs, objects and libraries begin
 
 
 class CommandRunner(Runner):
@@ -44,15 +46,11 @@ class CommandRunner(Runner):
         return " && ".join(map(shlex.join, _build_steps(job)))
 
     def toolchain(self, job: Job) -> object:
-        """The compiler, and a command from outside the program, by their size and date."""
-        own: Settings = job.variant.settings
-        named = [arguments_from(words[:1], job.names) for words in (*own.builds, own.command)]
-        tools = [shutil.which(words[0]) for words in named if words and not words[0].startswith(".")]
-        return [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(None, tools))]
+        return _tools(job), run_variables()
 
     def build_id(self, job: Job) -> str:
         sources = {name: job.program.digests[name] for name in job.variant.files}
-        return digest_of(sources, _build_steps(job), self.toolchain(job), job.device.host["machine"])
+        return digest_of(sources, _build_steps(job), _tools(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
         root = build_path(self.build_id(job))
@@ -68,15 +66,32 @@ class CommandRunner(Runner):
         return CommandTrial(job, data, build_path(self.build_id(job)))
 
 
+def _tools(job: Job) -> object:
+    """The compiler, and a command from outside the program, by their size and date."""
+    own: Settings = job.variant.settings
+    names = [name for words in (*own.builds, own.command) for name in arguments_from(words[:1], job.names)[:1]]
+    names += ["cc", "c++"] if own.builds else []  # make and CMake call these
+    tools = [shutil.which(name) for name in names if not name.startswith(".")]
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(None, tools))]
+    return stamps, build_variables() if own.builds else {}
+
+
 def _build_steps(job: Job) -> list[list[str]]:
     return [arguments_from(words, job.names) for words in job.variant.settings.builds]
+
+
+def _copy_source(source: Path, copy: Path) -> None:
+    """What a build by hand left is dated back, or make would take it for up to date, whatever the source and flags."""
+    shutil.copyfile(source, copy).chmod(source.stat().st_mode & 0o777 | 0o200)
+    with copy.open("rb") as stream:
+        if stream.read(8).startswith(_COMPILED):
+            os.utime(copy, (1, 1))
 
 
 def _build_in(directory: Path, job: Job) -> str:
     for name in job.variant.files:
         if not Path(name).is_absolute():
-            source = job.program.checked_file(name)
-            shutil.copyfile(source, place_for(directory, name)).chmod(source.stat().st_mode & 0o777 | 0o200)
+            _copy_source(job.program.checked_file(name), place_for(directory, name))
     log = ""
     for step in _build_steps(job):
         try:

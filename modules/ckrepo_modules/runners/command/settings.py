@@ -1,18 +1,23 @@
 """A command variant's keys, and the argument lists that they come to for one job."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula
 from ckrepo_modules.program.runner import Job, Reader, Section
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
 _SPREAD = re.compile(r"\{\*([^{}]+)\}")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".cl", ".F90", ".S")
+_SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".js", ".jl", ".lua", ".R", ".jar")
+_WRITING_OPTIONS = ("-o", "-C", "--build")  # a compiler's, make's and CMake's
 
 
 class CommandKeys(Section):
@@ -43,7 +48,10 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
     env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
     for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
         _check_pattern(pattern, key, reader)
-    _note_files([word for words in (*builds, command) for word in words], reader)
+    for step in builds:
+        _check_stays_inside(step, reader)
+        _note_files(step, reader, builds=True)
+    _note_files(command, reader, builds=False)
     expect_file = reader.file(keys.expect_file, "expect_file") if keys.expect_file else None
     return Settings(command, builds, env, keys.metrics, keys.expect, expect_file)
 
@@ -68,15 +76,26 @@ def _check_pattern(pattern: str | None, key: str, reader: Reader) -> None:
         raise reader.error(place, r"put the number in one pair of parentheses, as in 'took ([\d.]+) ms'")
 
 
-def _note_files(words: list[str], reader: Reader) -> None:
-    """An argument that names a file of the program makes it part of the source, with what it includes or imports."""
-    folders = [
-        "",
-        *(word[2:] or following for word, following in zip(words, [*words[1:], ""], strict=True) if word[:2] == "-I"),
-    ]
-    for previous, word in zip(["", *words], words, strict=False):
+def _check_stays_inside(step: list[str], reader: Reader) -> None:
+    """Each configuration keeps its own build. In one outside place the last would stand in for all."""
+    for option, place in pairwise(step):
+        if option in _WRITING_OPTIONS and place.startswith("/") and place != os.devnull:
+            raise reader.error(
+                "build",
+                f"'{option} {place}' builds outside the program; use a relative path, and list inputs in 'files'",
+            )
+
+
+def _note_files(words: list[str], reader: Reader, *, builds: bool) -> None:
+    """An argument that names a file of the program makes it part of the source, with what it includes or imports.
+
+    So does an absolute path, unless it is the tool itself, or may be a file that the command writes.
+    """
+    folders = include_folders(words)
+    for previous, word in pairwise(["", *words]):
         name = word.rpartition("=")[2]
-        if previous == "-o" or name.startswith("/") or not (found := reader.find(name, library=False)):
+        is_input = not name.startswith("/") or name.endswith(_SCRIPT_SUFFIXES) or (builds and previous != "")
+        if previous == "-o" or not is_input or not (found := reader.find(name, library=False)):
             continue
         if found.endswith(_C_SUFFIXES):
             reader.note_includes(found, folders)

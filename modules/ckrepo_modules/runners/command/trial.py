@@ -60,7 +60,8 @@ class CommandTrial(Trial):
     def _find_program(self, name: str) -> str:
         found = shutil.which(str(self.directory / name) if "/" in name else name, path=self.env.get("PATH"))
         if not found:
-            advice = f"; write ./{name}" if shutil.which(str(self.directory / name)) else ""
+            beside = self.directory / name
+            advice = f"; write ./{name}" if shutil.which(beside) else "; chmod +x it" if beside.is_file() else ""
             raise PointFailure("launch_failed", f"{name!r} is not found, or is not executable{advice}")
         return found
 

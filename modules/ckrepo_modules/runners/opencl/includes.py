@@ -18,8 +18,8 @@ _COMMENT_OR_INCLUDE = re.compile(rf'{INCLUDE.pattern}|//.*|"(?:[^"\\\n]|\\.)*"|/
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*$", re.MULTILINE)
 
 
-def inline_includes(name: str, reader: Reader) -> str:
-    reader.note_includes(name)
+def inline_includes(name: str, folders: list[str], reader: Reader) -> str:
+    reader.note_includes(name, folders)
     room = MAX_SOURCE_CHARACTERS
 
     def expand(file: str, including: tuple[str, ...]) -> str:
@@ -31,7 +31,7 @@ def inline_includes(name: str, reader: Reader) -> str:
             raise reader.error("source", f"with its includes it is past the limit of {limits}")
 
         def replace(match: re.Match[str]) -> str:
-            included = match[1] and reader.find_include(match[1], file)
+            included = match[1] and reader.find_include(match[1], file, folders)
             if not included:  # a comment, or a file for the compiler to find or to miss
                 return match[0]
             if included in (file, *including):  # its guard would make it empty

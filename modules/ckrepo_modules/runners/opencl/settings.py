@@ -10,7 +10,7 @@ from msgspec import field
 
 from ckrepo.errors import suggest
 from ckrepo_modules.common.digests import digest_of, file_digest
-from ckrepo_modules.program.description.reader import Function
+from ckrepo_modules.program.description.reader import Function, include_folders
 from ckrepo_modules.program.description.schema import DTYPES, Array, Formula
 from ckrepo_modules.program.runner import Job, Reader, Section
 from ckrepo_modules.runners.opencl.includes import inline_includes
@@ -65,7 +65,9 @@ class Settings:
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
     if not any(array.output for array in arrays.values()):
         raise reader.error("", "a kernel must be verified: mark its result under 'arrays' with 'output: true'")
-    text = inline_includes(reader.file(keys.source, "source"), reader)
+    options = _as_list(keys.options)
+    folders = include_folders([word for option in options for word in option.split()])
+    text = inline_includes(reader.file(keys.source, "source"), folders, reader)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
     defines: dict[str, Formula] = (
         keys.defines if isinstance(keys.defines, dict) else {name: name for name in keys.defines}
@@ -77,7 +79,7 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
     # Not the text alone: a header that a macro names is left to the compiler.
     digest = digest_of(text, rewrite, [file_digest(path) for _, path in sorted(reader.files.items())])
-    return Settings(text, digest, launches, defines, _as_list(keys.options), keys.local_memory, rewrite)
+    return Settings(text, digest, launches, defines, options, keys.local_memory, rewrite)
 
 
 def _as_list(value: Any) -> list[Any]:
