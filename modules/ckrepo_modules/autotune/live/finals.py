@@ -12,7 +12,7 @@ _FEWEST_LEADERS = 3
 _REACH = 0.25  # of the best cost; a quick measurement further behind is no bad luck
 _STEADY_SECONDS, _NOISY_SECONDS = 0.3, 1.5
 _CHEAP_SECONDS = 0.025  # a default that is this quick enters however far behind it is
-_FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 100
+_FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 50
 _LAUNCHES_A_SAMPLE = 2  # after a rival has had the caches, a launch warms them
 
 
