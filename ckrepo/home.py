@@ -27,8 +27,17 @@ def cache_dir() -> Path:
     return _directory("cache", "XDG_CACHE_HOME", ".cache")
 
 
+def user_cache_dir() -> Path:
+    """Where other programs, such as drivers, keep their caches."""
+    return _base("XDG_CACHE_HOME", ".cache")
+
+
 def _directory(below_home: str, variable: str, default: str) -> Path:
     if home := os.environ.get("CK_LITE_HOME"):
         return Path(home).expanduser().absolute() / below_home
+    return _base(variable, default) / "ck-lite"
+
+
+def _base(variable: str, default: str) -> Path:
     base = os.environ.get(variable, "")
-    return Path(base if base.startswith("/") else Path.home() / default, "ck-lite")
+    return Path(base) if base.startswith("/") else Path.home() / default

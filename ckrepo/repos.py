@@ -26,7 +26,9 @@ class Repo(NamedTuple):
 
     def prepare_for_writing(self) -> None:
         if not self.writable:
-            raise CkError(f"repository {self.name!r} is read-only; use another, such as local, and cp entries to it")
+            own = "set CK_LITE_HOME to a directory that you can write"
+            advice = own if self.source == "local" else "use another, such as local, and cp entries to it"
+            raise CkError(f"repository {self.name!r} is read-only; {advice}")
         if self.source == "local" and not (self.path / DESCRIPTION_FILE).exists():
             write_description(self.path, self.name, self.uid)
 

@@ -67,3 +67,10 @@ def test_two_processes_with_different_homes_never_measure_at_once(monkeypatch):
 def test_a_file_in_the_working_directory_cannot_replace_a_library(ck):
     Path("numpy.py").write_text("raise SystemExit")
     ck("run", path=copy_program("double"), repetitions=1)
+
+
+def test_drivers_work_where_only_ck_lite_home_can_be_written(cli):
+    env = {"HOME": "/dev/null/home", "XDG_CACHE_HOME": ""}
+    devices = json.loads(cli("list", "device", "--out=json", env=env).stdout)["lst"]
+    assert devices == json.loads(cli("list", "device", "--out=json").stdout)["lst"]
+    cli("run", "--path", copy_program("double"), "--repetitions=1", env=env)

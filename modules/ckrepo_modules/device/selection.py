@@ -1,5 +1,7 @@
 """Chooses devices from what `--device` says."""
 
+import errno
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -93,4 +95,6 @@ def _first_working(devices: list[Device]) -> Device:
         if not (fault := find_fault(device)):
             return device
         faults.append(f"{device.name}: {fault}")
-    raise NoDeviceError(f"no usable OpenCL device ({'; '.join(faults)}); {INSTALL_ADVICE}")
+    cannot_write = any(os.strerror(code) in fault for fault in faults for code in (errno.EACCES, errno.EROFS))
+    advice = "set CK_LITE_HOME to a directory that you can write" if cannot_write else INSTALL_ADVICE
+    raise NoDeviceError(f"no usable OpenCL device ({'; '.join(faults)}); {advice}")

@@ -55,7 +55,7 @@ class Worker:
         with theirs, os.fdopen(watched):
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
-                env=inherited_environment(),
+                env=inherited_environment() | _driver_cache(),
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed,
                 stderr=self._printed,
@@ -148,6 +148,15 @@ def describe_exit(code: int) -> str:
 
 def inherited_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in hidden_variables}
+
+
+def _driver_cache() -> dict[str, str]:
+    """PoCL and pyopencl fail without a cache that they can write, and a cluster's node may have a read-only home."""
+    usual = home.user_cache_dir()
+    is_writable = os.access(usual if os.path.exists(usual) else usual.parent, os.W_OK)  # noqa: PTH110 (never raises)
+    if is_writable or home.cache_dir().is_relative_to(usual):
+        return {}
+    return {"XDG_CACHE_HOME": str(home.cache_dir() / "drivers")}
 
 
 def _setting() -> tuple[Any, ...]:
