@@ -8,6 +8,12 @@ import yaml
 from ckrepo.errors import CkError
 from ckrepo.limits import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES
 
+_CAUSES = {
+    r"^ *\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space there with a plain one",
+    "^```": "remove the ``` lines",
+}
+
 
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -35,9 +41,17 @@ def parse_yaml(content: bytes | str, origin: str) -> Any:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         context = f" {error.context}" if error.context else ""
-        raise CkError(f"{origin}{place} is not valid YAML: {error.problem}{context}") from error
+        hint = _unseen_cause(content, mark.line) if mark else ""
+        raise CkError(f"{origin}{place} is not valid YAML: {error.problem}{context}{hint}") from error
     except (yaml.YAMLError, ValueError, LookupError) as error:
         raise CkError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _unseen_cause(content: bytes | str, line: int) -> str:
+    """What an editor or a web page put on this line or the one before, which the parser's words do not name."""
+    text = content if isinstance(content, str) else content.decode(errors="replace")
+    near = "\n".join(text.split("\n")[max(0, line - 1) : line + 1])
+    return next((f"; {cause}" for pattern, cause in _CAUSES.items() if re.search(pattern, near, re.MULTILINE)), "")
 
 
 def _check_limits(content: bytes | str, origin: str) -> None:

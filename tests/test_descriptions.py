@@ -22,7 +22,13 @@ from programs import FIXTURES, copy_program, edit, statuses
         ("fill: random", "fill: rand", "arrays.x.fill: no fill 'rand'; did you mean 'random'?"),
         ("shape: [n], dtype: float32, fill", "shape: n, dtype: float32, fill", "arrays.x.shape: expected a list"),
         ("local: [WG]", "local: [WGS]", "launch[0].local[0]: unknown name 'WGS'; did you mean 'WG'?"),
-        ("global: [n // V]", "global: [cdiv(n, V)]", "put quotes around an expression that has a comma"),
+        ("global: [n // V]", "global: cdiv(n, V)", "put quotes around an expression that has a comma"),
+        ("local: [WG]", "local: [min(WG, n]", "'(' was never closed"),
+        ("flops: n", "flops: n^2", "yaml: flops: write a power as **"),
+        ("flops: n", "flops: 2n", "yaml: flops: bad expression"),
+        ("flops: n", "tolerance: 1e-3", "tolerance: give it as {rtol:"),
+        ("  x:", "\tx:", "spaces, not tabs"),
+        ("flops: n", "flops:\N{NO-BREAK SPACE}n", "no-break space"),
         ("int32(n)", "n", "a scalar needs its type, as in int32(n)"),
         ("args: [x,", "args: [xx,", "no array 'xx'; did you mean 'x'?"),
         ("== 0", "= 0", "compare with =="),
@@ -44,6 +50,16 @@ def test_a_mistake_names_its_key_and_the_fix(ck, old, new, message):
     directory = copy_program("double")
     edit(directory / "program.yaml", old, new)
     assert message in ck("run", path=directory, expect=1)["error"]
+
+
+def test_expressions_run_as_people_type_them(ck):
+    directory = copy_program("double")
+    edit(directory / "program.yaml", "{n: 4096}", "{n: 4 * 2**10}")
+    edit(directory / "program.yaml", "[n // V]", "[cdiv(max(n, 1, 2), V), 1]")
+    edit(directory / "program.yaml", "[WG]", "[min(WG, 1024), 1]")
+    edit(directory / "program.yaml", "int32(n)", "int32(max(n, 0))")
+    assert ck("run", path=directory, repetitions=1)["points"][0]["params"]["n"] == 4096
+    assert ck("run", path=directory, repetitions=1, n="128")["points"][0]["params"]["n"] == 128
 
 
 def places(node):

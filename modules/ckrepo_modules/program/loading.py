@@ -1,6 +1,7 @@
 """Reads a program's directory into a checked `Program`, running none of its code."""
 
 import keyword
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -16,6 +17,7 @@ from ckrepo.request import ADDRESS_KEYS, COMMON
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo_modules.program.description.commas import with_expressions_whole
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
 from ckrepo_modules.program.description.reader import Function, Reader
 from ckrepo_modules.program.description.schema import (
@@ -32,6 +34,7 @@ from ckrepo_modules.program.description.schema import (
 from ckrepo_modules.program.runner import find_runner
 
 VARIANT_PREFIX = "variant:"
+_ARITHMETIC = re.compile(r"\d+( *(\*\*?|<<) *\d+)+")  # a default such as 2**20 is a number, not text
 _GIVEN_NAMES = ("device", "dataset")
 _FUNCTION_ARGUMENTS = ("rng", "expected")
 
@@ -71,7 +74,7 @@ class _Loader:
     def __init__(self, origin: Path) -> None:
         self.reader = Reader(origin)
         self.reader.find(origin.name)
-        self.spec = self.reader.section(read_mapping(origin), ProgramSection, "")
+        self.spec = self.reader.section(with_expressions_whole(read_mapping(origin)), ProgramSection, "")
         self.functions: dict[str, Function] = {}
         self.files: dict[str, Path] = {}
         self.digests: dict[str, str] = {}
@@ -90,7 +93,7 @@ class _Loader:
         self._derive(shared, spec.derived)
         arrays = self._arrays(shared, spec.arrays)
         self._check_judges(shared, arrays)
-        shared.expressions({"flops": spec.flops, "bytes": spec.bytes}, "")
+        _check_work(shared, spec)
         Reader(reader.origin, names=None).expressions(spec.ck_keys, "ck_keys")
         for pattern in spec.files:
             shared.matching_files(pattern, "files")
@@ -118,6 +121,8 @@ class _Loader:
         key = f"params.{name}"
         if isinstance(value, list):
             raise self.reader.error(key, "give one default; list values under 'choices', in a plan, or under 'tune'")
+        if isinstance(value, str) and _ARITHMETIC.fullmatch(value):
+            value = {"like": value}
         parameter = self.reader.section(value if isinstance(value, dict) else {"default": value}, Parameter, key)
         if parameter.default is None and parameter.like is None:
             if not parameter.choices:
@@ -196,7 +201,8 @@ class _Loader:
         requires, constraints = _listed(section.requires), _listed(section.constraints)
         reader.expressions(requires, "requires")
         reader.expressions(constraints, "constraints")
-        reader.expressions({"suits": section.suits, "flops": section.flops, "bytes": section.bytes}, "")
+        reader.expression(section.suits, "suits")
+        _check_work(reader, section)
         for key, formula in section.defaults.items():
             if key not in tune:
                 raise reader.error("defaults", f"no tunable {key!r}{suggest(key, tune)}")
@@ -238,6 +244,13 @@ class _Loader:
             return variants
         judge = variants[str(self.spec.reference).removeprefix(VARIANT_PREFIX)].source_hash
         return {name: replace(item, source_hash=digest_of(item.source_hash, judge)) for name, item in variants.items()}
+
+
+def _check_work(reader: Reader, section: ProgramSection | VariantSection) -> None:
+    for key, formula in (("flops", section.flops), ("bytes", section.bytes)):
+        reader.expression(formula, key)
+        if "^" in str(formula):  # it would give a wrong rate without a word
+            raise reader.error(key, "write a power as **, since ^ is exclusive or")
 
 
 def _listed(rules: list[Formula] | str) -> list[Formula]:

@@ -61,6 +61,8 @@ class Reader:
                 problem = f"unknown key {unknown[1]!r}{suggest(unknown[1], [*_keys_of(kind), *also_known])}"
                 if unknown[1].count(")") > unknown[1].count("("):
                     problem = "put quotes around an expression that has a comma"
+            elif place == "tolerance" and problem.startswith("Expected"):
+                problem = "give it as {rtol: 1e-4, atol: 0}, or as file.py:function"
             elif missing := re.match("Object missing required field `(.*)`", problem):
                 problem = f"add the key {missing[1]!r}"
             else:
