@@ -91,7 +91,7 @@ def _is_group(kind: Any) -> bool:
 
 
 def _split_docstring(function: Any) -> tuple[str, dict[str, str]]:
-    summary, _, arguments = (inspect.getdoc(function) or "").partition("\nArgs:\n")
+    summary, _, arguments = f"\n{inspect.getdoc(function) or ''}".partition("\nArgs:\n")
     items = re.findall(r"^    (\w+): (.*(?:\n     +.*)*)", arguments, re.MULTILINE)
     helps = {name: " ".join(text.split()) for name, text in items}
     for base in getattr(function, "__bases__", ()):

@@ -1,5 +1,6 @@
 """Loads plugins, and says who provides what."""
 
+import os
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any
 import pluggy
 
 from ckrepo import hooks
-from ckrepo.actions import Action, resolve
+from ckrepo.actions import Action, read_signature, resolve
 from ckrepo.errors import CkError, NotFoundError, suggest
 from ckrepo.settings import load_settings
 from ckrepo.terminal import say
@@ -116,7 +117,9 @@ class Registry:
         if known:
             raise CkError(f"{name} works on {' or '.join(modules)}, not on {module}")
         advice = suggest(module, modules)
-        if "did you mean" not in advice:
+        if os.path.isdir(module) and _takes_path(named[0]):  # noqa: PTH112 (never raises)
+            advice = f"; for that directory, write --path={module}"
+        elif "did you mean" not in advice:
             advice = f"; did you mean '{modules[0]}:{module}'?"
         raise NotFoundError(f"no module {module!r}{advice}")
 
@@ -165,6 +168,10 @@ class Registry:
                 plugin, value = table[name]
                 return load_from_plugin(value, plugin)
         raise CkError(f"no {what} {name!r}{suggest(name, table)}")
+
+
+def _takes_path(action: Action) -> bool:
+    return "path" in read_signature(load_from_plugin(action.function, action.name)).flags
 
 
 def load_from_plugin(reference: Any, plugin: str) -> Any:

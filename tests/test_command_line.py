@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -134,6 +135,17 @@ def test_help_comes_from_the_actions(cli):
     explained = cli("run", "--help").stdout
     assert "--timeout=TIME" in explained
     assert "Default: 60s" in explained
+
+
+def test_every_flag_is_explained(ck):
+    rows = ck("help", format="markdown")["text"].splitlines()
+    assert [row for row in rows if re.match(r"\| `--.*` \| +(\||Default|Required)", row)] == []
+
+
+def test_a_directory_in_place_of_an_entry_points_to_the_flag(ck):
+    Path("mine").mkdir()
+    for name in ("mine", "./mine"):
+        assert f"--path={name}" in ck("run", name, expect=16)["error"]
 
 
 def test_the_command_reference_is_current(ck):
