@@ -137,3 +137,16 @@ def test_many_configurations_leave_memory_and_handles_flat(ck):
     assert len(handles) == 1000
     assert handles[-1] <= handles[100] + 2
     assert sizes[-1] < sizes[100] + 30e6
+
+
+def test_a_commands_background_job_ends_with_the_action(ck):
+    variant = {"runner": "command", "command": ["sh", "-c", f"sleep 600 & echo $! > '{Path('pid').absolute()}'"]}
+    ck("run", path=write_program("leaving", {"variants": {"only": variant}}), repetitions=1)
+    number = int(Path("pid").read_text())
+    wait_until(lambda: not psutil.pid_exists(number) or not is_running(psutil.Process(number)), 20)
+
+
+def test_a_mistyped_objective_does_not_pass_over_the_records_in_silence(ck):
+    directory = copy_program("double")
+    ck("run", path=directory, record="e", repetitions=1)
+    assert "did you mean 'gflops'?" in ck("run", path=directory, objective="gflop", expect=1)["error"]

@@ -170,6 +170,8 @@ def test_data_from_a_file_a_generator_and_a_reference_file_or_variant(ck):
         (lambda x: x.T, "wrong_result", "view of its input"),
         (lambda x, y: None, "wrong_result", "never written"),
         (lambda x: (x.T.copy(), x.fill(0))[0], "wrong_result", "changes its input"),
+        (lambda x: [[1], [1, 2]], "wrong_result", "must give numbers"),
+        (lambda x: (row for row in x), "wrong_result", "never run"),
         (lambda x: 1 / 0, "crashed", "ZeroDivisionError"),
         (lambda x: __import__("os").abort(), "crashed", "signal 6"),
         (lambda xx: None, "launch_failed", "did you mean 'x'?"),
@@ -215,6 +217,11 @@ def command(script, params=None, **keys):
         ("test -e once && echo no || echo yes; touch once", {"expect": "yes"}, "wrong_result", "does not match"),
         ("echo nothing", {"metrics": {"time_ms": r"took (\d+)"}}, "wrong_result", "no number for time_ms"),
         ("test -e once || echo {} > m.json; touch once", {"metrics": "m.json"}, "wrong_result", "no readable m.json"),
+        ("echo took -1", {"metrics": {"time_ms": r"took (\S+)"}}, "wrong_result", "reports -1.0 as its time_ms"),
+        ("echo took nan", {"metrics": {"time_ms": r"took (\S+)"}}, "wrong_result", "reports nan"),
+        ("""echo '{"time_ms": "1 s"}' > m.json""", {"metrics": "m.json"}, "wrong_result", "not a number"),
+        ("", {"command": ["{*''}"]}, "launch_failed", "not found"),
+        ("", {"command": ["echo", "{*Q}"], "tune": {"Q": ["it's"]}}, "launch_failed", "cannot split"),
         ("", {"command": ["no-such-tool"]}, "launch_failed", "not found"),
         ("", {"build": ["cc", "-x", "c", "-c", "script.sh", "-Werror=nonesuch"]}, "build_failed", "error"),
     ],
@@ -283,3 +290,16 @@ def test_a_chaotic_reference_does_not_widen_the_tolerance():
     program = summing(lambda x: 0.0, False) | {"reference": lambda x: 2 + 100 * np.sin(1e6 * x.sum())}
     for seed in range(5):
         assert outcome(program, seed=seed)[0] == "wrong_result"
+
+
+def test_a_metrics_file_gives_numbers_in_quotes_but_not_the_arguments(ck):
+    script = """echo '{"time_ms": "2.5", "size": 9, "status": 0, "name": "x"}' > m.json"""
+    (point,) = ck("run", path=command(script, {"size": 1}, metrics="m.json"), repetitions=1)["points"]
+    assert point["metrics"]["time_ms"] == 2.5
+    assert not {"size", "status", "name"} & point["metrics"].keys()
+
+
+def test_shell_syntax_in_a_command_is_explained(ck):
+    assert "no shell reads >" in ck("run", path=command("", command=["echo", "a", ">", "b"]), expect=1)["error"]
+    assert "write {{ and }}" in ck("run", path=command("", command=["sh", "-c", "echo ${HOME}"]), expect=1)["error"]
+    assert outcome(command("", command=["echo", "{'>'}", "-d", "|"], expect="^> -d [|]$"))[0] == "ok"

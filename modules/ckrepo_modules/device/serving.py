@@ -8,6 +8,7 @@ import sysconfig
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -75,7 +76,17 @@ def start_afresh() -> bool:
         *(str(Path(package.__path__[0])) for package in (ckrepo, ckrepo_modules)),
     )
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return clean and all(file.startswith(settled) for file in files if isinstance(file, str))
+    return clean and not _left_processes() and all(file.startswith(settled) for file in files if isinstance(file, str))
+
+
+def _left_processes() -> bool:
+    """Whether something that was started here still runs, such as a command's background job."""
+    own = os.getpid()
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if os.getpgid(int(path.name)) == own != int(path.name):
+                return True
+    return False
 
 
 def get_ready(device: Device, module: str) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError, Entry
+from ckrepo.errors import suggest
 from ckrepo_modules.common.finals import aim_of, outranked
 from ckrepo_modules.common.point import RATES, Point
 from ckrepo_modules.device.description import Device, model_of
@@ -51,7 +52,11 @@ class TunedConfigurations:
                 if all(isinstance(value, Scalar) for _, value in params):
                     configuration = str((variant.name, sorted(point["params"].items())))
                     newest[point.get("dataset", ""), tuple(params)][configuration] = entry, point
-        return {problem: list(points.values()) for problem, points in newest.items()}
+        by_problem = {problem: list(points.values()) for problem, points in newest.items()}
+        metrics = {name for points in by_problem.values() for _, point in points for name in point["metrics"]}
+        if metrics and self.objective not in {*metrics, "time_ms"}:
+            raise CkError(f"no recorded point has the metric {self.objective!r}{suggest(self.objective, metrics)}")
+        return by_problem
 
     def choose(self, defaults: list[Job]) -> Job | None:
         """The best configuration of these variants at the nearest recorded problem where one is valid.

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Coroutine, Generator, Mapping
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,9 @@ class PythonTrial(Trial):
             if not self.job.variant.arrays[name].has_data:
                 poison(values)
         sample, result = self._run(cold_cache=False)
+        if isinstance(result, Generator | Coroutine):
+            result.close()
+            raise PointFailure("wrong_result", f"it returns a {type(result).__name__}, so its work is never run")
         written = {name: self.arrays[name] for name in self.data.outputs if name in self.arrays}
         if not self.data.outputs or (result is None and len(written) == len(self.data.outputs)):
             return sample, written

@@ -147,7 +147,7 @@ class JobData(Mapping[str, Any]):
 
     def _generate(self, name: str) -> Values:
         arguments = {key: self.rng(name) if key == "rng" else self[key] for key in self._generator_arguments(name)}
-        return np.asarray(call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments))
+        return as_array(call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments))
 
     def _from_dataset(self, member: str) -> Any:
         contents = self["dataset"]
@@ -172,7 +172,7 @@ class JobData(Mapping[str, Any]):
         if fill == "arange":
             return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
         if fill not in ("random", "normal", "positive"):
-            return np.full(shape, {"zeros": 0, "ones": 1}.get(fill, fill), dtype)
+            return np.full(shape, _conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
         values = np.empty(shape, dtype)
         flat = values.reshape(-1).view(values.real.dtype)
 
@@ -183,6 +183,14 @@ class JobData(Mapping[str, Any]):
         with ThreadPoolExecutor(usable_cores()) as threads:
             list(threads.map(draw, range(0, flat.size, _DRAWN_AT_ONCE)))
         return values
+
+
+def as_array(result: Any) -> Values:
+    """What a function returned. Anything but numbers in even rows gives an array of objects, which callers refuse."""
+    try:
+        return np.asarray(result)
+    except (ValueError, TypeError, RuntimeError):  # the last two are from tensors on a GPU
+        return np.empty((), object)
 
 
 def _draw(rng: np.random.Generator, fill: str, block: Values) -> Values:

@@ -14,7 +14,7 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData, Values, as_array
 from ckrepo_modules.program.description.model import default_job
 from ckrepo_modules.program.description.schema import Tolerance
 from ckrepo_modules.program.loading import VARIANT_PREFIX, is_array_file
@@ -48,7 +48,9 @@ def expected_outputs(data: JobData) -> dict[str, Expected]:
             ("expected", key, id(bounds)), lambda: {name: Expected(values[name], 0.0, bounds[name]) for name in values}
         )
     stated = tolerance or Tolerance()
-    rtol, atol = (None if formula is None else float(data.job.value(formula)) for formula in (stated.rtol, stated.atol))
+    rtol, atol = (None if formula is None else data.job.amount(formula) for formula in (stated.rtol, stated.atol))
+    if not all(0 <= bound < math.inf for bound in (rtol or 0, atol or 0)):
+        raise CkError("the tolerance's rtol and atol must be finite, and 0 or more")
     return data.store.get_or_make(
         ("expected", key, rtol, atol),
         lambda: {name: _with_defaults(values[name], dtype, rtol, atol) for name, _, dtype in layouts},
@@ -174,7 +176,7 @@ def by_output(
     for name in data.outputs:
         if name not in given:
             raise CkError(f"{source} gives no output {name!r}{suggest(name, map(str, given))}")
-        values, shape = np.asarray(given[name]), data.layout(name)[0]
+        values, shape = as_array(given[name]), data.layout(name)[0]
         if values.dtype.kind not in "biufc":
             raise CkError(f"{source} must give numbers for {name!r}, not {type(given[name]).__name__}")
         if broadcast and values.size == 1:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula
@@ -17,6 +18,7 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
 _SPREAD = re.compile(r"\{\*([^{}]+)\}")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".cl", ".F90", ".S")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".js", ".jl", ".lua", ".R", ".jar")
+_SHELL_WORDS = ("|", "<", ">", ">>", "2>&1", "&&")
 _WRITING_OPTIONS = ("-o", "-C", "--build")  # a compiler's, make's and CMake's
 
 
@@ -62,7 +64,13 @@ def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> 
     if not all(isinstance(word, Formula) for word in words):
         raise reader.error(key, 'put quotes around an argument that has braces, as in "{n}"')
     for placeholder in (match for word in words for match in _PLACEHOLDER.finditer(str(word))):
-        reader.expression(placeholder[1], key, arrays)
+        try:
+            reader.expression(placeholder[1], key, arrays)
+        except CkError as error:
+            raise CkError(f"{error} (for plain braces, write {{{{ and }}}})") from error
+    for previous, word in pairwise(map(str, words if key != "env" else ())):
+        if word in _SHELL_WORDS and not re.fullmatch(r"-\w|--[\w-]+", previous):  # else it is an option's value
+            raise reader.error(key, f"no shell reads {word}; use [sh, -c, ...], or {{{word!r}}} to pass it as it is")
     return [str(word) for word in words]
 
 
@@ -113,10 +121,17 @@ def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
     for word in words:
         if spread := _SPREAD.fullmatch(word):
             value = evaluate(spread[1], names)
-            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else shlex.split(str(value))
+            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else _split(str(value))
         else:
             arguments.append(fill_in(word, names))
     return arguments
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise CkError(f"cannot split {text!r} into arguments: {error}") from error
 
 
 def missing_file_advice(job: Job, output: str) -> str:

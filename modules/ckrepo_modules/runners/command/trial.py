@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ import numpy as np
 
 from ckrepo import CkError, timer
 from ckrepo.documents import parse_json
+from ckrepo_modules.common.point import RESERVED_COLUMNS
 from ckrepo_modules.device.worker import describe_exit, work_directory
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
@@ -26,6 +28,7 @@ from ckrepo_modules.runners.command.settings import Settings, arguments_from, fi
 
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
 _LOG_CHARACTERS = 8000
+_NOT_METRICS = RESERVED_COLUMNS - {"time_ms", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 
 
@@ -52,7 +55,7 @@ class CommandTrial(Trial):
         names: Mapping[str, Any] = ChainMap(self.files, job.names)  # type: ignore[arg-type]
         self.arguments = arguments_from(self.settings.command, names)
         self.env = os.environ | {key: fill_in(value, names) for key, value in self.settings.env.items()}
-        self.arguments[0] = self._find_program(self.arguments[0])
+        self.arguments[:1] = [self._find_program("".join(self.arguments[:1]))]
         for name in self.files:
             if name not in data.outputs and job.variant.arrays[name].has_data:
                 data[name].tofile(self.directory / self.files[name])
@@ -106,6 +109,8 @@ class CommandTrial(Trial):
         sample = {"time_ms": (ended - started) / 1e6, "cpu_ms": cpu_ns / 1e6, "peak_mb": peak_bytes / 1e6}
         self._check_output()
         reported = self._reported_metrics()
+        if impossible := [name for name in ("time_ms", "wall_ms") if not 0 <= reported.get(name, 0) < math.inf]:
+            raise self._failure("wrong_result", f"it reports {reported[impossible[0]]} as its {impossible[0]}")
         return sample | ({"wall_ms": sample["time_ms"]} if "time_ms" in reported else {}) | reported
 
     def _clear_results(self) -> None:
@@ -183,4 +188,11 @@ class CommandTrial(Trial):
             ) from error
         if not isinstance(document, dict):
             raise self._failure("wrong_result", f'{file} must hold names and numbers, such as {{"time_ms": 1.5}}')
-        return {name: float(value) for name, value in document.items() if isinstance(value, int | float)}
+        reported = {}
+        for name, value in document.items():
+            if name not in self.job.params and name not in _NOT_METRICS:  # a report often repeats its arguments
+                with suppress(TypeError, ValueError, OverflowError):
+                    reported[name] = float(value)
+        if "time_ms" in document.keys() - reported.keys():
+            raise self._failure("wrong_result", f"time_ms in {file} is {str(document['time_ms'])[:40]!r}, not a number")
+        return reported
