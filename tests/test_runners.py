@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import ckrepo
+from ckrepo_modules.program.loading import load_program
+from ckrepo_modules.runners.opencl.includes import in_users_lines
 from programs import copy_program, edit, statuses, write_program
 
 SCALE = "__kernel void scale(__global const T* x, __global T* y) { int i = get_global_id(0); y[i] = x[i] * (T)FACTOR; }"
@@ -136,6 +138,17 @@ def test_a_build_error_in_a_nested_header_gives_that_file_and_line():
     edit(directory / "lib" / "inner.h", "int broken(;", "")
     edit(directory / "double.cl", "FACTOR *", "OOPS *")
     assert "double.cl:4:" in outcome(directory)[1]
+
+
+def test_nvidias_line_numbers_become_the_users():
+    directory = copy_program("double")
+    text = "#define V 1\n" + load_program(directory, "double").variants["simple"].settings.text
+    lines = text.splitlines()
+    in_header, in_source = (
+        1 + next(at for at, line in enumerate(lines) if part in line) for part in ("FACTOR 2", "FACTOR *")
+    )
+    log = f"<kernel>:{in_source}:14: error: x\n<kernel>:{in_header}:9: note: y\n<kernel>:1:9: note: z"
+    assert in_users_lines(log, text) == "double.cl:4:14: error: x\nfactor.h:2:9: note: y\n<kernel>:1:9: note: z"
 
 
 def test_a_header_that_a_macro_names_counts_as_source():

@@ -1,23 +1,19 @@
 """The steps of measuring, as a worker process does them. The bench calls each with its own time limit."""
 
-import threading
-import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ckrepo import CkError, timer
+from ckrepo import CkError
 from ckrepo_modules.common.user_code import UserCodeError
 from ckrepo_modules.device.serving import cleanups
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
 from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.description.model import Job, Problem, SourceChangedError
+from ckrepo_modules.program.measuring.idling import wait_for_idle_threads
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict, runner_of
-
-_LONGEST_SPIN_SECONDS = 0.3
 
 
 @dataclass
@@ -26,7 +22,7 @@ class _State:
     problem: object = None
     jobs: dict[int, JobData] = field(default_factory=dict)
     trials: dict[int, Trial] = field(default_factory=dict)
-    last_runner: str | None = None
+    last_on_cores: str | None = None  # the runner that last timed on the host's cores
     ran_user_code: bool = False
 
 
@@ -63,7 +59,7 @@ def prepare(number: int) -> None:
     held = len(_state.store)
     expected_outputs(data)
     if len(_state.store) > held:
-        _state.last_runner = None
+        _state.last_on_cores = None  # the reference has used them since
     _state.ran_user_code |= data.job.variant.runner not in ("opencl", "command")
 
 
@@ -104,29 +100,16 @@ def _drop_problem() -> None:
 def step_aside() -> None:
     """Another process measures next, and needs the memory and the cores."""
     _drop_problem()
-    _wait_for_threads()
+    if _state.last_on_cores:
+        wait_for_idle_threads()
 
 
 def _switch_to(job: Job) -> None:
-    runner = runner_of(job)
-    if job.variant.runner != _state.last_runner and (job.device.type == "cpu" or not runner.uses_opencl):
-        _wait_for_threads()
-    _state.last_runner = job.variant.runner
-
-
-def _wait_for_threads() -> None:
-    """A thread pool, such as BLAS's, spins for a while after its work, and would take cores from the next runner's."""
-    deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
-    with timer("wait for idle threads"):
-        while _other_thread_is_running() and time.monotonic() < deadline:
-            time.sleep(0.001)
-
-
-def _other_thread_is_running() -> bool:
-    with suppress(OSError):  # no /proc, or a thread has just ended
-        others = (path for path in Path("/proc/self/task").iterdir() if int(path.name) != threading.get_native_id())
-        return any((path / "stat").read_text().rpartition(") ")[2][0] == "R" for path in others)
-    return False
+    """Wait for another runner's threads. Work on a GPU neither leaves a pool spinning nor minds one."""
+    on_gpu = job.device.type == "gpu" and runner_of(job).uses_opencl
+    if not on_gpu and job.variant.runner != _state.last_on_cores:
+        wait_for_idle_threads()
+        _state.last_on_cores = job.variant.runner
 
 
 def _forget_everything() -> bool:

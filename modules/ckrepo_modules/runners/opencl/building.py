@@ -13,6 +13,7 @@ from ckrepo.files import staged_directory
 from ckrepo_modules.common.user_code import call_with, load_function
 from ckrepo_modules.device.opencl import first_line, open_queue
 from ckrepo_modules.program.runner import Job, PointFailure, build_path
+from ckrepo_modules.runners.opencl.includes import in_users_lines
 from ckrepo_modules.runners.opencl.settings import Settings, macros
 
 _TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
@@ -79,22 +80,24 @@ def build_cached(
         return _build(_from_binary(queue, binary), options), log
     with timer("build"):
         shutil.rmtree(directory, ignore_errors=True)  # the driver refused what was there
-        compiled = _build(cl.Program(queue.context, text), options)
+        compiled = _build(cl.Program(queue.context, text), options, text)
         binary = compiled.binaries[0] if rewrite is None else rewrite(compiled.binaries[0])
         program = _build(_from_binary(queue, binary), options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
+        log = in_users_lines(log, text)
         with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
             (stage / "binary").write_bytes(binary)
             (stage / "log").write_text(log)
     return program, log
 
 
-def _build(program: Any, options: list[str]) -> Any:
+def _build(program: Any, options: list[str], text: str = "") -> Any:
     try:
         return program.build(options, cache_dir=False)
     except cl.Error as error:
         # pyopencl puts the compiler's log after a line that names the device.
         log = _PYOPENCL_FOOTER.sub("", re.split(r"Build on <.*>:", str(error))[-1]).strip()
+        log = in_users_lines(log, text)
         if excess := _TOO_MUCH_LOCAL_MEMORY.search(log):
             raise PointFailure("skipped", f"its local memory is beyond the device's limit: {excess[0]}", log) from error
         errors = [line.strip() for line in log.splitlines() if re.search(r"\berror\b", line, re.IGNORECASE)]
