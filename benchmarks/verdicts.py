@@ -1,7 +1,7 @@
 """How often verdicts are wrong, with default settings and real runs on this machine.
 
 Each trial records a program twice unchanged, then with 10% more work and with three times the work, and runs
-`--against` with 10% more work and with none. 40 trials take about a quarter of an hour on two cores.
+`--against` with 10% more work and with none. 40 trials take 10 to 15 minutes on two busy cores.
 """
 
 import argparse
