@@ -1,5 +1,6 @@
 """Reads a zip archive from a stranger. Every member is checked before any is written."""
 
+import io
 import re
 import shutil
 import stat
@@ -18,6 +19,8 @@ MAX_MEMBERS = 200_000
 MAX_DEPTH = 64
 MAX_EXPANSION = 200
 _ALWAYS_UNPACKED = 32 * 2**20
+_MAX_LISTING_BYTES = 64 * 2**20
+_LISTED_MEMBER = b"PK\x01\x02"
 _ENCRYPTED = 1
 # git runs the hooks and commands that .git names, and Python takes cached byte code over the source beside it.
 _NEVER_SHARED = {".git", "git~1", "__pycache__", "__macosx", ".ds_store"}
@@ -33,16 +36,29 @@ def expands_absurdly(unpacked_bytes: int, packed_bytes: int) -> bool:
     return unpacked_bytes > max(_ALWAYS_UNPACKED, MAX_EXPANSION * packed_bytes)
 
 
+class _ArchiveFile(io.FileIO):
+    """zipfile reads the list of members in one piece, then takes seconds over a long one. This refuses it sooner."""
+
+    is_listed = False
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if self.is_listed:
+            return super().read(size)
+        if (size or 0) > _MAX_LISTING_BYTES:
+            raise CkError(f"its list of members is longer than {_MAX_LISTING_BYTES >> 20} MiB")
+        _check_count((content := super().read(size)).count(_LISTED_MEMBER))
+        return content
+
+
 @contextmanager
 def unpacked(file: Path, inside: Path) -> Iterator[Path]:
     """Yield a hidden directory in `inside` that holds the archive's files. What stays in it is then deleted."""
-    try:
-        archive = ZipFile(file)
-    except (BadZipFile, NotImplementedError, ValueError) as error:
-        raise CkError(f"{file} is no zip archive, or is cut short; fetch it again") from error
-    with archive:
+    with _ArchiveFile(file) as stream:
         try:
+            archive, stream.is_listed = ZipFile(stream), True
             members = check_members(archive.infolist(), file.stat().st_size)
+        except (BadZipFile, NotImplementedError, ValueError) as error:
+            raise CkError(f"{file} is no zip archive, or is cut short; fetch it again") from error
         except CkError as error:
             raise CkError(f"{file} is refused, and nothing was unpacked: {error}") from error
         inside.mkdir(parents=True, exist_ok=True)
@@ -61,8 +77,7 @@ def unpacked(file: Path, inside: Path) -> Iterator[Path]:
 
 def check_members(members: list[ZipInfo], packed_bytes: int) -> dict[Parts, ZipInfo]:
     """The files to write, by path. zipfile reads no more than a member's stated size, so the sizes can be trusted."""
-    if len(members) > MAX_MEMBERS:
-        raise CkError(f"it has {len(members):,} members, and the limit is {MAX_MEMBERS:,}")
+    _check_count(len(members))
     if expands_absurdly(size := sum(member.file_size for member in members), packed_bytes):
         raise CkError(f"it expands to {size >> 20:,} MiB, more than {MAX_EXPANSION} times its size")
     files: dict[Parts, ZipInfo] = {}
@@ -78,6 +93,11 @@ def check_members(members: list[ZipInfo], packed_bytes: int) -> dict[Parts, ZipI
     if has_git:
         say("the archive's .git directory is left out; to follow a git repository, use `add repo:NAME --url=`")
     return files
+
+
+def _check_count(members: int) -> None:
+    if members > MAX_MEMBERS:
+        raise CkError(f"it has {members:,} members, and the limit is {MAX_MEMBERS:,}")
 
 
 def _safe_parts(member: ZipInfo) -> Parts:
