@@ -32,6 +32,7 @@ class Action(NamedTuple):
     show: Callable[[dict[str, Any]], str] | str | None = None  # the result as text; JSON by default
     aliases: tuple[str, ...] = ()
     python_only: tuple[str, ...] = ()  # result keys that `--out=json` leaves out, such as a figure
+    no_entries: bool = False  # on a module's `list`: it lists other things, so the entry actions do not apply
 
 
 class Flag(NamedTuple):

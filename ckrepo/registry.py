@@ -16,6 +16,7 @@ from ckrepo.terminal import say
 
 ENTRY_POINT_GROUP = "ck_lite"
 _BUILTINS = "ckrepo_modules"
+_ENTRY_PLUGIN = "entry"
 
 
 class _Manager(pluggy.PluginManager):
@@ -112,6 +113,8 @@ class Registry:
             named = self.actions_named(name)
             own = [action for action in named if action.module == module and not generic]
             if found := own or [action for action in named if action.module is None] or ([] if module else named):
+                if module and not own and not generic:
+                    self._check_keeps_entries(module, found[0])
                 return found[0]
         modules = [str(action.module) for action in named]
         if known:
@@ -122,6 +125,12 @@ class Registry:
         elif "did you mean" not in advice:
             advice = f"; did you mean '{modules[0]}:{module}'?"
         raise NotFoundError(f"no module {module!r}{advice}")
+
+    def _check_keeps_entries(self, module: str, action: Action) -> None:
+        own = [other for _, other in self._actions if other.module == module]
+        if any(other.no_entries for other in own) and (_ENTRY_PLUGIN, action) in self._actions:
+            names = ", ".join(sorted(other.name for other in own))
+            raise CkError(f"{action.name} works on entries, and a {module} is not one; for a {module}, use {names}")
 
     def modules(self) -> set[str]:
         """The modules that the plugins loaded so far provide."""

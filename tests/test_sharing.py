@@ -353,3 +353,27 @@ def test_a_damaged_archive_gives_no_traceback_and_no_wrong_file(home, changes):
     unpacked = files_under(home / "local/program/p")
     assert not list(home.rglob(".tmp-*"))
     assert not unpacked if failed else set(unpacked.values()) <= {b"{}", b"kernel " * 9}
+
+
+def test_too_many_members_are_refused_before_their_list_is_parsed(ck, monkeypatch):
+    archive = make_zip({f"program/p/{number}": "" for number in range(6)})
+    monkeypatch.setattr("ckrepo_modules.repo.archive.MAX_MEMBERS", 5)
+    monkeypatch.delattr(zipfile, "ZipInfo")
+    assert "it has 6 members, and the limit is 5" in ck("unzip", file=archive, expect=1)["error"]
+
+
+@pytest.mark.parametrize("command", ["ren repo:team repo:crew", "mv repo:team ::crew", "ren repo:team crew"])
+def test_a_repository_is_renamed_without_a_change_to_its_files(ck, upstream, command):
+    ck("add", "repo", path=upstream)
+    before = files_under(upstream)
+    assert "already exists" in ck("ren", "repo:team", new_data_uoa="local", expect=16)["error"]
+    assert ckrepo.access(command)["return"] == 0
+    assert repo_names(ck) == ["crew"] and files_under(upstream) == before
+    assert ck("search", "repo:cr*")["lst"][0]["path"] == str(upstream)
+    assert ck("check", "repo:crew")["checked"] == 1
+
+
+@pytest.mark.parametrize("command", ["cp repo:local ::x", "update repo:local --tags=a", "add device:x", "rm device:0"])
+def test_repositories_and_devices_are_not_taken_for_entries(home, command):
+    assert "works on entries" in ckrepo.access(command)["error"]
+    assert not (home / "local").exists()

@@ -5,4 +5,5 @@ from ckrepo import Action, hookimpl
 
 @hookimpl
 def ck_actions() -> list[Action]:
-    return [Action("list", f"{__name__}.listing:list_devices", "device", f"{__name__}.listing:show_devices", ("ls",))]
+    listing = f"{__name__}.listing:"
+    return [Action("list", listing + "list_devices", "device", listing + "show_devices", ("ls",), no_entries=True)]

@@ -1,4 +1,4 @@
-"""list, find, load and rm for repositories."""
+"""list, find, load, ren and rm for repositories."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from ckrepo.errors import NotFoundError
 from ckrepo.files import remove_directory
 from ckrepo.lookup import list_entries
 from ckrepo.names import module_uid
-from ckrepo.repos import DESCRIPTION_FILE, Repo, all_repos, select_repos, unregister_repo
+from ckrepo.repos import DESCRIPTION_FILE, Repo, all_repos, register_repo, select_repos, unregister_repo
 from ckrepo.terminal import format_table
 
 
@@ -29,6 +29,13 @@ def find_repo(target: Target) -> Repo:
     if len(repos) > 1:
         raise CkError(f"{target} is ambiguous; choose from {', '.join(repo.name for repo in repos)}")
     return repos[0]
+
+
+def _find_added(target: Target, done_to_it: str) -> Repo:
+    repo = find_repo(target)
+    if repo.source != "added":
+        raise CkError(f"{repo.name!r} is the {repo.source} repository; only one that was added can be {done_to_it}")
+    return repo
 
 
 def describe(repo: Repo) -> dict[str, Any]:
@@ -72,6 +79,22 @@ def load(target: Target) -> dict[str, Any]:
     return {**describe(repo), "dict": {**(details if isinstance(details, dict) else {}), "path": str(repo.path)}}
 
 
+def rename(target: Target, *, cids: list[str] | None = None, new_data_uoa: str = "") -> dict[str, Any]:
+    """Call an added repository by another name on this machine. Its files stay as and where they are.
+
+    Args:
+        cids: The new name, as the command's second word: repo:NEW or ::NEW.
+        new_data_uoa: The new name.
+    """
+    repo = _find_added(target, "renamed")
+    names = [Target.parse(cid, "repo").name for cid in cids or ()] + [new_data_uoa] * bool(new_data_uoa)
+    if len(names) != 1 or not names[0]:
+        raise CkError(f"give one new name after {target}, such as repo:NEW_NAME")
+    register_repo(renamed := repo._replace(name=names[0]))
+    unregister_repo(repo)
+    return describe(renamed)
+
+
 def remove(target: Target, *, delete_files: bool = False, force: bool = False) -> dict[str, Any]:
     """Stop using an added repository. Its files stay unless you ask otherwise.
 
@@ -79,9 +102,7 @@ def remove(target: Target, *, delete_files: bool = False, force: bool = False) -
         delete_files: Delete its directory too. This needs --force.
         force: Confirm --delete-files (-f).
     """
-    repo = find_repo(target)
-    if repo.source != "added":
-        raise CkError(f"{repo.name!r} is the {repo.source} repository; only one that was added can be removed")
+    repo = _find_added(target, "removed")
     deleting = delete_files and repo.path.is_dir()
     if deleting:
         inside = [other.name for other in all_repos() if repo.path.resolve() in other.path.resolve().parents]

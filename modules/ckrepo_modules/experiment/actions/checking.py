@@ -35,11 +35,13 @@ class Problem(NamedTuple):
 
 
 def check(target: Target, *, repair: bool = False) -> dict[str, Any]:
-    """Look for damage in the named entries, or in everything. The exit status is 1 if some remains.
+    """Look for damage in the named entries or repository, or in everything. The exit status is 1 if some remains.
 
     Args:
         repair: Seal again what can be read of each damaged segment, and move the file to the experiment's damaged/.
     """
+    if target.module == "repo":
+        target = Target(target.name)
     entries = find_entries(target) if target.module and target.name else list_entries(target)
     problems = []
     for entry in entries:
