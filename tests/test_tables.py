@@ -166,3 +166,10 @@ for action in ("table", "best", "list_points", "check"):
 assert not {"numpy", "pandas", "pyarrow"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_device_is_chosen_by_its_platform_as_it_is_for_run(ck):
+    platforms = {"EPYC": "Intel(R) OpenCL", "pthread-EPYC": "Portable Computing Language"}
+    record("x", [point(source=on_device(name, "cpu", platform=platform)) for name, platform in platforms.items()])
+    assert cells(ck, "device", device="intel") == [("EPYC",)]
+    assert cells(ck, "device", device="pocl") == [("pthread-EPYC",)]

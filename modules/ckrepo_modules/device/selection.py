@@ -9,7 +9,7 @@ from ckrepo import CkError, home, timer
 from ckrepo.errors import suggest
 from ckrepo.files import write_atomically
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.device.description import Device
+from ckrepo_modules.device.description import Device, known_as
 from ckrepo_modules.device.worker import PointFailure, leave_worker, take_worker
 
 INSTALL_ADVICE = (
@@ -76,17 +76,12 @@ def devices_named(wish: str, devices: list[Device]) -> list[Device]:
         named = []
     else:
         named = [device for device in devices if wish == device.name.casefold()]
-        named = named or [device for device in devices if wish in _known_as(device)]
+        named = named or [device for device in devices if wish in known_as(device.facts)]
     if not named:
         choices = ", ".join(f"{device.index} ({device.type}, {device.name})" for device in devices)
         hint = suggest(wish, {device.type for device in devices} | {device.name for device in devices})
         raise CkError(f"no device {wish!r} here, only {choices}{hint if 'did you mean' in hint else ''}")
     return named
-
-
-def _known_as(device: Device) -> str:
-    platform = device.facts["platform"].replace("Portable Computing Language", "Portable Computing Language PoCL")
-    return f"{device.name}\n{platform}".casefold()
 
 
 def _first_working(devices: list[Device]) -> Device:

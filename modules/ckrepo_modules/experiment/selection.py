@@ -18,7 +18,7 @@ class Filters:
     """
     Args:
         where: Keep the points for which this expression of columns is true, such as 'n >= 512 and verified'.
-        device: Keep the points of one device: cpu, gpu, a part of its name, or a machine's id.
+        device: Keep the points of one device: cpu, gpu, a part of its or its platform's name, or a machine's id.
         variant: Keep these variants. A name can hold * and ?.
         status: Keep the points that have one of these statuses.
     """
@@ -102,6 +102,11 @@ def _on_device(table: Table, wanted: str) -> Table:
     devices, folded = set(keys), wanted.casefold()
     chosen = {key for key in devices if folded in (str(part).casefold() for part in key if part)}
     chosen = chosen or {key for key in devices if folded in (key[0] or "").casefold()}
+    if not chosen:
+        from ckrepo_modules.device.description import known_as  # few commands need it, and it slows the start
+
+        records = {key: source.get("device", {}) for key, source in zip(keys, table.provenances, strict=True)}
+        chosen = {key for key, facts in records.items() if folded in known_as(facts)}
     if not chosen:
         raise CkError(f"no point is from device {wanted!r}{suggest(wanted, (key[0] for key in devices if key[0]))}")
     return table.filter(key in chosen for key in keys)
