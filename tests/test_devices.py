@@ -74,3 +74,10 @@ def test_drivers_work_where_only_ck_lite_home_can_be_written(cli):
     devices = json.loads(cli("list", "device", "--out=json", env=env).stdout)["lst"]
     assert devices == json.loads(cli("list", "device", "--out=json").stdout)["lst"]
     cli("run", "--path", copy_program("double"), "--repetitions=1", env=env)
+
+
+def test_a_directory_for_locks_is_created(ck, monkeypatch, tmp_path):
+    monkeypatch.setenv("CK_LITE_LOCKS", str(tmp_path / "new" / "locks"))
+    ck("add", "program:p", template="python")
+    ck("run", "program:p", repetitions=1)
+    assert list((tmp_path / "new" / "locks").iterdir())

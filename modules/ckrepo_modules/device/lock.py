@@ -30,6 +30,7 @@ def hold_hardware(slots: Iterable[str]) -> Iterator[None]:
 def _locked(slot: str, role: str) -> Iterator[None]:
     directory = os.environ.get("CK_LITE_LOCKS") or _DIRECTORY  # containers can share one
     path = f"{directory}/ck-lite-{derived_uid(slot)}.{role}"
+    os.makedirs(directory, exist_ok=True)  # noqa: PTH103
     with suppress(FileExistsError):  # O_CREAT alone is refused on another user's file in /tmp
         created = os.open(path, os.O_CREAT | os.O_EXCL)
         os.fchmod(created, 0o666)
