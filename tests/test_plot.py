@@ -222,3 +222,12 @@ def test_a_real_run_gets_its_ceilings_measured(ck):
 def test_long_names_along_the_bottom_stay_on_the_page(ck, kind):
     record("e", [point(v) | {"dataset": f"{i} {'a long name ' * 9}"} for i in range(30) for v in "ab"])
     assert_legible(ck("plot", "experiment:e", kind=kind)["figure"].axes[0].xaxis)
+
+
+def test_the_numbers_never_replace_the_file_that_was_imported(ck):
+    Path("e.csv").write_text(source := "n,time_ms\n1,2\n2,3\n")
+    ck("import", "experiment:e", file="e.csv")
+    assert "--data=FILE" in ck("plot", "experiment:e", data=True, expect=1)["error"]
+    assert Path("e.csv").read_text() == source
+    for kind in ("bar", "distribution", "bar"):
+        assert ck("plot", "experiment:e", kind=kind, file="f.png", data=True)["data_files"] == ["f.csv"]

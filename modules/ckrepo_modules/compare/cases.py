@@ -5,10 +5,10 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
+from ckrepo_modules.experiment.ranking import recorded_name
 from ckrepo_modules.experiment.table import Table
 
 IDENTITY = ("variant", "program", "device", "machine", "experiment")  # what is being timed, as opposed to on what
-_SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
 
 
 def label_of(key: Mapping[str, Any]) -> str:
@@ -27,12 +27,6 @@ def choose_metric(table: Table, wanted: str | None = None) -> str:
     if (name := recorded_name(table, wanted)) not in table.metrics:
         raise CkError(f"no point has the metric {wanted!r}{suggest(wanted, table.metrics)}")
     return name
-
-
-def recorded_name(table: Table, metric: str) -> str:
-    """What this table calls a standard metric: experiments that CK wrote have `Gflops/s` for gflops."""
-    names = next((names for names in _SYNONYMS if metric in names), ())
-    return next((name for name in (metric, *names) if name in table.metrics), metric)
 
 
 def require_points(table: Table) -> Table:

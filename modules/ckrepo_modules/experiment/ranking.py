@@ -9,6 +9,14 @@ from ckrepo_modules.common.finals import aim_of, outranked
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.table import Table
 
+_SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
+
+
+def recorded_name(table: Table, metric: str) -> str:
+    """What this table calls a standard metric: experiments that CK wrote have `Gflops/s` for gflops."""
+    names = next((names for names in _SYNONYMS if metric in names), ())
+    return next((name for name in (metric, *names) if name in table.metrics), metric)
+
 
 def problem_columns(table: Table) -> list[str]:
     """Points that agree in these solve the same problem on the same device, so they can be ranked."""

@@ -1,5 +1,6 @@
 """The `plot` action."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,9 @@ from ckrepo.files import write_atomically
 from ckrepo.terminal import say
 from ckrepo.values import convert, to_switch
 from ckrepo_modules.common.figures import picture_format
-from ckrepo_modules.compare.cases import choose_metric, recorded_name, require_points
+from ckrepo_modules.compare.cases import choose_metric, require_points
 from ckrepo_modules.compare.spread import Errors
+from ckrepo_modules.experiment.ranking import recorded_name
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
@@ -70,6 +72,9 @@ def plot(
         if absent := [metric for metric, ending in FILE_ENDINGS.items() if ending not in wanted.values()]:
             say(f"no point has {' or '.join(absent)}, so that is not drawn")
     numbers_file = _numbers_file(data, file)
+    if numbers_file and _is_switch(data):
+        for ending in wanted.values():
+            _check_replaceable(numbers_file.with_stem(numbers_file.stem + ending))
     drawings = {ending: draw_chart(replace(chart, y=metric), kind, title) for metric, ending in wanted.items()}
     files, data_files = [], []
     for ending, drawing in drawings.items():
@@ -89,11 +94,26 @@ def standard_metrics(table: Table) -> dict[str, str]:
     return {name: ending for name, ending in names.items() if name in table.metrics}
 
 
-def _numbers_file(data: Any, picture: Path) -> Path | None:
+def _is_switch(data: Any) -> bool:
     try:
-        return picture.with_suffix(".csv") if to_switch(data) else None
+        to_switch(data)
     except ValueError:
-        path: Path = convert(data, Path, "--data")
+        return False
+    return True
+
+
+def _check_replaceable(file: Path) -> None:
+    """NAME.csv is often the very file that experiment NAME was imported from."""
+    with suppress(FileNotFoundError), file.open("rb") as stream:
+        headings = stream.readline(2**16).strip().split(b",")
+        if b"point" not in headings or b"timestamp" in headings:
+            raise CkError(f"--data would replace {file}, which holds no plot's numbers; name a file with --data=FILE")
+
+
+def _numbers_file(data: Any, picture: Path) -> Path | None:
+    if _is_switch(data):
+        return picture.with_suffix(".csv") if to_switch(data) else None
+    path: Path = convert(data, Path, "--data")
     if not path.name or path == picture:
         raise CkError(f"give --data a file of its own, such as {picture.with_suffix('.csv')}")
     return path
