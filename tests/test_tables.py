@@ -45,6 +45,7 @@ def test_filters_sorting_and_expressions(ck, sweep):
     ("keys", "advice"),
     [
         ({"where": "time_mz > 1"}, "did you mean 'time_ms'"),
+        ({"where": "variant == tiled"}, "needs quotes"),
         ({"where": "n = 8"}, "compare with =="),
         ({"where": "variant > 1"}, "cannot evaluate"),
         ({"where": "__import__('os')"}, "no function"),
@@ -173,3 +174,21 @@ def test_a_device_is_chosen_by_its_platform_as_it_is_for_run(ck):
     record("x", [point(source=on_device(name, "cpu", platform=platform)) for name, platform in platforms.items()])
     assert cells(ck, "device", device="intel") == [("EPYC",)]
     assert cells(ck, "device", device="pocl") == [("pthread-EPYC",)]
+
+
+def test_a_pivot_does_not_claim_that_all_rows_share_what_it_spread_out(ck, sweep):
+    assert "variant=" not in ck("table", "experiment:x", pivot=True, where="V != 1")["caption"]
+    assert ck("table", "experiment:x", pivot="n", variant="tiled")["caption"].endswith("GPU variant=tiled")
+
+
+def test_a_rate_is_found_under_the_name_that_ck_gave_it(ck):
+    for variant, rate in (("a", 1), ("b", 2)):
+        ck("add", "experiment:x", dict={"choices": {"variant": variant}, "characteristics": {"Gflops/s": rate}})
+    assert cells(ck, "variant", "best", objective="gflops") == [("b",)]
+    assert ck("table", "experiment:x", pivot=True, metric="gflops")["rows"] == [{"a": 1, "b": 2}]
+
+
+@pytest.mark.parametrize("times", [["nan", 1, 2], [1, "nan", 2], [2, 1, "nan"]])
+def test_the_place_of_a_nan_among_added_samples_does_not_decide_the_median(ck, times):
+    ck("add", "experiment:x", dict={"characteristics_list": [{"time_ms": float(time)} for time in times]})
+    assert str(cells(ck, "time_ms")) == "[(nan,)]"

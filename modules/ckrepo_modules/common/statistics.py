@@ -9,6 +9,11 @@ NOISY = 0.05  # a result is called noisy if its interval reaches further than th
 _EXACT_UP_TO = 1000
 
 
+def middle(values: Sequence[float]) -> float:
+    """The median. NaN cannot be sorted, so one of them makes it NaN."""
+    return math.nan if any(value != value for value in values) else median(values)
+
+
 @cache
 def interval_rank(count: int) -> int:
     """The largest k with P(Binomial(count, 1/2) < k) <= 0.025. It is 0 under six samples, which have no interval."""

@@ -25,7 +25,9 @@ def pivot_table(table: Table, across: str, metric: str) -> Table:
         plain = isinstance(head, str) and head and not table.has(head)
         name = head if plain else f"{across}={head if isinstance(head, float) else format_value(head)}"
         columns[name] = [by_key.get(key) for key in first_rows]
-    return table.take(first_rows.values()).with_columns(columns, [*down, *columns]).sorted_by(down)
+    # What went into the headings or cells has no one value in a row.
+    spread = {name: [None] * len(first_rows) for name in table.varying(table.names) if name not in down}
+    return table.take(first_rows.values()).with_columns(spread | columns, [*down, *columns]).sorted_by(down)
 
 
 def _row_columns(table: Table, across: str) -> list[str]:

@@ -153,6 +153,8 @@ class Table:
         for odd in self.names:
             if not odd.isidentifier() and odd in expression and name in odd:
                 return UnknownNameError(f"in an expression, write the column {odd} in backticks: `{odd}`")
+        if name != expression and any(name in self.column(column) for column in (*self.case_columns, "status")):
+            return UnknownNameError(f"no column {name!r}; as a value it needs quotes, which the shell must pass on")
         return UnknownNameError(f"no column {name!r}{suggest(name, self.names)}")
 
     def keys(self, names: Sequence[str]) -> list[tuple[Any, ...]]:

@@ -1,16 +1,15 @@
 """The pieces of a point that several formats spell alike: units, dates, parameters and metrics."""
 
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from statistics import median
 from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance, Status
+from ckrepo_modules.common.statistics import middle
 
 UNNAMED_VARIANT = "default"
 
@@ -66,11 +65,6 @@ def numeric_metrics(values: Mapping[str, Any]) -> dict[str, float]:
         for name, value in values.items()
         if type(value) is float or (type(value) is int and value.bit_length() < 1000)
     }
-
-
-def middle(values: Sequence[float]) -> float:
-    """The median. NaN cannot be sorted, so one of them makes it NaN."""
-    return math.nan if any(map(math.isnan, values)) else median(values)
 
 
 def measured(

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ckrepo import CkError
 from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.statistics import middle
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
@@ -76,7 +77,7 @@ def _point(name: str, rows: list[tuple[_Row, dict[str, Any]]], provenance: Prove
     if repetitions := [_metrics(*pair) for pair in rows if pair[0].run_type != "aggregate"]:
         shared = [key for key in repetitions[0] if all(key in repetition for repetition in repetitions)]
         samples = {key: [repetition[key] for repetition in repetitions] for key in shared}
-        point = fields.measured(variant, params, [], {key: fields.middle(samples[key]) for key in shared}, provenance)
+        point = fields.measured(variant, params, [], {key: middle(samples[key]) for key in shared}, provenance)
         point["samples"] = samples
         return point
     summaries = {pair[0].aggregate_name: pair for pair in rows}

@@ -13,7 +13,7 @@ from ckrepo.values import Count, convert, to_switch
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.pivoting import pivot_table
-from ckrepo_modules.experiment.ranking import best_rows, problem_columns
+from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
 from ckrepo_modules.experiment.samples import by_sample
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.experiment.table import Table
@@ -91,7 +91,7 @@ def table(
     if newest or pivot:
         points = newest_runs(points)
     if pivot:
-        points = pivot_table(points, str(pivot), metric)
+        points = pivot_table(points, str(pivot), recorded_name(points, metric))
         return _present(points, layout, points.names)
     points = by_sample(points) if samples else points
     return _present(points, layout, ["point", *_main_columns(points)])
@@ -116,6 +116,7 @@ def best(
         top: Show this many points for each.
     """
     points = newest_runs(select_table(target, selection))
+    objective = recorded_name(points, objective)
     groups = best_rows(points, objective, by=by, top=top, maximize=maximize)
     if not groups:
         raise CkError(f"no point is ok and has {objective}; see `ck-lite table {target}`")

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from statistics import median
 from typing import Any
 
 from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
+from ckrepo_modules.common.statistics import middle
 from ckrepo_modules.experiment.ck.flat import Series, is_number
 
 CHOICES, FEATURES, MEASURED, STATE = "##choices#", "##features#", "##characteristics#", "##pipeline_state#"
@@ -122,7 +122,7 @@ def _typed(text: str) -> Any:
 
 def _summary(name: str, values: list[float]) -> float:
     # A point matches only if every repetition did.
-    return min(values) if name == "match" or values.count(values[0]) == len(values) else median(values)
+    return min(values) if name == "match" or values.count(values[0]) == len(values) else middle(values)
 
 
 def _first_text(series: Series, keys: Iterable[str]) -> str:
