@@ -137,3 +137,14 @@ def test_an_exported_file_imports_as_the_same_table(ck):
         for rows in (ck("table", f"experiment:{name}")["rows"] for name in "ab")
     )
     assert first == second
+
+
+@pytest.mark.parametrize("name", ["device", "program", "variant"])
+def test_a_label_does_not_merge_what_the_file_tells_apart(ck, name):
+    Path("f.csv").write_text(f"{name},n,time_ms\na,1,1\nb,1,9\n")
+    assert f"several {name}s" in ck("import", "experiment:x", file="f.csv", expect=1, **{name: "a"})["error"]
+
+
+def test_rows_of_two_drivers_are_no_repetitions_of_each_other(import_points):
+    (newest,) = import_points("driver,n,time_ms\n535,1,1\n550,1,8\n550,1,9\n", newest=True)
+    assert newest["samples"]["time_ms"] == [8, 9]

@@ -14,7 +14,8 @@ REPETITIONS = "`repetitions"  # for a pooled row: the columns that it came from,
 
 def find_repetitions(columns: Columns, cases: Sequence[Hashable], newest: Iterable[int]) -> list[list[int]]:
     """For each of the newest rows, the rows that count with it. A case that failed once in the file has failed."""
-    origins, runs, statuses, samples = (columns[name] for name in ("origin", "run_id", "status", "samples"))
+    origins, statuses, samples = (columns[name] for name in ("origin", "status", "samples"))
+    runs = list(zip(columns["run_id"], columns["driver"], columns["device_type"], strict=True))
     by_run = defaultdict(list)
     for row, origin in enumerate(origins):
         if origin == "imported":

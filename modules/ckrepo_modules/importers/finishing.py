@@ -21,8 +21,7 @@ _NO_PROVENANCE: Provenance = {}
 
 def finish_points(points: list[Point], document: Document, format_: str, options: ImportOptions) -> None:
     """Each point in the list is replaced in turn, so that a large file is not held twice."""
-    if options.variant and len({point["variant"] for point in points}) > 1:
-        raise CkError("it holds several variants, which --variant would make one; label them with --program instead")
+    _check_labels(points, options)
     labels: Any = {key: value for key in ("program", "variant") if (value := getattr(options, key))}
     overrides = _overrides(points, options)
     scrub = without_home if may_mention_home(document.text) else lambda value: value
@@ -47,6 +46,19 @@ def finish_points(points: list[Point], document: Document, format_: str, options
     run_id = derived_uid(document.name.removesuffix(".gz"), first["point"])  # it stays as the file grows
     for _, provenance, _ in shared.values():
         provenance.setdefault("run_id", run_id)
+
+
+def _check_labels(points: list[Point], options: ImportOptions) -> None:
+    """A label over a file's own names would turn different things into repetitions of one."""
+    held = {
+        "variant": (point["variant"] for point in points),
+        "program": (point.get("program") for point in points),
+        "device": (point.get("provenance", _NO_PROVENANCE).get("device", {}).get("name") for point in points),
+    }
+    for flag, names in held.items():
+        if getattr(options, flag) and len(set(names) - {None}) > 1:
+            advice = "label them with --program instead" if flag == "variant" else "leave it out, and filter later"
+            raise CkError(f"it holds several {flag}s, which --{flag} would make one; {advice}")
 
 
 def _content(value: Any) -> bytes:
