@@ -125,3 +125,10 @@ def test_the_commands_of_a_real_point_measure_it_again(ck, cli, open_report):
     for command in commands:
         (again,) = json.loads(cli(*shlex.split(command)[1:], "--out=json").stdout)["points"]
         assert again["key"] == first["key"]
+
+
+def test_a_plot_that_cannot_be_drawn_does_not_cost_the_report(ck, capsys):
+    search = {"action": "autotune", "tunables": ["V"], "swept": ["V"]}
+    record("e", [point(n=n, V=v, source=search) for n in range(30) for v in (1, 2)])
+    assert ck("report", "experiment:e")["points"] == 60
+    assert "30 searches" in capsys.readouterr().err

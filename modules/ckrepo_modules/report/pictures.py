@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ckrepo import CkError
+from ckrepo.terminal import say
 from ckrepo_modules.compare.cases import choose_metric
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
@@ -28,7 +29,14 @@ def draw_pictures(newest: Table, history: Table, x: str | None, by: list[str] | 
     chart = Chart(newest, history, choose_metric(newest), x, by)
     kind = choose_kind(chart)
     metrics = [chart.y] if kind == "progress" else list(standard_metrics(newest)) or [chart.y]
-    images = [_image(replace(chart, y=metric), kind) for metric in metrics]
+    images = []
+    for metric in metrics:
+        try:
+            images.append(_image(replace(chart, y=metric), kind))
+        except CkError as error:
+            if x or by:  # else the user asked for no particular plot, and the rest of the report stands without it
+                raise
+            say(f"the plot of {metric} is left out: {error}")
     if kind == "progress" or (len(newest) <= _MOST_DISTRIBUTIONS and max(newest.column("samples")) > 1):
         with suppress(CkError):  # an extra, which not every table can give
             images.append(_image(chart, "heatmap" if kind == "progress" else "distribution"))
