@@ -245,3 +245,15 @@ def test_variants_of_one_run_are_paired_even_with_unequal_counts(ck):
     )
     (row,) = ck("compare", "experiment:e", baseline_variant="a")["rows"]
     assert (row["method"], row["verdict"], round(row["ratio"], 2)) == ("paired processes", "faster", 0.2)
+
+
+@pytest.mark.parametrize(("count", "cases"), [(4, 1), (5, 4), (6, 8), (10, 30)])
+def test_a_few_interleaved_rounds_settle_a_gross_change(count, cases):
+    pair = ("case", point(time=2, count=count), point(count=count))
+    assert compare_pairs([pair] * cases, interleaved=True)["counts"] == {"slower": cases}
+
+
+def test_a_case_is_not_named_by_a_dozen_settings_that_all_share(ck):
+    for name in ("old", "new"):
+        record(name, [point(n=n, **dict.fromkeys("ABCDEFGHIJKL", 1)) for n in (1, 2)])
+    assert list(verdicts(ck("compare", "experiment:new", baseline="old"))) == ["a n=1", "a n=2"]

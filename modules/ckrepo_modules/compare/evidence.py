@@ -37,7 +37,12 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
     if min(map(len, samples)) < 2:
         return _from_summaries(new, old, metric, ratio)
     if interleaved and (groups := paired_differences(*samples, new.get("processes"), old.get("processes"))):
-        return weigh_pairs(groups)
+        paired = weigh_pairs(groups)
+        if len(groups) > 1 or not (max(samples[0]) < min(samples[1]) or max(samples[1]) < min(samples[0])):
+            return paired
+        # The sign test has run out of rounds. That no sample reaches the other side's says more than their signs do.
+        apart = _evidence(paired.ratio or ratio, mann_whitney(*map(_logs, samples)), paired.method, paired.lack)
+        return apart._replace(interval=paired.interval or apart.interval)
     units = [_units(values, point.get("processes")) for values, point in zip(samples, (new, old), strict=True)]
     method = "processes" if all(len(set(point.get("processes", ()))) > 1 for point in (new, old)) else "samples"
     shift, best_ratio = mann_whitney(*units), None

@@ -13,6 +13,7 @@ from ckrepo_modules.experiment.table import Table
 
 _PLACE = ("device", "machine", "experiment")
 _MOST_VALUES_NAMED = 3
+_MOST_CONSTANTS_NAMED = 8
 
 _Match = tuple[int | None, int | None]  # rows of the new table and the old
 
@@ -54,6 +55,8 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
         )
     if across_variants and any(name in old.swept for name in old.varying(swept)):
         notes.append("where the baseline has several configurations for a case, its best is used")
+    if len(constant := [name for name in shown if _is_constant(name, new, old)]) > _MOST_CONSTANTS_NAMED:
+        shown = [name for name in shown if name == "variant" or name not in constant]  # CK's points have dozens
     notes += _differences(new, old, both, across_variants=across_variants)
     labels = _labels(new, [*shown, *new.varying(_PLACE)]), _labels(old, [*shown, *old.varying(_PLACE)])
     new_points, old_points = new.points(), old.points()
@@ -91,6 +94,10 @@ def _merits(table: Table, metric: str) -> list[float]:
 
 def _column(table: Table, name: str) -> list[Any]:
     return table.column(name) if table.has(name) else [None] * len(table)
+
+
+def _is_constant(name: str, new: Table, old: Table) -> bool:
+    return len({*_column(new, name), *_column(old, name)}) == 1
 
 
 def _is_set(table: Table, name: str, rows: Iterable[int]) -> bool:
