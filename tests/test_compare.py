@@ -257,3 +257,16 @@ def test_a_case_is_not_named_by_a_dozen_settings_that_all_share(ck):
     for name in ("old", "new"):
         record(name, [point(n=n, **dict.fromkeys("ABCDEFGHIJKL", 1)) for n in (1, 2)])
     assert list(verdicts(ck("compare", "experiment:new", baseline="old"))) == ["a n=1", "a n=2"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_rate"),
+    [(name, True) for name in ("bandwidth", "Throughput", "read_MB/s", "Speed (MB/s)", "tflops", "tokens_per_sec")]
+    + [(name, False) for name in ("joules", "bandwidth_error", "steps", "peak_mb")],
+)
+def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
+    for variant, value in (("low", 10), ("high", 20)):
+        samples = [{metric: value + step / 100} for step in range(8)]
+        ck("add", "experiment:e", dict={"choices": {"variant": variant}, "characteristics_list": samples})
+    assert ck("best", "experiment:e", objective=metric)["rows"][0]["variant"] == ("high" if is_rate else "low")
+    ck("compare", "experiment:e", baseline_variant="high", metric=metric, expect=3 if is_rate else 0)

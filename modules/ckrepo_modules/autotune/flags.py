@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ckrepo import CkError
 from ckrepo.values import Count, Seconds
-from ckrepo_modules.common.point import RATES
+from ckrepo_modules.common.point import more_is_better
 
 NONE = "none"
 USUAL_EVALUATIONS = 500
@@ -43,7 +43,7 @@ class SearchFlags:
     @property
     def sign(self) -> int:
         """A cost is the objective times this, so that less is always better."""
-        return -1 if (self.objective.strip("`") in RATES if self.maximize is None else self.maximize) else 1
+        return -1 if more_is_better(self.objective, self.maximize) else 1
 
     @property
     def unbounded(self) -> bool:

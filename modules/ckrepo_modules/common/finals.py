@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ckrepo_modules.common.point import RATES, Provenance
+from ckrepo_modules.common.point import Provenance, more_is_better
 
 SPEED = "time_ms"
 
@@ -14,7 +14,7 @@ def is_final(provenance: Provenance) -> bool:
 def aim_of(objective: str, maximize: bool | None = None) -> str:
     """What a final was held for. Time and the rates that follow from it are one aim."""
     name = objective.strip("`")
-    usual = maximize is None or maximize == (name in RATES)
+    usual = more_is_better(name, maximize) == more_is_better(name)
     return SPEED if usual and name in ("time_ms", "gflops", "gbps") else name if usual else f"-({name})"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ckrepo import CkError, Target
 from ckrepo.terminal import format_value
+from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric, label_of, require_points
 from ckrepo_modules.compare.overtaking import find_lead
 from ckrepo_modules.compare.series import (
@@ -16,7 +17,6 @@ from ckrepo_modules.compare.series import (
     free_of,
     is_number,
     is_numeric,
-    more_is_better,
     ranked_axes,
     split_series,
 )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from ckrepo_modules.common.point import RATES, Point
+from ckrepo_modules.common.point import Point, more_is_better
 from ckrepo_modules.common.statistics import point_interval, process_medians
 from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test
 
@@ -27,7 +27,7 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
     if metric not in new["metrics"] or metric not in old["metrics"]:
         return Evidence(None, lack=f"no {metric} was recorded")
     busier = math.log1p(new["crowding"]) - math.log1p(old["crowding"]) if "crowding" in new.keys() & old.keys() else 0
-    if metric in RATES:  # more is better, so the old rate over the new is the ratio of times
+    if more_is_better(metric):  # the old rate over the new is the ratio of times
         new, old = old, new
     values = new["metrics"][metric], old["metrics"][metric]
     if unusable := [value for value in values if not 0 < value < math.inf]:
@@ -48,7 +48,7 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
     shift, best_ratio = mann_whitney(*units), None
     if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
         shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
-        ours, theirs = ((max if metric in RATES else min)(_logs(values)) for values in samples)
+        ours, theirs = ((max if more_is_better(metric) else min)(_logs(values)) for values in samples)
         best_ratio = math.exp(ours - theirs)
     lack = f"too few {method} ({len(units[0])} and {len(units[1])})"
     return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio)

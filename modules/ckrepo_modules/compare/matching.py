@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import RATES
+from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.compare.verdicts import Pair
 from ckrepo_modules.experiment.table import Table
@@ -85,7 +85,7 @@ def _match(new: Table, rows: Iterable[int], old: Table, columns: list[str], best
 
 
 def _merits(table: Table, metric: str) -> list[float]:
-    sign = 1 if metric in RATES else -1
+    sign = 1 if more_is_better(metric) else -1
     return [
         sign * value if status == "ok" and value is not None and math.isfinite(value) else -math.inf
         for value, status in zip(_column(table, metric), table.column("status"), strict=True)

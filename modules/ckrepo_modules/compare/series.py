@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import RATES, is_failure
+from ckrepo_modules.common.point import is_failure, more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, label_of
 from ckrepo_modules.compare.overtaking import Floats
 from ckrepo_modules.experiment.table import Table
@@ -79,10 +79,6 @@ def results_of(table: Table, metric: str) -> Floats:
         ],
         dtype=float,
     )
-
-
-def more_is_better(metric: str) -> bool:
-    return metric.strip("`") in RATES
 
 
 def split_series(table: Table, xs: Sequence[Any], by: Sequence[str], metric: str) -> list[Series]:

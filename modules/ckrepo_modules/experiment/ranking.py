@@ -6,7 +6,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.finals import aim_of, outranked
-from ckrepo_modules.common.point import RATES
+from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.experiment.table import Table
 
 _SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
@@ -35,7 +35,7 @@ def best_rows(
 
     A tuning run measures its leaders again at its end. Those points outrank the quick measurements of that run.
     """
-    sign = -1 if (objective.strip("`") in RATES if maximize is None else maximize) else 1
+    sign = -1 if more_is_better(objective, maximize) else 1
     values, provenances = table.column(objective), table.provenances
     groups: dict[Any, list[int]] = defaultdict(list)
     keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *by])

@@ -10,7 +10,7 @@ from typing import Any
 from ckrepo import CkError, Entry
 from ckrepo.errors import suggest
 from ckrepo_modules.common.finals import aim_of, outranked
-from ckrepo_modules.common.point import RATES, Point
+from ckrepo_modules.common.point import Point, more_is_better
 from ckrepo_modules.device.description import Device, model_of
 from ckrepo_modules.experiment.reading import find_points
 from ckrepo_modules.program.description.model import Job, Program, Variant, default_job
@@ -110,7 +110,7 @@ class TunedConfigurations:
             point["variant"] == names[0] or point["provenance"].get("action") == "autotune" for _, point in usable
         ):
             return []
-        sign = -1 if self.objective in RATES else 1
+        sign = -1 if more_is_better(self.objective) else 1
         beaten = outranked([point["provenance"] for _, point in usable], aim_of(self.objective))
         order = sorted(range(len(usable)), key=lambda at: (beaten[at], sign * usable[at][1]["metrics"][self.objective]))
         return [usable[at] for at in order]

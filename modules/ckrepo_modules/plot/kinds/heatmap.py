@@ -11,8 +11,9 @@ from matplotlib.colors import LogNorm, Normalize
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
+from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric
-from ckrepo_modules.compare.series import dimensions, free_of, more_is_better, ranked_axes, split_series
+from ckrepo_modules.compare.series import dimensions, free_of, ranked_axes, split_series
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import Layout, caption_omissions, plotted_numbers, positions
 from ckrepo_modules.plot.marks import axis_label, wants_log

@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
-from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.common.point import is_failure, more_is_better
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.compare.overtaking import Floats
-from ckrepo_modules.compare.series import more_is_better, results_of
+from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, wants_log
