@@ -271,6 +271,13 @@ def test_rocsparse_export_makes_a_full_grid_and_says_what_it_leaves_out(ck, impo
     assert [(p["variant"], p["dataset"]) for p in import_points(text)] == [("a", "m.v2"), ("b", "m.v2")]
 
 
+@pytest.mark.parametrize(("variants", "series"), [("scalar,scipy", ["variant=scalar", "variant=scipy"]), (None, [""])])
+def test_what_follows_from_the_dataset_makes_no_rocsparse_series(ck, variants, series):
+    ck("run", "program:spmv", dataset="banded,power-law", rows=500, variant=variants, repetitions=2, record="x")
+    written = json.loads(ck("export", "experiment:x", format="rocsparse")["text"])
+    assert (written["xargs"], written["yargs"]) == (["banded.mtx", "power-law.mtx"], series)
+
+
 def test_our_own_spmv_run_exports_with_the_matrices_as_x(ck):
     Path("m.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1.5\n2 2 2.5\n")
     for name in ("one", "two.v2"):

@@ -14,7 +14,6 @@ from ckrepo_modules.compare.overtaking import find_lead
 from ckrepo_modules.compare.series import (
     Series,
     dimensions,
-    free_of,
     is_number,
     is_numeric,
     ranked_axes,
@@ -59,7 +58,7 @@ def crossover(
     xs = table.column(x)
     if not is_numeric(value for value in xs if value is not None):
         raise CkError(f"{x} is not a number, so its values have no order; choose another with --x")
-    fixed = free_of(table, [x, by], [name for name in others if name not in table.tunables and name != "experiment"])
+    fixed = table.free_of([x, by], [name for name in others if name not in table.tunables and name != "experiment"])
     series = split_series(table, xs, [*fixed, by], metric)
     add_spread(table, series, metric, "interval")
     groups = defaultdict(list)

@@ -50,14 +50,7 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 def dimensions(table: Table) -> list[str]:
     """The columns that tell the table's cases apart."""
     found = table.varying(["experiment", "device", *table.case_columns])
-    return [*found, *free_of(table, found, ["machine"])] if table.varying(["machine"]) else found
-
-
-def free_of(table: Table, fixed: Sequence[str], candidates: Iterable[str]) -> list[str]:
-    """The candidates that still vary once the `fixed` columns are known. In a sweep of squares, one side is not."""
-    keys = table.keys(fixed)
-    count = len(set(keys))
-    return [name for name in candidates if len(set(zip(keys, table.column(name), strict=True))) > count]
+    return [*found, *table.free_of(found, ["machine"])] if table.varying(["machine"]) else found
 
 
 def ranked_axes(table: Table, names: Iterable[str]) -> list[str]:

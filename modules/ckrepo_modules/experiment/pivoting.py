@@ -33,5 +33,4 @@ def pivot_table(table: Table, across: str, metric: str) -> Table:
 def _row_columns(table: Table, across: str) -> list[str]:
     """Those that are needed to tell apart the points of one column. One that only follows `across` is not."""
     candidates = table.varying(dict.fromkeys(["experiment", "device", "machine", *table.case_columns]))
-    heads = len(set(table.column(across)))
-    return [name for name in candidates if len(set(table.keys([across, name]))) > heads]
+    return table.free_of([across], candidates)

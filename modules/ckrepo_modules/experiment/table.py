@@ -165,6 +165,12 @@ class Table:
         """Those of the columns that hold more than one value."""
         return [name for name in names if (values := self.column(name)) and values.count(values[0]) < len(values)]
 
+    def free_of(self, fixed: Sequence[str], candidates: Iterable[str]) -> list[str]:
+        """The candidates that still vary once the `fixed` columns are known. In a sweep of squares, one side is not."""
+        keys = self.keys(fixed)
+        count = len(set(keys))
+        return [name for name in candidates if len(set(zip(keys, self.column(name), strict=True))) > count]
+
     def take(self, rows: Iterable[int]) -> "Table":
         """The table of these rows, in this order."""
         return self._derived(take(self._columns, list(rows)))

@@ -14,14 +14,16 @@ from ckrepo_modules.importers.rocsparse import METRICS
 
 
 def export_rocsparse(table: Table) -> str:
-    """x is the dataset, or else the first parameter that varies. All else that varies makes the series."""
+    """x is the dataset, or else the first parameter that varies. What varies at one x makes the series."""
     newest = newest_runs(table)
     table = newest.filter(status == "ok" for status in newest.column("status"))
     if not len(table):
         raise CkError("no point is ok, and rocsparse-bench JSON cannot hold failures; export as csv")
     parameters = [*table.parameters, *table.swept]
     x = "dataset" if any(table.column("dataset")) else next(iter(table.varying(parameters) or parameters), "variant")
-    others = table.varying(name for name in ("experiment", "device", "machine", *table.case_columns) if name != x)
+    places = table.varying(["experiment", "device", "machine"])
+    # What follows from x, as a generator's parameters and the default variant do from the dataset, makes no series.
+    others = places + table.varying(newest.free_of([x, *places], table.case_columns))
     titles = [_title(others, values) for values in table.keys(others)]
     cells = dict(zip(zip(titles, table.column(x), strict=True), table.points(), strict=True))
     series = list(dict.fromkeys(titles))
@@ -34,7 +36,7 @@ def export_rocsparse(table: Table) -> str:
         say(f"left out {count_of(left_out, 'point')}: the format needs a good result for every series at each {x}")
     grid = [cells[title, value] for title in series for value in positions]
     details = _details(grid[0])
-    function = "" if "variant" in (x, *others) else f" -f {grid[0]['variant']}"
+    function = "" if x == "variant" or table.varying(["variant"]) else f" -f {grid[0]['variant']}"
     document = {
         "date": time.asctime(time.strptime(max(table.column("timestamp"))[:19], "%Y-%m-%dT%H:%M:%S")),
         "rocSPARSE version": details.get("rocsparse_version", "none (exported by ck-lite)"),

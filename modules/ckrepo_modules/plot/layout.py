@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.compare.cases import IDENTITY, label_of
-from ckrepo_modules.compare.series import Series, dimensions, free_of, in_order, is_numeric, ranked_axes, split_series
+from ckrepo_modules.compare.series import Series, dimensions, in_order, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
@@ -48,7 +48,7 @@ def choose_layout(chart: Chart) -> Layout:
     if chart.by is not None:
         return Layout(x, table.column(x), chart.by)
     who = contenders(table, [name for name in varying if name != x])
-    by = [*who, *free_of(table, [x, *who], [name for name in varying if name not in IDENTITY])]
+    by = [*who, *table.free_of([x, *who], [name for name in varying if name not in IDENTITY])]
     series, groups = len(set(table.keys(by))), len(set(table.column(x)))
     sparse = len(table) * 2 <= series * groups and len(table) < 2 * max(series, groups)
     if not chart.x and len(table) <= _MOST_CASES_NAMED and (sparse or series > LEGIBLE_SERIES):
@@ -63,7 +63,7 @@ def choose_layout(chart: Chart) -> Layout:
 def contenders(table: Table, varying: list[str]) -> list[str]:
     """The fewest columns that say what was timed: a variant's name often tells its program and experiment too."""
     who = [name for name in IDENTITY if name in varying]
-    return [name for index, name in enumerate(who) if not index or free_of(table, who[:index], [name])]
+    return [name for index, name in enumerate(who) if not index or table.free_of(who[:index], [name])]
 
 
 def case_labels(table: Table) -> list[str]:
@@ -91,7 +91,7 @@ def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> Non
     if unplaced:
         chart.captions.append(f"{count_of(unplaced, 'point')} with no {layout.x} left out")
     if sum(len(one.rows) for one in series) + unplaced < len(chart.table):
-        hidden = free_of(chart.table, [layout.x, *layout.by], dimensions(chart.table))
+        hidden = chart.table.free_of([layout.x, *layout.by], dimensions(chart.table))
         chart.captions.append(f"each value is the best over {', '.join(hidden)}")
 
 

@@ -13,7 +13,7 @@ from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric
-from ckrepo_modules.compare.series import dimensions, free_of, ranked_axes, split_series
+from ckrepo_modules.compare.series import dimensions, ranked_axes, split_series
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import Layout, caption_omissions, plotted_numbers, positions
 from ckrepo_modules.plot.marks import axis_label, wants_log
@@ -64,7 +64,7 @@ def _choose_axes(chart: Chart) -> Layout:
     table, varying = chart.table, dimensions(chart.table)
     ranked = list(dict.fromkeys([*ranked_axes(table, varying), *varying]))
     x = chart.x or next((name for name in ranked if name not in (chart.by or ())), None)
-    by = chart.by or (free_of(table, [x], ranked)[:1] if x else [])
+    by = chart.by or (table.free_of([x], ranked)[:1] if x else [])
     if not x or not by:
         raise CkError("a heat map needs two columns that vary; name them with --x and --by, or use --kind=bar")
     return Layout(x, table.column(x), by)
