@@ -102,6 +102,7 @@ def test_numbers_are_read_as_c_and_fortran_write_them(import_, token, value):
         GENERAL.replace("\n", " \n\n  "),
         GENERAL.replace(" ", "\t"),
         GENERAL.replace(" ", "   "),
+        GENERAL.replace("\n1", "\n   1").replace(" 40", "    40"),
         GENERAL.upper(),
         GENERAL.rstrip(),
         "\n% exported today\n" + GENERAL + "% the end of the matrix\n",

@@ -13,7 +13,8 @@ from pyarrow import csv
 Columns = list[NDArray[Any]]
 
 _PLAIN_BYTES = bytes.maketrans(b"\t\v\f\rDd", b"   \nee")
-_SPACE, _NEWLINE = b" \n"
+_SPACE, _TAB, _NEWLINE = b" \t\n"
+_CACHED_BYTES = 1 << 17  # larger temporary arrays cost fresh pages of memory each time
 _COMMENT = re.compile(rb"%[^\r\n]*")
 _LEADING_PLUS = re.compile(rb"\+(?<!\S\+)(?=\d)")
 _BARE_EXPONENT = re.compile(rb"(\.\d*)(?=[-+]\d{3}(?!\S))")  # Fortran writes 1.5E-100 as 1.5-100
@@ -30,6 +31,8 @@ def parse_lines(text: bytes, dtypes: Sequence[str], *, flowing: bool = False) ->
             raise ValueError("not a decimal number")
     with suppress(ValueError):
         return _parse(text, dtypes)
+    with suppress(ValueError):
+        return _parse(_padding_as_tabs(text), dtypes)
     with suppress(ValueError):
         return _parse(_single_spaced(text, flowing), dtypes)
     text = _LEADING_PLUS.sub(b"", _BARE_EXPONENT.sub(rb"\1e", _COMMENT.sub(b"", text)))
@@ -50,6 +53,15 @@ def first_refused_line(text: bytes, parse: Callable[[bytes], object]) -> tuple[i
     return low, lines[low]
 
 
+def _padding_as_tabs(text: bytes) -> bytearray:
+    """Arrow trims tabs from a number, so aligned columns need no byte moved."""
+    tabbed = bytearray(b"\n") + text
+    for start in range(0, len(text), _CACHED_BYTES):
+        codes = np.frombuffer(tabbed, np.uint8)[start : start + _CACHED_BYTES + 1]
+        codes[1:] -= ((codes[1:] == _SPACE) & (codes[:-1] <= _SPACE)) * np.uint8(_SPACE - _TAB)
+    return tabbed
+
+
 def _single_spaced(text: bytes, flowing: bool) -> bytes:
     codes = np.frombuffer(b"\n" + text.translate(_PLAIN_BYTES) + b"\n", np.uint8)
     if flowing:
@@ -59,7 +71,7 @@ def _single_spaced(text: bytes, flowing: bool) -> bytes:
     return bytes(codes.data).replace(b"\n ", b"\n")
 
 
-def _parse(text: bytes, dtypes: Sequence[str]) -> Columns:
+def _parse(text: bytes | bytearray, dtypes: Sequence[str]) -> Columns:
     types = {str(place): pa.type_for_alias(dtype) for place, dtype in enumerate(dtypes)}
     if not text or text.isspace():
         return [np.empty(0, dtype) for dtype in dtypes]
