@@ -81,6 +81,16 @@ def in_turns(rounds, our_call, their_call):
     return 1000 * median(pair[0] for pair in times), 1000 * median(pair[1] for pair in times) or None
 
 
+def block(call):
+    """Ten calls in a row from a clean disk. Taking turns at each call would charge our fsync for CK's writes."""
+
+    def calls():
+        os.sync()
+        return None, sum(call()[1] for _ in range(10)) / 10
+
+    return calls
+
+
 def bytes_in(directory):
     return sum(path.stat().st_size for path in Path(directory).rglob("*") if path.is_file())
 
@@ -108,7 +118,10 @@ def measure_points(ck):
     yield "get against get, ms", *in_turns(5, lambda: ours(get), their_get)
 
     request = add_request("few", POINTS)
-    yield "add a point to 1,000, ms", *in_turns(30, lambda: ours(request), ck and (lambda: ck.timed(request)))
+    yield (
+        "add a point to 1,000, ms",
+        *in_turns(7, block(lambda: ours(request)), ck and block(lambda: ck.timed(request))),
+    )
     searching = request | {"search_point_by_features": "yes"}
     fresh = (searching | {"dict": add_request("few", POINTS + index)["dict"]} for index in range(1, 100))
     their_add = ck and (lambda: ck.timed(next(fresh)))
