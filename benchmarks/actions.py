@@ -88,9 +88,12 @@ def commands(scale: int, name: str) -> Iterator[str]:
         "add experiment @point.json",
     )
     yield f"import dataset:{name} --file=array.npy"
-    for action in ("table", "best", "list_points", "crossover", "check", "compact", "stats"):
+    for action in ("table", "best", "list_points", "crossover", "check", "compact"):
         yield f"{action} experiment:e"
-    yield from ("get experiment:e --flat-keys-list=##characteristics#time_ms#min", "export experiment:e --file=out.csv")
+    yield from (
+        "get experiment:e --flat-keys-list=##characteristics#run#time_ms#min",
+        "export experiment:e --file=out.csv",
+    )
     yield from (
         f"compare experiment:{name} --baseline=e",
         "plot experiment:e --file=out.png",
@@ -98,6 +101,7 @@ def commands(scale: int, name: str) -> Iterator[str]:
     )
     yield from (f"zip experiment:e --archive_name={name}.zip", f"unzip --file={name}.zip", "list device")
     yield from ("compile program:p", f"run program:p {sweep}", f"run program:p {sweep} --record={name}-run")
+    yield f"stats experiment:{name}-run"
     yield f"autotune experiment:space --evaluations={20 * scale}"
     yield f"autotune program:p --n={100_000 * scale} --record={name}-tuned --warm-start=none"
 

@@ -180,8 +180,10 @@ class JobData(Mapping[str, Any]):
             block = flat[start : start + _DRAWN_AT_ONCE]
             block[:] = _draw(self.rng(name, start), fill, block)
 
-        with ThreadPoolExecutor(usable_cores()) as threads:
-            list(threads.map(draw, range(0, flat.size, _DRAWN_AT_ONCE)))
+        with ThreadPoolExecutor(usable_cores()) as threads:  # one block needs no thread, and starts none
+            others = threads.map(draw, range(_DRAWN_AT_ONCE, flat.size, _DRAWN_AT_ONCE))
+            draw(0)
+            list(others)
         return values
 
 
