@@ -77,7 +77,7 @@ def check_alias(alias: str, what: str) -> str:
 
 
 def is_uid(text: str) -> bool:
-    return len(text) == 16 and re.fullmatch("[0-9a-f]+", text) is not None
+    return len(text) == 16 and not text.strip("0123456789abcdef")
 
 
 def random_uid() -> str:

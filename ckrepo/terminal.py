@@ -14,6 +14,11 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 
 
+def is_watched() -> bool:
+    """Whether stderr is a terminal or a notebook, where a progress bar belongs."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
 def printable(text: str) -> str:
     return text.translate(_CONTROLS_BUT_LAYOUT)
 

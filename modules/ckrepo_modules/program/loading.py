@@ -23,13 +23,13 @@ from ckrepo_modules.program.description.reader import Function, Reader
 from ckrepo_modules.program.description.schema import (
     FILLS,
     Array,
-    Formula,
     Parameter,
     Plan,
     ProgramSection,
     Scalar,
     Tolerance,
     VariantSection,
+    as_list,
 )
 from ckrepo_modules.program.runner import find_runner
 
@@ -198,7 +198,7 @@ class _Loader:
         self._define(reader, self.spec.derived, "derived")
         self._derive(reader, section.derived)
         tune = {key: _tunable_values(reader, key, values) for key, values in section.tune.items()}
-        requires, constraints = _listed(section.requires), _listed(section.constraints)
+        requires, constraints = as_list(section.requires), as_list(section.constraints)
         reader.expressions(requires, "requires")
         reader.expressions(constraints, "constraints")
         reader.expression(section.suits, "suits")
@@ -253,10 +253,6 @@ def _check_work(reader: Reader, section: ProgramSection | VariantSection) -> Non
             raise reader.error(key, "write a power as **, since ^ is exclusive or")
 
 
-def _listed(rules: list[Formula] | str) -> list[Formula]:
-    return [rules] if isinstance(rules, str) else rules
-
-
 def _tunable_values(reader: Reader, name: str, values: Any) -> list[Scalar]:
     key = f"tune.{name}"
     if isinstance(values, str):
@@ -264,7 +260,7 @@ def _tunable_values(reader: Reader, name: str, values: Any) -> list[Scalar]:
             values = list(evaluate(values, {}))
         except (CkError, TypeError) as error:
             raise reader.error(key, f"expected a list, or an expression that gives one ({error})") from error
-    listed: list[Scalar] = reader.section(values if isinstance(values, list) else [values], list[Scalar], key)
+    listed: list[Scalar] = reader.section(as_list(values), list[Scalar], key)
     if not listed:
         raise reader.error(key, "list at least one value")
     return list(dict.fromkeys(listed))

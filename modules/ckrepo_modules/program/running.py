@@ -1,13 +1,12 @@
 """Measures a sweep's jobs: in batches, on all benches, reusing what the experiment holds."""
 
 import itertools
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from ckrepo.terminal import say
+from ckrepo.terminal import is_watched, say
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.measuring.bench import Bench
@@ -78,7 +77,7 @@ def measure_batches(work: Mapping[Bench, Batches], protocol: Protocol, ledger: L
 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[str], None]]:
-    if total < 2 or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+    if total < 2 or not is_watched():
         yield lambda _: None
         return
     from tqdm import tqdm

@@ -135,9 +135,8 @@ class Sweep:
         if fitting and not case.tunables:
             return [tuned([group[0] for group in fitting]) or fitting[0][0]]
         runnable = [group for group in groups if not all(map(skip_reason, group))]
-        return (fitting or runnable or [group for group in groups if can_ever_run(group[0].variant, device)] or groups)[
-            0
-        ]
+        possible = [group for group in groups if can_ever_run(group[0].variant, device)]
+        return (fitting or runnable or possible or groups)[0]
 
     def _candidates(self, case: Case) -> list[Variant]:
         """With no variant named: those that have the given tunables, and not the baseline unless it stands alone."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from ckrepo.terminal import count_of, printable, say
+from ckrepo.terminal import count_of, is_watched, printable, say
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.objective import value_of
 from ckrepo_modules.autotune.live.tuner import Tuner
@@ -32,7 +32,7 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
     if history.experience:
         say(f"guided by {'; '.join(source.label for source in history.experience)}")
     bar: Any = None
-    if sys.stderr.isatty() or "ipykernel" in sys.modules:
+    if is_watched():
         from tqdm import tqdm
 
         counted = flags.evaluations or (flags.strategy == "exhaustive" and not flags.budget)

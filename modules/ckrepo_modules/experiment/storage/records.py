@@ -8,6 +8,7 @@ import msgspec
 
 from ckrepo import CkError
 from ckrepo.documents import strict_json
+from ckrepo.names import is_uid
 from ckrepo_modules.common.point import Point, Provenance
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -75,13 +76,9 @@ def decode(line: bytes) -> Any:
             record = msgspec.convert(record, StoredPoint)
     except (msgspec.DecodeError, RecursionError, OverflowError) as error:
         raise ValueError(str(error)) from error
-    if not _is_id(record.get("point", "")) or "timestamp" not in record:
+    if not is_uid(record.get("point", "")) or "timestamp" not in record:
         raise ValueError("a point needs a timestamp, and an id of 16 hex digits")
     return record
-
-
-def _is_id(text: str) -> bool:
-    return len(text) == 16 and not text.strip("0123456789abcdef")
 
 
 def digest(content: bytes) -> str:

@@ -1,12 +1,11 @@
 """`run --against`: two programs or revisions, interleaved, with verdicts."""
 
-import subprocess
 import tarfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from io import BytesIO
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from ckrepo import CkError, Target, home
@@ -23,6 +22,7 @@ from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_program
 from ckrepo_modules.program.running import measure_batches
 from ckrepo_modules.program.sweep import Case, Sweep, with_defaults
+from ckrepo_modules.repo.git import GitError, run_git
 
 _GIT = "git:"
 
@@ -61,28 +61,24 @@ def open_opponent(against: str, program: Program) -> Program:
 
 def _check_out(program: Program, revision: str) -> Path:
     """The program's directory as it was at a revision, with the directories beside it that it reads."""
+    try:
+        return _unpacked(program, revision)
+    except (GitError, tarfile.TarError) as error:
+        raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}") from error
 
-    def git(directory: Path, *arguments: str) -> bytes:
-        done = subprocess.run(["git", "-C", str(directory), *arguments], capture_output=True, check=False)
-        if done.returncode:
-            raise CkError(
-                f"git cannot give {program.directory} at {revision!r}: {done.stderr.decode(errors='replace').strip()}"
-            )
-        return done.stdout
 
-    top = Path(git(program.directory, "rev-parse", "--show-toplevel").decode().strip())
-    commit = git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").decode().strip()
+def _unpacked(program: Program, revision: str) -> Path:
+    top = Path(run_git(program.directory, "rev-parse", "--show-toplevel").strip())
+    commit = run_git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
     own = program.directory.resolve().relative_to(top)
     outside = {path.resolve().parent for name, path in program.files.items() if name.startswith("..")}
     folders = sorted({str(own), *(str(path.relative_to(top)) for path in outside if path.is_relative_to(top))})
     tree = home.cache_dir() / "programs" / digest_of(commit, folders)
     if not tree.exists():
-        archive = BytesIO(git(top, "archive", commit, "--", *folders))
-        try:
-            with suppress(FileExistsError), staged_directory(tree) as stage, tarfile.open(fileobj=archive) as files:
+        with NamedTemporaryFile() as archive, suppress(FileExistsError), staged_directory(tree) as stage:
+            run_git(top, "archive", "--format=tar", f"--output={archive.name}", commit, "--", *folders)
+            with tarfile.open(archive.name) as files:
                 files.extractall(stage, filter="data")
-        except tarfile.TarError as error:
-            raise CkError(f"cannot check out {revision!r}: {error}") from error
     return tree / own
 
 

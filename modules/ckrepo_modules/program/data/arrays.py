@@ -217,11 +217,16 @@ def _only(arrays: dict[str, Values], reference: str) -> Values:
     return next(iter(arrays.values()))
 
 
+def fits_shape(values: Values, shape: tuple[int, ...]) -> bool:
+    """Flat data may stand for any shape of its size, and the reverse; other shapes must be equal."""
+    return values.shape == shape or (values.size == math.prod(shape) and min(values.ndim, len(shape)) <= 1)
+
+
 def _conform(name: str, values: Values, shape: tuple[int, ...] | None, dtype: str | None) -> Values:
     if values.dtype.kind not in "biufc":
         raise CkError(f"array {name!r} must hold numbers, but its data has the type {values.dtype}")
     if shape is not None and values.shape != shape:
-        if values.size != math.prod(shape) or min(values.ndim, len(shape)) > 1:
+        if not fits_shape(values, shape):
             raise CkError(
                 f"array {name!r} is declared with the shape {list(shape)}, but its data has {list(values.shape)}"
             )

@@ -12,9 +12,10 @@ from ckrepo import CkError, timer
 from ckrepo.errors import suggest
 from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values, as_array
+from ckrepo_modules.program.data.arrays import JobData, Values, as_array, fits_shape
 from ckrepo_modules.program.description.model import default_job
 from ckrepo_modules.program.description.schema import Tolerance
 from ckrepo_modules.program.loading import VARIANT_PREFIX, is_array_file
@@ -43,9 +44,9 @@ def expected_outputs(data: JobData) -> dict[str, Expected]:
     layouts = [(name, *data.layout(name)) for name in data.outputs]
     key, values = _reference_values(data, reference, layouts)
     if isinstance(tolerance, str):
-        bounds = _computed(data, tolerance, "tolerance", [key], {"expected": values})[1]
+        bounds_key, bounds = _computed(data, tolerance, "tolerance", [key], {"expected": values})
         return data.store.get_or_make(
-            ("expected", key, id(bounds)), lambda: {name: Expected(values[name], 0.0, bounds[name]) for name in values}
+            ("expected", bounds_key), lambda: {name: Expected(values[name], 0.0, bounds[name]) for name in values}
         )
     stated = tolerance or Tolerance()
     rtol, atol = (None if formula is None else data.job.amount(formula) for formula in (stated.rtol, stated.atol))
@@ -142,8 +143,9 @@ def _from_variant(data: JobData, name: str, layouts: object) -> tuple[str, dict[
     job = data.job
     variant = job.program.variants[name]
     # Where the shared arrays depend on a tunable, such as their type, the reference takes the job's value of it.
-    used = " ".join(str((array.shape, array.dtype)) for array in job.program.arrays.values())
-    shared = {key: value for key, value in job.tuning.items() if key in _words(used)}
+    formulas = [formula for array in job.program.arrays.values() for formula in (*(array.shape or ()), array.dtype)]
+    used = {name for formula in formulas if isinstance(formula, str) for name in parse_expression(formula).names}
+    shared = {key: value for key, value in job.tuning.items() if key in used}
     judge = default_job(job.program, variant, job.problem, job.device, shared)
     key = digest_of(name, variant.source_hash, judge.params, job.problem.key, layouts)
 
@@ -159,10 +161,6 @@ def _from_variant(data: JobData, name: str, layouts: object) -> tuple[str, dict[
         return values
 
     return key, data.store.get_or_make(key, run)
-
-
-def _words(text: str) -> set[str]:
-    return set("".join(letter if letter.isalnum() or letter == "_" else " " for letter in text).split())
 
 
 def by_output(
@@ -181,12 +179,11 @@ def by_output(
             raise CkError(f"{source} must give numbers for {name!r}, not {type(given[name]).__name__}")
         if broadcast and values.size == 1:
             values = np.broadcast_to(values.reshape(()), shape)
-        if values.shape != shape and (values.size != math.prod(shape) or min(values.ndim, len(shape)) > 1):
+        if not fits_shape(values, shape):
             raise CkError(
                 f"{source} gives {name!r} the shape {list(values.shape)}, but it is declared as {list(shape)}"
             )
-        widen_it: Callable[[Values], Values] = _in_float64 if widen else np.asarray
-        arrays[name] = np.ascontiguousarray(widen_it(values)).reshape(shape)
+        arrays[name] = np.ascontiguousarray(_in_float64(values) if widen else values).reshape(shape)
     return arrays
 
 

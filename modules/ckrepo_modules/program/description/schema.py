@@ -20,6 +20,11 @@ def item_size(dtype: str) -> int:
     return int(dtype.lstrip("abcdefghijklmnopqrstuvwxyz") or 8) // 8
 
 
+def as_list(value: Any) -> list[Any]:
+    """Where a key takes a list, a lone item may stand without the brackets."""
+    return value if isinstance(value, list) else [value]
+
+
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
     """A part of the file, in which an unknown key is a mistake."""
 

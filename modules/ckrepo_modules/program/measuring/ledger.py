@@ -67,8 +67,7 @@ class Ledger:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        with timer("record"):
-            self._exits.__exit__(*error)
+        self._exits.__exit__(*error)
 
     def held(self, job: Job, protocol: Protocol, devices: Iterable[Device], *, in_full: bool = True) -> Point | None:
         """The newest point of this very job on one of these devices, if it can stand in for measuring it.
@@ -103,8 +102,7 @@ class Ledger:
         point["key"] = _key(job, protocol, measurement.device)
         point["provenance"] = self._provenance(job, protocol, measurement.device, details)
         if self._recorder:
-            with timer("record"):
-                self._recorder.add(point)
+            self._recorder.add(point)
         return point
 
     def _provenance(self, job: Job, protocol: Protocol, device: Device, details: dict[str, Any]) -> Provenance:

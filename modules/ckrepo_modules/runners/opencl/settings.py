@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec import field
 
 from ckrepo.errors import suggest
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.reader import Function, include_folders
-from ckrepo_modules.program.description.schema import DTYPES, Array, Formula
+from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, as_list
 from ckrepo_modules.program.runner import Job, Reader, Section
 from ckrepo_modules.runners.opencl.includes import inline_includes
 
@@ -65,7 +65,7 @@ class Settings:
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
     if not any(array.output for array in arrays.values()):
         raise reader.error("", "a kernel must be verified: mark its result under 'arrays' with 'output: true'")
-    options = _as_list(keys.options)
+    options = as_list(keys.options)
     folders = include_folders([word for option in options for word in option.split()])
     text = inline_includes(reader.file(keys.source, "source"), folders, reader)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
@@ -74,7 +74,7 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     )
     reader.expressions(defines, "defines")
     reader.expression(keys.local_memory, "local_memory")
-    if not (listed := _as_list(keys.launch)):
+    if not (listed := as_list(keys.launch)):
         raise reader.error("launch", "list at least one kernel")
     launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
     # Not the text alone: a header that a macro names is left to the compiler.
@@ -82,12 +82,8 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     return Settings(text, digest, launches, defines, options, keys.local_memory, rewrite)
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, key: str) -> Launch:
-    global_size, local_size = _as_list(keys.global_), None if keys.local is None else _as_list(keys.local)
+    global_size, local_size = as_list(keys.global_), None if keys.local is None else as_list(keys.local)
     reader.expressions(global_size, f"{key}.global", arrays)
     reader.expressions(local_size or (), f"{key}.local", arrays)
     reader.expression(keys.when, f"{key}.when", arrays)
