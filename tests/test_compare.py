@@ -270,3 +270,35 @@ def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
         ck("add", "experiment:e", dict={"choices": {"variant": variant}, "characteristics_list": samples})
     assert ck("best", "experiment:e", objective=metric)["rows"][0]["variant"] == ("high" if is_rate else "low")
     ck("compare", "experiment:e", baseline_variant="high", metric=metric, expect=3 if is_rate else 0)
+
+
+def ran_on(device, variant, time=1.0, program="p", **keys):
+    source = on_device(device) | {"source_hash": variant, "tunables": ["T"], "swept": ["T"] * ("T" in keys)}
+    return point(variant, time, source=source, **keys) | {"program": program}
+
+
+def test_two_devices_that_each_ran_one_variant_are_compared_and_it_says_so(ck):
+    record("cpu", [ran_on("Xeon", "packed", 8 * t, n=1, T=t) for t in (2, 1, 3)] + [ran_on("Xeon", "both", 2, n=2)])
+    record("gpu", [ran_on("H100", "mma", n=1), ran_on("H100", "both", n=2)])
+    result = ck("compare", "experiment:gpu", baseline="cpu")
+    assert verdicts(result) == {"mma n=1 vs packed": "faster", "both n=2": "faster"}
+    assert result["rows"][0]["ratio"] == pytest.approx(1 / 8, rel=0.02)
+    notes = "\n".join(result["notes"])
+    assert "mma with the baseline's packed" in notes and "the device differs" in notes and "source" not in notes
+
+
+def test_variants_that_a_device_skipped_do_not_count_as_its_own(ck):
+    record("cpu", [ran_on("Xeon", "packed", 8), ran_on("Xeon", "mma", status="skipped")])
+    record("gpu", [ran_on("H100", "packed", status="skipped"), ran_on("H100", "mma")])
+    assert verdicts(ck("compare", "experiment:gpu", baseline="cpu")) == {"mma vs packed": "faster"}
+
+
+@pytest.mark.parametrize(
+    ("others", "device", "program"),
+    [([], "Xeon", "p"), ([], None, "p"), (["naive"], "H100", "p"), ([], "H100", "another")],
+    ids=["one device", "an unknown device", "several variants", "another program"],
+)
+def test_no_other_variant_stands_in_for_a_missing_one(ck, others, device, program):
+    record("old", [ran_on("Xeon", "both", n=2), *(ran_on("Xeon", name, n=1) for name in ["packed", *others])])
+    record("new", [ran_on(device, "both", n=2, program=program), ran_on(device, "mma", n=1, program=program)])
+    assert verdicts(ck("compare", "experiment:new", baseline="old", expect=4))["packed n=1"] == "missing"

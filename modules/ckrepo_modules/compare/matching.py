@@ -40,12 +40,15 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
         if name not in problem
     ]
     matches: list[_Match] = []
+    stand_ins: dict[int, int] = {}
     if across_variants:
         for rows in _grouped(new, ["variant"], range(len(new))).values():
             shared = [name for name in swept if _is_set(new, name, rows) and _is_set(old, name, range(len(old)))]
             matches += _match(new, rows, old, [*place, *problem, *shared], metric)
     else:
         matches += _match(new, range(len(new)), old, [*place, "variant", *problem, *swept], None)
+        if not place and None not in new_devices | old_devices:
+            matches, stand_ins = _pair_sole_variants(matches, new, old, problem, metric)
     both = [(a, b) for a, b in matches if a is not None and b is not None]
     shown = [*program, "variant", *(name for name in problem if name != "program"), *swept]
     if not both:
@@ -53,12 +56,20 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
             f"no case in common: the new points are like {_labels(new, shown)[0]!r}, "
             f"the baseline's like {_labels(old, shown)[0]!r}; --baseline-variant compares different variants"
         )
-    if across_variants and any(name in old.swept for name in old.varying(swept)):
+    ours, theirs = new.column("variant"), old.column("variant")
+    if stand_ins:
+        versus = _some({f"{ours[a]} with the baseline's {theirs[b]}" for a, b in stand_ins.items()})
+        notes.append(f"each device ran one variant, so different variants are compared: {versus}")
+    if (across_variants or stand_ins) and any(name in old.swept for name in old.varying(swept)):
         notes.append("where the baseline has several configurations for a case, its best is used")
     if len(constant := [name for name in shown if _is_constant(name, new, old)]) > _MOST_CONSTANTS_NAMED:
         shown = [name for name in shown if name == "variant" or name not in constant]  # CK's points have dozens
-    notes += _differences(new, old, both, across_variants=across_variants)
+    notes += _differences(
+        new, old, both, [] if across_variants else [pair for pair in both if pair[0] not in stand_ins]
+    )
     labels = _labels(new, [*shown, *new.varying(_PLACE)]), _labels(old, [*shown, *old.varying(_PLACE)])
+    for a, b in stand_ins.items():
+        labels[0][a] += f" vs {theirs[b]}"
     new_points, old_points = new.points(), old.points()
     pairs = [
         Pair(
@@ -82,6 +93,35 @@ def _match(new: Table, rows: Iterable[int], old: Table, columns: list[str], best
         for row in new_rows:
             yield row, on_machine.get(new_machines[row], ranked[-1] if ranked else None)
     yield from ((None, old_rows[-1]) for key, old_rows in candidates.items() if key not in wanted)
+
+
+def _pair_sole_variants(
+    matches: list[_Match], new: Table, old: Table, problem: list[str], metric: str
+) -> tuple[list[_Match], dict[int, int]]:
+    """Between devices, pair the rows of a problem for which each ran just one variant of a program, but not the same.
+
+    Returns all matches, and those that are new. On one device this must not happen: there a variant has gone missing.
+    """
+    columns = list(dict.fromkeys(["program", *problem]))
+    theirs, merits = _sole_variants(old, columns), _merits(old, metric)
+    stand_ins: dict[int, int] = {}
+    for (_, *key), (variant, rows) in _sole_variants(new, ["device", *columns]).items():
+        other, old_rows = theirs.get(tuple(key), (variant, []))
+        if other != variant:
+            stand_ins |= dict.fromkeys(rows, max(reversed(old_rows), key=merits.__getitem__))
+    taken = set(stand_ins.values())
+    settled = {row for _, rows in theirs.values() if taken.intersection(rows) for row in rows}
+    statuses = new.column("status")
+    kept = [(a, b) for a, b in matches if b not in settled or (a is not None and statuses[a] != "skipped")]
+    return [(a, b if a is None else stand_ins.get(a, b)) for a, b in kept], stand_ins
+
+
+def _sole_variants(table: Table, columns: list[str]) -> dict[tuple[Any, ...], tuple[str, list[int]]]:
+    """The variant and its rows, for each group in which only one ran."""
+    variants = table.column("variant")
+    ran = (row for row, status in enumerate(table.column("status")) if status != "skipped")
+    groups = _grouped(table, columns, ran).items()
+    return {key: (variants[rows[0]], rows) for key, rows in groups if len({variants[row] for row in rows}) == 1}
 
 
 def _merits(table: Table, metric: str) -> list[float]:
@@ -117,14 +157,14 @@ def _labels(table: Table, names: list[str]) -> list[str]:
     return [label_of(row) for row in table.rows([name for name in names if table.has(name)])]
 
 
-def _differences(new: Table, old: Table, both: list[tuple[int, int]], *, across_variants: bool) -> Iterator[str]:
-    facts = {"device": "the device", "driver": "the driver", "machine": "the machine"}
-    if not across_variants:
-        facts |= {"program": "the program", "source_hash": "the source"}
-        facts |= {name: f"the tunable {name}" for name in new.tunables if name in old.tunables}
-    for name, words in facts.items():
+def _differences(new: Table, old: Table, both: list[tuple[int, int]], alike: list[tuple[int, int]]) -> Iterator[str]:
+    """`alike` are those of the pairs whose sides are meant to be the same code."""
+    facts = {name: (f"the {name}", both) for name in ("device", "driver", "machine")}
+    facts |= {"program": ("the program", alike), "source_hash": ("the source", alike)}
+    facts |= {name: (f"the tunable {name}", alike) for name in new.tunables if name in old.tunables}
+    for name, (words, pairs) in facts.items():
         ours, theirs = new.column(name), old.column(name)
-        if changed := [(ours[a], theirs[b]) for a, b in both if ours[a] != theirs[b]]:
+        if changed := [(ours[a], theirs[b]) for a, b in pairs if ours[a] != theirs[b]]:
             now, before = (_some(set(values)) for values in zip(*changed, strict=True))
             yield f"{words} differs: {before} in the baseline, {now} now"
     ours, theirs = new.provenances, old.provenances
