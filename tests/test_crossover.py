@@ -65,3 +65,13 @@ def test_mistakes_get_advice(ck):
     assert "two values of variant" in ck("crossover", "experiment:one", expect=1)["error"]
     assert "record a sweep" in ck("crossover", "experiment:two", expect=1)["error"]
     assert "not a number" in ck("crossover", "experiment:two", x="status", expect=1)["error"]
+
+
+@pytest.mark.parametrize("status", ["skipped", "build_failed"])
+def test_a_variant_without_any_result_is_named_once_and_not_paired(ck, cli, status):
+    absent = [one | {"message": "needs a GPU"} for one in sweep("c", lambda i: 1, range(1, 9), status=status)]
+    record("e", sweep("a", lambda i: 1, range(1, 9)) + sweep("b", lambda i: 2, range(1, 9)) + absent)
+    judged, note = cli("crossover", "experiment:e").stdout.splitlines()
+    assert judged.startswith("a vs b: ")
+    assert note == f"note: c is left out: every point is {status} (needs a GPU)"
+    assert "c is left out" in ck("crossover", "experiment:e", variant="a,c", expect=1)["error"]

@@ -21,6 +21,7 @@ from ckrepo_modules.compare.series import (
 )
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
+from ckrepo_modules.experiment.table import Table
 
 _MOST_PAIRS = 5000
 
@@ -61,16 +62,26 @@ def crossover(
     fixed = table.free_of([x, by], [name for name in others if name not in table.tunables and name != "experiment"])
     series = split_series(table, xs, [*fixed, by], metric)
     add_spread(table, series, metric, "interval")
-    groups = defaultdict(list)
+    groups, notes = defaultdict(list), []
     for one in series:
-        one.label = label_of({by: one.key[by]})
-        groups[label_of({name: one.key[name] for name in fixed})].append(one)
+        one.label, case = label_of({by: one.key[by]}), label_of({name: one.key[name] for name in fixed})
+        if np.isnan(one.values).all():
+            notes.append(f"{one.label}{case and ' at ' + case} is left out: {_why_no_result(table, one, metric)}")
+        else:
+            groups[case].append(one)
     if sum(len(group) * (len(group) - 1) // 2 for group in groups.values()) > _MOST_PAIRS:
         raise CkError(f"there are over {_MOST_PAIRS:,} pairs; choose some with --variant or --where")
     rows = [judge_pair(*pair, x, metric, case) for case, group in groups.items() for pair in combinations(group, 2)]
     if not rows:
-        raise CkError(f"no two values of {by} were measured on the same problem")
-    return {"x": x, "metric": metric, "rows": rows}
+        raise CkError("; ".join([f"no two values of {by} have results for the same problem", *notes[:3]]))
+    return {"x": x, "metric": metric, "rows": rows, "notes": notes}
+
+
+def _why_no_result(table: Table, series: Series, metric: str) -> str:
+    if "ok" in series.statuses:
+        return f"it has no {metric}"
+    message = table.column("message")[series.rows[0]]
+    return f"every point is {' or '.join(dict.fromkeys(series.statuses))}" + (f" ({message})" if message else "")
 
 
 def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "") -> Crossover:
@@ -82,7 +93,7 @@ def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "
         variants=names, case=case, crossover=None, leader=None, speedup=None, sizes=len(left), summary="no crossover: "
     )
     if len(left) < 2:
-        found["summary"] += f"they share fewer than two values of {x}"
+        found["summary"] += f"they both have a result at fewer than two values of {x}"
         return found
     leads = np.log(second.values[right] / first.values[left]) * (-1 if more_is_better(metric) else 1)
     side, start = find_lead(leads, float(np.hypot(_standard_error(first, left), _standard_error(second, right))))
@@ -109,7 +120,8 @@ def _standard_error(series: Series, items: list[int]) -> float:
 
 
 def show_crossover(result: dict[str, Any]) -> str:
-    return "\n".join(
+    lines = (
         f"{' vs '.join(row['variants'])}{row['case'] and ' at ' + row['case']}: {row['summary']}"
         for row in result["rows"]
     )
+    return "\n".join([*lines, *(f"note: {note}" for note in result["notes"])])
