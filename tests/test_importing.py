@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from recorded import on_device, point, record
+
 RESULTS = Path(__file__).parent / "fixtures" / "results"
 FORMATS = {
     "sweep.csv": "csv",
@@ -128,6 +130,29 @@ def test_t4_converts_units_and_trusts_invalidity(import_points):
     assert (wrong["status"], restricted["status"]) == ("wrong_result", "skipped")
     unitless = text_of("t4.json").replace("Microseconds", "")
     assert import_points(unitless, unit="s")[0]["metrics"]["time_ms"] == 500_000
+
+
+@pytest.mark.parametrize("devices", [["H100"], ["H100", "Xeon"]])
+def test_an_exported_t4_file_imports_as_the_same_table(ck, devices):
+    for device in devices:
+        source = on_device(device, driver="5.0") | {"tunables": ["T"], "swept": ["T"], "run_id": "r"}
+        good = [point(name, n=8, T=t, processes=6, source=source) for name in devices for t in (1, 2)]
+        good[0]["metrics"]["rel_error"] = math.inf
+        crashed = point("c", n=8, status="crashed", source=source) | {"message": "signal 11"}
+        record("a", (one | {"program": "p", "dataset": "d"} for one in [*good, crashed]))
+    for name in ("kernel_tuner.json", "rocsparse.json", "hyperfine.json")[: 3 * (len(devices) - 1)]:
+        ck("import", "experiment:a", file=RESULTS / name)
+    ck("export", "experiment:a", format="t4", file="a.json")
+    ck("import", "experiment:b", file="a.json")
+    first, second = (
+        [
+            [(key, value) for key, value in row.items() if key not in ("point", "experiment", "origin", "verified")]
+            for row in ck("table", f"experiment:{name}")["rows"]
+        ]
+        for name in "ab"
+    )
+    assert first == second
+    assert ck("import", "experiment:b", file="a.json")["added"] == 0
 
 
 def test_rocsparse_triples_are_intervals_and_three_equal_values_are_one_sample(import_points):

@@ -186,8 +186,8 @@ def test_t4_keeps_every_status_and_sample_through_a_round_trip(ck, import_points
     statuses = ["ok", "wrong_result", "build_failed", "launch_failed", "timeout", "skipped"]
     record("e", (tuned(1.5, status=status, x=x, problem={"n": 8}) for x, status in enumerate([*statuses, "crashed"])))
     back = import_points(ck("export", "experiment:e", format="t4")["text"])
-    assert [one["status"] for one in back] == [*statuses, "launch_failed"]
-    assert (back[0]["params"], back[0]["samples"]["time_ms"]) == ({"x": 0}, [1.5])
+    assert [one["status"] for one in back] == [*statuses, "crashed"]
+    assert (back[0]["params"], back[0]["samples"]["time_ms"]) == ({"n": 8, "x": 0}, [1.5])
 
 
 def test_json_holds_the_best_of_each_problem(ck):

@@ -1,4 +1,4 @@
-"""The export formats of tuning: all points as T4, and the best configurations as JSON or a C header."""
+"""The export formats of tuning: the best configurations as JSON or a C header."""
 
 import math
 import re
@@ -6,58 +6,12 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.documents import strict_json
-from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.experiment.selection import newest_runs
 from ckrepo_modules.experiment.table import Table
 
-_INVALIDITY = {
-    "ok": "correct",
-    "build_failed": "compile",
-    "launch_failed": "runtime",
-    "crashed": "runtime",
-    "wrong_result": "correctness",
-    "timeout": "timeout",
-    "skipped": "constraints",
-}
-_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _TYPE_NAME = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
-
-
-def export_t4(table: Table) -> str:
-    """T4 has a place for nothing but the configuration, so whatever else sets points apart goes there too."""
-    table = newest_runs(table)
-    telling = table.varying(["program", "device", "dataset", "variant"])
-    constant = set(table.parameters) - set(table.varying(table.parameters)) if table.tunables else set()
-    results = [
-        _t4_result(point, dict(zip(telling, key, strict=True)), constant)
-        for point, key in zip(table.points(), table.keys(telling), strict=True)
-    ]
-    document = {"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": results}
-    return strict_json(document, indent=None) + "\n"
-
-
-def _t4_result(point: Point, telling: dict[str, Any], constant: set[str]) -> dict[str, Any]:
-    times: dict[str, Any] = {"runtimes": point["samples"].get("time_ms", [])}
-    measurements = [
-        {"name": "time" if name == "time_ms" else name, "value": value, "unit": _unit(name)}
-        for name, value in point["metrics"].items()
-        if math.isfinite(value)
-    ]
-    return {
-        "timestamp": point.get("timestamp", ""),
-        "configuration": telling | {name: value for name, value in point["params"].items() if name not in constant},
-        "times": times,
-        "invalidity": _INVALIDITY[point["status"]],
-        "correctness": int(point["status"] == "ok"),
-        "measurements": measurements,
-        "objectives": ["time"],
-    }
-
-
-def _unit(metric: str) -> str:
-    return "ms" if metric.endswith("_ms") else _UNITS.get(metric, "")
 
 
 def _best_configurations(table: Table) -> list[dict[str, Any]]:

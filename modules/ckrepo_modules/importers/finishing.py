@@ -85,5 +85,5 @@ def _overrides(points: list[Point], options: ImportOptions) -> Provenance:
 
 def _provenance(given: Provenance, overrides: Provenance, format_: str) -> Provenance:
     """The file's name is left out: those of benchmark logs often hold a host name."""
-    details = {"format": format_, **given.get("details", {})}
+    details = {**given.get("details", {}), "format": format_}
     return {**given, **overrides, "origin": "imported", "action": "import", "version": VERSION, "details": details}

@@ -12,7 +12,8 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
 
-_STATUSES: dict[str, Status] = {
+EXTENSION_FORMAT = 1
+STATUSES: dict[str, Status] = {
     "correct": "ok",
     "compile": "build_failed",
     "runtime": "launch_failed",
@@ -33,6 +34,18 @@ class _Times(Struct):
     runtimes: list[float] | None = None
 
 
+class _OwnResult(Struct):
+    """The point as ck-lite exported it, less its timestamp and the samples of its time."""
+
+    point: Point
+    provenance: int  # its place in the file's list
+
+
+class _OwnMetadata(Struct):
+    format: int
+    provenances: list[Provenance] = []
+
+
 class _Result(Struct):
     configuration: dict[str, Any]
     invalidity: str
@@ -40,10 +53,12 @@ class _Result(Struct):
     timestamp: str | None = None
     objectives: list[str] = []
     measurements: list[_Measurement] = []
+    ck_lite: _OwnResult | None = None
 
 
 class _Metadata(Struct):
     timeunit: str | None = None
+    ck_lite: _OwnMetadata | None = None
 
 
 class _File(Struct):
@@ -59,15 +74,29 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     file = document.parse(_File)
     names = dict.fromkeys(name for result in file.results for name in result.configuration)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in names])
+    own, unit = file.metadata.ck_lite, file.metadata.timeunit or options.unit
+    if own and own.format > EXTENSION_FORMAT:
+        raise CkError("a later release of ck-lite wrote it; upgrade ck-lite")
     for result in file.results:
-        yield fields.dated(_point(result, file.metadata.timeunit or options.unit, provenance), result.timestamp)
+        exported = own and result.ck_lite and _own_point(result.ck_lite, result.times, own.provenances)
+        yield fields.dated(exported or _point(result, unit, provenance), result.timestamp)
+
+
+def _own_point(own: _OwnResult, times: _Times, provenances: list[Provenance]) -> Point:
+    if not 0 <= own.provenance < len(provenances):
+        raise CkError(f"a result names provenance {own.provenance}, which the metadata lacks; export it again")
+    point = own.point
+    point["provenance"] = provenances[own.provenance]
+    if times.runtimes:
+        point["samples"] = {"time_ms": times.runtimes, **point["samples"]}
+    return point
 
 
 def _point(result: _Result, file_unit: str | None, provenance: Provenance) -> Point:
     params = fields.parameters(result.configuration)
-    status = _STATUSES.get(result.invalidity.strip().lower())
+    status = STATUSES.get(result.invalidity.strip().lower())
     if status is None:
-        raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, _STATUSES)}")
+        raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, STATUSES)}")
     if status != "ok":
         return fields.unmeasured(fields.UNNAMED_VARIANT, params, status, f"invalid: {result.invalidity}", provenance)
     time = _time_measurement(result)

@@ -16,7 +16,7 @@ from ckrepo_modules.experiment.text_tables import format_csv
 FORMATS = {
     "csv": f"{__name__}:table_as_csv",
     "rocsparse": "ckrepo_modules.importers.rocsparse_export:export_rocsparse",
-    "t4": "ckrepo_modules.autotune.exporting:export_t4",
+    "t4": "ckrepo_modules.importers.t4_export:export_t4",
     "json": "ckrepo_modules.autotune.exporting:export_json",
     "c-header": "ckrepo_modules.autotune.exporting:export_c_header",
 }
