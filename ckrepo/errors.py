@@ -33,14 +33,20 @@ class VerdictError(CkError):
         self.result = result
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else the choices."""
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one could be a slip for."""
     from difflib import get_close_matches
 
+    by_folded_case = {choice.casefold(): choice for choice in sorted(known)}
+    found = get_close_matches(name.casefold()[:200], by_folded_case, n=1)
+    return by_folded_case[found[0]] if found else None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else the choices."""
     choices = sorted(set(known))
-    by_folded_case = {choice.casefold(): choice for choice in choices}
-    if nearest := get_close_matches(name.casefold()[:200], by_folded_case, n=1):
-        return f"; did you mean {by_folded_case[nearest[0]]!r}?"
+    if near := nearest(name, choices):
+        return f"; did you mean {near!r}?"
     if not choices:
         return ""
     more = ", ..." if len(choices) > _MOST_NAMES_LISTED else ""

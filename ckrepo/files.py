@@ -1,11 +1,25 @@
 """Writes that happen whole or not at all."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 TEMPORARY_PREFIX = ".tmp-"
+
+Stamp = tuple[int, int, int]
+_CLOCK_STEP_NS = 2 * 10**9  # the coarsest that file systems keep
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    """It changes whenever the file does."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_settled(stamp: Stamp) -> bool:
+    """Whether a stamp can stand for the content. A fresh file can change again within one step of the clock."""
+    return time.time_ns() - stamp[2] > _CLOCK_STEP_NS
 
 
 def _temporary_beside(path: Path) -> Path:

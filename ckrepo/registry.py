@@ -10,7 +10,7 @@ import pluggy
 
 from ckrepo import hooks
 from ckrepo.actions import Action, read_signature, resolve
-from ckrepo.errors import CkError, NotFoundError, suggest
+from ckrepo.errors import CkError, NotFoundError, nearest, suggest
 from ckrepo.settings import load_settings
 from ckrepo.terminal import say
 
@@ -119,11 +119,10 @@ class Registry:
         modules = [str(action.module) for action in named]
         if known:
             raise CkError(f"{name} works on {' or '.join(modules)}, not on {module}")
-        advice = suggest(module, modules)
         if os.path.isdir(module) and _takes_path(named[0]):  # noqa: PTH112 (never raises)
             advice = f"; for that directory, write --path={module}"
-        elif "did you mean" not in advice:
-            advice = f"; did you mean '{modules[0]}:{module}'?"
+        else:
+            advice = f"; did you mean '{nearest(module, modules) or f'{modules[0]}:{module}'}'?"
         raise NotFoundError(f"no module {module!r}{advice}")
 
     def _check_keeps_entries(self, module: str, action: Action) -> None:

@@ -2,15 +2,13 @@
 
 import hashlib
 import json
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from ckrepo import home
-from ckrepo.files import write_atomically
+from ckrepo.files import is_settled, stamp_of, write_atomically
 
 _QUICK_TO_HASH = 4 << 20
-_CLOCK_TICK_SECONDS = 2  # the coarsest that file systems keep
 
 
 def digest_of(*values: object) -> str:
@@ -22,8 +20,8 @@ def file_digest(path: Path) -> str:
     """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
     status = path.stat()
     remembered = None
-    if status.st_size > _QUICK_TO_HASH and time.time() - status.st_ctime > _CLOCK_TICK_SECONDS:
-        stamp = (str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if status.st_size > _QUICK_TO_HASH and is_settled(stamp_of(status)):
+        stamp = (str(path.resolve()), status.st_ino, *stamp_of(status))
         remembered = home.cache_dir() / "digests" / digest_of(stamp)
         with suppress(OSError):
             if len(digest := remembered.read_text()) == 64:

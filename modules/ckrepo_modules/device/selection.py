@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ckrepo import CkError, home, timer
-from ckrepo.errors import suggest
+from ckrepo.errors import nearest
 from ckrepo.files import write_atomically
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import Device, known_as
@@ -79,8 +79,8 @@ def devices_named(wish: str, devices: list[Device]) -> list[Device]:
         named = named or [device for device in devices if wish in known_as(device.facts)]
     if not named:
         choices = ", ".join(f"{device.index} ({device.type}, {device.name})" for device in devices)
-        hint = suggest(wish, {device.type for device in devices} | {device.name for device in devices})
-        raise CkError(f"no device {wish!r} here, only {choices}{hint if 'did you mean' in hint else ''}")
+        near = nearest(wish, {device.type for device in devices} | {device.name for device in devices})
+        raise CkError(f"no device {wish!r} here, only {choices}" + (f"; did you mean {near!r}?" if near else ""))
     return named
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from ckrepo import CkError, Entry, timer
+from ckrepo.files import stamp_of
 from ckrepo.names import derived_uid
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
@@ -14,7 +15,7 @@ from ckrepo_modules.experiment.ck.conversion import ORIGINAL
 from ckrepo_modules.experiment.ck.reading import list_ck_files, read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments, stamp_of
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
 

@@ -7,12 +7,13 @@ from functools import partial
 from typing import Any
 
 from ckrepo import CkError, Entry, Target, timer
+from ckrepo.files import is_settled, stamp_of
 from ckrepo.lookup import list_entries
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.ck.reading import read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, living_points, read_segments, report_damage
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, is_settled, list_segments, stamp_of
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
 from ckrepo_modules.experiment.storage.segments import Segment, read_header, read_or_report
 from ckrepo_modules.experiment.storage.spool import any_spools, recover_spools
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.actions import spell_flag
-from ckrepo.errors import suggest
+from ckrepo.errors import nearest, suggest
 from ckrepo.values import convert
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.dataset.source import Dataset, datasets_tagged, open_dataset
@@ -89,8 +89,8 @@ class Sweep:
                         f"{spell_flag(name)} tunes {', '.join(owners)}, which is not among the variants to run"
                     )
             else:
-                advice = suggest(spell_flag(name), map(spell_flag, known | flag_names()))
-                advice = advice if "did you mean" in advice else suggest(name, known)
+                near = nearest(spell_flag(name), map(spell_flag, known | flag_names()))
+                advice = f"; did you mean {near!r}?" if near else suggest(name, known)
                 raise CkError(f"program {self.program.name!r} has no parameter {name!r}{advice}")
 
     def _count_tunings(self, tunables: Given) -> int:

@@ -1,7 +1,6 @@
 """The names of an experiment's files, and the version of their format."""
 
 import os
-import time
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,6 @@ FORMAT = 1
 SEGMENTS = "points"
 META_RECORDS = "meta"
 SET_ASIDE = "damaged"
-
-Stamp = tuple[int, int, int]
-_CLOCK_STEP_NS = 2 * 10**9
 
 
 class NewerFormatError(CkError):
@@ -53,13 +49,3 @@ def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntr
 
 def list_segments(directory: str) -> list[os.DirEntry[str]]:
     return list_files(f"{directory}/{SEGMENTS}", ".jsonl")
-
-
-def stamp_of(status: os.stat_result) -> Stamp:
-    """It changes whenever the file does."""
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def is_settled(stamp: Stamp) -> bool:
-    """Whether a directory's stamp can stand for its content. A fresh one can change again within one clock step."""
-    return time.time_ns() - stamp[2] > _CLOCK_STEP_NS

@@ -7,19 +7,11 @@ from typing import Any
 from ckrepo import CkError, Entry
 from ckrepo.documents import merge_deeply, read_json, write_json
 from ckrepo.entries import EntryKind, backup_info, tags_of
-from ckrepo.files import write_atomically
+from ckrepo.files import Stamp, is_settled, stamp_of, write_atomically
 from ckrepo.limits import MAX_NESTING
 from ckrepo.names import derived_uid
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
-from ckrepo_modules.experiment.storage.layout import (
-    FORMAT,
-    META_RECORDS,
-    Stamp,
-    check_format,
-    directory_to_write,
-    is_settled,
-    stamp_of,
-)
+from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check_format, directory_to_write
 
 _TITLE = "data_name"
 _WORTH_CACHING = 200  # entries
