@@ -1,8 +1,11 @@
 """CSV files as people and spreadsheets write them."""
 
+from itertools import cycle
 from pathlib import Path
 
 import pytest
+
+from recorded import record
 
 CLEAN = "variant,n,time_ms,status\na,1024,1250.5,ok\nb,64,0.25,ok\nb,4096,,timeout\n"
 EXPECTED = [("a", {"n": 1024}, "ok", 1250.5), ("b", {"n": 64}, "ok", 0.25), ("b", {"n": 4096}, "timeout", None)]
@@ -148,3 +151,86 @@ def test_a_label_does_not_merge_what_the_file_tells_apart(ck, name):
 def test_rows_of_two_drivers_are_no_repetitions_of_each_other(import_points):
     (newest,) = import_points("driver,n,time_ms\n535,1,1\n550,1,8\n550,1,9\n", newest=True)
     assert newest["samples"]["time_ms"] == [8, 9]
+
+
+def repeated(name, values, times=None):
+    """Block 2 is the faster, but block 1 has the luckiest repetition."""
+    rows = [(1, 9.0), (1, 1.0), (1, 9.5), (2, 5.0), (2, 5.5), (2, 4.5)] if times is None else [(1, t) for t in times]
+    lines = (f"8,{block},{value},{time}\n" for (block, time), value in zip(rows, cycle(values)))
+    return f"n,block,{name},time_ms\n" + "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("rep", [0, 1, 2]),
+        ("Trial #", [1, 2, 3]),
+        ("iteration", [1, 2, 3]),
+        ("Repetition", ["01", "02", "03"]),
+        ("run", ["run1", "run2", "run3"]),
+        ("rep", [4, 5, 6]),
+        ("run", range(1, 7)),
+        ("run_id", [1041, 1077, 2003]),
+    ],
+)
+def test_a_column_that_numbers_repetitions_is_no_parameter(ck, import_points, name, values):
+    first, _ = import_points(repeated(name, values), into="x", newest=True)
+    assert (first["params"], first["samples"]["time_ms"]) == ({"n": 8, "block": 1}, [9, 1, 9.5])
+    (best,) = ck("best", "experiment:x")["rows"]
+    assert (best["block"], best["time_ms"]) == (2, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "times", "reason"),
+    [
+        ("iterations", [1, 2, 3], [5, 5, 5], "how many"),
+        ("reps", [10, 100, 1000], [5, 5, 5], "how many"),
+        ("iter", [10, 20, 30], [5, 5, 5], "count up by one"),
+        ("iteration", [1, 2, 3], [5, 9.8, 15], "time grows"),
+        ("run", ["cold", "warm"], [5, 4], "not whole numbers"),
+        ("iter", [100], [5], ""),
+    ],
+)
+def test_a_real_parameter_of_a_like_name_stays_one(import_points, capsys, name, values, times, reason):
+    assert [one["params"][name] for one in import_points(repeated(name, values, times))] == values
+    assert reason in capsys.readouterr().err
+
+
+def test_the_user_can_say_which_columns_are_counters(import_points):
+    assert "rep" in import_points(repeated("rep", [1, 2, 3]), counters="none")[0]["params"]
+    assert "rep" in import_points(repeated("rep", [1, 2, 3]), tunables="rep")[0]["params"]
+    assert "Lauf" not in import_points(repeated("Lauf", [1, 2, 3]), counters="lauf")[0]["params"]
+
+
+def test_a_file_with_a_counter_grows_by_its_new_repetitions(ck, import_points):
+    for count in (1, 2, 2, 4):
+        (point,) = import_points(repeated("rep", range(count), [5] * count), into="x", newest=True)
+        assert point["samples"]["time_ms"] == [5] * count == [r["time_ms"] for r in ck("table", "experiment:x")["rows"]]
+
+
+def test_rows_that_were_imported_with_their_counter_as_a_parameter_are_replaced(ck, cli):
+    """The first release stored the row `8,1,1,9.0` under this id."""
+    stored = {
+        "point": "fc18b4f3a99f01ea",
+        "variant": "default",
+        "params": {"n": 8, "block": 1, "rep": 1},
+        "status": "ok",
+    }
+    record("x", [stored | {"metrics": {"time_ms": 9.0}, "samples": {}, "provenance": {"origin": "imported"}}])
+    Path("f.csv").write_text(repeated("rep", [1, 2, 3]))
+    shown = cli("import", "experiment:x", "--file=f.csv").stdout
+    assert "added 5 points" in shown and "1 were there with other counters" in shown and "counters: rep" in shown
+    for counters, replaced in ((None, 0), ("none", 6), (None, 6)):
+        result = ck("import", "experiment:x", file="f.csv", counters=counters)
+        assert (result["added"], result["replaced"]) == (0, replaced)
+        assert ["rep" in row for row in ck("table", "experiment:x")["rows"]] == [bool(counters)] * 6
+
+
+def test_what_comes_late_in_a_long_file_counts_as_it_does_early(ck, import_points):
+    text = "variant,n,T,time_ms,status\n" + "".join(f"a,{n},,,timeout\n" for n in range(900)) + "b,1,4,2,ok\n"
+    assert import_points(text, tunables="t")[0]["provenance"]["tunables"] == ["T"]
+    Path("f.csv").write_text(text.replace(",,timeout", ",1,ok"))
+    assert "several variants" in ck("import", "experiment:x", file="f.csv", variant="c", expect=1)["error"]
+    Path("f.csv").write_text(text.replace(",,timeout", ",1,ok").replace("2,ok", "-2,ok"))
+    assert "time of -2" in ck("import", "experiment:x", file="f.csv", expect=1)["error"]
+    assert ck("list", "experiment:x")["lst"] == []

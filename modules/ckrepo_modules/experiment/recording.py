@@ -2,8 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import compress
 from typing import Any, Self
 
 from ckrepo import CkError, Entry, Target, timer
@@ -95,11 +96,52 @@ class Recorder:
             ) from error
 
 
+class EncodedPoints:
+    """Points on their way into one segment. As lines they take a fraction of the memory that they do as dicts."""
+
+    def __init__(self, points: Iterable[tuple[str, Point]] = ()) -> None:
+        self.lines: dict[str, bytes] = {}  # by id
+        self._refs: list[str] = []  # for each of them
+        self._provenance_lines: dict[str, list[bytes]] = {}
+        self._known: dict[int, tuple[str, Provenance]] = {}  # it holds the provenance, so that no id is reused
+        self._encoder, self._timestamp = PointEncoder(), timestamp_now()
+        self.add(points)
+
+    def add(self, points: Iterable[tuple[str, Point]]) -> None:
+        """Of several with one id, the first counts."""
+        for point_id, point in points:
+            if point_id not in self.lines:
+                provenance = point.get("provenance", _NO_PROVENANCE)
+                ref, _ = self._known.get(id(provenance)) or self._learn(provenance)
+                self.lines[point_id] = self._encoder.point_line(point, point_id, self._timestamp, ref)
+                self._refs.append(ref)
+
+    def _learn(self, provenance: Provenance) -> tuple[str, Provenance]:
+        ref, lines = self._encoder.provenance_lines(provenance)
+        self._provenance_lines.setdefault(ref, lines)
+        return self._known.setdefault(id(provenance), (ref, provenance))
+
+    def seal(self, entry: Entry, marks: Sequence[bytes] = (), *, without: Container[str] = ()) -> int:
+        """Write them as one segment, and return how many that were."""
+        wanted = [point_id not in without for point_id in self.lines]
+        shared = (line for ref in dict.fromkeys(compress(self._refs, wanted)) for line in self._provenance_lines[ref])
+        if lines := [*marks, *shared, *compress(self.lines.values(), wanted)]:
+            write_segment(entry, make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks)), lines)
+        return sum(wanted)
+
+
 def add_points(entry: Entry, points: Iterable[Point]) -> int:
     """Store all the points or none, and return how many were new. One that was deleted is restored.
 
     A point without an id gets one from its content, its device and its place among `points`.
     """
+    with timer("record"), paused_gc():
+        named = ((point.get("point") or _content_id(point, place), point) for place, point in enumerate(points))
+        return add_encoded(entry, EncodedPoints(named))
+
+
+def add_encoded(entry: Entry, points: EncodedPoints, *, replacing: Iterable[str] = ()) -> int:
+    """As `add_points`. The points in `replacing` are deleted in the same step."""
     entry.check_writable()
     with timer("record"), paused_gc():
         segments = read_segments(entry)
@@ -107,14 +149,9 @@ def add_points(entry: Entry, points: Iterable[Point]) -> int:
         held = {point["point"] for segment in segments for point in segment.points}
         held -= {point_id for point_id, turn in turns.items() if turn % 2}
         del segments
-        new: dict[str, Point] = {}
-        for place, point in enumerate(points):
-            if (point_id := point.get("point") or _content_id(point, place)) not in held:
-                new.setdefault(point_id, point)
-        restored = {point_id: turn for point_id, turn in turns.items() if turn % 2 and point_id in new}
-        if new:
-            write_points(entry, new, _mark_lines(restored))
-    return len(new)
+        restored = {point_id: turn for point_id, turn in turns.items() if turn % 2 and point_id in points.lines}
+        replaced = {point_id: turns.get(point_id, 0) for point_id in replacing if point_id in held}
+        return points.seal(entry, _mark_lines(restored | replaced), without=held)
 
 
 def _content_id(point: Point, place: int) -> str:
@@ -122,19 +159,9 @@ def _content_id(point: Point, place: int) -> str:
     return digest(b"%d %s" % (place, encode(content)))
 
 
-def write_points(entry: Entry, points: dict[str, Point], marks: Sequence[bytes] = ()) -> None:
+def write_points(entry: Entry, points: dict[str, Point]) -> None:
     """Seal points under these ids as one segment, without looking at what the experiment holds."""
-    encoder, timestamp = PointEncoder(), timestamp_now()
-    lines = list(marks)
-    refs: dict[int, str] = {}
-    for point_id, point in points.items():
-        provenance = point.get("provenance", _NO_PROVENANCE)
-        if (ref := refs.get(id(provenance))) is None:
-            ref, provenance_lines = encoder.provenance_lines(provenance)
-            refs[id(provenance)] = ref
-            lines += provenance_lines
-        lines.append(encoder.point_line(point, point_id, timestamp, ref))
-    write_segment(entry, make_header(encoder.programs, encoder.source_hashes, bool(marks)), lines)
+    EncodedPoints(points.items()).seal(entry)
 
 
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:

@@ -17,6 +17,7 @@ class ImportOptions:
         metrics: Other CSV columns that hold measurements. The remaining columns are parameters.
         ignore: CSV columns to leave out.
         tunables: The parameters that are tunables, or none. The others describe the problem.
+        counters: The CSV columns that only number repetitions, or none. By default, those such as rep or trial.
         decimal: The decimal mark of a CSV file whose numbers, such as 1,234, can be read both ways.
         program: The program's name for every point.
         variant: The variant's name, for a file that holds one variant.
@@ -28,6 +29,7 @@ class ImportOptions:
     metrics: list[str] | None = None
     ignore: list[str] | None = None
     tunables: list[str] | None = None
+    counters: list[str] | None = None
     decimal: Literal["point", "comma"] | None = None
     program: str | None = None
     variant: str | None = None
@@ -38,7 +40,8 @@ class Importer(NamedTuple):
     """A file format. Any object with these two attributes will do.
 
     `read` raises CkError for a file that it cannot read whole. It leaves the points' ids, origin and run to
-    `import`, which also applies the options `tunables`, `program`, `variant` and `device`.
+    `import`, which also applies the options `tunables`, `program`, `variant` and `device`. A point that it
+    has yielded may be stored at once.
     """
 
     recognises: Callable[[Document], bool]

@@ -9,6 +9,7 @@ from ckrepo.errors import suggest
 from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.counters import choose_counters
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, is_measurement, is_tunable, plain_name
 from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, plain_measurements, to_measurement
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
@@ -24,6 +25,7 @@ _STATUS_WORDS: dict[str, Status] = {
 }
 _SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
 _SOURCE_FACTS = ("device", "device_type", "driver", "machine", "ran_on", "run_id")
+_CASE_FACTS = ("program", "variant", "dataset", "device")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
 
@@ -62,13 +64,18 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     if roles.time_factor != 1:
         metrics["time_ms"] = [time and time * roles.time_factor for time in metrics["time_ms"]]
     params = {name: _parameters(sheet.columns[column], mark, column, document) for name, column in roles.params.items()}
-    yield from _points(sheet, roles, params, metrics)
+    if not roles.exported or options.counters:
+        cases = {name: sheet.columns[roles.facts[name]] for name in _CASE_FACTS if name in roles.facts}
+        document.counters = choose_counters(params, cases, metrics.get("time_ms", ()), options, document)
+    tuning = fields.tuning_provenance([name for name in params if is_tunable(name) and name not in document.counters])
+    yield from _points(sheet, roles, params, metrics, tuning)
 
 
-def _points(sheet: Sheet, roles: Roles, params: dict[str, list[Any]], metrics: dict[str, list[Any]]) -> Iterator[Point]:
+def _points(
+    sheet: Sheet, roles: Roles, params: dict[str, list[Any]], metrics: dict[str, list[Any]], tuning: Provenance
+) -> Iterator[Point]:
     count = len(sheet.lines)
     facts = {name: [cell or None for cell in sheet.columns[column]] for name, column in roles.facts.items()}
-    tuning = fields.tuning_provenance([name for name in params if is_tunable(name)])
     provenances: dict[tuple[str | None, ...], Provenance] = {}
     rows = zip(_rows(params, count), _rows(metrics, count), _rows(facts, count), _statuses(sheet, roles), strict=True)
     for index, (values, measured, said, status) in enumerate(rows):

@@ -32,6 +32,7 @@ class Document:
         self.name = name
         self.text = text
         self.warnings: list[str] = []
+        self.counters: list[str] = []  # parameters that only number repetitions: they go into ids, but are not stored
 
     def warn(self, message: str) -> None:
         """Tell the user of something that the import leaves out or had to assume."""

@@ -1,64 +1,144 @@
 """What `import` does to the points of every format: checks, the user's labels, ids and provenance."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import sha256
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from ckrepo import CkError
+from ckrepo import CkError, timer
 from ckrepo.names import derived_uid
 from ckrepo.release import VERSION
 from ckrepo_modules.common.point import Point, Provenance, describe_point
 from ckrepo_modules.importers.contract import ImportOptions
+from ckrepo_modules.importers.counters import DETAIL, id_mask
 from ckrepo_modules.importers.csv_columns import find_name
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.privacy import may_mention_home, without_home
 
+_BATCH = 250  # points; so few stay in the processor's cache from step to step
 _encode = msgspec.json.Encoder(order="sorted").encode
 _NO_PROVENANCE: Provenance = {}
 
 
-def finish_points(points: list[Point], document: Document, format_: str, options: ImportOptions) -> None:
-    """Each point in the list is replaced in turn, so that a large file is not held twice."""
-    _check_labels(points, options)
-    labels: Any = {key: value for key in ("program", "variant") if (value := getattr(options, key))}
-    overrides = _overrides(points, options)
-    scrub = without_home if may_mention_home(document.text) else lambda value: value
-    shared: dict[int, tuple[Provenance, Provenance, bytes]] = {}  # it holds the original, so that no id is reused
-    seen: dict[bytes, int] = {}
-    for index, given in enumerate(points):
-        point: Point = scrub({**given, **labels, "provenance": {}})
-        _check_time(point)
-        original = given.get("provenance", _NO_PROVENANCE)
-        if id(original) not in shared:
-            provenance = _provenance(scrub(original), overrides, format_)
-            shared[id(original)] = original, provenance, _content([provenance.get("device"), overrides])
-        _, provenance, setting = shared[id(original)]
-        # A row's place is its number among equal rows, so rows that are sorted or added to keep their ids.
-        content = sha256(setting + _content(point)).digest()
-        seen[content] = place = seen.get(content, 0) + 1
-        point["point"] = (content if place == 1 else sha256(b"%d%s" % (place, content)).digest())[:8].hex()
-        point["verified"] = False  # ck-lite checked no output
-        point["provenance"] = provenance
-        points[index] = point
-    first = next((point for point in points if point["status"] == "ok"), points[0])
-    run_id = derived_uid(document.name.removesuffix(".gz"), first["point"])  # it stays as the file grows
-    for _, provenance, _ in shared.values():
-        provenance.setdefault("run_id", run_id)
+class Finisher:
+    """Finishes a file's points as they are read, so that a large file's are never held all at once."""
+
+    def __init__(self, document: Document, format_: str, options: ImportOptions) -> None:
+        self.statuses: Counter[str] = Counter()
+        self._document, self._format, self._options = document, format_, options
+        self._scrub = may_mention_home(document.text)
+        self._overrides: Provenance = {"device": {"name": options.device}} if options.device else {}
+        self._shapes: dict[tuple[str, ...], None] = {}
+        self._labelled: dict[str, set[str | None]] = {"variant": set(), "program": set(), "device": set()}
+        self._shared: dict[int, tuple[Provenance, Provenance, bytes]] = {}  # with the original, so no id is reused
+
+    def finish(self, points: Iterable[Point]) -> Iterator[list[Point]]:
+        batches = _batches(iter(points))
+        head = self._look_ahead(batches)
+        seen: dict[bytes, int] = {}
+        run_id = ""
+        for given in chain([head], batches):
+            with timer("identify points"):
+                batch = self._identify(given, seen)
+                run_id = run_id or self._run_id(batch)
+                for point in batch:
+                    point["provenance"].setdefault("run_id", run_id)
+            yield batch
+
+    def classes(self) -> dict[str, list[str]]:
+        """What the parameters were taken for."""
+        tunables = dict.fromkeys(name for _, one, _ in self._shared.values() for name in one.get("tunables", ()))
+        parameters = [name for name in dict.fromkeys(chain.from_iterable(self._shapes)) if name not in tunables]
+        return {"parameters": parameters, "tunables": list(tunables), "counters": self._document.counters}
+
+    def _look_ahead(self, batches: Iterator[list[Point]]) -> list[Point]:
+        """Read as far as the first good point, which names the run, and the parameters that --tunables names."""
+        head: list[Point] = []
+        names: dict[str, None] = {}
+        any_good = False
+        for batch in batches:
+            head += batch
+            names |= dict.fromkeys(chain.from_iterable(point["params"] for point in batch))
+            any_good = any_good or any(point["status"] == "ok" for point in batch)
+            with suppress(CkError):
+                self._override_tunables(names)
+                if any_good:
+                    break
+        if not head:
+            raise CkError("it holds no results")
+        self._override_tunables(names)
+        return head
+
+    def _override_tunables(self, names: Iterable[str]) -> None:
+        if (wanted := self._options.tunables) is not None:
+            found = [] if wanted == ["none"] else [find_name(name, names, "--tunables") for name in wanted]
+            self._overrides["tunables"] = self._overrides["swept"] = found
+
+    def _run_id(self, points: list[Point]) -> str:
+        """It stays as the file grows."""
+        first = next((point for point in points if point["status"] == "ok"), points[0])
+        return derived_uid(self._document.name.removesuffix(".gz"), first["point"])
+
+    def _identify(self, batch: list[Point], seen: dict[bytes, int]) -> list[Point]:
+        self._check_labels(batch)
+        _check_times(batch)
+        labels: Any = {key: value for key in ("program", "variant") if (value := getattr(self._options, key))}
+        labels["provenance"] = {}
+        points: list[Point] = [given | labels for given in batch]
+        points = without_home(points) if self._scrub else points
+        counters, mask = self._document.counters, id_mask(self._document.counters)
+        for given, point in zip(batch, points, strict=True):
+            original = given.get("provenance", _NO_PROVENANCE)
+            _, provenance, setting = self._shared.get(id(original)) or self._share(original)
+            # A row's place is its number among equal rows, so rows that are sorted or added to keep their ids.
+            content = sha256(setting + _content(point)).digest()
+            seen[content] = place = seen.get(content, 0) + 1
+            point["point"] = (content if place == 1 else sha256(b"%d%s" % (place, content)).digest())[:8].hex()
+            point["verified"] = False  # ck-lite checked no output
+            point["provenance"] = provenance
+            if counters:
+                point["point"] = f"{int(point['point'], 16) ^ mask:016x}"
+                point["params"] = {name: value for name, value in point["params"].items() if name not in counters}
+        self.statuses.update([point["status"] for point in points])
+        self._shapes |= dict.fromkeys([tuple(point["params"]) for point in points])
+        return points
+
+    def _share(self, original: Provenance) -> tuple[Provenance, Provenance, bytes]:
+        """The file's name is left out: those of benchmark logs often hold a host name."""
+        provenance: Provenance = (without_home(original) if self._scrub else original) | self._overrides
+        details = {**provenance.get("details", {}), "format": self._format}
+        if self._document.counters:
+            details[DETAIL] = self._document.counters
+        provenance |= {"origin": "imported", "action": "import", "version": VERSION, "details": details}
+        self._shared[id(original)] = original, provenance, _content([provenance.get("device"), self._overrides])
+        return self._shared[id(original)]
+
+    def _check_labels(self, points: list[Point]) -> None:
+        """A label over a file's own names would turn different things into repetitions of one."""
+        held = {
+            "variant": (point["variant"] for point in points),
+            "program": (point.get("program") for point in points),
+            "device": (point.get("provenance", _NO_PROVENANCE).get("device", {}).get("name") for point in points),
+        }
+        for flag, names in self._labelled.items():
+            names.update(held[flag] if getattr(self._options, flag) else ())
+            if len(names - {None}) > 1:
+                advice = "label them with --program instead" if flag == "variant" else "leave it out, and filter later"
+                raise CkError(f"it holds several {flag}s, which --{flag} would make one; {advice}")
 
 
-def _check_labels(points: list[Point], options: ImportOptions) -> None:
-    """A label over a file's own names would turn different things into repetitions of one."""
-    held = {
-        "variant": (point["variant"] for point in points),
-        "program": (point.get("program") for point in points),
-        "device": (point.get("provenance", _NO_PROVENANCE).get("device", {}).get("name") for point in points),
-    }
-    for flag, names in held.items():
-        if getattr(options, flag) and len(set(names) - {None}) > 1:
-            advice = "label them with --program instead" if flag == "variant" else "leave it out, and filter later"
-            raise CkError(f"it holds several {flag}s, which --{flag} would make one; {advice}")
+def _batches(points: Iterator[Point]) -> Iterator[list[Point]]:
+    while True:
+        with timer("read file"):
+            batch = list(islice(points, _BATCH))
+        if not batch:
+            return
+        yield batch
 
 
 def _content(value: Any) -> bytes:
@@ -68,22 +148,9 @@ def _content(value: Any) -> bytes:
         raise CkError(f"it holds a value that cannot be stored: {error}") from error
 
 
-def _check_time(point: Point) -> None:
-    for time in (point["metrics"].get("time_ms", 0), *point["samples"].get("time_ms", ())):
-        if not 0 <= time < math.inf:
-            raise CkError(f"{describe_point(point)[:200]!r} has a time of {time} ms; correct it or mark it as failed")
-
-
-def _overrides(points: list[Point], options: ImportOptions) -> Provenance:
-    overrides: Provenance = {"device": {"name": options.device}} if options.device else {}
-    if options.tunables is not None:
-        names = dict.fromkeys(name for point in points for name in point["params"])
-        wanted = [] if options.tunables == ["none"] else options.tunables
-        overrides["tunables"] = overrides["swept"] = [find_name(name, names, "--tunables") for name in wanted]
-    return overrides
-
-
-def _provenance(given: Provenance, overrides: Provenance, format_: str) -> Provenance:
-    """The file's name is left out: those of benchmark logs often hold a host name."""
-    details = {**given.get("details", {}), "format": format_}
-    return {**given, **overrides, "origin": "imported", "action": "import", "version": VERSION, "details": details}
+def _check_times(points: list[Point]) -> None:
+    for point in points:
+        for time in (point["metrics"].get("time_ms", 0.0), *point["samples"].get("time_ms", ())):
+            if not 0.0 <= time < math.inf:
+                described = describe_point(point)[:200]
+                raise CkError(f"{described!r} has a time of {time} ms; correct it or mark it as failed")

@@ -1,6 +1,5 @@
 """import: reads another tool's result file into an experiment, whole or not at all."""
 
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,12 +10,13 @@ from ckrepo.errors import AlreadyExistsError
 from ckrepo.lookup import list_entries
 from ckrepo.registry import registry
 from ckrepo.terminal import count_of, say
-from ckrepo_modules.common.point import Point, is_failure
-from ckrepo_modules.experiment.recording import add_points, add_tags, open_for_recording
+from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.experiment.recording import EncodedPoints, add_encoded, add_tags, open_for_recording
 from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.importers.contract import Importer, ImportOptions
+from ckrepo_modules.importers.counters import may_be_counter, read_otherwise
 from ckrepo_modules.importers.document import Document, open_document
-from ckrepo_modules.importers.finishing import finish_points
+from ckrepo_modules.importers.finishing import Finisher
 
 _HOOK = "ck_importers"
 _LAST_RESORT = "csv"  # nearly any text passes for it, so outside plugins are asked first
@@ -45,36 +45,35 @@ def import_(
         raise CkError("name one experiment to import to, as in experiment:NAME")
     chosen = (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format")) if format_ else None
     with paused_gc():
-        name, points, warnings = _read(file, chosen, encoding, options)
-        entry, added = _store(target, points)
-        summary = _summary(points)
-        del points  # or the collector would walk through them all once more
+        points, summary = _read(file, chosen, encoding, options)
+        entry, added, replaced = _store(target, points, summary)
     add_tags(entry, tags or ())
-    for warning in warnings[:_MOST_WARNINGS]:
+    for warning in summary["warnings"][:_MOST_WARNINGS]:
         say(f"warning: {file}: {warning}")
-    return {**entry.identity(), "format": name, "added": added, "warnings": warnings, **summary}
+    return {**entry.identity(), "added": added - replaced, "replaced": replaced, **summary}
 
 
 def _read(
     file: Path, chosen: tuple[str, Importer] | None, encoding: str | None, options: ImportOptions
-) -> tuple[str, list[Point], list[str]]:
-    """The format's name, the points and the warnings."""
-    described = str(file)
+) -> tuple[EncodedPoints, dict[str, Any]]:
+    """The points, and what the result says of the file."""
+    described, points = str(file), EncodedPoints()
     try:
         with timer("read file"):
             document = open_document(file, encoding)
             name, importer = chosen or _recognise(document)
             described = f"{file} as {name}"
-            points = list(importer.read(document, options))
-        if not points:
-            raise CkError("it holds no results")
-        with timer("identify points"):
-            finish_points(points, document, name, options)
+            read = importer.read(document, options)
+        finisher = Finisher(document, name, options)
+        for batch in finisher.finish(read):
+            with timer("record"):
+                points.add((point["point"], point) for point in batch)
     except CkError as error:
         raise CkError(f"cannot import {described}: {error}") from error
     except RecursionError as error:
         raise CkError(f"cannot import {described}: it is nested too deeply") from error
-    return name, points, document.warnings
+    counts = {"points_count": finisher.statuses.total(), "statuses": dict(finisher.statuses)}
+    return points, {"format": name, "warnings": document.warnings, **counts, **finisher.classes()}
 
 
 def _recognise(document: Document) -> tuple[str, Importer]:
@@ -97,30 +96,29 @@ def _recognise(document: Document) -> tuple[str, Importer]:
     raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME says what is amiss")
 
 
-def _store(target: Target, points: list[Point]) -> tuple[Entry, int]:
-    """A new experiment appears with its points in it, so a failure leaves no empty one."""
+def _store(target: Target, points: EncodedPoints, summary: dict[str, Any]) -> tuple[Entry, int, int]:
+    """The experiment, how many points it was given, and how many of those replace another reading of their row.
+
+    A new experiment appears with its points in it, so a failure leaves no empty one.
+    """
     if not list_entries(target):
         with suppress(AlreadyExistsError):
-            return create_entry(target, fill=lambda staged: add_points(staged, points)), len(points)
-    entry = open_for_recording(str(target))
-    return entry, add_points(entry, points)
-
-
-def _summary(points: list[Point]) -> dict[str, Any]:
-    names = dict.fromkeys(name for shape in dict.fromkeys(tuple(p["params"]) for p in points) for name in shape)
-    tunables = points[0]["provenance"].get("tunables", [])
-    return {
-        "points_count": len(points),
-        "statuses": dict(Counter(point["status"] for point in points)),
-        "parameters": [name for name in names if name not in tunables],
-        "tunables": tunables,
-    }
+            return create_entry(target, fill=lambda staged: add_encoded(staged, points)), len(points.lines), 0
+    entry, counters = open_for_recording(str(target)), summary["counters"]
+    doubtful = counters or any(map(may_be_counter, [*summary["parameters"], *summary["tunables"]]))
+    stale = read_otherwise(entry, points.lines, counters) if doubtful else []
+    added = add_encoded(entry, points, replacing=stale)
+    return entry, added, min(added, len(stale))
 
 
 def show(result: dict[str, Any]) -> str:
-    held = result["points_count"] - result["added"]
+    held = result["points_count"] - result["added"] - result["replaced"]
     failed = sum(count for status, count in result["statuses"].items() if is_failure(status))
-    notes = [f"{failed:,} of the file's points failed"] * bool(failed) + [f"{held:,} were there already"] * bool(held)
+    remarks = {"of the file's points failed": failed, "were there already": held}
+    remarks["were there with other counters, and are replaced"] = result["replaced"]
+    notes = [f"{count:,} {remark}" for remark, count in remarks.items() if count]
     added = f"added {count_of(result['added'], 'point')} ({result['format']}) to {result['path']}"
     classes = [f"{kind}: {', '.join(result[kind])}" for kind in ("parameters", "tunables") if result[kind]]
+    if counters := ", ".join(result["counters"]):
+        classes.append(f"counters: {counters} (rows that differ only there are samples of one case; see --counters)")
     return "\n".join(["; ".join([added, *notes]), *classes])

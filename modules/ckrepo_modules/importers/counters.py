@@ -1,0 +1,104 @@
+"""Counters: CSV columns such as `rep` that only number the repetitions of a case, and so are no parameters."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, repeat
+from statistics import median
+from typing import Any
+
+from ckrepo import Entry
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.importers.contract import ImportOptions
+from ckrepo_modules.importers.csv_columns import find_name, plain_name
+from ckrepo_modules.importers.document import Document
+
+DETAIL = "counter_columns"  # in the provenance's details
+
+_ORDINALS = "run|trial|repetition|replicate|replication|attempt|measurement"
+_WORK = "iteration|iter|repeat|round|pass"  # these can also say how much work was timed
+_WORDS = f"{_ORDINALS}|{_WORK}|rep|sample"
+_SURE_NAME = re.compile(rf"{_ORDINALS}|({_WORDS})_?(id|idx|index|no|nr|num|number)")
+_PLURAL_NAME = re.compile(rf"({_WORDS})e?s")
+_NUMBERED = re.compile(r"[^\W\d]*[ _#-]?([0-9]{1,18})")  # 3, 03 or run3
+
+
+def may_be_counter(name: str) -> bool:
+    plain = plain_name(name)
+    return any(re.fullmatch(pattern, plain) for pattern in (_WORDS, _SURE_NAME, _PLURAL_NAME))
+
+
+def choose_counters(
+    params: dict[str, list[Any]],
+    cases: dict[str, list[str]],
+    times: Sequence[float | None],
+    options: ImportOptions,
+    document: Document,
+) -> list[str]:
+    """As the user says, or else those whose name and values both fit. `cases` are the other columns that matter."""
+    if options.counters is not None:
+        named = {find_name(name, params, "--counters") for name in options.counters if options.counters != ["none"]}
+        return [name for name in params if name in named]
+    tuned = set(map(plain_name, options.tunables or ()))
+    counters = []
+    for name in params:
+        if not may_be_counter(name) or plain_name(name) in tuned:
+            continue
+        if not (doubt := _doubt(name, params | cases, times)):
+            counters.append(name)
+        elif len(set(params[name])) > 1:
+            document.warn(f"{name!r} is taken as a parameter, as {doubt}; if it numbers repetitions, give --counters")
+    return counters
+
+
+def _doubt(name: str, params: dict[str, list[Any]], times: Sequence[float | None]) -> str:
+    """Why the column is no counter; empty if it is one."""
+    plain, matches = plain_name(name), [_NUMBERED.fullmatch(str(value)) for value in set(params[name]) - {None}]
+    numbers = {int(match[1]) for match in matches if match}
+    if not matches or len(numbers) < len(matches):
+        return "its values are not whole numbers"
+    if _PLURAL_NAME.fullmatch(plain):
+        return "its name tells how many, not which"
+    if _SURE_NAME.fullmatch(plain) and plain not in _ORDINALS.split("|"):
+        return ""
+    low, high = min(numbers), max(numbers)
+    if len(numbers) < 0.8 * (high - low + 1):  # a few may have been dropped as outliers
+        return "its values do not count up by one"
+    if low > 1 and len(numbers) < 3 and not _SURE_NAME.fullmatch(plain):
+        return "its values do not start at 0 or 1"
+    return "the time grows with it" if re.fullmatch(_WORK, plain) and _time_grows(name, params, times) else ""
+
+
+def _time_grows(name: str, params: dict[str, list[Any]], times: Sequence[float | None]) -> bool:
+    others = [values for other, values in params.items() if other != name]
+    cases: dict[Any, dict[int, float]] = defaultdict(dict)
+    for case, value, time in zip(
+        zip(*others, strict=True) if others else repeat(()), params[name], times, strict=False
+    ):
+        if time and isinstance(value, int):
+            cases[case][value] = time
+    courses = [[case[value] for value in sorted(case)] for case in cases.values() if len(case) > 1]
+    rises = [later > earlier for course in courses for earlier, later in pairwise(course)]
+    return bool(rises) and sum(rises) >= 0.75 * len(rises) and median(c[-1] / c[0] for c in courses) >= 1.5
+
+
+def id_mask(counters: Any) -> int:
+    """A row's id is XORed with this. So each reading of a row has an id of its own, from which the others follow."""
+    return int(digest_of(counters)[:16], 16) if counters else 0
+
+
+def read_otherwise(entry: Entry, ids: Iterable[str], counters: list[str]) -> list[str]:
+    """The experiment's points that are these same rows, imported with other counters or with none."""
+    from ckrepo_modules.experiment.table import Table  # few imports need it
+
+    table, ours = Table.load([entry]), id_mask(counters)
+    provenances, rows = table.provenances, {int(point, 16) ^ ours for point in ids}
+    distinct = {id(provenance): provenance for provenance in provenances}
+    masks = {key: id_mask(provenance.get("details", {}).get(DETAIL)) for key, provenance in distinct.items()}
+    return [
+        point
+        for point, provenance in zip(table.column("point"), provenances, strict=True)
+        if provenance.get("origin") == "imported"
+        and (mask := masks[id(provenance)]) != ours
+        and int(point, 16) ^ mask in rows
+    ]
