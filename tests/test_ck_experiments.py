@@ -259,3 +259,33 @@ def test_statistics_are_those_that_ck_stored(samples):
     assert computed.keys() == stored.keys()
     for key, value in stored.items():
         assert computed[key] == pytest.approx(value), key
+
+
+def test_get_gives_every_statistic_of_a_point_cached_or_not(ck):
+    runs = [{"run": {"execution_time": time, "note": note}} for time, note in ((3.0, "b"), (1.0, "a"), (3.5, 2))]
+    ck("add", "experiment:x", dict={"choices": {"n": 4, "on": True}, "characteristics_list": runs})
+    flat = ck("load_point", "experiment:x")["dict"]["flat"]
+    assert (flat[TIME + "#min"], flat["##characteristics#run#note#min"]) == (1.0, "b")
+    for keys in ({"flat_keys_list": [*flat, "##absent#min"]}, {"flat_keys_index_end": ""}, {"flat_keys_index": TIME}):
+        got = ck("get", "experiment:x", expand_list=True, **keys)
+        first = [value[0] if isinstance(value := flat.get(key), list) else value for key in got["real_keys"]]
+        assert got["real_keys"] and got["table"]["0"][0] == first
+        assert got["mtable"]["0"][0]["features"] == {"##choices#n": 4, "##choices#on": True}
+
+
+def test_get_follows_additions_deletions_compaction_and_damage(ck):
+    def sizes(**keys):
+        got = ck("get", "experiment:x", flat_keys_list=["##choices#n#min"], sort_index=0, **keys)
+        return [n for (n,) in got["table"]["0"]]
+
+    ids = [ck("add", "experiment:x", dict={"choices": {"n": n}, "characteristics": {"t": 1}})["point"] for n in (1, 2)]
+    assert sizes(prune_points=ids[1:]) == [2] and sizes() == [1, 2]
+    ck("add", "experiment:x", dict={"choices": {"n": 3}, "characteristics": {"t": 1}})
+    ck("delete_points", "experiment:x", point=ids[0])
+    assert sizes() == [2, 3]
+    ck("compact", "experiment:x")
+    [path] = Path(ck("find", "experiment:x")["path"], "points").iterdir()
+    sound = path.read_bytes()
+    for content, held in ((sound.replace(b'"n":3', b'"n":7'), [2, 7]), (sound, [2, 3])) * 2:
+        path.write_bytes(content)
+        assert sizes() == held

@@ -1,6 +1,7 @@
 """An experiment's points as columns, cached, and brought up to date with only the segments that are new."""
 
 import json
+import marshal
 import os
 from collections.abc import Iterable
 from itertools import chain
@@ -20,9 +21,12 @@ from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
 Columns = dict[str, list[Any]]
+Names = tuple[str, ...]
+Shape = tuple[Names, Names, Names, Names, Names]  # parameters, the tunable ones, the swept ones, labels, metrics
 
 # Columns for our own use. No expression can name them, since a backtick cannot be quoted.
-SHAPE = "`shape"  # (provenance, parameter columns, metric columns), shared between rows
+SHAPE = "`shape"  # the names of the row's columns, shared between rows
+PROVENANCE = "`provenance"  # marshalled: each added point has its own, and few commands look at them
 FILE = "`file"  # the segment's name; empty for a point that CK wrote or that is still spooled
 LINE = "`line"
 
@@ -103,29 +107,22 @@ def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
         columns[LINE] += segment.line_numbers
     for name in _OWN:
         columns[name] = _shared([point.get(name) for point in points])
-    columns[SHAPE] = _shapes(points)
-    shapes = {id(shape): shape for shape in columns[SHAPE]}
-    facts = {key: _provenance_cells(shape[0]) for key, shape in shapes.items()}
-    rows = [facts[id(shape)] for shape in columns[SHAPE]]
-    for name in _provenance_cells({}):
-        columns[name] = [row[name] for row in rows]
+    provenances = {id(point["provenance"]): point["provenance"] for point in points}
+    places = {key: place for place, key in enumerate(provenances)}
+    rows = [places[id(point["provenance"])] for point in points]
+    columns |= take(_provenance_columns(list(provenances.values())), rows)
+    columns[SHAPE] = _shapes(points, columns[SHAPE])
     columns |= _measurements(points)
-    return _labels(columns[SHAPE], columns) | columns
+    labels = [_labels_of(provenance) for provenance in provenances.values()]
+    names = dict.fromkeys(chain.from_iterable(labels))
+    _check_size(len(points), len(names) + len(columns))
+    return take({parameter_column(name): _scalars([one.get(name) for one in labels]) for name in names}, rows) | columns
 
 
-def labels_of(provenance: Provenance) -> dict[str, Any]:
+def _labels_of(provenance: Provenance) -> dict[str, Any]:
     """Facts that get a column, but neither tell cases apart nor were measured."""
     labels = provenance.get("details", {}).get("labels")
     return labels if isinstance(labels, dict) else {}
-
-
-def _labels(shapes: list[Any], others: Columns) -> Columns:
-    names = dict.fromkeys(
-        name for shape in {id(shape): shape for shape in shapes}.values() for name in labels_of(shape[0])
-    )
-    _check_size(len(shapes), len(names) + len(others))
-    rows = [labels_of(shape[0]) for shape in shapes] if names else []
-    return {parameter_column(name): _scalars([row.get(name) for row in rows]) for name in names}
 
 
 def _shared(values: list[Any]) -> list[Any]:
@@ -142,33 +139,43 @@ def metric_column(name: str) -> str:
     return name if name in STANDARD_METRICS or parameter_column(name) == name else f"metric_{name}"
 
 
-def _shapes(points: list[Point]) -> list[Any]:
+def _shapes(points: list[Point], roles: list[tuple[Names, Names, Names]]) -> list[Shape]:
     shapes: dict[Any, Any] = {}
     column = []
-    for point in points:
-        key = id(point["provenance"]), tuple(point["params"]), tuple(point["metrics"])
+    for point, role in zip(points, roles, strict=True):
+        key = tuple(point["params"]), *role, tuple(point["metrics"])
         if (shape := shapes.get(key)) is None:
-            names = tuple(map(parameter_column, key[1])), tuple(map(metric_column, key[2]))
-            shape = shapes[key] = (_without_original(point["provenance"]), *names)
+            settings = (tuple(map(parameter_column, names)) for names in key[:-1])
+            shape = shapes[key] = (*settings, tuple(map(metric_column, key[-1])))
         column.append(shape)
     return column
 
 
-def _without_original(provenance: Provenance) -> Provenance:
+def _without_original(provenance: Provenance) -> Any:
     details = provenance.get("details", {})
     if ORIGINAL not in details:
         return provenance
     brief = provenance.copy()
-    brief["details"] = {key: value for key, value in details.items() if key != ORIGINAL}
+    brief["details"] = details.copy()
+    del brief["details"][ORIGINAL]
     return brief
 
 
-def _provenance_cells(provenance: Provenance) -> dict[str, Any]:
-    device, host = provenance.get("device", {}), provenance.get("host", {})
-    cells = {"device": device.get("name"), "device_type": device.get("type"), "driver": device.get("driver")}
-    cells["machine"] = host.get("machine")
-    cells |= {name: provenance.get(name) for name in ("ran_on", "origin", "source_hash", "run_id")}
-    return {name: value if value is None else str(value) for name, value in cells.items()}
+def _provenance_columns(provenances: list[Provenance]) -> Columns:
+    """A row for each provenance. SHAPE holds the part of a shape that it decides."""
+    devices, hosts = ([one.get(name, {}) for one in provenances] for name in ("device", "host"))
+    sources: dict[str, tuple[Any, str]] = {"device": (devices, "name"), "device_type": (devices, "type")}
+    sources |= {"driver": (devices, "driver"), "machine": (hosts, "machine")}
+    sources |= {name: (provenances, name) for name in ("ran_on", "origin", "source_hash", "run_id")}
+    columns = {
+        name: _shared([None if (value := record.get(key)) is None else str(value) for record in records])
+        for name, (records, key) in sources.items()
+    }
+    columns[PROVENANCE] = [marshal.dumps(_without_original(one)) for one in provenances]
+    columns[SHAPE] = [
+        (tuple(one.get("tunables", ())), tuple(one.get("swept", ())), tuple(_labels_of(one))) for one in provenances
+    ]
+    return columns
 
 
 def _measurements(points: list[Point]) -> Columns:

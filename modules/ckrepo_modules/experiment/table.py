@@ -1,7 +1,9 @@
 """The one table that every reader starts from: a row for each point."""
 
+import marshal
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +14,13 @@ from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.experiment.columns import (
     FILE,
     LINE,
+    PROVENANCE,
     SHAPE,
     STANDARD_METRICS,
     Columns,
+    Shape,
     concatenate,
-    labels_of,
     load_columns,
-    parameter_column,
     take,
 )
 from ckrepo_modules.experiment.reading import read_points
@@ -72,35 +74,35 @@ class Table:
         return len(self._columns["point"])
 
     @cached_property
-    def _shapes(self) -> list[tuple[Provenance, tuple[str, ...], tuple[str, ...]]]:
+    def _shapes(self) -> list[Shape]:
         shapes = self._columns[SHAPE]
-        return list(dict(zip(map(id, shapes), shapes, strict=True)).values())
+        return list(dict.fromkeys(dict(zip(map(id, shapes), shapes, strict=True)).values()))
 
     @cached_property
     def parameters(self) -> list[str]:
         """The columns that describe the problem."""
         return _distinct(
             name
-            for provenance, names, _ in self._shapes
-            for tunables in [set(map(parameter_column, provenance.get("tunables", ())))]
+            for names, tunables, *_ in self._shapes
+            for tuned in [set(tunables)]
             for name in names
-            if name not in tunables
+            if name not in tuned
         )
 
     @cached_property
     def tunables(self) -> list[str]:
         problem = set(self.parameters)
-        return _distinct(name for _, names, _ in self._shapes for name in names if name not in problem)
+        return _distinct(name for names, *_ in self._shapes for name in names if name not in problem)
 
     @cached_property
     def swept(self) -> list[str]:
         """The tunables that some run varied."""
-        varied = {parameter_column(name) for provenance, _, _ in self._shapes for name in provenance.get("swept", ())}
+        varied = {name for _, _, swept, _, _ in self._shapes for name in swept}
         return [name for name in self.tunables if name in varied]
 
     @cached_property
     def metrics(self) -> list[str]:
-        names = _distinct(name for _, _, names in self._shapes for name in names)
+        names = _distinct(name for *_, names in self._shapes for name in names)
         return _distinct([*(name for name in STANDARD_METRICS if name in names), *names])
 
     @property
@@ -114,16 +116,20 @@ class Table:
         if self._own_names is not None:
             return self._own_names
         time = ("time_ms", "time_ms_low", "time_ms_high")
-        labels = _distinct(name for provenance, _, _ in self._shapes for name in labels_of(provenance))
+        labels = (name for *_, labels, _ in self._shapes for name in labels)
         setting = [*_FIRST, *self.parameters, *self.tunables]
-        return _distinct(
-            [*setting, "status", *time, *self.metrics, *map(parameter_column, labels), *_LAST, *_LAST_OF_ALL]
-        )
+        return _distinct([*setting, "status", *time, *self.metrics, *labels, *_LAST, *_LAST_OF_ALL])
 
-    @property
+    @cached_property
     def provenances(self) -> list[Provenance]:
         """One for each row; rows of a run share theirs."""
-        return [shape[0] for shape in self._columns[SHAPE]]
+        distinct = {content: marshal.loads(content) for content in set(self._columns[PROVENANCE])}
+        return list(map(distinct.__getitem__, self._columns[PROVENANCE]))
+
+    @property
+    def segment_names(self) -> list[str]:
+        """One for each row; empty for a point that CK wrote or that is still spooled."""
+        return self._columns[FILE]
 
     def has(self, name: str) -> bool:
         return name in RESERVED_COLUMNS or (name in self._columns and not name.startswith("`"))
@@ -256,8 +262,10 @@ class Table:
 
 
 def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:
-    path = entry.path / SEGMENTS / file
-    return read_segment(str(path), only=lines).points if file and path.exists() else read_points(entry)
+    with suppress(FileNotFoundError):  # it has just been compacted
+        if file:
+            return read_segment(f"{entry.directory}/{SEGMENTS}/{file}", only=lines).points
+    return read_points(entry)
 
 
 def sort_key(value: Any) -> tuple[int, Any]:

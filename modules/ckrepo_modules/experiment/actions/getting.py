@@ -1,17 +1,17 @@
 """get: CK's table of flat keys."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.terminal import format_table, say
 from ckrepo_modules.entry.reading import holds
 from ckrepo_modules.experiment.actions.ck_points import ours_and_theirs
-from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity, series_of
-from ckrepo_modules.experiment.ck.flat import Series, with_statistics
+from ckrepo_modules.experiment.ck.documents import ck_documents
+from ckrepo_modules.experiment.ck.flat import Series, statistic, with_statistics
 from ckrepo_modules.experiment.ck.reading import read_ck_file
+from ckrepo_modules.experiment.ck_series import flat_forms
 from ckrepo_modules.experiment.selection import Selection, select_entries
 from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import sort_key
@@ -32,6 +32,11 @@ class FlatKeys:
     flat_keys_index: str = ""
     flat_keys_index_end: str = "#min"
 
+    @cached_property
+    def _listed(self) -> dict[str, tuple[str, str, str]]:
+        """Key -> its series, `#` and its statistic."""
+        return {key: key.rpartition("#") for key in self.choose([])}
+
     def choose(self, flats: list[dict[str, Any]]) -> list[str]:
         if self.flat_keys_list and not self.flat_keys_index:
             return [key + self.flat_keys_list_ext for key in self.flat_keys_list]
@@ -42,11 +47,13 @@ class FlatKeys:
 
     def statistics_of(self, series: Series) -> dict[str, Any]:
         """The flat keys that can be among the chosen ones; working out all of them takes several times longer."""
-        if self.flat_keys_list and not self.flat_keys_index:
-            keys = self.choose([])
-            wanted = {name: series[name] for key in keys if (name := key.rpartition("#")[0]) in series}
-            return with_statistics(wanted, density=any("#exp" in key for key in keys))
-        return with_statistics(series, density="exp" in self.flat_keys_index_end or not self.flat_keys_index_end)
+        if self._listed:
+            return {key: statistic(series[name], end) for key, (name, _, end) in self._listed.items() if name in series}
+        start, end = self.flat_keys_index, self.flat_keys_index_end
+        wanted = {name: values for name, values in series.items() if name.startswith(start) or start.startswith(name)}
+        if end == "#min":
+            return {name + end: statistic(values, "min") for name, values in wanted.items()}
+        return with_statistics(wanted, density="exp" in end or not end)
 
 
 def get(
@@ -95,12 +102,11 @@ def get(
     for entry, point, parts in loaded:
         identity = identity_of(entry) | {"point_uid": point}
         points.append(identity | {part: parts.get(part, {}) for part in load_json_files or ()})
+        graph = graphs.setdefault(None if ignore_graph_separation else entry, [])
         about = identity | {"features": parts.get("features_flat", {})}
-        graphs.setdefault(None if ignore_graph_separation else entry, []).extend(
-            (row, about)
-            for row in _rows([parts["flat"].get(key) for key in real_keys], expand_list)
-            if not (ignore_point_if_none and None in row)
-        )
+        for row in _rows(list(map(parts["flat"].get, real_keys)), expand_list):
+            if not (ignore_point_if_none and None in row):
+                graph.append((row, about))
     if sort_index is not None:
         for graph in graphs.values():
             graph.sort(key=partial(_cell_order, sort_index))
@@ -124,20 +130,26 @@ def _meta_of(entry: Entry) -> dict[str, Any]:
 
 def _documents(
     entry: Entry, selection: Selection, only: list[str] | None, extra: list[str], keys: FlatKeys
-) -> Iterator[tuple[str, dict[str, Any]]]:
+) -> list[tuple[str, dict[str, Any]]]:
     table, theirs = ours_and_theirs(entry, selection)
-    ours = {point["point"]: point for point in table.points()}
-    for point in sorted({*ours, *theirs}.intersection(only or [*ours, *theirs])):
-        if point in ours and extra:
-            parts = ck_documents(ours[point])
-        elif point in ours:
-            series = series_of(ours[point])
-            parts = {"flat": keys.statistics_of(series), "features_flat": flat_identity(ours[point], series)}
-        else:
-            parts = _read_parts(theirs[point], {"flat", "features_flat", *extra})
-        if point in theirs and "flat" not in extra:  # a point has thousands of keys, so hold on to few
+    if only:
+        wanted = set(only)
+        table = table.filter(point in wanted for point in table.column("point"))
+        theirs = {point: paths for point, paths in theirs.items() if point in wanted}
+    kept = {"flat", "features_flat", *extra}
+    if extra:
+        ours = (
+            {part: content for part, content in ck_documents(one).items() if part in kept} for one in table.points()
+        )
+    else:
+        forms = flat_forms(entry, table)
+        ours = ({"flat": keys.statistics_of(series), "features_flat": identity} for series, identity in forms)
+    documents = dict(zip(table.column("point"), ours, strict=True))
+    for point, paths in theirs.items():
+        parts = documents[point] = _read_parts(paths, kept)
+        if "flat" not in extra:  # a point has thousands of keys, so hold on to few
             parts["flat"] = {key: parts["flat"].get(key) for key in keys.choose([parts["flat"]])}
-        yield point, {part: content for part, content in parts.items() if part in ("flat", "features_flat", *extra)}
+    return sorted(documents.items())
 
 
 def _read_parts(paths: dict[str, str], wanted: set[str]) -> dict[str, Any]:
@@ -151,6 +163,8 @@ def _read_parts(paths: dict[str, str], wanted: set[str]) -> dict[str, Any]:
 
 
 def _rows(values: list[Any], expand: bool) -> list[list[Any]]:
+    if list not in map(type, values):
+        return [values]
     lists = [(value or [None]) if isinstance(value, list) else [value] for value in values]
     count = max(map(len, lists), default=1) if expand else 1
     return [[items[min(index, len(items) - 1)] for items in lists] for index in range(count)]

@@ -51,12 +51,12 @@ def series_of_document(document: dict[str, Any]) -> Series:
     series: Series = defaultdict(list, {key: [value] * len(repetitions) for key, value in fixed.items()})
     for repetition in repetitions:
         for key, value in flatten(repetition, "##characteristics").items():
-            series[key] += _several(key, value)
+            series[key] += _several(key, value) if isinstance(value, str) else (value,)
     return dict(series)
 
 
-def _several(key: str, value: Any) -> list[Any]:
-    if not (isinstance(value, str) and value.startswith("@@")):
+def _several(key: str, value: str) -> list[Any]:
+    if not value.startswith("@@"):
         return [value]
     try:
         return [float(part) for part in value[2:].split(",")]
@@ -73,32 +73,49 @@ def series_of_flat(flat: dict[str, Any]) -> Series:
 
 
 def is_number(value: Any) -> bool:
-    return (
-        isinstance(value, int | float)
-        and not isinstance(value, bool)
-        and not (isinstance(value, int) and abs(value) > 1e300)
-    )
+    return isinstance(value, float) or (isinstance(value, int) and not isinstance(value, bool) and abs(value) <= 1e300)
+
+
+def _all_numbers(samples: list[Any]) -> bool:
+    for sample in samples:  # noqa: SIM110 (`all` takes three times as long)
+        if type(sample) is not float and not is_number(sample):
+            return False
+    return True
 
 
 def with_statistics(series: Series, *, density: bool) -> dict[str, Any]:
     """The content of a `flat.json`. `density` adds the `#exp` keys, which need numpy."""
-    flat = {}
-    for key, samples in series.items():
-        unique = list(dict.fromkeys(samples))
-        statistics = {"all": samples, "all_unique": unique, "repeats": len(samples), "min": samples[0]}
-        if all(map(is_number, unique)):
-            statistics |= _spread(samples)
-            if density and len(unique) > 1:
-                statistics |= _peaks(samples)
-            elif len(samples) == 1:
-                statistics |= {"exp": samples[0], "exp_allx": samples, "exp_ally": [100.0], "exp_warning": "no"}
-        flat.update({f"{key}#{suffix}": value for suffix, value in statistics.items()})
-    return flat
+    return {
+        f"{key}#{suffix}": value
+        for key, samples in series.items()
+        for suffix, value in _statistics(samples, density).items()
+    }
 
 
-def _spread(samples: list[float]) -> dict[str, float]:
-    low, high = min(samples), max(samples)
-    spread = {"min": low, "max": high, "mean": sum(samples) / len(samples), "range": high - low}
+def statistic(samples: list[Any], suffix: str) -> Any:
+    """One value of a `flat.json`, or None if it has none such."""
+    return _least(samples) if suffix == "min" else _statistics(samples, suffix.startswith("exp")).get(suffix)
+
+
+def _least(samples: list[Any]) -> Any:
+    return min(samples) if _all_numbers(samples) else samples[0]
+
+
+def _statistics(samples: list[Any], density: bool) -> dict[str, Any]:
+    unique = list(dict.fromkeys(samples))
+    statistics = {"all": samples, "all_unique": unique, "repeats": len(samples), "min": _least(samples)}
+    if _all_numbers(samples):
+        statistics |= _spread(samples, statistics["min"])
+        if density and len(unique) > 1:
+            statistics |= _peaks(samples)
+        elif len(samples) == 1:
+            statistics |= {"exp": samples[0], "exp_allx": samples, "exp_ally": [100.0], "exp_warning": "no"}
+    return statistics
+
+
+def _spread(samples: list[float], low: float) -> dict[str, float]:
+    high = max(samples)
+    spread = {"max": high, "mean": sum(samples) / len(samples), "range": high - low}
     spread |= {"halfrange": (high - low) / 2, "center": low + (high - low) / 2}
     return spread | {"range_percent": (high - low) / low} if low else spread  # a fraction, despite CK's name
 
