@@ -316,3 +316,50 @@ def test_shell_syntax_in_a_command_is_explained(ck):
     assert "no shell reads >" in ck("run", path=command("", command=["echo", "a", ">", "b"]), expect=1)["error"]
     assert "write {{ and }}" in ck("run", path=command("", command=["sh", "-c", "echo ${HOME}"]), expect=1)["error"]
     assert outcome(command("", command=["echo", "{'>'}", "-d", "|"], expect="^> -d [|]$"))[0] == "ok"
+
+
+COPY = (
+    "__kernel void copy(__global const T* x, __global T* y) { int i = get_global_id(0); if (i != MISSED) y[i] = x[i]; }"
+)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("variant", ["kernel", "function"])
+@pytest.mark.parametrize(
+    ("c_type", "x"),
+    [
+        ("uchar", np.array([1, 2, 165, 4], np.uint8)),
+        ("short", np.array([1, 2, 0xA5A5 - 2**16, 4], np.int16)),
+        ("uchar", np.array([False, True, True, False])),
+        ("float", np.array([1, 2, np.nan, 4], np.float32)),
+        ("float2", np.array([1, 2, np.nan, 4], np.complex64)),
+    ],
+)
+def test_an_unwritten_element_is_wrong_even_where_the_poison_is_the_right_value(variant, c_type, x):
+    def copy(x, y, MISSED):
+        np.copyto(y, x, where=np.arange(4) != MISSED)
+
+    tune = {"MISSED": [-1, 2]}
+    launch = [{"kernel": "copy", "args": ["x", "y"], "global": [4]}]
+    variants = {
+        "kernel": {"source": COPY.replace("T*", f"{c_type}*"), "tune": tune, "launch": launch},
+        "function": {"runner": "python", "function": copy, "tune": tune},
+    }
+    arrays = {"x": x, "y": {"shape": [4], "dtype": x.dtype, "output": True}}
+    program = {"arrays": arrays, "reference": {"y": x}, "variants": {variant: variants[variant]}}
+    assert outcome(program, MISSED=-1) == ("ok", "")
+    status, message = outcome(program, MISSED=2)
+    assert status == "wrong_result" and "y[2]" in message and "written" in message
+
+
+@pytest.mark.kernels
+def test_an_unwritten_nan_is_found_in_an_array_that_is_checked_on_the_device():
+    launch = [{"kernel": "copy", "args": ["x", "y"], "global": [count := 1 << 23]}]
+    variant = {"source": COPY.replace("T*", "float*"), "tune": {"MISSED": [-1, 2]}, "launch": launch}
+    arrays = {
+        "x": {"dtype": "float32", "generator": lambda: np.where(np.arange(count) == 2, np.nan, 1)},
+        "y": {"shape": [count], "dtype": "float32", "output": True},
+    }
+    program = {"arrays": arrays, "reference": lambda x: x, "variants": {"k": variant}}
+    assert outcome(program, MISSED=-1) == ("ok", "")
+    assert "unwritten: y[2] is 0.0, expected nan" in outcome(program, MISSED=2)[1]

@@ -11,9 +11,10 @@ import numpy as np
 from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import UserCodeError, call_guarded, explain, wanted_names
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import changed_input, judge, poison, same_bytes
+from ckrepo_modules.program.data.comparison import Fetch, changed_input, judge_on_poison, same_bytes
 from ckrepo_modules.program.data.expected import by_output
 from ckrepo_modules.program.data.host_cache import evict_host_caches
+from ckrepo_modules.program.data.poison import Poison, poison_byte
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 
 
@@ -54,19 +55,22 @@ class PythonTrial(Trial):
         ]
 
     def verify(self) -> Verdict:
-        sample, outputs = self._run_on_poison()
+        return judge_on_poison(self.data, self._run_guarded)
+
+    def _run_guarded(self, poison: Poison) -> tuple[Sample, Fetch]:
+        sample, outputs = self._run_on(poison)
         for name, values in self._inputs():
             if not same_bytes(values, self.data[name]):
                 raise changed_input(name)
-        return judge(self.data, sample, outputs.__getitem__)
+        return sample, outputs.__getitem__
 
     def outputs(self) -> dict[str, Values]:
-        return self._run_on_poison()[1]
+        return self._run_on(poison_byte)[1]
 
-    def _run_on_poison(self) -> tuple[Sample, dict[str, Values]]:
+    def _run_on(self, poison: Poison) -> tuple[Sample, dict[str, Values]]:
         for name, values in self.arrays.items():
             if not self.job.variant.arrays[name].has_data:
-                poison(values)
+                values.reshape(-1).view(np.uint8).fill(poison(values.dtype))
         sample, result = self._run(cold_cache=False)
         if isinstance(result, Generator | Coroutine):
             result.close()

@@ -12,6 +12,7 @@ from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
+from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.loading import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
 
@@ -26,15 +27,6 @@ class Errors(NamedTuple):
     squared_reference: float
 
 
-def poison_byte(dtype: np.dtype[Any]) -> int:
-    """All ones is NaN in every floating type; among integers it is -1, which is too often right."""
-    return 0xFF if dtype.kind in "fc" else 0xA5
-
-
-def poison(values: Values) -> None:
-    values.reshape(-1).view(np.uint8).fill(poison_byte(values.dtype))
-
-
 def same_bytes(first: Values, second: Values) -> bool:
     word = np.uint64 if first.nbytes % 8 == 0 else np.uint8
     return np.array_equal(first.reshape(-1).view(np.uint8).view(word), second.reshape(-1).view(np.uint8).view(word))
@@ -46,13 +38,40 @@ def changed_input(name: str) -> PointFailure:
     )
 
 
-def judge(
-    data: JobData,
-    sample: Sample,
-    fetch: Callable[[str], Values],
-    screen: Callable[[str, Expected], Errors | None] = lambda name, expected: None,
-    printed: str = "",
+Fetch = Callable[[str], Values]
+Screen = Callable[[str, Expected], Errors | None]
+
+
+def _unscreened(name: str, expected: Expected) -> None:
+    return None
+
+
+def judge_on_poison(
+    data: JobData, run: Callable[[Poison], tuple[Sample, Fetch]], screen: Screen = _unscreened
 ) -> Verdict:
+    """Judge a run that starts from poisoned outputs. `screen` must not pass an output that holds a NaN.
+
+    The poison can be the right value, as 165 is in most images. Then a run on zeros shows whether it was written.
+    """
+    sample, fetch = run(poison_byte)
+    doubted = []
+
+    def fetch_and_note(name: str) -> Values:
+        values = fetch(name)
+        doubted.append(not data.job.variant.arrays[name].has_data and holds_poison(values))
+        return values
+
+    verdict = judge(data, sample, fetch_and_note, screen)
+    if any(doubted):
+        sample, fetch = run(lambda dtype: 0)
+        try:
+            judge(data, sample, fetch, screen)
+        except PointFailure as failure:
+            raise PointFailure("wrong_result", f"it leaves part of its output unwritten: {failure}") from failure
+    return verdict
+
+
+def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscreened, printed: str = "") -> Verdict:
     """Raise `wrong_result`, or give the error metrics.
 
     `fetch` gives an output's values. `screen` may pass an output without fetching it, where that is quicker.
@@ -135,7 +154,7 @@ def _compare_block(found: Values, wanted: Values, rtol: float, atol: float | Val
 def _describe(name: str, actual: Values, expected: Expected, first: int, count: int) -> str:
     found, wanted = actual.reshape(-1)[first], expected.values.reshape(-1)[first]
     index = ", ".join(str(int(side)) for side in np.unravel_index(first, actual.shape))
-    unwritten = set(found.tobytes()) == {poison_byte(actual.dtype)}
+    unwritten = holds_poison(actual.reshape(-1)[first : first + 1])
     atol = expected.atol.reshape(-1)[first] if isinstance(expected.atol, np.ndarray) else expected.atol
     allowed = f" ± {atol + expected.rtol * abs(wanted):.2g}" if (atol or expected.rtol) and np.isfinite(wanted) else ""
     return (

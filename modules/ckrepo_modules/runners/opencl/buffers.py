@@ -9,8 +9,9 @@ import pyopencl as cl
 from ckrepo import timer
 from ckrepo_modules.device.opencl import open_queue
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import changed_input, poison_byte, same_bytes
+from ckrepo_modules.program.data.comparison import changed_input, same_bytes
 from ckrepo_modules.program.data.host_cache import EVICTION_BYTES
+from ckrepo_modules.program.data.poison import Poison
 from ckrepo_modules.program.runner import PointFailure
 from ckrepo_modules.runners.opencl import checks
 
@@ -77,11 +78,11 @@ class Buffers:
 
         return self.data.store_for(name).get_or_make(("on device", self.data.key(name)), upload)
 
-    def poison(self, names: list[str]) -> None:
+    def poison(self, names: list[str], poison: Poison) -> None:
         for name in names:
             if self.arrays[name].output or self.arrays[name].scratch:
                 buffer = self[name]
-                self._fill(buffer, poison_byte(self.data.layout(name)[1]), self._padded(name))
+                self._fill(buffer, poison(self.data.layout(name)[1]), self._padded(name))
                 self._set_guard(name, buffer)
 
     def restorations(self) -> list[tuple[Any, Any, int]]:

@@ -21,7 +21,8 @@ __kernel void checksum(ulong count, __global const uint* words, __global ulong* 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
 // Gives each group's (elements in doubt, largest error, sum of squared errors, sum of squared expected values).
-// The host looks at the array itself if any element is in doubt. `atol_stride` is 0 where all share one bound.
+// The host looks at the array itself if any element is in doubt, as a NaN is.
+// `atol_stride` is 0 where all share one bound.
 __kernel void compare(ulong count, __global const REAL* found, __global const double* expected, double rtol,
                       __global const double* atol, ulong atol_stride, __global double4* totals) {
     __local double4 shares[GROUP];
@@ -30,7 +31,7 @@ __kernel void compare(ulong count, __global const REAL* found, __global const do
         double wanted = expected[i], error = fabs(found[i] - wanted);
         if (isfinite(error) && error <= atol[i * atol_stride] + rtol * fabs(wanted))
             total = (double4)(total.x, fmax(total.y, error), total.z + error * error, total.w + wanted * wanted);
-        else if (!(found[i] == (REAL)wanted && isinf(found[i])) && !(isnan(found[i]) && isnan(wanted)))
+        else if (!(found[i] == (REAL)wanted && isinf(found[i])))
             total.x += 1;
     }
     shares[get_local_id(0)] = total;

@@ -16,7 +16,8 @@ from ckrepo.timers import active_timers
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.device.opencl import first_line
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import judge
+from ckrepo_modules.program.data.comparison import Fetch, judge_on_poison
+from ckrepo_modules.program.data.poison import Poison, poison_byte
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 from ckrepo_modules.runners.opencl import checks
 from ckrepo_modules.runners.opencl.buffers import Buffers
@@ -101,24 +102,27 @@ class OpenClTrial(Trial):
 
     def verify(self) -> Verdict:
         with _device_errors():
-            sample = self._run_on_poison()
-            with timer("verify"):
-                self.buffers.check_intact(self.used)
-            verdict = judge(self.data, sample, self.buffers.fetch, self._screen)
+            verdict = judge_on_poison(self.data, self._run_guarded, self._screen)
         verdict.metrics["kernel_work_group_size"] = self._work_group_limit(self.steps[-1])
         return verdict
+
+    def _run_guarded(self, poison: Poison) -> tuple[Sample, Fetch]:
+        sample = self._run_on(poison)
+        with timer("verify"):
+            self.buffers.check_intact(self.used)
+        return sample, self.buffers.fetch
 
     def _screen(self, name: str, expected: Any) -> Any:
         return checks.screen(self.job.device, self.data.store, self.buffers[name], self.data.layout(name)[1], expected)
 
     def outputs(self) -> dict[str, Values]:
         with _device_errors():
-            self._run_on_poison()
+            self._run_on(poison_byte)
             return {name: self.buffers.fetch(name) for name in self.data.outputs}
 
-    def _run_on_poison(self) -> Sample:
+    def _run_on(self, poison: Poison) -> Sample:
         with timer("verify"):
-            self.buffers.poison(self.used)
+            self.buffers.poison(self.used, poison)
         return self.sample(1, cold_cache=False)[0]
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:

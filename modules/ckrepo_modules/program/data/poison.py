@@ -1,0 +1,20 @@
+"""The unlikely value that outputs hold before a check, so that an element that is never written shows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ckrepo_modules.program.data.arrays import Values
+
+Poison = Callable[[np.dtype[Any]], int]  # the byte that fills an array of that type
+
+
+def poison_byte(dtype: np.dtype[Any]) -> int:
+    """All ones is NaN in every floating type; among integers it is -1, which is too often right."""
+    return 0xFF if dtype.kind in "fc" else 0xA5
+
+
+def holds_poison(values: Values) -> bool:
+    words = values.reshape(-1).view(f"u{min(values.itemsize, 8)}")
+    return bool((words == int.from_bytes([poison_byte(values.dtype)] * words.itemsize)).any())
