@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo.errors import CkError
-from ckrepo.files import write_atomically
+from ckrepo.files import read_bytes, write_atomically
 from ckrepo.limits import MAX_NESTING
 
 
 def read_json(path: Path | str) -> Any:
-    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (a search opens thousands, and Path is slow)
-        return parse_json(stream.read(), path)
+    return parse_json(read_bytes(path), path)
 
 
 def parse_json(content: bytes | str, origin: Path | str) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 TEMPORARY_PREFIX = ".tmp-"
 
 Stamp = tuple[int, int, int]
+_READ_BYTES = 64 * 1024
 _CLOCK_STEP_NS = 2 * 10**9  # the coarsest that file systems keep
 
 
@@ -20,6 +21,19 @@ def stamp_of(status: os.stat_result) -> Stamp:
 def is_settled(stamp: Stamp) -> bool:
     """Whether a stamp can stand for the content. A fresh file can change again within one step of the clock."""
     return time.time_ns() - stamp[2] > _CLOCK_STEP_NS
+
+
+def read_bytes(path: Path | str) -> bytes:
+    """A search or a table reads thousands of small files, and a file object would double the time for each."""
+    descriptor, parts = os.open(path, os.O_RDONLY), []
+    try:
+        while part := os.read(descriptor, _READ_BYTES):
+            parts.append(part)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        os.close(descriptor)
+    return b"".join(parts)
 
 
 def _temporary_beside(path: Path) -> Path:

@@ -67,7 +67,7 @@ def _entries_in(repo: Repo, module: str, pattern: str) -> Iterator[Entry]:
     # Repositories hold plain directories too. Under a module with a kind of its own, each one is an entry.
     needs_cm = not registry().has_builtin_kind(module)
     if not pattern or has_wildcard(pattern):
-        names = [name for name in _subdirectories(root) if matches(pattern, name)]
+        names = [name for name in _subdirectories(root) if not pattern or matches(pattern, name)]
     elif _is_plain(pattern) and os.path.isdir(f"{root}/{pattern}"):  # noqa: PTH112
         names = [pattern]
     elif is_uid(pattern):

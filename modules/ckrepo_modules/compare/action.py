@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from ckrepo import CkError, Target
+from ckrepo.collector import paused_gc
 from ckrepo.errors import NotFoundError
 from ckrepo.files import write_atomically
 from ckrepo.terminal import say
@@ -14,7 +15,6 @@ from ckrepo_modules.compare.matching import match_cases
 from ckrepo_modules.compare.showing import markdown_comparison, show_comparison
 from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
 from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import Table
 
 _TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
+from ckrepo.collector import paused_gc
 from ckrepo.documents import strict_json
 from ckrepo.entries import kind_of, tags_of
 from ckrepo.lookup import find_entries, list_entries
@@ -52,6 +53,7 @@ def list_(target: Target, *, listing: Listing) -> dict[str, Any]:
     return search(target, listing=listing)
 
 
+@paused_gc()
 def search(
     target: Target,
     *,

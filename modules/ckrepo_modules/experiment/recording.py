@@ -8,6 +8,7 @@ from itertools import compress
 from typing import Any, Self
 
 from ckrepo import CkError, Entry, Target, timer
+from ckrepo.collector import paused_gc
 from ckrepo.documents import merge_deeply
 from ckrepo.editing import create_entry
 from ckrepo.entries import kind_of, tags_of
@@ -15,7 +16,7 @@ from ckrepo.errors import AlreadyExistsError, describe_os_error
 from ckrepo.lookup import list_entries
 from ckrepo.names import random_uid
 from ckrepo_modules.common.point import Point, Provenance
-from ckrepo_modules.experiment.storage.contents import latest_turns, paused_gc, read_segments
+from ckrepo_modules.experiment.storage.contents import latest_turns, read_segments
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write
 from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
 from ckrepo_modules.experiment.storage.segments import make_header, write_segment

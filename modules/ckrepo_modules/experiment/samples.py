@@ -3,8 +3,8 @@
 from itertools import chain
 from typing import Any
 
+from ckrepo.collector import paused_gc
 from ckrepo_modules.experiment.columns import metric_column
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import Table
 
 _OF_WHOLE_POINTS = ("time_ms_low", "time_ms_high", "samples", "processes")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry, Target, timer
+from ckrepo.collector import paused_gc
 from ckrepo.editing import create_entry
 from ckrepo.errors import AlreadyExistsError
 from ckrepo.lookup import list_entries
@@ -12,7 +13,6 @@ from ckrepo.registry import registry
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.recording import EncodedPoints, add_encoded, add_tags, open_for_recording
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.counters import may_be_counter, read_otherwise
 from ckrepo_modules.importers.document import Document, open_document

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, timer
+from ckrepo.collector import paused_gc
 from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
 from ckrepo_modules.plot.layout import choose_kind

@@ -8,12 +8,12 @@ import jinja2
 from markupsafe import Markup
 
 from ckrepo import CkError, Target, timer
+from ckrepo.collector import paused_gc
 from ckrepo.files import write_atomically
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.compare.cases import require_points
 from ckrepo_modules.experiment.selection import Selection, select_table
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.report import sections
 from ckrepo_modules.report.pictures import draw_pictures
 from ckrepo_modules.report.rows import rows_as_json

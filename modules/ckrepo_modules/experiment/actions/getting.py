@@ -5,6 +5,7 @@ from functools import cache, cached_property, partial
 from typing import Any
 
 from ckrepo import CkError, Entry, Target
+from ckrepo.collector import paused_gc
 from ckrepo.terminal import format_table, say
 from ckrepo_modules.entry.reading import holds
 from ckrepo_modules.experiment.actions.ck_points import ours_and_theirs
@@ -13,7 +14,6 @@ from ckrepo_modules.experiment.ck.flat import Series, statistic, with_statistics
 from ckrepo_modules.experiment.ck.reading import read_ck_file
 from ckrepo_modules.experiment.ck_series import flat_forms
 from ckrepo_modules.experiment.selection import Selection, select_entries
-from ckrepo_modules.experiment.storage.contents import paused_gc
 from ckrepo_modules.experiment.table import sort_key
 
 

@@ -1,11 +1,10 @@
 """What an experiment's segments add up to, whatever order they came in and however often."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ckrepo import CkError, Entry, timer
+from ckrepo.collector import paused_gc
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.storage.layout import list_segments
@@ -14,18 +13,6 @@ from ckrepo_modules.experiment.storage.spool import recover_spools
 
 _ATTEMPTS = 20
 _Result = TypeVar("_Result")
-
-
-@contextmanager
-def paused_gc() -> Iterator[None]:
-    """Collections make the building of a million objects three times slower, and these hold no cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def despite_compaction(read: Callable[[], _Result]) -> _Result:

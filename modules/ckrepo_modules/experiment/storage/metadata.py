@@ -15,6 +15,7 @@ from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check
 
 _TITLE = "data_name"
 _WORTH_CACHING = 200  # entries
+_EMPTY_BYTES = len("{}\n")
 
 
 class ExperimentKind(EntryKind):
@@ -43,7 +44,8 @@ class ExperimentKind(EntryKind):
                 if (held := known.get(entry.directory)) and held[0] == stamps:
                     seen[entry.directory] = held
                 elif all(map(is_settled, stamps)):
-                    seen[entry.directory], changed = (stamps, self.read_meta(entry)), True
+                    base = entry.read_cm("meta.json") if stamps[1][0] != _EMPTY_BYTES else {}
+                    seen[entry.directory], changed = (stamps, _with_changes(base, entry)), True
             except (CkError, OSError):
                 continue  # `read_meta` tells
         if changed:
@@ -53,10 +55,7 @@ class ExperimentKind(EntryKind):
     def read_meta(self, entry: Entry) -> dict[str, Any]:
         if (meta := self._prefetched.pop(entry.directory, None)) is not None:
             return meta
-        meta = entry.read_cm("meta.json")  # empty, unless CK or a person wrote it
-        for path in list_changes(entry):
-            meta = apply_change(meta, path)
-        return meta
+        return _with_changes(entry.read_cm("meta.json"), entry)  # the file is empty, unless CK or a person wrote it
 
     def write_meta(self, entry: Entry, meta: dict[str, Any]) -> None:
         base, changes = entry.read_cm("meta.json"), list_changes(entry)
@@ -79,6 +78,12 @@ def _stamp(path: str) -> Stamp:
         return stamp_of(os.stat(path))  # noqa: PTH116
     except FileNotFoundError:
         return 0, 0, 0
+
+
+def _with_changes(meta: dict[str, Any], entry: Entry) -> dict[str, Any]:
+    for path in list_changes(entry):
+        meta = apply_change(meta, path)
+    return meta
 
 
 def list_changes(entry: Entry) -> list[str]:
