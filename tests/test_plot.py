@@ -212,7 +212,7 @@ def test_the_roofline_uses_the_ceilings_recorded_for_the_device(ck):
 
 @pytest.mark.kernels
 def test_a_real_run_gets_its_ceilings_measured(ck):
-    ck("run", "program:sgemm", n=64, repetitions=2, record="e")
+    ck("run", "program:sgemm", n=64, repetitions=2, record="e", device="cpu")  # some GPUs' are shipped
     ck("plot", "experiment:e", kind="roofline", file="e.svg", data=True)
     assert "measured now" in " ".join(texts("e.svg"))
     assert float(numbers("e.csv")[0]["ceiling_gflops"]) > 1

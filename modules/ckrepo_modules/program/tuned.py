@@ -112,8 +112,8 @@ class TunedConfigurations:
             return []
         sign = -1 if more_is_better(self.objective) else 1
         beaten = outranked([point["provenance"] for _, point in usable], aim_of(self.objective))
-        order = sorted(range(len(usable)), key=lambda at: (beaten[at], sign * usable[at][1]["metrics"][self.objective]))
-        return [usable[at] for at in order]
+        ranks = [(sign * point["metrics"][self.objective], point.get("timestamp", "")) for _, point in usable]
+        return [usable[at] for at in sorted(range(len(usable)), key=lambda at: (beaten[at], ranks[at]))]
 
 
 def _default_at(job: Job, params: dict[str, Scalar]) -> Job:

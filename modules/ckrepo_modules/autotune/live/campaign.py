@@ -98,7 +98,7 @@ def _describe(tuner: Tuner, search: SearchFlags, seconds: float) -> Result:
     return _count(tuner.task) | {
         "best": best,
         "points": list(tuner.points.values()),
-        "finalists": sorted(tuner.finalists.values(), key=tuner.cost),
+        "finalists": sorted(tuner.finalists.values(), key=tuner.rank),
         "default": default,
         "objective": search.objective,
         "value": best and value_of(best, search.objective),

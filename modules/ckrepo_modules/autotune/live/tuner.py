@@ -57,10 +57,14 @@ class Tuner:
     def cost(self, point: Point) -> float:
         return cost_of(value_of(point, self._flags.objective), self._flags)
 
+    def rank(self, point: Point) -> tuple[float, str]:
+        """A GPU's clock is coarse enough for ties. The earlier point wins them, as it does in `best` and `run`."""
+        return self.cost(point), point.get("timestamp", "")
+
     @property
     def best(self) -> Point | None:
         if sound := [point for point in self.finalists.values() if self.cost(point) < math.inf]:
-            return min(sound, key=self.cost)
+            return min(sound, key=self.rank)
         return self.points[self._ranking[0][1]] if self._ranking else None
 
     @property

@@ -4,7 +4,7 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
@@ -19,16 +19,29 @@ from ckrepo_modules.runners.opencl.settings import Settings, macros
 _TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
 _PYOPENCL_FOOTER = re.compile(r"^\((options:|source saved as) .*", re.MULTILINE)
 
-_latest: dict[str, tuple[Any, str]] = {}  # a job is built, then started: keep it in between
+_MOST_LOADED = 16  # a sweep meets the same few builds at each size
 
 
-def built_program(job: Job, build_id: str) -> Any:
-    return _program_and_log(job, build_id)[0]
+class Built(NamedTuple):
+    program: Any
+    report: dict[str, Any]
 
 
-def build_report(job: Job, build_id: str) -> dict[str, Any]:
-    program, log = _program_and_log(job, build_id)
-    device, info = open_queue(job.device.index).device, cl.kernel_work_group_info
+_loaded: dict[tuple[str, int], Built] = {}
+
+
+def built(job: Job, build_id: str) -> Built:
+    key = build_id, job.device.index
+    if key not in _loaded:
+        if len(_loaded) == _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
+        program, log = _program_and_log(job, build_id)
+        _loaded[key] = Built(program, _report(program, log, open_queue(job.device.index).device))
+    return _loaded[key]
+
+
+def _report(program: Any, log: str, device: Any) -> dict[str, Any]:
+    info = cl.kernel_work_group_info
     return {
         "log": log,
         "resources": [
@@ -44,17 +57,13 @@ def build_report(job: Job, build_id: str) -> dict[str, Any]:
 
 
 def _program_and_log(job: Job, build_id: str) -> tuple[Any, str]:
-    key = f"{build_id} on {job.device.index}"
-    if key not in _latest:
-        own: Settings = job.variant.settings
-        _latest.clear()
-        # As lines of the source, since a -D option cannot hold a space.
-        defined = "".join(f"#define {name} {value}\n" for name, value in macros(job).items())
-        options = [*own.options, *(["-I", str(job.program.directory)] if "#include" in own.text else [])]
-        options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
-        text = f"// {own.digest}\n{defined}{own.text}\n"
-        _latest[key] = build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
-    return _latest[key]
+    own: Settings = job.variant.settings
+    # As lines of the source, since a -D option cannot hold a space.
+    defined = "".join(f"#define {name} {value}\n" for name, value in macros(job).items())
+    options = [*own.options, *(["-I", str(job.program.directory)] if "#include" in own.text else [])]
+    options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
+    text = f"// {own.digest}\n{defined}{own.text}\n"
+    return build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
 
 
 def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:

@@ -1,5 +1,7 @@
 """Checks large arrays on the device, where reading them back would cost more than the kernel."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,9 +58,20 @@ def start_checksum(device: Device, buffer: Any) -> Any:
     return _launch(device, "checksum", None, buffer.size // 4, 8, buffer)
 
 
-def start_idling(device: Device, launches: int) -> Any:
-    """Keep the device waiting while its driver submits that many launches, or the gaps between short ones are timed."""
-    return _launch(device, "idle", None, 1, 8, np.uint32(launches * _IDLE_TURNS))
+@contextmanager
+def held_back(device: Device, commands: int) -> Iterator[None]:
+    """Run the commands that are queued inside back to back, so that neither Python's nor the driver's pace is timed."""
+    queue = open_queue(device.index)
+    with ExitStack() as on_leaving:
+        on_leaving.callback(queue.finish)
+        # After a user event, a thread of NVIDIA's driver spins for 0.2 s, which would slow a baseline on the host.
+        if not device.facts["compute_capability"]:
+            gate = cl.UserEvent(queue.context)
+            on_leaving.callback(gate.set_status, cl.command_execution_status.COMPLETE)
+            cl.enqueue_barrier(queue, wait_for=[gate])
+        if device.type == "gpu":
+            _launch(device, "idle", None, 1, 8, np.uint32(commands * _IDLE_TURNS))
+        yield
 
 
 def checksum(device: Device, buffer: Any) -> bytes:

@@ -150,23 +150,15 @@ class OpenClTrial(Trial):
                 raise PointFailure("launch_failed", problem) from error
 
     def _burst(self, count: int, restorations: list[tuple[Any, Any, int]], ballast: Any) -> list[Sample]:
-        """Queue all repetitions behind a gate, so that Python's pauses between launches are not timed."""
         started = time.perf_counter()
-        gate = cl.UserEvent(self.queue.context)
         repetitions, held = [], []
-        try:
-            cl.enqueue_barrier(self.queue, wait_for=[gate])
-            if self.job.device.type == "gpu" and len(self.steps) > 1:
-                held.append(checks.start_idling(self.job.device, count * len(self.steps)))
+        with checks.held_back(self.job.device, count * (len(self.steps) + len(restorations) + bool(ballast))):
             for _ in range(count):
                 for buffer, original, size in restorations:
                     cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
                 if ballast:
                     held.append(checks.start_checksum(self.job.device, ballast))
                 repetitions.append([self._enqueue(step) for step in self.steps])
-        finally:
-            gate.set_status(cl.command_execution_status.COMPLETE)
-            self.queue.finish()
         spans = [[(event.profile.start, event.profile.end) for event in events] for events in repetitions]
         elapsed = time.perf_counter() - started
         for step, column in zip(self.steps, zip(*spans, strict=True), strict=True):
