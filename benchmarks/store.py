@@ -115,7 +115,8 @@ def measure_points(ck):
     assert len(ours(table)[0]["rows"]) == POINTS and (not ck or len(their_get()[0]["table"]["0"]) == POINTS)
     yield "table of 1,000 points against get, ms", *in_turns(7, lambda: ours(table), their_get)
     yield "the same with an empty cache, ms", *in_turns(5, partial(uncached, table), their_get)
-    yield "get against get, ms", *in_turns(5, lambda: ours(get), their_get)
+    yield "get against get, ms", *in_turns(7, lambda: ours(get), their_get)
+    yield "the same with an empty cache, ms", *in_turns(5, partial(uncached, get), their_get)
 
     request = add_request("few", POINTS)
     yield (

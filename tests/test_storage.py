@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,7 @@ from ckrepo.names import random_uid
 from ckrepo.repos import write_description
 from ckrepo_modules.experiment.reading import find_points, read_points
 from ckrepo_modules.experiment.recording import Recorder, add_points, open_for_recording
+from ckrepo_modules.experiment.storage.packed import pack, unpack
 from recorded import point, record
 
 RECORD_FOR_EVER = """
@@ -194,6 +196,71 @@ def test_compacting_and_deleting_in_both_clones_does_not_upset_a_merge(ck, tmp_p
         assert ids(ck) == held
 
 
+@pytest.mark.parametrize("size", [0, 2000, 100_000])
+def test_git_sees_no_likeness_between_points_that_were_added_with_the_same_content(ck, tmp_path, size):
+    features = {"log": random.Random(size).randbytes(size).hex()}
+    with (clone := Clone(tmp_path / "clone")):
+        held = [add(ck, 0, features=features) for _ in range(30)]
+    with clone:
+        for path in segments(ck):
+            path.unlink()
+        held = {add(ck, 0, features=features) for _ in held}
+    command = ["git", "show", "--find-renames=50%", "--diff-filter=R", "--name-only", "--format="]
+    assert subprocess.check_output(command) == b"" and ids(ck) == held
+
+
+def test_a_point_that_is_added_alone_is_small_and_is_plain_text_once_compacted(ck):
+    add(ck, 1), add(ck, 2)
+    assert all(path.stat().st_size < 800 for path in segments(ck))
+    before = read_points(open_for_recording("x"))
+    ck("compact", "experiment:x")
+    [path] = segments(ck)
+    header, *records = map(json.loads, path.read_text().splitlines())
+    assert header["ck_lite_format"] == 1 and [one["params"]["n"] for one in records if "point" in one] == [1, 2]
+    assert read_points(open_for_recording("x")) == before
+
+
+def test_a_point_that_was_added_in_format_1_opens_whole_beside_a_new_one(ck):
+    add(ck, 1)
+    [old] = (Path(__file__).parent / "fixtures" / "format-1").iterdir()
+    shutil.copy(old, segments(ck)[0].parent)
+    _, shared, stored = map(json.loads, old.read_text().splitlines())
+    del stored["ref"]
+    for action in ("check", "compact"):
+        ck(action, "experiment:x")
+        loaded = ck("load_point", "experiment:x", point=stored["point"])
+        assert loaded["record"] == stored | {"provenance": shared["provenance"]}
+        assert loaded["dict"]["0001"] == shared["provenance"]["details"]["ck_point"]
+        assert ck("get", "experiment:x", flat_keys_list="##choices#n#min", sort_index=0)["table"]["0"] == [[1], [133]]
+
+
+@given(st.binary(max_size=300), st.data())
+def test_a_packed_line_gives_its_text_or_an_error_whatever_byte_is_changed(text, data):
+    line = pack(text)
+    assert unpack(line) == text and isinstance(json.loads(line), str)
+    place = data.draw(st.integers(0, len(line) - 1))
+    with suppress(ValueError):
+        assert unpack(line[:place] + data.draw(st.binary(max_size=1)) + line[place + 1 :]) == text
+
+
+def test_a_packed_line_cannot_expand_beyond_the_limit(monkeypatch):
+    text = bytes(2**20)
+    assert unpack(pack(text)) == text
+    with monkeypatch.context() as stranger:
+        stranger.setattr("ckrepo_modules.experiment.storage.packed._MOST_EXPANSION", 1000)
+        line = pack(text)
+    with pytest.raises(ValueError, match="too long"):
+        unpack(line)
+
+
+def test_a_damaged_packed_segment_is_told_and_hides_nothing_else(ck):
+    add(ck, 1)
+    [path] = segments(ck)
+    sound = {add(ck, 2)}
+    path.write_bytes(path.read_bytes()[:-40])
+    assert ids(ck) == sound and "1 line cannot be read" in ck("check", expect=1)["problems"][0]["problem"]
+
+
 def test_a_checkout_with_crlf_is_not_damaged(ck):
     held = {add(ck, 1)}
     for path in segments(ck):
@@ -328,7 +395,7 @@ def test_check_finds_unreadable_metadata_in_any_module(ck):
 def test_a_newer_format_asks_for_an_upgrade_and_is_never_touched(ck):
     add(ck, 1)
     newer = segments(ck)[0].with_name("newer.jsonl")
-    newer.write_text('{"ck_lite_format": 2}\n')
+    newer.write_text('{"ck_lite_format": 3}\n')
     for action in ("table", "list_points", "compact", "check"):
         assert "upgrade ck-lite" in ck(action, "experiment:x", expect=1)["error"]
     ck("check", "experiment:x", repair=True, expect=1)

@@ -31,8 +31,9 @@ FILE = "`file"  # the segment's name; empty for a point that CK wrote or that is
 LINE = "`line"
 
 STANDARD_METRICS = ("time_ms", "gflops", "gbps", "max_abs_diff", "rel_error")
-_OWN = ("point", "timestamp", "program", "variant", "dataset", "status", "message", "verified")
+_OWN = ("timestamp", "program", "variant", "dataset", "status", "message", "verified")
 MAX_CELLS = 100_000_000
+_BATCH = 32  # segments at a time: their objects then stay in the processor's cache
 
 
 def load_columns(entry: Entry) -> tuple[Columns, dict[str, str]]:
@@ -58,11 +59,16 @@ def _load(entry: Entry) -> tuple[Columns, dict[str, str]]:
             ck_points, damage = read_ck_points(entry)
             known, turns, columns = {}, {}, _columns_of([("", Segment([], ck_points, [0] * len(ck_points)))])
         directory = f"{entry.directory}/{SEGMENTS}"
-        segments = {name: read_or_report(f"{directory}/{name}") for name in ours if name not in known}
-        damage |= {f"{directory}/{name}": segment.damage for name, segment in segments.items() if segment.damage}
-        turns = latest_turns(segments.values(), turns)
-        columns = _living(concatenate([columns, _columns_of(segments.items())]), turns)
-        del segments
+        names = [name for name in ours if name not in known]
+        parts: list[Columns] = [columns]
+        for start in range(0, len(names), _BATCH):
+            segments = {name: read_or_report(f"{directory}/{name}") for name in names[start : start + _BATCH]}
+            damage |= {f"{directory}/{name}": segment.damage for name, segment in segments.items() if segment.damage}
+            latest_turns(segments.values(), turns)
+            parts.append(_columns_of(segments.items()))
+            del segments
+        columns = _living(concatenate(parts), turns)
+        del parts
         store_cached(path, (theirs, ours, turns, damage, columns))
     if spooled:
         columns = _living(concatenate([columns, _columns_of(("", segment) for segment in spooled)]), turns)
@@ -105,6 +111,7 @@ def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
         points += segment.points
         columns[FILE] += [name] * len(segment.points)
         columns[LINE] += segment.line_numbers
+    columns["point"] = [point["point"] for point in points]
     for name in _OWN:
         columns[name] = _shared([point.get(name) for point in points])
     provenances = {id(point["provenance"]): point["provenance"] for point in points}

@@ -122,12 +122,15 @@ class EncodedPoints:
         self._provenance_lines.setdefault(ref, lines)
         return self._known.setdefault(id(provenance), (ref, provenance))
 
-    def seal(self, entry: Entry, marks: Sequence[bytes] = (), *, without: Container[str] = ()) -> int:
+    def seal(
+        self, entry: Entry, marks: Sequence[bytes] = (), *, without: Container[str] = (), packed: bool = False
+    ) -> int:
         """Write them as one segment, and return how many that were."""
         wanted = [point_id not in without for point_id in self.lines]
         shared = (line for ref in dict.fromkeys(compress(self._refs, wanted)) for line in self._provenance_lines[ref])
         if lines := [*marks, *shared, *compress(self.lines.values(), wanted)]:
-            write_segment(entry, make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks)), lines)
+            header = make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks))
+            write_segment(entry, header, lines, packed=packed)
         return sum(wanted)
 
 
@@ -160,9 +163,9 @@ def _content_id(point: Point, place: int) -> str:
     return digest(b"%d %s" % (place, encode(content)))
 
 
-def write_points(entry: Entry, points: dict[str, Point]) -> None:
-    """Seal points under these ids as one segment, without looking at what the experiment holds."""
-    EncodedPoints(points.items()).seal(entry)
+def write_lone_point(entry: Entry, point: Point) -> None:
+    """Seal a point that has its id as a segment of its own, without looking at what the experiment holds."""
+    EncodedPoints([(point["point"], point)]).seal(entry, packed=True)
 
 
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:

@@ -5,11 +5,14 @@ from pathlib import Path
 from ckrepo import Entry
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
 from ckrepo_modules.experiment.storage.layout import list_segments
-from ckrepo_modules.experiment.storage.segments import Segment, points_with_lines, read_or_report, rewrite_segments
+from ckrepo_modules.experiment.storage.segments import (
+    SMALL_BYTES,
+    Segment,
+    points_with_lines,
+    read_or_report,
+    rewrite_segments,
+)
 from ckrepo_modules.experiment.storage.spool import recover_spools
-
-# Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
-SMALL_BYTES = 2 * 2**20
 
 
 def compact_segments(entry: Entry) -> None:

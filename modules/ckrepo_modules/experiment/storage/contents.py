@@ -47,8 +47,8 @@ def report_damage(entry: Entry, damage: dict[str, str]) -> None:
 
 
 def latest_turns(segments: Iterable[Segment], turns: dict[str, int] | None = None) -> dict[str, int]:
-    """Point -> the turn of its latest mark. An odd turn is a deletion."""
-    turns = dict(turns or {})
+    """Point -> the turn of its latest mark. An odd turn is a deletion. Given `turns` are updated in place."""
+    turns = {} if turns is None else turns
     for segment in segments:
         for mark in segment.marks:
             for point in mark["points"]:

@@ -1,12 +1,14 @@
 """The names of an experiment's files, and the version of their format."""
 
 import os
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry
 
 FORMAT = 1
+PACKED_FORMAT = 2  # the newest. Only packed segments carry it, so that earlier releases read all else
 SEGMENTS = "points"
 META_RECORDS = "meta"
 SET_ASIDE = "damaged"
@@ -18,9 +20,10 @@ class NewerFormatError(CkError):
 
 def check_format(record: Any, path: str) -> None:
     """Raises TypeError or KeyError if the record has no version."""
-    if record["ck_lite_format"] > FORMAT:
+    if record["ck_lite_format"] > PACKED_FORMAT:
         raise NewerFormatError(
-            f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {FORMAT}; upgrade ck-lite"
+            f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {PACKED_FORMAT}; "
+            "upgrade ck-lite"
         )
 
 
@@ -44,7 +47,7 @@ def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntr
             ]
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return sorted(files, key=lambda file: file.name)
+    return sorted(files, key=attrgetter("name"))
 
 
 def list_segments(directory: str) -> list[os.DirEntry[str]]:

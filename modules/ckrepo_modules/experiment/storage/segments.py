@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import shake_128
 from pathlib import Path
@@ -10,12 +11,15 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ckrepo import Entry
-from ckrepo.files import write_atomically
+from ckrepo.files import read_bytes, write_atomically
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
-from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format, directory_to_write
+from ckrepo_modules.experiment.storage.layout import FORMAT, PACKED_FORMAT, SEGMENTS, check_format, directory_to_write
+from ckrepo_modules.experiment.storage.packed import pack, unpack
 from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Mark, decode, digest, encode
 
+# Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
+SMALL_BYTES = 2 * 2**20
 _GIT_PIECE_BYTES = 64
 _SALTED_UP_TO = 256 * 1024
 _COMMON_POINT_BYTES = 1024
@@ -51,10 +55,13 @@ def header_line(header: Header, **more: Any) -> bytes:
     return encode({"ck_lite_format": FORMAT, **header._asdict(), **more})
 
 
-def write_segment(entry: Entry, header: Header, lines: list[bytes]) -> Path:
+def write_segment(entry: Entry, header: Header, lines: list[bytes], *, packed: bool = False) -> Path:
     body = b"\n".join([*lines, b""])
-    salt = _salt(header, lines, body) if len(body) < _SALTED_UP_TO else ""
-    content = b"%s\n%s" % (header_line(header, salt=salt), body)
+    if packed and len(body) <= SMALL_BYTES:
+        content = b"%s\n%s\n" % (header_line(header, ck_lite_format=PACKED_FORMAT), pack(body))
+    else:
+        salt = _salt(header, lines, body) if len(body) < _SALTED_UP_TO else ""
+        content = b"%s\n%s" % (header_line(header, salt=salt), body)
     path = directory_to_write(entry, SEGMENTS) / f"{digest(content)}.jsonl"
     write_atomically(path, content)
     return path
@@ -123,10 +130,14 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
 
     With `only`, no other points than those on these lines are decoded.
     """
-    with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 (there may be thousands, and Path is slow)
-        # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes.
-        content = stream.read().replace(b"\r\n", b"\n")
-    segment = Segment(content.split(b"\n"))
+    content = read_bytes(path)
+    if b"\r" in content:  # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes
+        content = content.replace(b"\r\n", b"\n")
+    lines = content.split(b"\n")
+    if len(lines) > 1 and lines[1].startswith(b'"'):
+        with suppress(ValueError):  # then it stays, and is told as a line that cannot be read
+            lines[1:2] = unpack(lines[1]).splitlines()
+    segment = Segment(lines)
     if not sealed:
         segment.lines.pop()
     numbers: Iterable[int] = range(len(segment.lines))
