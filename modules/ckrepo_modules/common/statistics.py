@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from operator import ne
 from statistics import median
 
 NOISY = 0.05  # a result is called noisy if its interval reaches further than this from the median
@@ -11,7 +12,7 @@ _EXACT_UP_TO = 1000
 
 def middle(values: Sequence[float]) -> float:
     """The median. NaN cannot be sorted, so one of them makes it NaN."""
-    return math.nan if any(value != value for value in values) else median(values)
+    return math.nan if any(map(ne, values, values)) else median(values)
 
 
 @cache

@@ -1,6 +1,7 @@
 """CSV: one point for each row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -75,29 +76,32 @@ def _points(
     sheet: Sheet, roles: Roles, params: dict[str, list[Any]], metrics: dict[str, list[Any]], tuning: Provenance
 ) -> Iterator[Point]:
     count = len(sheet.lines)
-    facts = {name: [cell or None for cell in sheet.columns[column]] for name, column in roles.facts.items()}
-    provenances: dict[tuple[str | None, ...], Provenance] = {}
-    rows = zip(_rows(params, count), _rows(metrics, count), _rows(facts, count), _statuses(sheet, roles), strict=True)
-    for index, (values, measured, said, status) in enumerate(rows):
-        source = tuple(map(said.get, _SOURCE_FACTS))
-        provenance = provenances.get(source) or provenances.setdefault(source, _provenance(tuning, *source))
-        variant = said.get("variant", fields.UNNAMED_VARIANT)
+
+    def fact(name: str) -> Iterable[str]:
+        return sheet.columns[roles.facts[name]] if name in roles.facts else repeat("", count)
+
+    provenances = map(cache(partial(_provenance, tuning)), *map(fact, _SOURCE_FACTS))
+    facts = zip(*map(fact, ("variant", "program", "dataset", "samples", "message", "timestamp", "status")), strict=True)
+    rows = zip(_rows(params, count), _rows(metrics, count), _statuses(sheet, roles), provenances, facts, strict=True)
+    for index, (values, measured, status, provenance, said) in enumerate(rows):
+        variant, program, dataset, sample_count, message, timestamp, status_cell = said
+        variant = variant or fields.UNNAMED_VARIANT
         if status == "ok" and measured:
-            point = _measured(variant, values, measured, said.get("samples", "1"), provenance)
+            point = _measured(variant, values, measured, sample_count, provenance)
         elif status != "ok":
-            point = fields.unmeasured(variant, values, status, said.get("message", ""), provenance)
-        elif index in sheet.short_rows or "status" in said:
+            point = fields.unmeasured(variant, values, status, message, provenance)
+        elif index in sheet.short_rows or status_cell:
             raise CkError(f"line {sheet.lines[index]} has no measurement, and no status that says why")
         else:
             point = fields.unmeasured(variant, values, "skipped", "the row has no measurement", provenance)
-        if "program" in said:
-            point["program"] = said["program"]
-        if "dataset" in said:
-            point["dataset"] = said["dataset"]
-        yield fields.dated(point, said.get("timestamp"))
+        if program:
+            point["program"] = program
+        if dataset:
+            point["dataset"] = dataset
+        yield fields.dated(point, timestamp) if timestamp else point
 
 
-def _provenance(tuning: Provenance, *source: str | None) -> Provenance:
+def _provenance(tuning: Provenance, *source: str) -> Provenance:
     *device, machine, ran_on, run_id = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
@@ -118,7 +122,7 @@ def _measured(
     point = fields.measured(variant, params, [], metrics, provenance)
     if low is not None and high is not None:  # then the time is a summary, not a sample
         point["intervals"] = {"time_ms": [low, high]}
-    elif sample_count == "1":
+    elif sample_count in ("", "1"):
         point["samples"] = {name: [value] for name, value in metrics.items()}
     return point
 

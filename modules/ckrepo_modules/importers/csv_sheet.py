@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Iterator, MutableSequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ MAX_COLUMNS = 2_000
 MAX_CELLS = 50_000_000
 _DELIMITERS = "\t;,|"  # a lone column gets the first, which leaves its decimal commas alone
 _HEADER_WITHIN = 100
+_CHUNK_CELLS = 10_000
 
 
 class Header(NamedTuple):
@@ -24,7 +26,7 @@ class Header(NamedTuple):
 
 class Sheet(NamedTuple):
     columns: dict[str, list[str]]  # name -> cells, without the spaces around them
-    lines: list[int]  # where each row ends in the file
+    lines: MutableSequence[int]  # where each row ends in the file
     short_rows: set[int]  # the rows that had fewer cells than the header
 
 
@@ -54,37 +56,47 @@ def read_sheet(text: str, header: Header) -> Sheet:
     width, line_count = len(header.names), text.count("\n")
     if line_count > MAX_LINES or width > MAX_COLUMNS or line_count * width > MAX_CELLS:
         raise CkError(f"a CSV file can have {MAX_LINES:,} lines, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells")
-    below = islice(io.StringIO(text), header.line, None)
-    reader = csv.reader(below, delimiter=header.delimiter, skipinitialspace=True)
-    rows: list[list[str]] = []
-    lines, short_rows = [], set()
+    sheet, columns = Sheet({}, array("q"), set()), [list[str]() for _ in header.names]
+    rows, last = _rows(text, header, sheet), []
+    while chunk := list(islice(rows, 1 + _CHUNK_CELLS // width)):
+        last = chunk[-1]
+        for column, raw in zip(columns, zip(*chunk, strict=False), strict=False):
+            cells = list(map(str.strip, raw))
+            column += map(dict[str, str]().setdefault, cells, cells)  # equal cells share their memory
+    if any("\n" in cell for cell in last) and text.count('"') % 2:
+        raise CkError(f"a quote is left open after line {sheet.lines[-2] if len(sheet.lines) > 1 else header.line}")
+    return sheet._replace(columns=_name_columns(header.names, columns) if last else {})
+
+
+def _rows(text: str, header: Header, sheet: Sheet) -> Iterator[list[str]]:
+    """The rows that hold something, none shorter than the header. Their lines are noted in `sheet`."""
+    width, first_name = len(header.names), header.names[0]
+    stream = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8")  # StringIO takes 4 bytes a letter
+    reader = csv.reader(islice(stream, header.line, None), delimiter=header.delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            if not "".join(row).strip() or (row[0].startswith("#") and (len(row) != width or not any(row[1:]))):
+            first = row[0].strip() if row else ""
+            if not (first or "".join(row).strip()) or (row[0][:1] == "#" and (len(row) != width or not any(row[1:]))):
                 continue
-            if row[0].strip() == header.names[0] and [cell.strip() for cell in row] == header.names:
+            if first == first_name and [cell.strip() for cell in row] == header.names:
                 continue  # files that were joined end to end
             if len(row) < width:
-                short_rows.add(len(rows))
+                sheet.short_rows.add(len(sheet.lines))
                 row += [""] * (width - len(row))
             elif len(row) > width and "".join(row[width:]).strip():
                 raise CkError(
                     f"line {header.line + reader.line_num} has {len(row)} cells, but the header has {width}; "
                     f"put quotes around a value that holds {header.delimiter!r}"
                 )
-            rows.append(row)
-            lines.append(header.line + reader.line_num)
+            sheet.lines.append(header.line + reader.line_num)
+            yield row
     except csv.Error as error:
         raise CkError(f"line {header.line + reader.line_num}: {error}; is a quote left open?") from error
-    if rows and any("\n" in cell for cell in rows[-1]) and text.count('"') % 2:
-        raise CkError(f"a quote is left open after line {lines[-2] if len(lines) > 1 else header.line}")
-    return Sheet(_name_columns(header.names, rows), lines, short_rows)
 
 
-def _name_columns(names: list[str], rows: list[list[str]]) -> dict[str, list[str]]:
+def _name_columns(names: list[str], unnamed: list[list[str]]) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {}
-    for position, (name, raw) in enumerate(zip(names, zip(*rows, strict=False), strict=False)):
-        cells = list(map(str.strip, raw))
+    for position, (name, cells) in enumerate(zip(names, unnamed, strict=True)):
         if name in columns:
             raise CkError(f"two columns are called {name[:80]!r}; rename one")
         if name:

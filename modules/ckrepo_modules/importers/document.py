@@ -68,10 +68,13 @@ class Document:
 
     def has_keys(self, *keys: str) -> bool:
         """Whether this is JSON, whole or damaged, in which all of these keys occur, at any depth."""
-        return self.looks_like_json and all(re.search(rf'"{re.escape(key)}"\s*:', self.text) for key in keys)
+        found = (f'"{key}"' in self.text and re.search(rf'"{re.escape(key)}"\s*:', self.text) for key in keys)
+        return self.looks_like_json and all(found)
 
     def parse(self, shape: type[Shape]) -> Shape:
         """The JSON as a `msgspec.Struct` or another type that msgspec checks."""
+        with suppress(msgspec.DecodeError, RecursionError):  # in one pass, which makes nothing that the shape lacks
+            return msgspec.json.decode(self.text, type=shape, strict=False)
         return check_shape(self.json, shape)
 
 

@@ -20,7 +20,7 @@ from ckrepo_modules.importers.csv_columns import find_name
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.privacy import may_mention_home, without_home
 
-_BATCH = 250  # points; so few stay in the processor's cache from step to step
+_BATCH = 64  # points; so few stay in the processor's cache from step to step
 _encode = msgspec.json.Encoder(order="sorted").encode
 _NO_PROVENANCE: Provenance = {}
 
@@ -46,8 +46,8 @@ class Finisher:
             with timer("identify points"):
                 batch = self._identify(given, seen)
                 run_id = run_id or self._run_id(batch)
-                for point in batch:
-                    point["provenance"].setdefault("run_id", run_id)
+                for _, provenance, _ in islice(reversed(self._shared.values()), len(batch)):  # all that can be new
+                    provenance.setdefault("run_id", run_id)
             yield batch
 
     def classes(self) -> dict[str, list[str]]:
@@ -92,11 +92,11 @@ class Finisher:
         points: list[Point] = [given | labels for given in batch]
         points = without_home(points) if self._scrub else points
         counters, mask = self._document.counters, id_mask(self._document.counters)
-        for given, point in zip(batch, points, strict=True):
+        for given, point, text in zip(batch, points, _encoded(points), strict=True):
             original = given.get("provenance", _NO_PROVENANCE)
             _, provenance, setting = self._shared.get(id(original)) or self._share(original)
             # A row's place is its number among equal rows, so rows that are sorted or added to keep their ids.
-            content = sha256(setting + _content(point)).digest()
+            content = sha256(setting + text).digest()
             seen[content] = place = seen.get(content, 0) + 1
             point["point"] = (content if place == 1 else sha256(b"%d%s" % (place, content)).digest())[:8].hex()
             point["verified"] = False  # ck-lite checked no output
@@ -115,8 +115,8 @@ class Finisher:
         if self._document.counters:
             details[DETAIL] = self._document.counters
         provenance |= {"origin": "imported", "action": "import", "version": VERSION, "details": details}
-        self._shared[id(original)] = original, provenance, _content([provenance.get("device"), self._overrides])
-        return self._shared[id(original)]
+        (setting,) = _encoded([[provenance.get("device"), self._overrides]])
+        return self._shared.setdefault(id(original), (original, provenance, setting))
 
     def _check_labels(self, points: list[Point]) -> None:
         """A label over a file's own names would turn different things into repetitions of one."""
@@ -141,14 +141,18 @@ def _batches(points: Iterator[Point]) -> Iterator[list[Point]]:
         yield batch
 
 
-def _content(value: Any) -> bytes:
+def _encoded(values: list[Any]) -> list[bytes]:
     try:
-        return _encode(value)
+        return list(map(_encode, values))
     except (TypeError, ValueError, OverflowError) as error:
         raise CkError(f"it holds a value that cannot be stored: {error}") from error
 
 
 def _check_times(points: list[Point]) -> None:
+    times = [point["metrics"].get("time_ms", 0.0) for point in points]
+    times += chain.from_iterable([point["samples"].get("time_ms", ()) for point in points])
+    if min(times) >= 0 and sum(times) < math.inf:
+        return
     for point in points:
         for time in (point["metrics"].get("time_ms", 0.0), *point["samples"].get("time_ms", ())):
             if not 0.0 <= time < math.inf:

@@ -20,7 +20,8 @@ _FAILURES: dict[str, Status] = {
     "ErrorConfig": "launch_failed",
 }
 _ERROR_TIME = 1e20  # the score that Kernel Tuner gives an invalid configuration
-_NOT_METRICS = {"time", "compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"}
+_NOT_METRICS = {"time", "times", "timestamp"}
+_NOT_METRICS |= {"compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"}
 _ENTRY_KEY = re.compile(r'\s*+,?\s*+"(?:[^"\\\n]|\\.)*+"\s*+:\s*+(?=\{)')
 
 
@@ -32,37 +33,53 @@ class _File(Struct):
     problem_size: int | str | list[int | str] | None = None
 
 
+class _Timing(Struct):
+    time: float | None = None
+    times: list[float] | None = None
+
+
 def recognises(document: Document) -> bool:
     return document.has_keys("tune_params_keys")
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
-    file = (_close_unfinished(document) if document.json_error else document).parse(_File)
+    try:
+        file = document.parse(_File)
+    except CkError:
+        if not document.json_error:
+            raise
+        file = _close_unfinished(document).parse(_File)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in file.tune_params_keys])
     if file.device_name:
         provenance["device"] = {"name": file.device_name}
     sizes = file.problem_size if isinstance(file.problem_size, list) else [file.problem_size]
     problem = {"problem_size": sizes[0] if len(sizes) == 1 else "x".join(map(str, sizes))} if any(sizes) else {}
-    for key, entry in file.cache.items():
+    variant, names = file.kernel_name or fields.UNNAMED_VARIANT, file.tune_params_keys
+    no_metrics = {*_NOT_METRICS, *problem, *provenance["tunables"]}
+    for key in list(file.cache):
+        entry = file.cache.pop(key)  # its memory goes to the encoded points
         try:
-            params = problem | fields.parameters({name: entry[name] for name in file.tune_params_keys})
-            point = _point(file.kernel_name or fields.UNNAMED_VARIANT, params, entry, provenance)
+            params = problem | fields.parameters({name: entry[name] for name in names})
+            point = _point(variant, params, entry, no_metrics, provenance)
         except KeyError as error:
             raise CkError(f"entry {key[:80]!r} has no {error}") from error
         except CkError as error:
             raise CkError(f"in entry {key[:80]!r} {error}") from error
-        yield fields.dated(point, str(entry.get("timestamp", "")))
+        yield fields.dated(point, str(entry["timestamp"])) if "timestamp" in entry else point
 
 
-def _point(variant: str, params: dict[str, Any], entry: dict[str, Any], provenance: Provenance) -> Point:
-    time = entry.get("time")
+def _point(
+    variant: str, params: dict[str, Any], entry: dict[str, Any], no_metrics: set[str], provenance: Provenance
+) -> Point:
     if marker := entry.get("__error__") or _failure_in(entry):
         return fields.unmeasured(variant, params, _FAILURES.get(str(marker), "launch_failed"), str(marker), provenance)
-    times = check_shape(entry.get("times") or [], list[float])
-    summary = {} if time is None else {"mean_time_ms" if times else "time_ms": check_shape(time, float)}
-    others = {name: value for name, value in entry.items() if name not in params and name not in _NOT_METRICS}
-    others["compile_time_ms"] = entry.get("compile_time")
-    return fields.measured(variant, params, times, summary | fields.numeric_metrics(others), provenance)
+    timing = check_shape(entry, _Timing)
+    metrics = {} if timing.time is None else {"mean_time_ms" if timing.times else "time_ms": timing.time}
+    if not no_metrics.issuperset(entry):
+        metrics |= fields.numeric_metrics({name: value for name, value in entry.items() if name not in no_metrics})
+    if "compile_time" in entry:
+        metrics |= fields.numeric_metrics({"compile_time_ms": entry["compile_time"]})
+    return fields.measured(variant, params, timing.times or [], metrics, provenance)
 
 
 def _failure_in(entry: dict[str, Any]) -> str | None:

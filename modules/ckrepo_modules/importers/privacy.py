@@ -18,7 +18,7 @@ _HOME = _home_pattern()
 
 def may_mention_home(text: str) -> bool:
     """A quick test that spares most files a walk through every point."""
-    return any(word in text for word in ("/home", "Users", "/root", str(Path.home())))
+    return any(word[0] in text and word in text for word in ("/home", "Users", "/root", str(Path.home())))
 
 
 def without_home(value: Any) -> Any:
