@@ -48,7 +48,7 @@ def inputs_of(program_name: str, point: Mapping[str, Any], device: Device) -> Jo
     params = {name: value for name, value in point["params"].items() if name not in variant.tune}
     dataset = open_dataset(point["dataset"]) if point.get("dataset") else None
     contents = load_dataset(dataset, params, seed) if dataset else {}
-    facts = {name: value for name, value in contents.items() if isinstance(value, int)}
+    facts = {name: value for name, value in contents.items() if isinstance(value, int | float)}
     problem = Problem(params, dataset=dataset, seed=seed, facts=facts)
     return JobData(default_job(program, variant, problem, device), Store())
 

@@ -363,3 +363,23 @@ def test_an_unwritten_nan_is_found_in_an_array_that_is_checked_on_the_device():
     program = {"arrays": arrays, "reference": lambda x: x, "variants": {"k": variant}}
     assert outcome(program, MISSED=-1) == ("ok", "")
     assert "unwritten: y[2] is 0.0, expected nan" in outcome(program, MISSED=2)[1]
+
+
+def test_one_call_of_a_generator_makes_all_the_arrays_that_it_returns_by_name(ck):
+    description = {
+        "arrays": {name: {"generator": "make.py:pair", "dtype": "float32"} for name in "ab"}
+        | {name: {"generator": "make.py:lone"} for name in "cd"}
+        | {"room": {"shape": ["2 * len(b)"], "scratch": True}},
+        "check": "make.py:check",
+        "variants": {"v": {"runner": "python", "function": "make.py:work"}},
+    }
+    code = """
+def pair(rng): return {"a": (values := rng.random(5)), "b": -values}
+def lone(rng): return rng.random(5)
+def work(room): assert room.shape == (10,)
+def check(b, a, d, c): return bool((a == -b).all() and (c != d).all())
+"""
+    path = write_program("p", description, make_py=code)
+    assert outcome(path) == ("ok", "")
+    edit(path / "make.py", '"b":', '"bb":')
+    assert "make.py:pair gives no array 'b'" in ck("run", path=path, expect=4)["points"][0]["message"]

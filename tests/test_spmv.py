@@ -1,4 +1,5 @@
 import runpy
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -16,10 +17,10 @@ from programs import statuses
 pytestmark = pytest.mark.kernels
 
 PROGRAM = bundled("spmv")
-REFERENCE, BLOCKS = (
-    runpy.run_path(str(ROOT / "entries/program/spmv" / name)) for name in ("reference.py", "blocks.py")
+REFERENCE, BLOCKS, BY_COLUMN = (
+    runpy.run_path(str(ROOT / "entries/program/spmv" / name)) for name in ("reference.py", "blocks.py", "by_column.py")
 )
-VARIANTS_ON = {"cpu": 7, "gpu": 5}
+VARIANTS_ON = {"cpu": 8, "gpu": 6}
 KERNELS = [name for name in PROGRAM.variants if name != "scipy"]
 
 
@@ -42,8 +43,8 @@ def store(ck):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_every_variant_is_right_on_empty_short_and_very_long_rows(ck, store, dtype):
-    lengths = [0, 0, 3000, *range(40), 1024, 1025, 2048, 2999, *[0] * 1500, 1, 700, 0]
-    matrix = with_rows(lengths, 3001)
+    lengths = [0, 0, 3000, *range(40), 1024, 1025, 2048, 2999, *[0] * 1500, 4096, 4097, 9000, 1, 700, 0]
+    matrix = with_rows(lengths, 9001)
     matrix.data[[3005, 3100]] = np.inf, np.nan
     result = ck("run", "program:spmv", dataset=store(matrix), variant="all", dtype=dtype, repetitions=1)
     assert statuses(result) == ["ok"] * VARIANTS_ON[result["device"]["type"]]
@@ -116,12 +117,37 @@ def test_the_tolerance_passes_sums_in_any_order_and_fails_lower_precision(seed, 
 @given(st.lists(st.integers(0, 3) | st.integers(0, 40), min_size=1, max_size=60))
 def test_blocks_cover_the_matrix_and_fit_a_work_group(lengths):
     indptr = np.r_[0, np.cumsum(lengths)].astype(np.int32)
-    blocks, cuts = BLOCKS["blocks"](indptr, 4, 2), BLOCKS["cuts"](indptr, 4, 2)
+    blocks, cuts = BLOCKS["share_out"](indptr, 4, 2).values()
     assert blocks[0].tolist() == [0, 0] and blocks[-1].tolist() == [len(lengths), indptr[-1]]
     assert 0 <= np.diff(blocks, axis=0).min() <= np.diff(blocks, axis=0).max() <= 8
-    assert len(blocks) <= 2 * -(-(len(lengths) + indptr[-1]) // 8) + 2  # the size of `pieces`
     pieces = {row: (length - 1) // 8 for row, length in enumerate(lengths) if length > 8}
     assert {row: end - first for row, first, end in cuts.tolist() if end > first} == pieces
+
+
+@given(
+    st.lists(st.integers(0, 3) | st.integers(0, 40), min_size=1, max_size=60),
+    st.sampled_from([40, 3_000_000]),
+    st.integers(1, 5),
+)
+def test_the_copy_by_column_is_the_same_matrix_and_no_step_uses_a_slot_twice(lengths, cols, units):
+    matrix, step, most_slots = with_rows(lengths, cols), 4, 9
+    made = BY_COLUMN["arrange"](matrix.indptr, matrix.indices, matrix.data, step, most_slots, 1, units, 10)
+    places, values = made["places"].view(np.uint32).reshape(-1, step), made["sorted_values"].reshape(-1, step)
+    found, with_pieces = [], set()
+    for group, ((row, first), (end_row, end)) in enumerate(pairwise(made["blocks"])):
+        slots = made["slots"][2 * group :][row : end_row + 2]
+        assert slots[-1] <= most_slots
+        for index in range(first, end):
+            used = places[index] != 2**32 - 1
+            offsets, taken = divmod(places[index, used], 2**14)
+            assert len(set(taken)) == len(taken)
+            rows = row + slots.searchsorted(taken, "right") - 1
+            found += zip(rows, made["bases"][index] + offsets, values[index, used], strict=True)
+            with_pieces |= {(end_row, group)} if end_row in rows else set()
+    entries = matrix.tocoo()
+    assert sorted(found) == list(zip(entries.row, entries.col, entries.data, strict=True))
+    assert with_pieces <= {(row, group) for row, first, end in made["cuts"] for group in range(first, end)}
+    assert all(lengths[row] > 10 for row, _ in with_pieces)
 
 
 @pytest.mark.parametrize(
@@ -132,12 +158,14 @@ def test_blocks_cover_the_matrix_and_fit_a_work_group(lengths):
         ("banded", {"half_width": 100}, "cpu_rows", "vector"),
         ("random", {}, "cpu_flat", "balanced"),
         ("power-law", {}, "cpu_flat", "balanced"),
+        ("power-law", {"rows": 200_000}, "cpu_flat", "by_column"),
+        ("stencil", {"rows": 200_000, "points": 27}, "cpu_rows", "balanced"),
     ],
 )
 def test_the_default_kernel_follows_the_device_and_the_rows(name, params, on_cpu, on_gpu):
     dataset = open_dataset(name)
-    params = dataset.params | params | {"rows": 5000, "dtype": "float64"}
-    facts = {key: value for key, value in load_dataset(dataset, params, 0).items() if isinstance(value, int)}
+    params = dataset.params | {"rows": 5000, "dtype": "float64"} | params
+    facts = {key: value for key, value in load_dataset(dataset, params, 0).items() if np.isscalar(value)}
     problem = Problem(params, dataset, facts=facts)
     chosen = [default_choice(PROGRAM, problem, device) for device in ("cpu", "gpu", "small gpu")]
     assert chosen == [on_cpu, on_gpu, on_gpu]
@@ -145,6 +173,6 @@ def test_the_default_kernel_follows_the_device_and_the_rows(name, params, on_cpu
 
 @needs_oclgrind
 def test_kernels_neither_race_nor_stray(store):
-    dataset = store(with_rows([0, 2100, 3, 0, 40, 17, 1], 2100))
+    dataset = store(with_rows([0, 4200, 3, 0, 40, 17, 1], 4200))
     words = [f"--dataset={dataset}", f"--variant={','.join(KERNELS)}", "--PREFETCH=0"]
     assert complaints("program:spmv", *words) == (0, "")

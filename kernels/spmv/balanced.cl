@@ -6,27 +6,15 @@
 // pieces[g], and add_pieces finishes the row.
 //
 //   SHARE      entries for each work-item
-//   READ_ONCE  whether the matrix goes past the cache, which leaves that to x (NVIDIA only)
 //   LONG_ROWS  whether some row is too long for one work-item to add up entry by entry
 
 #include "csr.h"
+#include "once.h"
+#include "pieces.h"
 
 #define RUN 16  // entries in a run; it divides 32
 #define BLOCK (WG * SHARE)
 #define PADDED(k) ((k) + (k) / 32)  // rows of an even length would start in the same few banks
-
-// LOAD(type, to, from) reads a part of the matrix.
-#if READ_ONCE && defined(__NV_CL_C_VERSION)
-#define LOAD_ONCE(type, letter, to, from) \
-    asm("ld.global.nc.L1::no_allocate." type " %0, [%1];" : "=" letter(to) : "l"(from))
-#else
-#define LOAD_ONCE(type, letter, to, from) to = *(from)
-#endif
-#define LOAD_int(to, from) LOAD_ONCE("s32", "r", to, from)
-#define LOAD_float(to, from) LOAD_ONCE("f32", "f", to, from)
-#define LOAD_double(to, from) LOAD_ONCE("f64", "d", to, from)
-#define LOAD_(type, to, from) LOAD_##type(to, from)
-#define LOAD(type, to, from) LOAD_(type, to, from)
 
 __kernel __attribute__((reqd_work_group_size(WG, 1, 1)))
 void spmv(CSR_ARGUMENTS, __global const int2* restrict blocks, __global real* restrict pieces) {
@@ -85,15 +73,4 @@ void spmv(CSR_ARGUMENTS, __global const int2* restrict blocks, __global real* re
         row += WG;
         if (row < end_row) begin = indptr[row], end = indptr[row + 1];
     }
-}
-
-// cuts[g] is a row that was cut, its first piece, and the end of its pieces.
-__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
-void add_pieces(__global const int* restrict cuts, __global const real* restrict pieces, __global real* restrict y) {
-    __local real sums[32];
-    cuts += 3 * get_group_id(0);
-    real sum = 0;
-    for (int piece = cuts[1] + get_local_id(0); piece < cuts[2]; piece += 32) sum += pieces[piece];
-    sum = sum_over_lanes(sum, 32, sums);
-    if (get_local_id(0) == 0) y[cuts[0]] += sum;
 }

@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 Indices = NDArray[np.int32]
 
 
-def blocks(indptr: Indices, WG: int, SHARE: int) -> Indices:
+def share_out(indptr: Indices, WG: int, SHARE: int) -> dict[str, Indices]:
+    blocks = _blocks(indptr, WG * SHARE)
+    return {"blocks": blocks, "cuts": _cuts(blocks[:, 0])}
+
+
+def _blocks(indptr: Indices, size: int) -> Indices:
     """The first row and first entry of each block, and last those of the end."""
-    starts, rows, size = memoryview(indptr), len(indptr) - 1, WG * SHARE
+    starts, rows = memoryview(indptr), len(indptr) - 1
     row = entry = 0
     found = [(row, entry)]
     while row < rows:
@@ -21,9 +26,8 @@ def blocks(indptr: Indices, WG: int, SHARE: int) -> Indices:
     return np.array(found, np.int32)
 
 
-def cuts(indptr: Indices, WG: int, SHARE: int) -> Indices:
+def _cuts(first_rows: Indices) -> Indices:
     """For each row that is cut: the row, the block of its first piece, and that of the rest of it."""
-    first_rows = blocks(indptr, WG, SHARE)[:, 0]
     rows, first, count = np.unique(first_rows, return_index=True, return_counts=True)
     found = np.column_stack([rows, first, first + count - 1])[count > 1]
     return found.astype(np.int32) if len(found) else np.zeros((1, 3), np.int32)  # a buffer cannot be empty

@@ -55,10 +55,48 @@ variants:
     defines: *real
     launch: *in_parts
 
+  by_column:
+    description: Blocks of rows with their entries sorted by column, for scattered matrices on GPUs
+    note: reads a copy of the matrix in another order, which is made once and not timed
+    source: spmv/by_column.cl
+    requires: &anywhere ["dtype == 'float32' or device.fp64"]
+    suits: not cpu and dataset.scatter > 0.5 and dataset.nnz >= 2e6 and dataset.nnz >= value_size * dataset.cols
+    tune:
+      WG: [512, 256, 1024]
+      AHEAD: [4, 2, 3]
+      GROUPS: [2, 1, 3, 4]
+      LOCAL_KB: [48, 16, 32]
+      READ_ONCE: [1, 0]
+    defaults:
+      WG: 512 if device.max_work_group_size >= 512 else 256
+      LOCAL_KB: 48 if device.local_mem_size >= 48 * 1024 else 32
+    derived: {SLOTS: LOCAL_KB * 1024 // value_size, units: device.compute_units, long_row: 4096}
+    defines: {REAL: REAL, SLOTS: SLOTS}
+    local_memory: LOCAL_KB * 1024
+    arrays:
+      blocks: &arranged {generator: by_column.py:arrange, dtype: int32}
+      bases: *arranged
+      places: *arranged
+      slots: *arranged
+      cuts: *arranged
+      sorted_values: {generator: by_column.py:arrange, dtype: dtype}
+      pieces: &pieces {shape: [len(blocks)], dtype: dtype, scratch: true}
+    launch:
+      - kernel: spmv
+        args: [blocks, bases, places, sorted_values, slots, x, y, pieces]
+        global: ["(len(blocks) - 1) * WG"]
+        local: [WG]
+      - &add_pieces
+        kernel: add_pieces
+        when: dataset.max_row > long_row
+        args: [cuts, pieces, y]
+        global: [32 * len(cuts)]
+        local: [32]
+
   vector:
     description: One group of work-items for each row
     source: spmv/vector.cl
-    requires: &anywhere ["dtype == 'float32' or device.fp64"]
+    requires: *anywhere
     suits: not cpu and even_rows and dataset.rows >= 4096 and not 6 < dataset.max_row < 96
     tune:
       LANES: [32, 1, 2, 4, 8, 16, 64, 128]
@@ -84,22 +122,19 @@ variants:
     defaults:
       WG: 128 if even_rows and dataset.max_row <= 512 else 256
       SHARE: 8 if dtype == 'float32' and even_rows and mean_row >= 12 else 4
+    derived: {long_row: WG * SHARE}
     defines: {REAL: REAL, LONG_ROWS: int(dataset.max_row > 64)}
     local_memory: value_size * WG * SHARE * 35 // 32
     arrays:
-      blocks: {generator: blocks.py:blocks, dtype: int32}
-      cuts: {generator: blocks.py:cuts, dtype: int32}
-      pieces: {shape: ["2 * cdiv(dataset.rows + dataset.nnz, WG * SHARE) + 2"], dtype: dtype, scratch: true}
+      blocks: &shared_out {generator: blocks.py:share_out, dtype: int32}
+      cuts: *shared_out
+      pieces: *pieces
     launch:
       - kernel: spmv
         args: [int32(dataset.rows), indptr, indices, values, x, y, blocks, pieces]
         global: ["(len(blocks) - 1) * WG"]
         local: [WG]
-      - kernel: add_pieces
-        when: dataset.max_row > WG * SHARE
-        args: [cuts, pieces, y]
-        global: [32 * len(cuts)]
-        local: [32]
+      - *add_pieces
 
   scalar:
     description: One work-item for each row

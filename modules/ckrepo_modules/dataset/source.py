@@ -58,9 +58,12 @@ def _open(entry: Entry) -> Dataset:
 def load_dataset(dataset: Dataset, params: Mapping[str, Any], seed: int) -> dict[str, Any]:
     """The arrays, and scalar facts as Python numbers. `params` may hold a program's own parameters too."""
     from ckrepo_modules.dataset.contents import generated_contents, stored_contents
+    from ckrepo_modules.dataset.sparse import scatter
 
     description = read_description(dataset.path, dataset.name)
-    if not description.generator:
-        return stored_contents(dataset.path, description)
-    chosen = {name: params.get(name, default) for name, default in dataset.params.items()}
-    return generated_contents(dataset.path, description.generator, dataset.checksum, chosen, seed)
+    if description.generator:
+        chosen = {name: params.get(name, default) for name, default in dataset.params.items()}
+        contents = generated_contents(dataset.path, description.generator, dataset.checksum, chosen, seed)
+    else:
+        contents = stored_contents(dataset.path, description)
+    return {"scatter": scatter(contents["indices"])} | contents if {"indices", "max_row"} <= set(contents) else contents

@@ -50,7 +50,9 @@ def memory_objection(job: Job, arrays: Iterable[str]) -> str | None:
     facts = job.device.facts
     uses_opencl = runner_of(job).uses_opencl
     for name in arrays:
-        count = math.prod(job.shape(name) or (0,))
+        count = 0
+        with suppress(UnknownNameError):  # it follows the length of an array that only the worker has
+            count = math.prod(job.shape(name) or (0,))
         size = count * item_size(job.dtype(name) or "float32")
         if uses_opencl and size > facts["max_alloc_size"]:
             return f"array {name} needs {_gib(size)}, but the device's memory allows {_gib(facts['max_alloc_size'])}"

@@ -154,7 +154,9 @@ class _Loader:
                 raise reader.error(f"{key}.fill", f"no fill {array.fill!r}{suggest(array.fill, FILLS)}")
             if array.dataset and not self.spec.dataset:
                 raise reader.error(key, "name the default dataset with the program's key 'dataset'")
-            reader.expressions(array.shape or (), f"{key}.shape")
+            sized_by = arrays.keys() - {name} if array.scratch else set()
+            names = None if reader.names is None else reader.names | sized_by
+            Reader(reader.origin, reader.key, names).expressions(array.shape or (), f"{key}.shape")
             reader.element_type(array.dtype, f"{key}.dtype")
             if array.generator:
                 self._function(reader, array.generator, f"{key}.generator")

@@ -3,6 +3,7 @@
 import math
 import os
 import zipfile
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -25,6 +26,7 @@ from ckrepo_modules.program.loading import split_member
 T = TypeVar("T")
 Values = NDArray[Any]
 
+_ALONE = ""  # the name of what a generator returns by itself
 _DRAWN_AT_ONCE = 1 << 20  # each block has its own random stream, so threads do not change the values
 
 
@@ -47,6 +49,18 @@ def dataset_contents(problem: Problem, store: Store) -> dict[str, Any]:
             return load_dataset(dataset, {name: problem.params[name] for name in dataset.params}, problem.seed)
 
     return store.get_or_make(("dataset", problem.key), load)
+
+
+class _Lengths(dict[str, range]):
+    """Lets `len(ARRAY)` work, making only the arrays that are asked for."""
+
+    def __init__(self, data: "JobData") -> None:
+        self.data = data
+
+    def __missing__(self, name: str) -> range:
+        if name not in self.data.job.variant.arrays:
+            raise KeyError(name)
+        return range((*self.data.layout(name)[0], 1)[0])
 
 
 class JobData(Mapping[str, Any]):
@@ -76,6 +90,10 @@ class JobData(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(list(iter(self)))
 
+    @property
+    def names_and_lengths(self) -> Mapping[str, Any]:
+        return ChainMap(_Lengths(self), self.job.names)  # type: ignore[arg-type]
+
     def store_for(self, name: str) -> Store:
         return self.store if name in self.job.program.arrays else self._own
 
@@ -85,7 +103,7 @@ class JobData(Mapping[str, Any]):
     def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         if name in self._inputs:
             return self[name].shape, self[name].dtype
-        return self.job.shape(name) or (), np.dtype(self.job.dtype(name))
+        return self.job.shape(name, self.names_and_lengths) or (), np.dtype(self.job.dtype(name))
 
     def function(self, reference: Function | str) -> Callable[..., Any]:
         program = self.job.program
@@ -118,7 +136,7 @@ class JobData(Mapping[str, Any]):
             return job.names[name]
         array = job.variant.arrays[name]
         if array.generator:
-            origin: object = array.generator, self.code_key(shared=name in job.program.arrays)
+            origin: object = array.generator, self._makers(name)[0], self.code_key(shared=name in job.program.arrays)
             origin = origin, {key: self.key(key) for key in self._generator_arguments(name)}
         elif array.file:
             origin = array.file, job.program.digests[_file_key(array.file)]
@@ -134,7 +152,7 @@ class JobData(Mapping[str, Any]):
         array, shape, dtype = self.job.variant.arrays[name], self.job.shape(name), self.job.dtype(name)
         with timer("generate inputs"):
             if array.generator:
-                values = cached_arrays(self.key(name), lambda: {name: self._generate(name)})[name]
+                values = self._generated(name)
             elif array.file:
                 values = _only(self.read_file(array.file), array.file)
             elif array.dataset:
@@ -145,9 +163,30 @@ class JobData(Mapping[str, Any]):
         values.flags.writeable = False
         return values
 
-    def _generate(self, name: str) -> Values:
-        arguments = {key: self.rng(name) if key == "rng" else self[key] for key in self._generator_arguments(name)}
-        return as_array(call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments))
+    def _makers(self, name: str) -> list[str]:
+        """The arrays that name the same generator. The first one's call may make them all, in a dict."""
+        arrays = self.job.variant.arrays
+        return [key for key, array in arrays.items() if array.generator == arrays[name].generator]
+
+    def _generated(self, name: str) -> Values:
+        first, *others = self._makers(name)
+        # Kept only where others need it, since it may be of a wider type than the array.
+        store = self.store_for(first) if others else Store()
+        made = store.get_or_make(("generated", self.key(first)), lambda: self._generate(first))
+        if _ALONE in made:
+            return (made if name == first else self._generate(name))[_ALONE]
+        if name not in made:
+            raise CkError(f"{self.job.variant.arrays[name].generator} gives no array {name!r}{suggest(name, made)}")
+        return made[name]
+
+    def _generate(self, name: str) -> dict[str, Values]:
+        def call() -> dict[str, Values]:
+            arguments = {key: self.rng(name) if key == "rng" else self[key] for key in self._generator_arguments(name)}
+            made = call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments)
+            named = made if isinstance(made, Mapping) else {_ALONE: made}
+            return {str(key): as_array(values) for key, values in named.items()}
+
+        return cached_arrays(["generated", self.key(name)], call)
 
     def _from_dataset(self, member: str) -> Any:
         contents = self["dataset"]

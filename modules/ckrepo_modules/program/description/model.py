@@ -156,10 +156,10 @@ class Job:
             )
         return size
 
-    def shape(self, array: str) -> tuple[int, ...] | None:
+    def shape(self, array: str, names: Mapping[str, Any] | None = None) -> tuple[int, ...] | None:
         """The declared shape, if there is one."""
         sides = self.variant.arrays[array].shape
-        return None if sides is None else tuple(map(self.size, sides))
+        return None if sides is None else tuple(self.size(side, names) for side in sides)
 
     def dtype(self, array: str) -> str | None:
         """numpy's name for the declared type. None where the data brings its own."""

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -36,24 +35,12 @@ class _Step(NamedTuple):
     local_size: tuple[int, ...] | None
 
 
-class _Lengths(dict[str, range]):
-    """Lets `len(ARRAY)` work, making only the arrays that are asked for."""
-
-    def __init__(self, data: JobData) -> None:
-        self.data = data
-
-    def __missing__(self, name: str) -> range:
-        if name not in self.data.job.variant.arrays:
-            raise KeyError(name)
-        return range((*self.data.layout(name)[0], 1)[0])
-
-
 class OpenClTrial(Trial):
     def __init__(self, job: Job, data: JobData, program: Any) -> None:
         self.job, self.data = job, data
         self.buffers = Buffers(data)
         self.queue = self.buffers.queue
-        names: Mapping[str, Any] = ChainMap(_Lengths(data), job.names)  # type: ignore[arg-type]
+        names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
         steps = [self._plan(launch, program, names) for launch in launches]
         self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
