@@ -5,6 +5,7 @@ from itertools import chain, combinations
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckrepo import CkError, Target
 from ckrepo.terminal import format_value
@@ -14,7 +15,6 @@ from ckrepo_modules.compare.overtaking import find_lead
 from ckrepo_modules.compare.series import (
     Series,
     dimensions,
-    is_number,
     is_numeric,
     ranked_axes,
     split_series,
@@ -85,9 +85,10 @@ def _why_no_result(table: Table, series: Series, metric: str) -> str:
 
 
 def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "") -> Crossover:
-    places = {value: index for index, value in enumerate(second.xs) if second.values[index] > 0}
-    left = [i for i, value in enumerate(first.xs) if is_number(value) and value in places and first.values[i] > 0]
-    right = [places[first.xs[index]] for index in left]
+    """The series' `xs` must be numbers."""
+    _, left, right = np.intersect1d(first.xs, second.xs, assume_unique=True, return_indices=True)
+    measured = (first.values[left] > 0) & (second.values[right] > 0)
+    left, right = left[measured], right[measured]
     names = [first.label, second.label]
     found = Crossover(
         variants=names, case=case, crossover=None, leader=None, speedup=None, sizes=len(left), summary="no crossover: "
@@ -112,7 +113,7 @@ def judge_pair(first: Series, second: Series, x: str, metric: str, case: str = "
     return found
 
 
-def _standard_error(series: Series, items: list[int]) -> float:
+def _standard_error(series: Series, items: NDArray[np.intp]) -> float:
     """Of a typical value, relative to it. A 95% interval is about four of them wide."""
     widths = ((series.high - series.low) / np.where(series.values > 0, series.values, np.nan))[items]
     known = widths[np.isfinite(widths)]

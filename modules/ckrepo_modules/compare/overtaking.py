@@ -1,7 +1,7 @@
 """Where one variant overtakes another, judged over runs of consecutive sizes: one size can be noise."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,6 @@ Floats = NDArray[np.float64]
 _MOST, _TOLL = 2.5, 0.5
 _LEAST_NOISE = 0.005
 _DENSE = 12  # from this many sizes, neighbours are alike enough for their scatter to show the noise
-_STATES = (0, 1, -1)  # level, the first ahead, the second ahead
 
 
 class Lead(NamedTuple):
@@ -41,16 +40,27 @@ def find_lead(log_ratios: Floats, noise: float = 0.0) -> Lead:
 
 
 def _likeliest_states(evidence: Floats, switch_cost: float) -> NDArray[np.int_]:
-    """Viterbi's algorithm: who is ahead at each size, if a change has to pay for itself."""
-    scores, trail = [0.0] * len(_STATES), []
-    for value in evidence.tolist():
-        best = max(scores)
-        trail.append((scores, best))
-        floor = best - switch_cost
-        scores = [max(scores[0], floor), max(scores[1], floor) + value - _TOLL, max(scores[2], floor) - value - _TOLL]
-    state, path = scores.index(max(scores)), []
-    for before, best in reversed(trail):
-        path.append(_STATES[state])
-        if before[state] < best - switch_cost:
-            state = before.index(best)
-    return np.array(path[::-1])
+    """Viterbi's algorithm: who is ahead at each size (1, -1, or 0 for neither), if a change has to pay for itself."""
+    level = first = second = 0.0  # the score of the best path that ends in each state
+    # Each path is its last stretch: (where it starts, its state, the path before).
+    paths: list[Any] = [(0, state, None) for state in (0, 1, -1)]
+    for at, value in enumerate(evidence.tolist()):
+        if level >= first and level >= second:
+            floor, best = level - switch_cost, paths[0]
+        elif first >= second:
+            floor, best = first - switch_cost, paths[1]
+        else:
+            floor, best = second - switch_cost, paths[2]
+        if level < floor:
+            level, paths[0] = floor, (at, 0, best)
+        if first < floor:
+            first, paths[1] = floor, (at, 1, best)
+        if second < floor:
+            second, paths[2] = floor, (at, -1, best)
+        first += value - _TOLL
+        second -= value + _TOLL
+    states, end, path = np.empty(len(evidence), int), len(evidence), paths[np.argmax([level, first, second])]
+    while path:
+        start, state, path = path
+        states[start:end], end = state, start
+    return states

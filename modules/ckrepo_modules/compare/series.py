@@ -14,6 +14,8 @@ from ckrepo_modules.compare.cases import IDENTITY, label_of
 from ckrepo_modules.compare.overtaking import Floats
 from ckrepo_modules.experiment.table import Table
 
+_HUGE = 1e300
+
 
 @dataclass
 class Series:
@@ -30,15 +32,16 @@ class Series:
 
     @property
     def failed(self) -> list[int]:
-        return [index for index, status in enumerate(self.statuses) if is_failure(status)]
+        return [index for index, status in enumerate(self.statuses) if status != "ok" and is_failure(status)]
 
 
 def is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e300
+    return type(value) in (int, float) and abs(value) < _HUGE
 
 
 def is_numeric(values: Iterable[Any]) -> bool:
-    return all(map(is_number, set(values)))
+    distinct = set(values)
+    return set(map(type, distinct)) <= {int, float} and all(map(_HUGE.__gt__, map(abs, distinct)))
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:
@@ -62,12 +65,13 @@ def ranked_axes(table: Table, names: Iterable[str]) -> list[str]:
 def results_of(table: Table, metric: str) -> Floats:
     """A column or expression as numbers: NaN for a point that is not ok, since its time is no result."""
     column = table.column(metric)
-    if text := next((value for value in column if isinstance(value, str)), None):
+    if str in set(map(type, column)):
+        text = next(value for value in column if isinstance(value, str))
         raise CkError(f"{metric} holds text such as {text[:40]!r}; choose a metric: {', '.join(table.metrics)}")
     statuses = table.column("status")
     return np.array(
         [
-            v if s == "ok" and v is not None and abs(v) < 1e300 else math.nan
+            v if s == "ok" and v is not None and abs(v) < _HUGE else math.nan
             for v, s in zip(column, statuses, strict=True)
         ],
         dtype=float,
@@ -82,12 +86,12 @@ def split_series(table: Table, xs: Sequence[Any], by: Sequence[str], metric: str
     for row, (key, x) in enumerate(zip(table.keys(by), xs, strict=True)):
         if x is not None and x == x:
             held = cells[key].setdefault(x, row)
-            if costs[row] < costs[held] or statuses[held] == "skipped":
+            if held != row and (costs[row] < costs[held] or statuses[held] == "skipped"):
                 cells[key][x] = row
     series = []
     for key in _sorted_keys(list(cells)):
         named, ordered = dict(zip(by, key, strict=True)), in_order(cells[key])
-        rows = [cells[key][x] for x in ordered]
+        rows = list(map(cells[key].__getitem__, ordered))
         unknown = np.full(len(rows), math.nan)
         states = [statuses[row] for row in rows]
         series.append(Series(label_of(named), named, ordered, rows, states, values[rows], unknown, unknown.copy()))

@@ -20,6 +20,8 @@ def add_spread(table: Table, series: list[Series], metric: str, errors: Errors) 
     if errors == "none":
         return "medians"
     counts, lows, highs = (table.column(name) for name in ("samples", "time_ms_low", "time_ms_high"))
+    if max(counts, default=0) < 2 and lows.count(None) == len(lows):
+        return ""
     found, unread = set(), []
     for one in series:
         for index, (row, value) in enumerate(zip(one.rows, one.values.tolist(), strict=True)):

@@ -1,6 +1,8 @@
 """Chooses a kind, an x axis and series from what varies in the table, where the user has not."""
 
 from collections.abc import Iterator
+from itertools import chain
+from operator import ne
 from typing import Any, NamedTuple
 
 from ckrepo import CkError
@@ -26,7 +28,7 @@ class Layout(NamedTuple):
 def choose_kind(chart: Chart) -> str:
     if not chart.x and not chart.by and is_search(chart.table):
         return "progress"
-    xs = {value for value in choose_layout(chart).xs if value is not None}
+    xs = set(choose_layout(chart).xs) - {None}
     return "line" if len(xs) > _MOST_BAR_GROUPS and is_numeric(xs) else "bar"
 
 
@@ -48,14 +50,16 @@ def choose_layout(chart: Chart) -> Layout:
     if chart.by is not None:
         return Layout(x, table.column(x), chart.by)
     who = contenders(table, [name for name in varying if name != x])
-    by = [*who, *table.free_of([x, *who], [name for name in varying if name not in IDENTITY])]
+    others = [name for name in varying if name not in (x, *IDENTITY)]
+    by = [*who, *(others and table.free_of([x, *who], others))]
     series, groups = len(set(table.keys(by))), len(set(table.column(x)))
     sparse = len(table) * 2 <= series * groups and len(table) < 2 * max(series, groups)
     if not chart.x and len(table) <= _MOST_CASES_NAMED and (sparse or series > LEGIBLE_SERIES):
         return Layout("case", case_labels(table), [])
-    while len(by) > 1 and len(set(table.keys(by))) > LEGIBLE_SERIES:
+    while len(by) > 1 and series > LEGIBLE_SERIES:
         by.pop()
-    if len(set(table.keys(by))) > (LEGIBLE_SERIES if by != who else _MOST_SERIES):
+        series = len(set(table.keys(by)))
+    if series > (LEGIBLE_SERIES if by != who else _MOST_SERIES):
         by = []
     return Layout(x, table.column(x), by)
 
@@ -75,7 +79,7 @@ def case_labels(table: Table) -> list[str]:
 def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
     """The series with their error bars, and captions that say what they show."""
     layout = choose_layout(chart)
-    if (count := len(set(chart.table.keys(layout.by)))) > _MOST_SERIES:
+    if chart.by and (count := len(set(chart.table.keys(chart.by)))) > _MOST_SERIES:
         raise CkError(f"--by makes {count:,} series, and at most {_MOST_SERIES} can be drawn; narrow it with --where")
     series = split_series(chart.table, layout.xs, layout.by, chart.y)
     if not series:
@@ -87,7 +91,7 @@ def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
 
 
 def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> None:
-    unplaced = sum(x is None or x != x for x in layout.xs)
+    unplaced = layout.xs.count(None) + sum(map(ne, layout.xs, layout.xs))
     if unplaced:
         chart.captions.append(f"{count_of(unplaced, 'point')} with no {layout.x} left out")
     if sum(len(one.rows) for one in series) + unplaced < len(chart.table):
@@ -97,7 +101,7 @@ def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> Non
 
 def positions(series: list[Series]) -> dict[Any, int]:
     """Each x's place on an axis of names."""
-    return {x: place for place, x in enumerate(in_order(x for one in series for x in one.xs))}
+    return {x: place for place, x in enumerate(in_order(chain.from_iterable(one.xs for one in series)))}
 
 
 def plotted_numbers(chart: Chart, x: str, series: list[Series]) -> Iterator[dict[str, Any]]:
