@@ -7,7 +7,7 @@ from typing import Any
 from ckrepo.actions import Action, resolve
 from ckrepo.command_line import parse_command, wants_json
 from ckrepo.documents import strict_json
-from ckrepo.errors import CkError, VerdictError, describe_os_error
+from ckrepo.errors import NO_ROOM, CkError, VerdictError, describe_os_error
 from ckrepo.files import write_atomically
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.registry import load_from_plugin, refresh_registry, registry
@@ -52,7 +52,8 @@ def serve(request: Mapping[str, Any] | Sequence[str] | str, *, default_out: str,
     except CkError as error:
         failure = {"return": error.code, "error": str(error)}
     except OSError as error:
-        failure = {"return": 1, "error": describe_os_error(error)}
+        advice = "; make room and try again" if error.errno in NO_ROOM else ""
+        failure = {"return": 1, "error": describe_os_error(error) + advice}
     if out == "json":
         print(strict_json(failure))
     elif out:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo.entries import Entry, kind_of
-from ckrepo.errors import AlreadyExistsError, CkError
+from ckrepo.errors import AlreadyExistsError, CkError, describe_os_error
 from ckrepo.files import copy_contents, remove_directory, staged_directory, write_atomically
 from ckrepo.names import Target, check_alias, is_uid, module_uid, random_uid
 from ckrepo.repos import repo_for_new_entry
+from ckrepo.terminal import say
 
 
 def create_entry(
@@ -35,7 +36,7 @@ def create_entry(
                 kind.write_meta(staged, meta or {})
     except FileExistsError as error:
         raise AlreadyExistsError(f"{entry.cid} already exists") from error
-    write_aliases(entry)
+    offer_aliases(entry)
     return entry
 
 
@@ -66,7 +67,7 @@ def move_entry(entry: Entry, target: Target) -> Entry:
         return moved
     _remove_aliases(entry)
     kind.write_info(moved, None)
-    write_aliases(moved)
+    offer_aliases(moved)
     return moved
 
 
@@ -81,6 +82,14 @@ def write_aliases(entry: Entry) -> None:
     """Write the files by which CK finds the entry. ck-lite needs none of them."""
     _write_alias(entry.repo.path, entry.module, module_uid(entry.module))
     _write_alias(entry.path.parent, entry.name, entry.uid)
+
+
+def offer_aliases(entry: Entry) -> None:
+    """For an entry that is in place: it is whole without them, so the action has not failed."""
+    try:
+        write_aliases(entry)
+    except OSError as error:
+        say(f"warning: {describe_os_error(error)}; {entry.cid} is whole, but CK itself will not find it by name")
 
 
 def _write_alias(directory: Path, alias: str, uid: str) -> None:

@@ -1,8 +1,10 @@
 """The one family of expected failures. `access()` turns them into return codes."""
 
+import errno
 from collections.abc import Iterable
 from typing import Any
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _MOST_NAMES_LISTED = 12
 
 

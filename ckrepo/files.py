@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ckrepo.errors import NO_ROOM
+
 TEMPORARY_PREFIX = ".tmp-"
 
 Stamp = tuple[int, int, int]
@@ -41,6 +43,18 @@ def _temporary_beside(path: Path) -> Path:
     return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
 
 
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Name `path` in a failure that would name no file, a hidden one, or the source of a copy."""
+    try:
+        yield
+    except OSError as error:
+        is_short_write = type(error) is OSError and error.errno is None  # as numpy tells of a full disk
+        if error.errno in NO_ROOM or is_short_write or Path(str(error.filename)).name.startswith(TEMPORARY_PREFIX):
+            raise OSError(error.errno, error.strerror or f"cannot write it whole ({error})", str(path)) from error
+        raise
+
+
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
     """Replace `path`. `durable` also makes the write outlast a power cut, which a cache does not need."""
     temporary = _temporary_beside(path)
@@ -72,9 +86,10 @@ def sync_directory(directory: Path) -> None:
 def staged_directory(path: Path) -> Iterator[Path]:
     """Yield a hidden directory to fill, which then becomes `path`. Raises FileExistsError if that is taken."""
     stage = _temporary_beside(path)
-    stage.mkdir()
     try:
-        yield stage
+        with writing_to(path):
+            stage.mkdir()
+            yield stage
         try:
             stage.rename(path)
         except OSError as error:

@@ -5,20 +5,24 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ckrepo.entries import Entry, kind_of, tags_of
-from ckrepo.errors import CkError, NotFoundError, suggest
+from ckrepo.errors import CkError, NotFoundError, describe_os_error, suggest
 from ckrepo.names import CK_MODULES, Target, has_wildcard, is_uid, matches
 from ckrepo.registry import registry
 from ckrepo.repos import Repo, all_repos, select_repos
+from ckrepo.terminal import say
 
 
 def list_entries(target: Target, tags: Sequence[str] = ()) -> list[Entry]:
     """Every entry that matches and has all the tags, in search order."""
-    entries = [
-        entry
-        for repo in select_repos(target.repo)
-        for module in _modules_in(repo, target.module)
-        for entry in _entries_in(repo, module, target.name)
-    ]
+    entries: list[Entry] = []
+    for repo in select_repos(target.repo):
+        try:
+            for module in _modules_in(repo, target.module):
+                entries += _entries_in(repo, module, target.name)
+        except PermissionError as error:  # a colleague's private directory must not hide the other repositories
+            if target.repo and not has_wildcard(target.repo):
+                raise
+            say(f"repository {repo.name!r} is not searched whole: {describe_os_error(error)}")
     if not entries:
         check_module(target.module)
     if not tags:

@@ -22,7 +22,8 @@ class Repo(NamedTuple):
 
     @property
     def writable(self) -> bool:
-        return self.source != "bundled" and (not self.path.exists() or os.access(self.path, os.W_OK))
+        existing = next(path for path in (self.path, *self.path.parents) if os.path.exists(path))  # noqa: PTH110 (never raises)
+        return self.source != "bundled" and os.access(existing, os.W_OK)
 
     def prepare_for_writing(self) -> None:
         if not self.writable:

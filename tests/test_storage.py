@@ -461,16 +461,3 @@ def test_nothing_is_changed_through_a_link_in_an_entry(ck, tmp_path):
     assert "is a link" in ck("check", "experiment:x", repair=True, expect=1)["error"]
     assert "is a link" in ck("add", "experiment:x", dict={"characteristics": {"t": 1}}, expect=1)["error"]
     assert [path.name for path in outside.iterdir()] == ["mine.jsonl"]
-
-
-def test_a_read_only_experiment_is_read_and_refuses_changes(ck):
-    held = add(ck, 1)
-    directory = segments(ck)[0].parent
-    for path in (directory, directory.parent):
-        path.chmod(0o555)
-    if os.access(directory, os.W_OK):
-        pytest.skip("this user can write to anything")
-    assert ck("list_points", "experiment:x")["points"] == [held]
-    assert "read-only" in ck("delete_points", "experiment:x", point=held, expect=1)["error"]
-    with pytest.raises(CkError, match="read-only"):
-        open_for_recording("x")

@@ -88,7 +88,7 @@ def search(
                 and (not search_string or _mentions(meta, search_string, ignore_case))
             ):
                 found.append(_describe(entry, meta, listing))
-        except CkError as error:  # one damaged entry must not hide the others
+        except (CkError, PermissionError) as error:  # one damaged or private entry must not hide the others
             say(f"{entry.cid} is left out: {error}")
     return {"lst": found, "whole_names": listing.all or not target.module or has_wildcard(target.module)}
 

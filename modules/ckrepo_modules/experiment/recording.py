@@ -100,7 +100,8 @@ class Recorder:
 class EncodedPoints:
     """Points on their way into one segment. As lines they take a fraction of the memory that they do as dicts."""
 
-    def __init__(self, points: Iterable[tuple[str, Point]] = ()) -> None:
+    def __init__(self, points: Iterable[tuple[str, Point]] = (), *, packed: bool = False) -> None:
+        self._packed = packed
         self.lines: dict[str, bytes] = {}  # by id
         self._refs: list[str] = []  # for each of them
         self._provenance_lines: dict[str, list[bytes]] = {}
@@ -122,15 +123,13 @@ class EncodedPoints:
         self._provenance_lines.setdefault(ref, lines)
         return self._known.setdefault(id(provenance), (ref, provenance))
 
-    def seal(
-        self, entry: Entry, marks: Sequence[bytes] = (), *, without: Container[str] = (), packed: bool = False
-    ) -> int:
+    def seal(self, entry: Entry, marks: Sequence[bytes] = (), *, without: Container[str] = ()) -> int:
         """Write them as one segment, and return how many that were."""
         wanted = [point_id not in without for point_id in self.lines]
         shared = (line for ref in dict.fromkeys(compress(self._refs, wanted)) for line in self._provenance_lines[ref])
         if lines := [*marks, *shared, *compress(self.lines.values(), wanted)]:
             header = make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks))
-            write_segment(entry, header, lines, packed=packed)
+            write_segment(entry, header, lines, packed=self._packed)
         return sum(wanted)
 
 
@@ -163,9 +162,13 @@ def _content_id(point: Point, place: int) -> str:
     return digest(b"%d %s" % (place, encode(content)))
 
 
-def write_lone_point(entry: Entry, point: Point) -> None:
-    """Seal a point that has its id as a segment of its own, without looking at what the experiment holds."""
-    EncodedPoints([(point["point"], point)]).seal(entry, packed=True)
+def write_lone_point(entry: Entry, point: Point, *, replacing: Point | None = None) -> None:
+    """Seal a point that has its id as a segment of its own. Only to replace one does it read the experiment."""
+    encoded = EncodedPoints([(point["point"], point)], packed=True)
+    if replacing:
+        add_encoded(entry, encoded, replacing=[replacing["point"]])
+    else:
+        encoded.seal(entry)
 
 
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:

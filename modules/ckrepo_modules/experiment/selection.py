@@ -66,7 +66,7 @@ def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]
 def _has_tags(kind: EntryKind, entry: Entry, tags: list[str]) -> bool:
     try:
         return set(tags) <= set(tags_of(kind.read_meta(entry)))
-    except CkError as error:
+    except (CkError, PermissionError) as error:
         say(f"{entry.cid} is left out: {error}")
         return False
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ckrepo import CkError, Target, home
 from ckrepo.errors import AlreadyExistsError
-from ckrepo.files import TEMPORARY_PREFIX
+from ckrepo.files import TEMPORARY_PREFIX, remove_directory
 from ckrepo.names import derived_uid
 from ckrepo.repos import (
     DESCRIPTION_FILE,
@@ -61,7 +61,12 @@ def add(
         repo = _in_place(target.name, managed_directory() / target.name, must_exist=False)
     else:
         raise CkError("name the repository, as in repo:NAME")
-    register_repo(repo)
+    try:
+        register_repo(repo)
+    except (OSError, CkError):
+        if url is not None or zip_:  # it was only just put there, and would stand in the way of another try
+            remove_directory(repo.path)
+        raise
     return describe(repo)
 
 

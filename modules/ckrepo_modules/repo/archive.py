@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from ckrepo import CkError, timer
-from ckrepo.files import TEMPORARY_PREFIX
+from ckrepo.files import TEMPORARY_PREFIX, writing_to
 from ckrepo.terminal import say
 
 MAX_MEMBERS = 200_000
@@ -63,8 +63,8 @@ def unpacked(file: Path, inside: Path) -> Iterator[Path]:
             raise CkError(f"{file} is refused, and nothing was unpacked: {error}") from error
         inside.mkdir(parents=True, exist_ok=True)
         if (size := sum(member.file_size for member in members.values())) > shutil.disk_usage(inside).free:
-            raise CkError(f"{file} unpacks to {size >> 20:,} MiB, and {inside} has less free; make room")
-        with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=inside) as scratch:
+            raise CkError(f"{file} unpacks to {size:,} bytes, and {inside} has less free; make room")
+        with writing_to(inside), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=inside) as scratch:
             root = Path(scratch, "archive")  # unlike its parent, it has ordinary permissions
             root.mkdir()
             try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ckrepo import CkError, Entry
 from ckrepo.documents import merge_deeply
-from ckrepo.editing import write_aliases
+from ckrepo.editing import offer_aliases
 from ckrepo.entries import kind_of, tags_of
 from ckrepo.files import TEMPORARY_PREFIX
 from ckrepo.names import random_uid
@@ -69,7 +69,7 @@ def apply_merge(merge: Merge, *, overwrite: bool) -> str:
     if merge.is_new:
         held.uid = received.uid
         _put(received.path, held.path)
-        write_aliases(held)
+        offer_aliases(held)
         return "added"
     names = merge.missing + merge.differing * overwrite
     for name in names:

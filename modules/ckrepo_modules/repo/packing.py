@@ -11,7 +11,7 @@ from ckrepo import CkError, Entry, Target, timer
 from ckrepo.editing import write_aliases
 from ckrepo.entries import EntryKind, kind_of
 from ckrepo.errors import NotFoundError
-from ckrepo.files import TEMPORARY_PREFIX, copy_contents
+from ckrepo.files import TEMPORARY_PREFIX, copy_contents, writing_to
 from ckrepo.lookup import find_entry, list_entries
 from ckrepo.repos import Repo, write_description
 from ckrepo.terminal import count_of, say
@@ -120,7 +120,7 @@ def _walk(
 def _write_archive(archive: Path, files: Files) -> None:
     """What is written here must pass the checks of `unzip`, so files that shrink suspiciously well are stored plain."""
     archive.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=archive.parent) as scratch:
+    with writing_to(archive), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=archive.parent) as scratch:
         draft = Path(scratch, "draft.zip")
         members = _write_members(draft, files, set()).infolist()
         if expands_absurdly(sum(member.file_size for member in members), draft.stat().st_size):

@@ -16,7 +16,7 @@ from ckrepo_modules.experiment.ck.conversion import ORIGINAL, column_names, poin
 from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity, original_of, series_of
 from ckrepo_modules.experiment.ck.flat import series_of_document
 from ckrepo_modules.experiment.columns import parameter_column
-from ckrepo_modules.experiment.recording import add_tags, mark_deleted, open_for_recording, write_lone_point
+from ckrepo_modules.experiment.recording import add_tags, open_for_recording, write_lone_point
 from ckrepo_modules.experiment.storage.records import as_plain_data
 from ckrepo_modules.experiment.table import Table
 
@@ -78,9 +78,7 @@ def add(target: Target, *, new: NewEntry, flags: PointFlags) -> dict[str, Any]:
         point = _point_of(subpoint)
     meta = merge_deeply(given.get("dict", {}), {"meta": given["meta"]} if given.get("meta") else {})
     add_tags(entry, [*tags_of(given), *(new.tags or ())], meta)
-    write_lone_point(entry, point)
-    if earlier:
-        mark_deleted(entry, [earlier["point"]])
+    write_lone_point(entry, point, replacing=earlier)
     documents = ck_documents(point, density=False)
     return entry.identity() | {
         "point": point["point"],

@@ -5,7 +5,7 @@ from typing import Any
 
 from ckrepo import CkError, Entry
 from ckrepo.documents import strict_json
-from ckrepo.errors import suggest
+from ckrepo.errors import describe_os_error, suggest
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.experiment.ck.conversion import NO_VARIANT
 from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity
@@ -44,7 +44,11 @@ def list_points(
     if prune_by_features:
         theirs, ours = _pruned(theirs, ours, prune_by_features)
     purpose = repr((filters, failed, all_, prune_by_features))
-    path = update_views(entry, ours, theirs, purpose) if len(ours) else entry.path
+    try:
+        path = update_views(entry, ours, theirs, purpose) if len(ours) else entry.path
+    except OSError as error:
+        advice = "list_points writes CK's files to the cache; `table` gives the points without them"
+        raise CkError(f"{describe_os_error(error)}; {advice}") from error
     points = sorted([*theirs, *ours.column("point")])
     parts = theirs.get(point, ["0001"]) if point and point in points else ()
     return {

@@ -56,23 +56,24 @@ def header_line(header: Header, **more: Any) -> bytes:
 
 
 def write_segment(entry: Entry, header: Header, lines: list[bytes], *, packed: bool = False) -> Path:
-    body = b"\n".join([*lines, b""])
-    if packed and len(body) <= SMALL_BYTES:
-        content = b"%s\n%s\n" % (header_line(header, ck_lite_format=PACKED_FORMAT), pack(body))
+    size = sum(map(len, lines)) + len(lines)
+    if packed and size <= SMALL_BYTES:
+        first, lines = header_line(header, ck_lite_format=PACKED_FORMAT), [pack(b"\n".join([*lines, b""]))]
     else:
-        salt = _salt(header, lines, body) if len(body) < _SALTED_UP_TO else ""
-        content = b"%s\n%s" % (header_line(header, salt=salt), body)
+        first = header_line(header, salt=_salt(header, lines) if size < _SALTED_UP_TO else "")
+    content = b"\n".join([first, *lines, b""])
     path = directory_to_write(entry, SEGMENTS) / f"{digest(content)}.jsonl"
     write_atomically(path, content)
     return path
 
 
-def _salt(header: Header, lines: list[bytes], body: bytes) -> str:
+def _salt(header: Header, lines: list[bytes]) -> str:
     """Text that no other segment has, and as long as what two small ones can have in common.
 
     git takes a deleted file and a new one for a rename if half their bytes agree. After `compact` in two clones,
     that would be a conflict.
     """
+    body = b"\n".join([*lines, b""])
     provenances = sum(len(line) for line in lines if line.lstrip().startswith(b'{"ref"'))
     common = len(header_line(header)) + provenances + min(len(body) - provenances, _COMMON_POINT_BYTES)
     return shake_128(body).hexdigest(common // 2)
