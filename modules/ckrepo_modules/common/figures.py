@@ -6,15 +6,18 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from ckrepo import CkError, timer
@@ -37,7 +40,10 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "ck-lite",  # the same data give the same bytes
     "pdf.fonttype": 42,
     "font.size": 9,
+    "figure.dpi": 130,
     "savefig.dpi": 130,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
@@ -45,26 +51,63 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "agg.path.chunksize": 2000,
 }
-_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_SAVING: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 2}},
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 
 
 class Picture(Figure):
     """A figure that a notebook shows by itself, without pyplot."""
 
     def render(self, format_: str) -> bytes:
-        output = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings(record=True) as caught, timer("render plot"):
+        with matplotlib.rc_context(_STYLE), timer("render plot"):
+            content, lacking = self._render_once(format_)
+            if lacking and format_ != "svg" and (families := _families_with(lacking)):
+                for text in self.findobj(Text):
+                    if lacking.intersection(map(ord, text.get_text())):  # few such fonts have a bold face
+                        text.set(fontfamily=[*text.get_fontfamily(), *families], fontweight="normal")
+                content, lacking = self._render_once(format_)
+        if lacking and format_ != "svg":
+            say("no font here has some characters of the labels; an .svg file leaves them to the viewer's fonts")
+        return content
+
+    def _render_once(self, format_: str) -> tuple[bytes, set[int]]:
+        """The file's bytes, and the characters that the fonts lack."""
+        output, engine = io.BytesIO(), self.get_layout_engine()
+        with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph")
-            self.savefig(output, format=format_, metadata=_UNDATED.get(format_))
-        if format_ != "svg" and any("Glyph" in str(warning.message) for warning in caught):
-            say("the font lacks some characters of the labels; an .svg file leaves them to the viewer's fonts")
-        return output.getvalue()
+            if engine:
+                engine.execute(self)
+            self.set_layout_engine(None)  # with one, savefig goes through the whole drawing twice
+            try:
+                self.savefig(output, format=format_, **_SAVING[format_])
+            finally:
+                self.set_layout_engine(engine)
+        codes = (re.match(r"Glyph (\d+)", str(warning.message)) for warning in caught)
+        return output.getvalue(), {int(code[1]) for code in codes if code}
 
     def save(self, file: Path) -> None:
         write_atomically(file, self.render(picture_format(file)), durable=False)
 
     def _repr_png_(self) -> bytes:
         return self.render("png")
+
+
+def _families_with(codes: set[int]) -> list[str]:
+    """Fonts of this machine that have some of these characters. matplotlib's own list misses those installed since."""
+    families = []
+    for file in sorted(
+        font_manager.findSystemFonts(), key=lambda file: ("Sans" not in file, "Regular" not in file, file)
+    ):
+        with suppress(OSError, RuntimeError, ValueError):  # a damaged font, or one of bitmaps
+            font = FT2Font(file)
+            if "LastResort" not in file and (found := set(filter(font.get_char_index, codes))):
+                font_manager.fontManager.addfont(file)
+                families.append(font.family_name)
+                codes = codes - found
+    return families
 
 
 def picture_format(file: Path) -> str:
