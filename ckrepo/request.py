@@ -1,11 +1,11 @@
 """A request's keys, checked and turned into the arguments of an action."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from ckrepo.actions import Action, Signature, read_signature, spell_flag
+from ckrepo.actions import Action, Flag, Signature, read_signature, spell_flag
 from ckrepo.entries import Entry
 from ckrepo.errors import CkError, suggest
 from ckrepo.heavy_hitters import DEFAULT_ROWS
@@ -67,12 +67,21 @@ def read_common_flags(request: Mapping[str, Any]) -> CommonFlags:
     return flags
 
 
+def _second_name_advice(flags: Iterable[Flag], target: Target, names: Any) -> str:
+    """Point to the flag that takes another entry of the module, if the help tells of one."""
+    fitting = [flag.spelling for flag in flags if flag.help.startswith(f"The {target.module} ")]
+    if fitting and isinstance(names, list) and len(names) == 1:
+        return f"did you mean {fitting[0]}={names[0]}?"
+    return "flags start with --"
+
+
 def call_action(action: Action, function: Any, target: Target, request: Mapping[str, Any]) -> Mapping[str, Any]:
     signature = read_signature(function)
     known = {*ADDRESS_KEYS, *COMMON.flags, *signature.flags}
     rest = {key: value for key, value in request.items() if key not in known}
     if "cids" in rest:
-        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; flags start with --")
+        advice = _second_name_advice(signature.flags.values(), target, rest["cids"])
+        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; {advice}")
     if rest and not signature.takes_rest:
         key = next(iter(rest))
         flags = [flag.spelling for flag in (*signature.flags.values(), *COMMON.flags.values())]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckrepo_modules.compare.verdicts import compare_pairs
-from recorded import on_device, point, record
+from recorded import kernel_and_numpy, on_device, point, record
 
 
 def verdicts(result):
@@ -302,3 +302,26 @@ def test_no_other_variant_stands_in_for_a_missing_one(ck, others, device, progra
     record("old", [ran_on("Xeon", "both", n=2), *(ran_on("Xeon", name, n=1) for name in ["packed", *others])])
     record("new", [ran_on(device, "both", n=2, program=program), ran_on(device, "mma", n=1, program=program)])
     assert verdicts(ck("compare", "experiment:new", baseline="old", expect=4))["packed n=1"] == "missing"
+
+
+def test_work_of_the_host_does_not_count_as_the_gpus_against_another_device(ck):
+    record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 5))
+    keys = {"device": "gpu", "baseline_device": "cpu"}
+    result = ck("compare", "experiment:e", **keys)
+    assert (result["counts"], result["geometric_mean"]) == ({"faster": 3}, pytest.approx(0.25, rel=0.02))
+    assert "left out, since it ran on the host and not on the GPU: numpy" in result["notes"]
+    alone = ck("compare", "experiment:e", variant="numpy", expect=3, **keys)
+    assert "the device differs: EPYC in the baseline, Xeon (host) now" in alone["notes"]
+    assert ck("compare", "experiment:e", device="gpu", baseline_variant="numpy")["counts"] == {"faster": 3}
+
+
+def test_the_headings_name_the_baseline_and_the_way_of_the_ratio(cli):
+    record("e", [point("a"), point("numpy", 2)])
+    shown = cli("compare", "experiment:e", "--baseline-variant=numpy").stdout
+    assert " ".join(shown.split()).startswith("case numpy time_ms variant time_ms ratio variant/numpy ")
+    assert "geometric mean of variant time / numpy time 0.5" in shown
+    assert "ratio old/new" in cli("compare", "experiment:e", "--baseline=e", "--metric=gflops").stdout
+
+
+def test_a_second_experiment_on_the_command_line_is_pointed_to_its_flag(cli):
+    assert "--baseline=experiment:b" in cli("compare", "experiment:a", "experiment:b", expect=1).stderr

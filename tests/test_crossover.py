@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ckrepo_modules.compare.overtaking import find_lead
-from recorded import on_device, point, record
+from recorded import kernel_and_numpy, on_device, point, record
 
 
 def sweep(variant, time_at, sizes=range(1, 201), **options):
@@ -75,3 +75,12 @@ def test_a_variant_without_any_result_is_named_once_and_not_paired(ck, cli, stat
     assert judged.startswith("a vs b: ")
     assert note == f"note: c is left out: every point is {status} (needs a GPU)"
     assert "c is left out" in ck("crossover", "experiment:e", variant="a,c", expect=1)["error"]
+
+
+def test_work_of_the_host_does_not_compete_as_the_gpus(ck):
+    record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 5))
+    result = ck("crossover", "experiment:e", by="device")
+    assert [row["leader"] for row in result["rows"]] == ["H100"]
+    assert result["notes"] == ["numpy ran on Xeon (host), so it is left out"]
+    (row,) = ck("crossover", "experiment:e", variant="numpy")["rows"]
+    assert row["variants"] == ["Xeon (host)", "EPYC"]

@@ -8,11 +8,13 @@ from xml.etree import ElementTree
 
 import matplotlib
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckrepo_modules.common.figures import distinct_labels
-from recorded import on_device, point, record
+from recorded import kernel_and_numpy, on_device, point, record
 
 KINDS = ["bar", "line", "heatmap", "distribution", "progress"]
 
@@ -231,3 +233,29 @@ def test_the_numbers_never_replace_the_file_that_was_imported(ck):
     assert Path("e.csv").read_text() == source
     for kind in ("bar", "distribution", "bar"):
         assert ck("plot", "experiment:e", kind=kind, file="f.png", data=True)["data_files"] == ["f.csv"]
+
+
+def test_work_of_the_host_is_not_labelled_as_the_gpus(ck):
+    record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 5))
+    assert sorted(legend(ck("plot", "experiment:e"))) == ["k EPYC", "k H100", "numpy EPYC", "numpy Xeon (host)"]
+    ck("plot", "experiment:e", device="gpu", file="gpu.svg")
+    assert "e on H100" in texts("gpu.svg") and any("numpy ran on Xeon (host)" in text for text in texts("gpu.svg"))
+    ck("plot", "experiment:e", device="gpu", variant="numpy", file="host.svg")
+    assert "e on Xeon (host)" in texts("host.svg")
+
+
+@pytest.mark.parametrize("file", ["a.png", "a.pdf"])
+def test_a_character_that_the_default_font_lacks_comes_from_another(cli, tmp_path, file):
+    rare, font, pen = 0x3134A, FontBuilder(1000), TTGlyphPen(None)  # a Chinese character that no usual font has
+    record("e", [point(chr(rare)), point("b")])
+    command, env = ("plot", "experiment:e", f"--file={file}"), {"XDG_DATA_HOME": str(tmp_path)}
+    assert "no font here" in cli(*command, env=env).stderr
+    pen.moveTo((0, 0)), pen.lineTo((400, 800)), pen.lineTo((800, 0)), pen.closePath()
+    glyphs = dict.fromkeys([".notdef", "rare"], pen.glyph())
+    font.setupGlyphOrder(list(glyphs)), font.setupCharacterMap({rare: "rare"}), font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (900, 0))), font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Rare", "styleName": "Regular", "psName": "Rare"})
+    font.setupOS2(usWeightClass=400), font.setupPost()
+    (tmp_path / "fonts").mkdir()
+    font.save(tmp_path / "fonts" / "rare.ttf")
+    assert cli(*command, env=env).stderr == ""

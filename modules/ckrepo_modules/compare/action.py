@@ -77,6 +77,10 @@ def compare(
         pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
         comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
     comparison["notes"][:0] = notes
+    if baseline_variant:
+        comparison["sides"] = ["variant", baseline_variant]
+    elif baseline_device and within_one:
+        comparison["sides"] = [selection.device or "device", baseline_device]
     result = {**comparison, "format": format_}
     if file:
         against = " ".join(dict.fromkeys(filter(None, (baseline, baseline_variant, baseline_device))))

@@ -11,6 +11,7 @@ from ckrepo import CkError, Target
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric, label_of, require_points
+from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.compare.overtaking import find_lead
 from ckrepo_modules.compare.series import (
     Series,
@@ -52,7 +53,13 @@ def crossover(
     by = by or next(chain((name for name in IDENTITY if name in varying), named), "variant")
     if not table.varying([by]):
         raise CkError(f"a crossover needs two values of {by}; record more, or name another column with --by")
-    others = [name for name in varying if name != by]
+    notes = host_notes(table)
+    if by == "device" and (hosts := host_names(table)):
+        hosted = set(map(table.column("variant").__getitem__, hosts))
+        rest = table.filter(variant not in hosted for variant in table.column("variant"))
+        table = rest or with_hosts_as_devices(table)
+        notes = [f"{note}, so it is left out" for note in notes] if rest else []
+    others = [name for name in dimensions(table) if name != by]
     x = x or next((name for name in ranked_axes(table, others) if is_numeric(table.column(name))), None)
     if x is None:
         raise CkError("no numeric parameter varies; record a sweep such as --n=64..4096:x2, or choose one with --x")
@@ -62,7 +69,7 @@ def crossover(
     fixed = table.free_of([x, by], [name for name in others if name not in table.tunables and name != "experiment"])
     series = split_series(table, xs, [*fixed, by], metric)
     add_spread(table, series, metric, "interval")
-    groups, notes = defaultdict(list), []
+    groups = defaultdict(list)
     for one in series:
         one.label, case = label_of({by: one.key[by]}), label_of({name: one.key[name] for name in fixed})
         if np.isnan(one.values).all():

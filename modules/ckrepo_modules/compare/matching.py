@@ -8,6 +8,7 @@ from typing import Any
 from ckrepo import CkError
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.compare.verdicts import Pair
 from ckrepo_modules.experiment.table import Table
 
@@ -33,6 +34,7 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
     program = ["program"] if new.varying(["program"]) or old.varying(["program"]) else []
     problem = list(dict.fromkeys([*program, "dataset", *new.parameters, *old.parameters]))
     problem = [name for name in problem if name not in new.tunables and name not in old.tunables]
+    problem += new.varying(["cold_cache"]) or old.varying(["cold_cache"])
     # A name is a tunable on one side and a parameter on the other when the two came from different tools.
     swept = [
         name
@@ -49,6 +51,11 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
         matches += _match(new, range(len(new)), old, [*place, "variant", *problem, *swept], None)
         if not place and None not in new_devices | old_devices:
             matches, stand_ins = _pair_sole_variants(matches, new, old, problem, metric)
+    if not place:
+        matches = _without_host_pairs(matches, new, old, notes)
+    places = new.varying(_PLACE), old.varying(_PLACE)
+    notes += host_notes(new) if place else []
+    new, old = with_hosts_as_devices(new), with_hosts_as_devices(old)
     both = [(a, b) for a, b in matches if a is not None and b is not None]
     shown = [*program, "variant", *(name for name in problem if name != "program"), *swept]
     if not both:
@@ -67,7 +74,7 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
     notes += _differences(
         new, old, both, [] if across_variants else [pair for pair in both if pair[0] not in stand_ins]
     )
-    labels = _labels(new, [*shown, *new.varying(_PLACE)]), _labels(old, [*shown, *old.varying(_PLACE)])
+    labels = _labels(new, [*shown, *places[0]]), _labels(old, [*shown, *places[1]])
     for a, b in stand_ins.items():
         labels[0][a] += f" vs {theirs[b]}"
     new_points, old_points = new.points(), old.points()
@@ -114,6 +121,25 @@ def _pair_sole_variants(
     statuses = new.column("status")
     kept = [(a, b) for a, b in matches if b not in settled or (a is not None and statuses[a] != "skipped")]
     return [(a, b if a is None else stand_ins.get(a, b)) for a, b in kept], stand_ins
+
+
+def _without_host_pairs(matches: list[_Match], new: Table, old: Table, notes: list[str]) -> list[_Match]:
+    """numpy beside a GPU against numpy elsewhere says nothing of the GPU. It stays if it failed or is all there is."""
+    ours, theirs = host_names(new), host_names(old)
+    if not (ours or theirs):
+        return matches
+    new_states, old_places = new.keys(["ran_on", "status"]), old.column("ran_on")
+    both = {(a, b) for a, b in matches if a is not None and b is not None}
+    hosted = {
+        (a, b)
+        for a, b in both
+        if (a in ours or b in theirs) and new_states[a] == ("host", "ok") and old_places[b] == "host"
+    }
+    if not hosted or hosted == both:
+        return matches
+    variants = new.column("variant")
+    notes.append(f"left out, since it ran on the host and not on the GPU: {_some({variants[a] for a, _ in hosted})}")
+    return [match for match in matches if match not in hosted]
 
 
 def _sole_variants(table: Table, columns: list[str]) -> dict[tuple[Any, ...], tuple[str, list[int]]]:

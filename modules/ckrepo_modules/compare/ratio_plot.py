@@ -10,7 +10,7 @@ from ckrepo_modules.common.figures import (
     number_axis,
     set_heading,
 )
-from ckrepo_modules.compare.showing import summarise
+from ckrepo_modules.compare.showing import ratio_name, summarise
 from ckrepo_modules.compare.verdicts import Comparison
 
 _LOOKS = {
@@ -39,7 +39,7 @@ def draw_ratios(comparison: Comparison, title: str) -> Picture:
             axes.plot([0.01] * len(absent), absent, "x", color="black", transform=edge, label="failed or missing")
         names_down(axes, [row["case"] for row in rows])
         number_axis(axes, "x", log=True)
-        axes.set_xlabel("new time / old time, with its 95% interval (less is better)")
+        axes.set_xlabel(f"{ratio_name(comparison)}, with its 95% interval (less is better)")
         axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
         set_heading(axes, title, [summarise(comparison)])
     return picture

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ckrepo.terminal import format_table, format_value
+from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.verdicts import Comparison, Row, headline
 from ckrepo_modules.experiment.text_tables import escape_markdown, format_markdown
 
@@ -19,19 +20,24 @@ def markdown_comparison(comparison: Comparison) -> str:
     rows = sorted(comparison["rows"], key=lambda row: _COUNTED.index(headline(row)))
     notes = "\n".join(f"- {escape_markdown(note)}" for note in comparison["notes"])
     table = format_markdown(_headings(comparison), map(_cells, rows))
-    return f"**{summarise(comparison)}**\n\n{table}\n\n{notes}".rstrip()
+    return f"**{escape_markdown(summarise(comparison))}**\n\n{table}\n\n{notes}".rstrip()
 
 
 def summarise(comparison: Comparison) -> str:
     counts, mean = comparison["counts"], comparison["geometric_mean"]
     tally = ", ".join(f"{counts[word]:,} {word}" for word in _COUNTED if counts.get(word))
     summary = f"{tally or 'no cases'} at a threshold of {comparison['threshold'] * 100:g}%"
-    return f"{summary}; geometric mean of new time / old time {format_value(mean)}" if mean else summary
+    return f"{summary}; geometric mean of {ratio_name(comparison)} {format_value(mean)}" if mean else summary
+
+
+def ratio_name(comparison: Comparison) -> str:
+    return "{} time / {} time".format(*comparison["sides"])
 
 
 def _headings(comparison: Comparison) -> list[str]:
-    metric = comparison["metric"]
-    return ["case", f"old {metric}", f"new {metric}", "ratio", "95% interval", "verdict", "reason"]
+    metric, (new, old) = comparison["metric"], comparison["sides"]
+    ratio = f"ratio {old}/{new}" if more_is_better(metric) else f"ratio {new}/{old}"
+    return ["case", f"{old} {metric}", f"{new} {metric}", ratio, "95% interval", "verdict", "reason"]
 
 
 def _cells(row: Row) -> list[Any]:

@@ -43,6 +43,7 @@ class Row(TypedDict):
 class Comparison(TypedDict):
     rows: list[Row]
     metric: str
+    sides: list[str]  # what to call the new side and the old
     threshold: float
     geometric_mean: float | None
     counts: dict[str, int]  # of verdicts, and of the outcomes other than "compared"
@@ -82,6 +83,7 @@ def compare_pairs(
     return Comparison(
         rows=rows,
         metric=metric,
+        sides=["new", "old"],
         threshold=threshold,
         geometric_mean=geometric_mean(ratios) if ratios else None,
         counts=dict(counts),

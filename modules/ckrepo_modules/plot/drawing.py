@@ -11,6 +11,7 @@ from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
 from ckrepo_modules.plot.layout import choose_kind
@@ -30,17 +31,27 @@ def find_kind(name: str) -> PlotKind:
 
 
 def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> Drawing:
+    chart = _tell_hosts(chart)
     table = chart.table
     statuses = Counter(table.column("status"))
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
-    chart, kind = replace(chart, captions=[]), kind or choose_kind(chart)
     with timer("draw plot"), paused_gc(), new_picture() as (picture, axes):
+        kind = kind or choose_kind(chart)
         numbers = find_kind(kind)(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:
             chart.captions.append(f"not drawn as results: {', '.join(undrawn)}")
         set_heading(axes, _title(table) if title is None else title, [*_constants(table), *chart.captions])
     return Drawing(picture, kind, numbers or ())
+
+
+def _tell_hosts(chart: Chart) -> Chart:
+    """Where labels or the title would name a GPU for the host's work, they name the host. Else a caption does."""
+    table = chart.table
+    if table.varying(["device"]) or len(host_names(table)) == len(table):
+        table, history = map(with_hosts_as_devices, (table, chart.history))
+        return replace(chart, table=table, history=history, captions=[])
+    return replace(chart, captions=host_notes(table))
 
 
 def _title(table: Table) -> str:
@@ -50,7 +61,7 @@ def _title(table: Table) -> str:
 
 def _constants(table: Table) -> list[str]:
     """What all points share, which no axis or legend tells."""
-    names = ["program", "variant", "dataset", *table.parameters]
+    names = ["program", "variant", "dataset", *table.parameters, *table.conditions]
     varying = table.varying(names)
     (first,) = table.take([0]).rows([name for name in names if name not in varying] or ["status"])
     shared = {

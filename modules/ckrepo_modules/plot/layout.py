@@ -96,7 +96,7 @@ def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> Non
         chart.captions.append(f"{count_of(unplaced, 'point')} with no {layout.x} left out")
     if sum(len(one.rows) for one in series) + unplaced < len(chart.table):
         hidden = chart.table.free_of([layout.x, *layout.by], dimensions(chart.table))
-        chart.captions.append(f"each value is the best over {', '.join(hidden)}")
+        chart.captions.append(f"each value is the best over {', '.join(hidden) or 'its runs'}")
 
 
 def positions(series: list[Series]) -> dict[Any, int]:

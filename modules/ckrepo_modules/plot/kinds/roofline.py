@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
 from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.compare.hosts import host_names
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.ranking import recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
@@ -23,9 +24,9 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     known = (rates > 0) & (bandwidths > 0)
     if not known.any():
         raise CkError("a roofline needs gflops and gbps; give the program both `flops` and `bytes`, and run it again")
-    on_host = [place == "host" and kind == "gpu" for place, kind in table.keys(["ran_on", "device_type"])]
-    if (known & ~np.array(on_host)).any() and any(on_host):
-        known &= ~np.array(on_host)
+    on_host = np.isin(np.arange(len(table)), list(host_names(table)))
+    if (known & ~on_host).any() and on_host.any():
+        known &= ~on_host
         chart.captions.append("variants that ran on the host are left out")
     table, rates, intensities = table.filter(known), rates[known], rates[known] / bandwidths[known]
     devices = set(table.column("device"))
