@@ -24,4 +24,5 @@ def main() -> int:
     except BrokenPipeError:  # as under `| head`; Python would fail again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    gc.freeze()  # the collections at exit would take a sixth of a plot's time
     return status
