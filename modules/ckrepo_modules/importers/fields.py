@@ -12,6 +12,8 @@ from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance, Sta
 from ckrepo_modules.common.statistics import middle
 
 UNNAMED_VARIANT = "default"
+# Ids depend on these, so the set must not grow. The table itself renames a parameter that a later column collides with.
+_RENAMED = RESERVED_COLUMNS - {"cold_cache"}
 
 _UNIT_SPELLINGS = {
     1e3: "s sec secs second seconds",
@@ -39,7 +41,7 @@ def metric_name(name: str) -> str:
 
 
 def parameter_name(name: str) -> str:
-    return f"{name}_" if name in RESERVED_COLUMNS else name
+    return f"{name}_" if name in _RENAMED else name
 
 
 def typed(text: str) -> int | float | str:
@@ -51,7 +53,7 @@ def typed(text: str) -> int | float | str:
 
 def parameters(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values that fit in a cell, under names that the table leaves free."""
-    if RESERVED_COLUMNS.isdisjoint(values) and _CONTAINERS.isdisjoint(map(type, values.values())):
+    if _RENAMED.isdisjoint(values) and _CONTAINERS.isdisjoint(map(type, values.values())):
         return dict(values)
     return {
         parameter_name(name): json.dumps(value) if isinstance(value, list | dict) else value
