@@ -76,6 +76,7 @@ def compare(
     with paused_gc():
         pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
         comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
+        del pairs  # or the collector would walk through all their points
     comparison["notes"][:0] = notes
     if baseline_variant:
         comparison["sides"] = ["variant", baseline_variant]

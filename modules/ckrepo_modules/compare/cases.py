@@ -1,6 +1,7 @@
 """Names for cases, and the metric that is used when none is asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 from ckrepo import CkError
@@ -13,12 +14,21 @@ IDENTITY = ("variant", "program", "device", "machine", "experiment")  # what is 
 
 def label_of(key: Mapping[str, Any]) -> str:
     """Such as `tiled n=1024 BM=64`."""
-    words = (
-        str(value) if name in IDENTITY or name == "dataset" else f"{name}={value}"
-        for name, value in key.items()
-        if value is not None and value != ""
-    )
-    return " ".join(words)
+    return " ".join(filter(None, map(_word, key, key.values())))
+
+
+def row_labels(table: Table, names: Sequence[str]) -> list[str]:
+    """`label_of` each row, by these columns."""
+    columns = [
+        map(lru_cache(None, typed=True)(partial(_word, name)), table.column(name)) for name in dict.fromkeys(names)
+    ]
+    return [" ".join(filter(None, words)) for words in zip(*columns, strict=True)]
+
+
+def _word(name: str, value: Any) -> str:
+    if value is None or value == "":
+        return ""
+    return str(value) if name in IDENTITY or name == "dataset" else f"{name}={value}"
 
 
 def choose_metric(table: Table, wanted: str | None = None) -> str:

@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence:
     if metric not in new["metrics"] or metric not in old["metrics"]:
         return Evidence(None, lack=f"no {metric} was recorded")
-    busier = math.log1p(new["crowding"]) - math.log1p(old["crowding"]) if "crowding" in new.keys() & old.keys() else 0
+    busier = math.log1p(new["crowding"]) - math.log1p(old["crowding"]) if "crowding" in new and "crowding" in old else 0
     if more_is_better(metric):  # the old rate over the new is the ratio of times
         new, old = old, new
     values = new["metrics"][metric], old["metrics"][metric]
@@ -43,12 +43,13 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
         # The sign test has run out of rounds. That no sample reaches the other side's says more than their signs do.
         apart = _evidence(paired.ratio or ratio, mann_whitney(*map(_logs, samples)), paired.method, paired.lack)
         return apart._replace(interval=paired.interval or apart.interval)
-    units = [_units(values, point.get("processes")) for values, point in zip(samples, (new, old), strict=True)]
-    method = "processes" if all(len(set(point.get("processes", ()))) > 1 for point in (new, old)) else "samples"
+    logs, ids = list(map(_logs, samples)), (new.get("processes", ()), old.get("processes", ()))
+    units = list(map(_units, logs, ids))
+    method = "processes" if min(map(len, map(set, ids))) > 1 else "samples"
     shift, best_ratio = mann_whitney(*units), None
     if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
         shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
-        ours, theirs = ((max if more_is_better(metric) else min)(_logs(values)) for values in samples)
+        ours, theirs = map(max if more_is_better(metric) else min, logs)
         best_ratio = math.exp(ours - theirs)
     lack = f"too few {method} ({len(units[0])} and {len(units[1])})"
     return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio)
@@ -69,13 +70,12 @@ def _allow_for_drift(
 
 def _logs(samples: Sequence[float]) -> list[float]:
     """A sample of 0, from a coarse clock, ranks below all others."""
-    return [math.log(min(sample, 1e100)) if sample > 0 else -100.0 for sample in samples]
+    return [math.log(sample if sample < 1e100 else 1e100) if sample > 0 else -100.0 for sample in samples]
 
 
-def _units(samples: Sequence[float], processes: Sequence[int] | None) -> list[float]:
+def _units(logs: list[float], processes: Sequence[int]) -> list[float]:
     """The logarithms that count as independent: samples of one process resemble each other."""
-    several = processes and len(processes) == len(samples) and len(set(processes)) > 1
-    return process_medians(_logs(samples), processes) if processes and several else _logs(samples)
+    return process_medians(logs, processes) if len(processes) == len(logs) and len(set(processes)) > 1 else logs
 
 
 def paired_differences(

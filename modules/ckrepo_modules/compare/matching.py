@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.point import more_is_better
-from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.compare.cases import row_labels
 from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.compare.verdicts import Pair
 from ckrepo_modules.experiment.table import Table
@@ -180,7 +180,7 @@ def _grouped(table: Table, names: list[str], rows: Iterable[int]) -> dict[tuple[
 
 
 def _labels(table: Table, names: list[str]) -> list[str]:
-    return [label_of(row) for row in table.rows([name for name in names if table.has(name)])]
+    return row_labels(table, [name for name in names if table.has(name)])
 
 
 def _differences(new: Table, old: Table, both: list[tuple[int, int]], alike: list[tuple[int, int]]) -> Iterator[str]:

@@ -99,10 +99,8 @@ def headline(row: Row) -> str:
 
 def ran_together(new: Point, old: Point) -> bool:
     first, second = new.get("provenance", {}), old.get("provenance", {})
-    run = first.get("run_id")
-    measured = first.get("origin") == "measured" and first.get("action") != "autotune"
-    same_place = all(first.get(key) == second.get(key) for key in ("run_id", "device", "host"))
-    return bool(run) and measured and same_place
+    measured = first.get("origin") == "measured" and first.get("action") != "autotune" and bool(first.get("run_id"))
+    return measured and all(first.get(key) == second.get(key) for key in ("run_id", "device", "host"))
 
 
 def raise_on_bad_news(comparison: Comparison, result: dict[str, Any]) -> None:
@@ -122,7 +120,6 @@ def _row(case: Pair, evidence: Evidence | None, metric: str, threshold: float) -
         evidence, (outcome, reason) = Evidence(None), _without_result(case.new, case.old)
     else:
         verdict, reason = _judge(evidence, threshold)
-    new, old = (p["metrics"].get(metric) if p and p["status"] == "ok" else None for p in (case.new, case.old))
     either = case.new or case.old
     return Row(
         case=case.label,
@@ -135,9 +132,13 @@ def _row(case: Pair, evidence: Evidence | None, metric: str, threshold: float) -
         p=evidence.p,
         method=evidence.method,
         reason=reason,
-        new=new,
-        old=old,
+        new=_result(case.new, metric),
+        old=_result(case.old, metric),
     )
+
+
+def _result(point: Point | None, metric: str) -> float | None:
+    return point["metrics"].get(metric) if point and point["status"] == "ok" else None
 
 
 def _judge(evidence: Evidence, threshold: float) -> tuple[Verdict, str]:

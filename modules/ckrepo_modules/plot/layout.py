@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ckrepo import CkError
 from ckrepo.terminal import count_of
-from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.compare.cases import IDENTITY, row_labels
 from ckrepo_modules.compare.series import Series, dimensions, in_order, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.table import Table
@@ -73,7 +73,7 @@ def contenders(table: Table, varying: list[str]) -> list[str]:
 def case_labels(table: Table) -> list[str]:
     varying = dimensions(table)
     names = contenders(table, varying) + [name for name in varying if name not in IDENTITY]
-    return [label_of(row) for row in table.rows(names or ["variant"])]
+    return row_labels(table, names or ["variant"])
 
 
 def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:

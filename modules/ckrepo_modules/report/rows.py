@@ -20,7 +20,7 @@ _EXACT_IN_JAVASCRIPT = 2**53
 def rows_as_json(table: Table) -> str:
     """Safe inside a <script> element. A column of one value holds it once."""
     with timer("table for the page"):
-        names = [name for name in table.names if any(value not in (None, "") for value in table.column(name))]
+        names = [name for name in table.names if not {None, ""}.issuperset(table.column(name))]
         varying, main = set(table.varying(names)), _main_columns(table)
         columns = [
             {
@@ -44,6 +44,9 @@ def _main_columns(table: Table) -> set[str]:
 
 def _portable(values: list[Any]) -> list[Any]:
     """What JSON or JavaScript would change travels as text."""
+    kinds = set(map(type, values))
+    if kinds <= {str, type(None)} or (kinds in ({int}, {float}) and sum(map(abs, values)) <= _EXACT_IN_JAVASCRIPT):
+        return values
     return [
         str(value)
         if (type(value) is float and not math.isfinite(value))

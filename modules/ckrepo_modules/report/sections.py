@@ -9,7 +9,7 @@ from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of, printable
 from ckrepo_modules.common.point import describe_point, is_failure
-from ckrepo_modules.compare.cases import choose_metric, label_of
+from ckrepo_modules.compare.cases import choose_metric, row_labels
 from ckrepo_modules.experiment.actions.timings import sum_timers
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns
 from ckrepo_modules.experiment.selection import Selection
@@ -19,6 +19,7 @@ from ckrepo_modules.plot.action import standard_metrics
 # So that the page opens at once. The table of points has every point, whatever these leave out.
 _MOST_BEST, _MOST_FAILURES, _MOST_RUNS, _MOST_HITTERS = 40, 200, 50, 15
 _MOST_TIMED = 20_000
+_WITHOUT_TIMERS = ("csv", "kernel-tuner", "t4")  # formats whose many points need not be read
 
 
 class Listing(NamedTuple):
@@ -53,7 +54,7 @@ def best(table: Table) -> Listing:
     winners = [rows[0] for rows in best_rows(table, metric, top=2) if len(rows) > 1]
     problem, metrics = table.varying(problem_columns(table)), list(standard_metrics(table)) or [metric]
     shown = table.take(winners[:_MOST_BEST])
-    labels = [label_of(row) for row in shown.rows(["variant", *table.varying(table.tunables)])]
+    labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
     items = [[*a, label, *b] for a, label, b in zip(shown.keys(problem), labels, shown.keys(metrics), strict=True)]
     return Listing(items, len(winners) - len(items), (*problem, "best", *metrics))
 
@@ -100,7 +101,9 @@ def _flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def heavy_hitters(table: Table) -> str:
-    timed = [point for point in table.points(range(len(table))[-_MOST_TIMED:]) if point.get("timers")]
+    provenances, newest = table.provenances, range(len(table))[-_MOST_TIMED:]
+    rows = [row for row in newest if provenances[row].get("details", {}).get("format") not in _WITHOUT_TIMERS]
+    timed = [point for point in table.points(rows) if point.get("timers")]
     if not timed:
         return ""
     among = f" among the newest {_MOST_TIMED:,}" if len(table) > _MOST_TIMED else ""
