@@ -43,6 +43,9 @@ def create_entry(
 def copy_entry(entry: Entry, target: Target, *, uid: str | None = None) -> Entry:
     kind = kind_of(entry.module)
     kind.settle(entry)
+    if held := _namesake(entry, target):
+        kind.unite(entry, held)
+        return held
 
     def fill(copy: Entry) -> None:
         copy_contents(entry.path, copy.path)
@@ -55,6 +58,10 @@ def move_entry(entry: Entry, target: Target) -> Entry:
     entry.check_writable()
     kind = kind_of(entry.module)
     kind.settle(entry)
+    if held := _namesake(entry, target):
+        kind.unite(entry, held)
+        remove_entry(entry)
+        return held
     moved = _vacancy(target, entry.uid, leaving=entry)
     moved.path.parent.mkdir(exist_ok=True)
     try:
@@ -69,6 +76,12 @@ def move_entry(entry: Entry, target: Target) -> Entry:
     kind.write_info(moved, None)
     offer_aliases(moved)
     return moved
+
+
+def _namesake(entry: Entry, target: Target) -> Entry | None:
+    """What stands at `target`, if that is the entry's own name in another repository."""
+    held = Entry(repo_for_new_entry(target.repo), entry.module, entry.name)
+    return held if target.name == entry.name and held.path.is_dir() and not held.path.samefile(entry.path) else None
 
 
 def remove_entry(entry: Entry) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo.documents import read_json, write_json
-from ckrepo.errors import CkError
+from ckrepo.errors import AlreadyExistsError, CkError
 from ckrepo.names import derived_uid, is_uid, module_uid, random_uid
 from ckrepo.registry import registry
 from ckrepo.release import VERSION
@@ -118,6 +118,10 @@ class EntryKind:
 
     def settle(self, entry: Entry) -> None:
         """Bring into the directory all that belongs to it, before it is copied, moved, packed or removed."""
+
+    def unite(self, entry: Entry, held: Entry) -> None:
+        """Copy an entry over another repository's of the same name, if that can be done with nothing lost."""
+        raise AlreadyExistsError(f"{held.cid} already exists; `rm` it first, or give the copy another name")
 
     def complete_copy(self, copy: Entry) -> None:
         """Add to a fresh copy what it needs to stand alone."""

@@ -1,6 +1,7 @@
 """The point: what `run` measures, importers yield, experiments store and every reader starts from."""
 
 import re
+from functools import lru_cache
 from typing import Any, Literal, Required, TypedDict, get_args
 
 from ckrepo.timers import TimerRow
@@ -16,7 +17,7 @@ _RATE_NAME = r"(?i)((^|[ _(])(bandwidth|throughput|speedup|[kmgt]?flops|[mg]bps|
 RESERVED_COLUMNS = frozenset(
     {"point", "experiment", "program", "variant", "dataset", "status", "message", "device", "device_type", "driver"}
     | {"machine", "ran_on", "origin", "verified", "source_hash", "run_id", "timestamp", "samples", "processes"}
-    | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
+    | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error", "cold_cache"}
 )
 
 
@@ -63,6 +64,7 @@ class Point(TypedDict, total=False):
     reused: bool  # in a result only: it was taken from the experiment, not measured
 
 
+@lru_cache  # it is asked for each of many points
 def more_is_better(metric: str, maximize: bool | None = None) -> bool:
     """As the user says, or else for a rate. Users' own metrics, such as `MB/s` or `throughput`, are told by name."""
     if maximize is not None:

@@ -127,12 +127,12 @@ def _confirm(entries: list[Entry], several: bool) -> None:
 
 
 def copy(entry: Entry, *, destination: Destination) -> dict[str, Any]:
-    """Copy an entry. The copy gets a new UID."""
+    """Copy an entry. The copy gets a new UID. An experiment joins one of its name in the other repository."""
     return load(copy_entry(entry, destination.for_entry(entry)))
 
 
 def move(entry: Entry, *, destination: Destination) -> dict[str, Any]:
-    """Rename an entry, or move it to another repository."""
+    """Rename an entry, or move it to another repository. An experiment joins one of its name there."""
     return load(move_entry(entry, destination.for_entry(entry)))
 
 

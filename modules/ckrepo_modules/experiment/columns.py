@@ -5,7 +5,7 @@ import marshal
 import os
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, timer
 from ckrepo.files import stamp_of
@@ -15,7 +15,7 @@ from ckrepo_modules.common.statistics import point_interval
 from ckrepo_modules.experiment.ck.conversion import ORIGINAL
 from ckrepo_modules.experiment.ck.reading import list_ck_files, read_ck_points
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
-from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
+from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
@@ -36,19 +36,22 @@ MAX_CELLS = 100_000_000
 _BATCH = 32  # segments at a time: their objects then stay in the processor's cache
 
 
-def load_columns(entry: Entry) -> tuple[Columns, dict[str, str]]:
-    """The columns, and path -> what is wrong, for the damaged files."""
+class Loaded(NamedTuple):
+    columns: Columns
+    damage: dict[str, str]  # path -> what is wrong
+    deleted: set[str]  # ids
+
+
+def load_columns(entry: Entry) -> Loaded:
     with timer("load table"):
-        columns, damage = despite_compaction(lambda: _load(entry))
-    report_damage(entry, damage)
-    return columns, damage
+        return despite_compaction(lambda: _load(entry))
 
 
 def no_columns() -> Columns:
     return _columns_of([])
 
 
-def _load(entry: Entry) -> tuple[Columns, dict[str, str]]:
+def _load(entry: Entry) -> Loaded:
     spooled = recover_spools(entry)
     theirs = {file.name: stamp_of(file.stat()) for file in list_ck_files(entry)}
     ours = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
@@ -72,7 +75,7 @@ def _load(entry: Entry) -> tuple[Columns, dict[str, str]]:
         store_cached(path, (theirs, ours, turns, damage, columns))
     if spooled:
         columns = _living(concatenate([columns, _columns_of(("", segment) for segment in spooled)]), turns)
-    return columns, damage
+    return Loaded(columns, damage, {point for point, turn in turns.items() if turn % 2})
 
 
 def _living(columns: Columns, turns: dict[str, int]) -> Columns:
@@ -178,6 +181,7 @@ def _provenance_columns(provenances: list[Provenance]) -> Columns:
         name: _shared([None if (value := record.get(key)) is None else str(value) for record in records])
         for name, (records, key) in sources.items()
     }
+    columns["cold_cache"] = [bool(one.get("cold_cache")) for one in provenances]
     columns[PROVENANCE] = [marshal.dumps(_without_original(one)) for one in provenances]
     columns[SHAPE] = [
         (tuple(one.get("tunables", ())), tuple(one.get("swept", ())), tuple(_labels_of(one))) for one in provenances

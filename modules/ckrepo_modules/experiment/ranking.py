@@ -20,7 +20,7 @@ def recorded_name(table: Table, metric: str) -> str:
 
 def problem_columns(table: Table) -> list[str]:
     """Points that agree in these solve the same problem on the same device, so they can be ranked."""
-    return ["program", "device", "machine", "dataset", *table.parameters]
+    return ["program", "device", "machine", "dataset", *table.parameters, *table.conditions]
 
 
 def best_rows(
@@ -38,7 +38,7 @@ def best_rows(
     sign = -1 if more_is_better(objective, maximize) else 1
     values, provenances = table.column(objective), table.provenances
     groups: dict[Any, list[int]] = defaultdict(list)
-    keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *by])
+    keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *table.conditions, *by])
     for row, (key, status, value) in enumerate(zip(keys, table.column("status"), values, strict=True)):
         if status == "ok" and value is not None and value == value:  # NaN ranks nowhere
             if not isinstance(value, int | float):

@@ -10,6 +10,8 @@ from ckrepo.lookup import find_entries, find_entry, list_entries
 from ckrepo.names import matches
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import Status
+from ckrepo_modules.experiment.copies import tell_of_other_copies
+from ckrepo_modules.experiment.revisions import latest_revisions, outdated_variants
 from ckrepo_modules.experiment.table import Table
 
 
@@ -52,6 +54,8 @@ def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]
     for name in filter(None, map(str.strip, target.name.split(","))):
         one = target._replace(name=name)
         entries += find_entries(one) if one.is_pattern else [find_entry(one)]
+        if not one.repo and not one.is_pattern:
+            tell_of_other_copies(entries[-1])
     entries = list({entry.directory: entry for entry in entries}.values())
     if tags:
         kind = kind_of(target.module)
@@ -90,8 +94,16 @@ def narrow(table: Table, selection: Filters) -> Table:
 
 
 def newest_runs(table: Table, apart: Sequence[Hashable] | None = None) -> Table:
-    """`table.newest()`, telling the user what it left out."""
-    newest, left_out = table.newest(apart)
+    """The newest run of each case, of the latest source of its variant. It tells the user what it left out."""
+    current = latest_revisions(table)
+    if older := len(table) - len(current):
+        say(
+            f"left out {count_of(older, 'point')} measured before the source was last changed; "
+            "`table` shows all, and --where can choose a source_hash"
+        )
+    if outdated := outdated_variants(current):
+        say(f"the chosen points of {', '.join(outdated)} were measured before the source was last changed")
+    newest, left_out = current.newest(apart)
     if left_out:
         say(f"left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
     return newest

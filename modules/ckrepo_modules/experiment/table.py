@@ -1,8 +1,8 @@
 """The one table that every reader starts from: a row for each point."""
 
 import marshal
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from ckrepo_modules.experiment.columns import (
     SHAPE,
     STANDARD_METRICS,
     Columns,
+    Loaded,
     Shape,
     concatenate,
     load_columns,
@@ -26,6 +27,7 @@ from ckrepo_modules.experiment.columns import (
 )
 from ckrepo_modules.experiment.reading import read_points
 from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
+from ckrepo_modules.experiment.storage.contents import report_damage
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.segments import read_segment
 
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 _ENTRY = "`entry"
 _FIRST = ("point", "experiment", "program", "variant", "dataset")
 _LAST = ("samples", "processes", "verified", "message", "device", "device_type", "driver", "machine", "ran_on")
-_LAST_OF_ALL = ("origin", "source_hash", "run_id", "timestamp")
+_LAST_OF_ALL = ("cold_cache", "origin", "source_hash", "run_id", "timestamp")
 
 
 class Table:
@@ -46,22 +48,27 @@ class Table:
         self.warnings = list(warnings)  # about damaged files; the user has been told
         self._columns = columns
         self._own_names: list[str] | None = None
+        self._whole: Table | None = None
 
     @classmethod
     def load(cls, entries: list[Entry]) -> "Table":
-        parts: list[Columns] = []
         warnings = []
-        uses = Counter(entry.name for entry in entries)
-        for entry in entries:
-            columns, damage = load_columns(entry)
-            name, count = entry.cid if uses[entry.name] > 1 else entry.name, len(columns["point"])
-            parts.append(columns | {"experiment": [name] * count, _ENTRY: [entry] * count})
-            warnings += [f"{path}: {cause}" for path, cause in damage.items()]
-        return cls(entries, concatenate(parts), warnings)
+        loaded = {entry: load_columns(entry) for entry in entries}
+        namesakes: dict[str, dict[Entry, Loaded]] = defaultdict(dict)
+        for entry, one in loaded.items():
+            report_damage(entry, one.damage)
+            warnings += [f"{path}: {cause}" for path, cause in one.damage.items()]
+            namesakes[entry.name][entry] = one
+        return cls(entries, concatenate([part for one in namesakes.values() for part in _parts_of(one)]), warnings)
+
+    @property
+    def whole(self) -> "Table":
+        """The table as it was loaded, before any filter."""
+        return self if self._whole is None else self._whole
 
     def _derived(self, columns: Columns) -> "Table":
         table = Table(self.entries, columns, self.warnings)
-        table._own_names = self._own_names
+        table._own_names, table._whole = self._own_names, self.whole
         return table
 
     def with_columns(self, columns: Columns, names: list[str]) -> "Table":
@@ -105,10 +112,15 @@ class Table:
         names = _distinct(name for *_, names in self._shapes for name in names)
         return _distinct([*(name for name in STANDARD_METRICS if name in names), *names])
 
+    @cached_property
+    def conditions(self) -> list[str]:
+        """The columns of unusual conditions that some row was timed under."""
+        return ["cold_cache"] if any(self.column("cold_cache")) else []
+
     @property
     def case_columns(self) -> list[str]:
         """Rows that agree in these are the same case."""
-        return ["program", "variant", "dataset", *self.parameters, *self.swept]
+        return ["program", "variant", "dataset", *self.parameters, *self.swept, *self.conditions]
 
     @cached_property
     def names(self) -> list[str]:
@@ -259,6 +271,19 @@ class Table:
             return [found[entries[row]][ids[row]] for row in chosen]
         except KeyError as error:
             raise CkError(f"point {error} was deleted while it was being read; try again") from error
+
+
+def _parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
+    """Experiments of one name that share a point are copies, and read as their union. Others stay apart."""
+    known = [{*one.columns["point"], *one.deleted} for one in namesakes.values()] if len(namesakes) > 1 else []
+    are_copies = sum(map(len, known)) > len(set().union(*known))
+    taken: set[str] = set().union(*(one.deleted for one in namesakes.values()))
+    for entry, (columns, _, _) in namesakes.items():
+        if are_copies:
+            columns = take(columns, [row for row, point in enumerate(columns["point"]) if point not in taken])
+            taken.update(columns["point"])
+        name, count = entry.cid if known and not are_copies else entry.name, len(columns["point"])
+        yield columns | {"experiment": [name] * count, _ENTRY: [entry] * count}
 
 
 def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:

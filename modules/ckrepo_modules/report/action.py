@@ -13,6 +13,7 @@ from ckrepo.files import write_atomically
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.compare.cases import require_points
+from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection, select_table
 from ckrepo_modules.report import sections
 from ckrepo_modules.report.pictures import draw_pictures
@@ -40,7 +41,9 @@ def report(
         raise CkError(f"a report is a web page, so {str(file)!r} must end with .html")
     history = require_points(select_table(target, selection))
     file = file or Path(history.entries[0].name + ".html")
-    newest, superseded = history.newest()
+    current = latest_revisions(history)
+    newest, superseded = current.newest()
+    superseded += len(history) - len(current)
     with paused_gc():
         context = {
             "title": title or ", ".join(entry.name for entry in history.entries),

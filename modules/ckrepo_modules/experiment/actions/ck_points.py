@@ -12,6 +12,7 @@ from ckrepo_modules.experiment.ck.documents import ck_documents, flat_identity
 from ckrepo_modules.experiment.ck.reading import ck_point_files, read_ck_file
 from ckrepo_modules.experiment.ck_views import update_views
 from ckrepo_modules.experiment.columns import no_columns
+from ckrepo_modules.experiment.copies import tell_of_other_copies
 from ckrepo_modules.experiment.selection import Filters, narrow, newest_runs
 from ckrepo_modules.experiment.storage.layout import list_segments
 from ckrepo_modules.experiment.storage.spool import any_spools
@@ -39,6 +40,7 @@ def list_points(
         prune_by_features: Keep the points whose features_flat.json is this dict.
         skip_subpoints: Accepted as in CK.
     """
+    tell_of_other_copies(entry)
     ours, theirs = ours_and_theirs(entry, filters)
     ours = _current(ours, failed or bool(filters.status), all_)
     if prune_by_features:

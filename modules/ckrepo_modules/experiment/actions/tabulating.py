@@ -14,6 +14,7 @@ from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.pivoting import pivot_table
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
+from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.samples import by_sample
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.experiment.table import Table
@@ -21,6 +22,7 @@ from ckrepo_modules.experiment.text_tables import format_csv, format_markdown
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown"}
+_NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
 _MOST_METRICS_SHOWN = 6
 _MOST_CONSTANTS_SHOWN = 10
 
@@ -122,7 +124,7 @@ def best(
         raise CkError(f"no point is ok and has {objective}; see `ck-lite table {target}`")
     if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.provenances):
         say("all choices compete, since CK's form does not say which are sizes; --by=NAME gives the best for each")
-    problem = problem_columns(points) if by is None else ["device", "machine", *by]
+    problem = problem_columns(points) if by is None else ["device", "machine", *points.conditions, *by]
     winners = points.take(row for rows in groups for row in rows).sorted_by(problem)
     if not winners.has(objective):
         winners = winners.with_columns({objective: winners.column(objective)}, [*winners.names, objective])
@@ -137,8 +139,12 @@ def _main_columns(points: Table) -> list[str]:
     setting = points.varying(["experiment", "device", "machine", *points.case_columns, *points.tunables])
     if "device" in setting and len(set(points.keys(["device", "machine"]))) == len(set(points.column("device"))):
         setting = [name for name in setting if name != "machine"]
+    if len(latest_revisions(points)) < len(points):
+        setting.append("source_hash")
+    if "host" in points.column("ran_on") and ("host", "gpu") in points.keys(["ran_on", "device_type"]):
+        setting.append("ran_on")
     numbering = [name for name in ("sample", "process") if name in points.names]
-    metrics = [name for name in points.metrics if name in points.names]
+    metrics = [name for name in points.metrics if name in points.names and name not in _NO_RESULTS]
     if len(metrics) > _MOST_METRICS_SHOWN:  # CK's points have dozens
         metrics = [name for name in metrics if name in STANDARD_METRICS or name in RATES] or metrics[
             :_MOST_METRICS_SHOWN

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from ckrepo import CkError, Entry
+from ckrepo.actions import resolve
 from ckrepo.documents import merge_deeply, read_json, write_json
 from ckrepo.entries import EntryKind, backup_info, tags_of
 from ckrepo.files import Stamp, is_settled, stamp_of, write_atomically
@@ -71,6 +72,9 @@ class ExperimentKind(EntryKind):
         from ckrepo_modules.experiment.storage.spool import settle  # a search must not pay for loading it
 
         settle(entry)
+
+    def unite(self, entry: Entry, held: Entry) -> None:
+        resolve("ckrepo_modules.experiment.copies:unite")(entry, held)
 
 
 def _stamp(path: str) -> Stamp:

@@ -11,18 +11,22 @@ from matplotlib.ticker import MaxNLocator
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
+from ckrepo_modules.common.finals import is_final
 from ckrepo_modules.common.point import is_failure, more_is_better
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.compare.overtaking import Floats
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, wants_log
 
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
-    table = chart.history
-    by = chart.by or table.varying(["experiment", "device", "program", "dataset", *table.parameters])
+    table = latest_revisions(chart.history)
+    if len(searched := table.filter(not is_final(provenance) for provenance in table.provenances)):
+        table = searched  # the leaders that are measured again at the end are no evaluations
+    by = chart.by or table.varying(["experiment", "device", "program", "dataset", *table.parameters, *table.conditions])
     searches = defaultdict(list)
     for row, key in enumerate(table.keys(by)):
         searches[key].append(row)

@@ -1,0 +1,29 @@
+"""A variant's source changes while an experiment grows. Results of different revisions must not be ranked or joined."""
+
+from typing import Any
+
+from ckrepo_modules.experiment.table import Table
+
+_SCOPE = ["experiment", "device", "machine", "program", "variant"]
+
+
+def latest_revisions(table: Table) -> Table:
+    """Of each variant on each device, the rows of the source that was measured last, whatever the problem."""
+    if not table.varying(["source_hash"]):
+        return table
+    latest = _latest(table)
+    rows = zip(table.keys(_SCOPE), table.column("source_hash"), strict=True)
+    return table.filter(not source or source == latest[scope] for scope, source in rows)
+
+
+def outdated_variants(table: Table) -> list[str]:
+    """The variants of which a filter kept only a revision that the experiment has since replaced."""
+    if table.whole is table or not table.whole.varying(["source_hash"]):
+        return []
+    latest = _latest(table.whole)
+    return sorted({scope[-1] for scope, source in _latest(table).items() if source != latest[scope]})
+
+
+def _latest(table: Table) -> dict[tuple[Any, ...], str]:
+    scopes, sources, timestamps = table.keys(_SCOPE), table.column("source_hash"), table.column("timestamp")
+    return {scopes[row]: sources[row] for row in sorted(range(len(table)), key=timestamps.__getitem__) if sources[row]}
