@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.finals import aim_of, outranked
+from ckrepo_modules.common.finals import aim_of, is_final, outranked
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.experiment.table import Table
 
@@ -45,7 +45,11 @@ def best_rows(
                 raise CkError(f"cannot rank by {objective}: it holds {value!r}, which is no number")
             groups[key].append(row)
 
+    any_final = any(map(is_final, dict(zip(map(id, provenances), provenances, strict=True)).values()))
+
     def ranked(rows: list[int]) -> list[int]:
+        if not any_final:
+            return sorted(rows, key=values.__getitem__, reverse=sign < 0)[:top]
         beaten = dict(
             zip(rows, outranked([provenances[row] for row in rows], aim_of(objective, maximize)), strict=True)
         )

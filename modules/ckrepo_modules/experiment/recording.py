@@ -147,7 +147,7 @@ def add_encoded(entry: Entry, points: EncodedPoints, *, replacing: Iterable[str]
     """As `add_points`. The points in `replacing` are deleted in the same step."""
     entry.check_writable()
     with timer("record"), paused_gc():
-        segments = read_segments(entry)
+        segments = read_segments(entry, ids_only=True)
         turns = latest_turns(segments)
         held = {point["point"] for segment in segments for point in segment.points}
         held -= {point_id for point_id, turn in turns.items() if turn % 2}
@@ -174,7 +174,7 @@ def write_lone_point(entry: Entry, point: Point, *, replacing: Point | None = No
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
     """Delete living points by a record, so that a merge with an older copy does not bring them back."""
     entry.check_writable()
-    turns = latest_turns(read_segments(entry))
+    turns = latest_turns(read_segments(entry, ids_only=True))
     living = {point_id: turn for point_id in ids if not (turn := turns.get(point_id, 0)) % 2}
     if living:
         write_segment(entry, make_header(has_marks=True), _mark_lines(living))

@@ -26,12 +26,12 @@ def despite_compaction(read: Callable[[], _Result]) -> _Result:
     raise CkError(f"{vanished.filename} vanished while it was being read; try again")
 
 
-def read_segments(entry: Entry) -> list[Segment]:
+def read_segments(entry: Entry, *, ids_only: bool = False) -> list[Segment]:
     """Spools come before the listing, so that one that is sealed meanwhile is seen at least once."""
 
     def read() -> list[Segment]:
         spooled = recover_spools(entry)
-        sealed = {file.path: read_or_report(file.path) for file in list_segments(entry.directory)}
+        sealed = {file.path: read_or_report(file.path, ids_only=ids_only) for file in list_segments(entry.directory)}
         report_damage(entry, {path: segment.damage for path, segment in sealed.items() if segment.damage})
         return [*sealed.values(), *spooled]
 

@@ -126,10 +126,12 @@ def _parse_header(line: bytes, path: str) -> Header:
         raise ValueError("it is no header") from error
 
 
-def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None = None) -> Segment:
+def read_segment(
+    path: str, *, sealed: bool = True, only: Iterable[int] | None = None, ids_only: bool = False
+) -> Segment:
     """Read all that can be read. A spool is not `sealed`: it has no checksum, and its last line may be unfinished.
 
-    With `only`, no other points than those on these lines are decoded.
+    With `only`, no other points than those on these lines are decoded. With `ids_only`, points keep just their ids.
     """
     content = read_bytes(path)
     if b"\r" in content:  # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes
@@ -144,7 +146,7 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
     numbers: Iterable[int] = range(len(segment.lines))
     if only is not None:
         numbers = sorted({*only, *(number for number in numbers if not _POINT.match(segment.lines[number]))})
-    unreadable = _decode_lines(segment, numbers, path)
+    unreadable = _decode_lines(segment, numbers, path, ids_only)
     if unreadable:
         number, cause = unreadable[0]
         segment.damage = f"{count_of(len(unreadable), 'line')} cannot be read (line {number + 1}: {cause[:100]})"
@@ -153,7 +155,7 @@ def read_segment(path: str, *, sealed: bool = True, only: Iterable[int] | None =
     return segment
 
 
-def _decode_lines(segment: Segment, numbers: Iterable[int], path: str) -> list[tuple[int, str]]:
+def _decode_lines(segment: Segment, numbers: Iterable[int], path: str, ids_only: bool) -> list[tuple[int, str]]:
     unreadable = []
     for number in numbers:
         line = segment.lines[number]
@@ -166,7 +168,8 @@ def _decode_lines(segment: Segment, numbers: Iterable[int], path: str) -> list[t
                     record["provenance"] = segment.provenances.get(record.pop("ref"))
                     if record["provenance"] is None:
                         raise ValueError("the point's provenance is missing")
-                    segment.points.append(record)
+                    kept: Any = {"point": record["point"]} if ids_only else record
+                    segment.points.append(kept)
                     segment.line_numbers.append(number)
                 else:
                     _keep_shared(segment, record, line)
@@ -183,10 +186,10 @@ def _keep_shared(segment: Segment, record: Any, line: bytes) -> None:
         segment.provenances[record["ref"]] = record["provenance"]
 
 
-def read_or_report(path: str) -> Segment:
+def read_or_report(path: str, *, ids_only: bool = False) -> Segment:
     """As `read_segment`, but a file that cannot be opened counts as damage."""
     try:
-        return read_segment(path)
+        return read_segment(path, ids_only=ids_only)
     except FileNotFoundError:
         raise
     except OSError as error:
