@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from importlib import import_module
 from typing import IO, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ckrepo import CkError, timer
 from ckrepo_modules.dataset.market_header import VALUE_COLUMNS, Header, read_header
 from ckrepo_modules.dataset.number_lines import Columns, first_refused_line, parse_lines
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20  # each call to Arrow costs a millisecond
 MAX_LINE_BYTES = 16 << 20
 _THREADS = min(os.cpu_count() or 1, 8)
 
@@ -26,7 +27,8 @@ class _OutsideMatrixError(ValueError):
 def read_market(stream: IO[bytes]) -> Any:
     """A SciPy CSR array, with symmetry expanded and repeated positions summed. `stream` must be seekable."""
     header = read_header(stream)
-    with timer("parse"):
+    with timer("parse"), ThreadPoolExecutor(1) as aside:
+        aside.submit(import_module, "scipy.sparse")  # it takes as long as parsing 100 MB
         columns = _read_columns(stream, header)
     with timer("convert to CSR"):
         i, j = columns[:2] if header.layout == "coordinate" else _array_positions(stream, header)
@@ -82,7 +84,7 @@ def _parsed_blocks(stream: IO[bytes], header: Header) -> Iterator[Columns]:
         for text in _blocks(stream):
             waiting.append((offset, text, pool.submit(_parse_block, header, text)))
             offset += len(text)
-            if len(waiting) > 2 * _THREADS:
+            if len(waiting) > _THREADS + 1:
                 yield oldest()
         while waiting:
             yield oldest()
