@@ -1,8 +1,10 @@
 """Time `run program:spmv` beside cuSPARSE on a GPU or SciPy on a CPU, on the same matrices and vectors.
 
 "ours" is what `run` takes with no options, all launches counted. cuSPARSE is the faster of its two CSR algorithms,
-and must meet the same tolerance. Neither its analysis of the matrix nor ours is timed. Each matrix has ten million
-entries or more, and half of them are drawn at random. Peer: `pip install torch`, which brings cuSPARSE.
+and must meet the same tolerance. Neither its analysis of the matrix nor ours is timed. Where ours is `by_column`,
+which works on a rearranged copy, a second table has `balanced`, which reads the CSR arrays as cuSPARSE does.
+Each matrix has ten million entries or more, and half of them are drawn at random.
+Peer: `pip install torch`, which brings cuSPARSE.
 """
 
 import random
@@ -21,6 +23,7 @@ from ckrepo_modules.program.data.expected import expected_outputs
 Matrix = tuple[str, dict[str, Any]]
 
 DTYPES = ["float32", "float64"]
+AS_IS = "ours on CSR as it is"
 FIXED: list[Matrix] = [
     ("stencil", {"rows": 2_000_000, "points": 7}),
     ("banded", {"rows": 1_000_000, "half_width": 8}),
@@ -71,7 +74,14 @@ def measure(matrix: Matrix, device: Device, repetitions: int) -> list[tuple[Any,
         peers = [{"cuSPARSE": with_cusparse(data, device, repetitions)} for data in inputs]
     else:
         peers = [{} for _ in ours]
-    return [(point, {"ours": point["samples"]["time_ms"], **peer}) for point, peer in zip(ours, peers, strict=True)]
+    for point, peer in zip(ours, peers, strict=True):
+        as_is = point
+        if point["variant"] == "by_column":
+            [as_is] = bench.access("run", "spmv", **keys | {"variant": "balanced", "dtype": point["params"]["dtype"]})[
+                "points"
+            ]
+        peer |= {"ours": point["samples"]["time_ms"], AS_IS: as_is["samples"]["time_ms"]}
+    return list(zip(ours, peers, strict=True))
 
 
 def main() -> None:
@@ -79,14 +89,22 @@ def main() -> None:
     if device.type == "gpu" and not bench.has_cuda_torch():
         print("cuSPARSE is skipped: torch is not installed for this GPU")
     table = bench.RatioTable("matrix", "entries", "dtype", "variant", "GB/s")
+    as_is = []
     for matrix in [*FIXED, *drawn_matrices(draw)]:
         title = " ".join([matrix[0], *(f"{name}={value}" for name, value in matrix[1].items())])
         measured = [measure(matrix, device, options.repetitions) for _ in range(options.rounds)]
         for dtype, *rounds in zip(DTYPES, *measured, strict=True):
             best, point = bench.best_medians(times for _, times in rounds), rounds[0][0]
             gflops, gbps = (point["metrics"][rate] * point["metrics"]["time_ms"] for rate in ("gflops", "gbps"))
+            unarranged = best.pop(AS_IS)
+            as_is.append(([title, dtype], best | {"ours": unarranged}))
             table.add([title, f"{gflops / 2:.0f} M", dtype, point["variant"], f"{gbps / best['ours']:,.1f}"], best)
     table.summarise()
+    if device.type == "gpu":
+        table = bench.RatioTable("matrix, on CSR as it is", "dtype")
+        for cells, times in as_is:
+            table.add(cells, times)
+        table.summarise()
 
 
 if __name__ == "__main__":

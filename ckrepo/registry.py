@@ -119,8 +119,8 @@ class Registry:
         modules = [str(action.module) for action in named]
         if known:
             raise CkError(f"{name} works on {' or '.join(modules)}, not on {module}")
-        if os.path.isdir(module) and _takes_path(named[0]):  # noqa: PTH112 (never raises)
-            advice = f"; for that directory, write --path={module}"
+        if os.path.exists(module) and _takes_path(named[0]):  # noqa: PTH110 (never raises)
+            advice = f"; for that path, write --path={module}"
         else:
             advice = f"; did you mean '{nearest(module, modules) or f'{modules[0]}:{module}'}'?"
         raise NotFoundError(f"no module {module!r}{advice}")

@@ -34,7 +34,7 @@ def test_each_device_gets_a_kernel_made_for_it_that_fits_its_limits(rows, cols):
 
 
 def test_a_misplaced_element_is_a_wrong_result(ck):
-    copy = with_edited_kernel("transpose", "blocked.cl", "top - back,", "top - back + (top == 64) * 16,")
+    copy = with_edited_kernel("transpose", "blocked.cl", "top - back)", "top - back + (top == 64) * 16)")
     assert statuses(ck("run", path=copy, device="cpu", rows=100, cols=40, expect=4)) == ["wrong_result"]
 
 

@@ -5,7 +5,7 @@
 // to the line before it. So the item turns LINE more rows, above its strip.
 //
 //   BR, BC    the rows and columns of a block
-//   STRIP     rows in a strip, at most
+//   STRIP     rows in a strip
 //   PREFETCH  how many columns ahead the input is asked for
 
 #include "vectors.h"
@@ -14,8 +14,8 @@
 
 // turned[i][LINE + r] becomes in[top + r][i]. Rows outside the matrix repeat its first or last one.
 INLINE void turn(vector turned[VW][(LINE + STRIP) / VW], __global const float* in, long rows, long cols, long top,
-                 int strip, long ahead) {
-    for (int r = rows % LINE ? -LINE : 0; r < strip && top + r < rows; r += VW) {
+                 long ahead) {
+    for (int r = rows % LINE ? -LINE : 0; r < STRIP && top + r < rows; r += VW) {
         vector square[VW];
         if (top + r >= 0 && top + r + VW <= rows) {
             __global const float* from = in + (top + r) * cols;
@@ -30,43 +30,37 @@ INLINE void turn(vector turned[VW][(LINE + STRIP) / VW], __global const float* i
     }
 }
 
-// Writes from[0 .. strip) to elements `first` and up of an output row, as far as the row has them.
-INLINE void write_strip(const float* from, __global float* row, long rows, long first, int strip) {
-    if (first >= 0 && first + strip <= rows) {
-        UNROLL for (int r = 0; r < strip; r += VW)
+// Writes from[0 .. STRIP) to elements `first` and up of an output row, as far as the row has them.
+INLINE void write_strip(const float* from, __global float* row, long rows, long first) {
+    if (first >= 0 && first + STRIP <= rows) {
+        UNROLL for (int r = 0; r < STRIP; r += VW)
             STORE(*(const loose_vector*)(from + r), (__global vector*)(row + first + r));
     } else {
-        for (long r = first < 0 ? -first : 0; r < strip && first + r < rows; r++) row[first + r] = from[r];
-    }
-}
-
-INLINE void transpose_block(int rows, int cols, __global const float* in, __global float* out, int strip) {
-    int blocks_across = (cols + BC - 1) / BC;
-    long first = get_group_id(0) / blocks_across * BR;
-    int left = get_group_id(0) % blocks_across * BC, width = min(BC, cols - left);
-    in += left, out += (size_t)left * rows;
-
-    for (long top = first; top < first + BR && top < rows + LINE; top += strip) {
-        int c = 0;
-        for (; c + VW <= width; c += VW) {
-            vector turned[VW][(LINE + STRIP) / VW];
-            // Near the end of a strip, what lies ahead is the start of the next.
-            long ahead = c + PREFETCH < width ? PREFETCH : (long)strip * cols + PREFETCH - width;
-            turn(turned, in + c, rows, cols, top, strip, ahead);
-            for (int i = 0; i < VW; i++) {
-                size_t start = (size_t)(c + i) * rows;
-                int back = start % LINE;
-                write_strip((const float*)turned[i] + LINE - back, out + start, rows, top - back, strip);
-            }
-        }
-        for (; c < width; c++)
-            for (long r = top; r < top + strip && r < rows; r++) out[(size_t)c * rows + r] = in[r * cols + c];
+        for (long r = first < 0 ? -first : 0; r < STRIP && first + r < rows; r++) row[first + r] = from[r];
     }
 }
 
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void transpose(int rows, int cols, __global const float* restrict in, __global float* restrict out) {
-    // Rows a multiple of 2 KB apart compete for the same few sets of the cache, which hold only a short strip.
-    if (cols % 512 == 0 && rows % LINE == 0) transpose_block(rows, cols, in, out, LINE);
-    else transpose_block(rows, cols, in, out, STRIP);
+    int blocks_across = (cols + BC - 1) / BC;
+    long first = get_group_id(0) / blocks_across * BR;
+    int left = get_group_id(0) % blocks_across * BC, width = min(BC, cols - left);
+    in += left, out += (size_t)left * rows;
+
+    for (long top = first; top < first + BR && top < rows + LINE; top += STRIP) {
+        int c = 0;
+        for (; c + VW <= width; c += VW) {
+            vector turned[VW][(LINE + STRIP) / VW];
+            // Near the end of a strip, what lies ahead is the start of the next.
+            long ahead = c + PREFETCH < width ? PREFETCH : (long)STRIP * cols + PREFETCH - width;
+            turn(turned, in + c, rows, cols, top, ahead);
+            for (int i = 0; i < VW; i++) {
+                size_t start = (size_t)(c + i) * rows;
+                int back = start % LINE;
+                write_strip((const float*)turned[i] + LINE - back, out + start, rows, top - back);
+            }
+        }
+        for (; c < width; c++)
+            for (long r = top; r < top + STRIP && r < rows; r++) out[(size_t)c * rows + r] = in[r * cols + c];
+    }
 }

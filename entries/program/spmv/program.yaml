@@ -60,7 +60,7 @@ variants:
     note: reads a copy of the matrix in another order, which is made once and not timed
     source: spmv/by_column.cl
     requires: &anywhere ["dtype == 'float32' or device.fp64"]
-    suits: not cpu and dataset.scatter > 0.5 and dataset.nnz >= 2e6 and dataset.nnz >= value_size * dataset.cols
+    suits: not cpu and dataset.scatter > 0.5 and dataset.nnz >= 1e6 and dataset.nnz >= value_size * dataset.cols
     tune:
       WG: [512, 256, 1024]
       AHEAD: [4, 2, 3]
@@ -69,6 +69,7 @@ variants:
       READ_ONCE: [1, 0]
     defaults:
       WG: 512 if device.max_work_group_size >= 512 else 256
+      AHEAD: 2 if value_size == 8 and dataset.rows > 4000 * device.compute_units else 4  # more groups must fit at once
       LOCAL_KB: 48 if device.local_mem_size >= 48 * 1024 else 32
     derived: {SLOTS: LOCAL_KB * 1024 // value_size, units: device.compute_units, long_row: 4096}
     defines: {REAL: REAL, SLOTS: SLOTS}

@@ -27,6 +27,8 @@ variants:
       STREAM: [1, 0]
     defaults:
       VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
+      # Rows a multiple of 2 KB apart compete for the same few sets of the cache, which hold only a short strip.
+      STRIP: 16 if cols % 512 == 0 and rows % 16 == 0 else 32
       BR: 512 if rows * cols >= 2**21 * device.compute_units else 128
       STREAM: int(rows * cols >= 2**19)  # a small result is better left in the cache
     launch:

@@ -16,18 +16,22 @@ _TYPE_NAME = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
 
 def _best_configurations(table: Table) -> list[dict[str, Any]]:
     table = newest_runs(table)
+    # The baseline is what the others are measured against, and has no configuration to hand over.
+    rivals = [one.get("baseline") != name for one, name in zip(table.provenances, table.column("variant"), strict=True)]
+    table = table.filter(rivals) if any(rivals) else table
     if not (points := table.points([rows[0] for rows in best_rows(table)])):
         raise CkError("no point is ok and has a time, so there is no best configuration to export")
     configurations = []
     for point in points:
         provenance, params = point["provenance"], point["params"]
         tunables = provenance.get("tunables", ())
+        cold = {"cold_cache": True} if provenance.get("cold_cache") else {}
         configurations.append(
             {
                 "program": point.get("program", ""),
                 "device": provenance.get("device", {}).get("name", ""),
                 "dataset": point.get("dataset", ""),
-                "problem": {name: value for name, value in params.items() if name not in tunables},
+                "problem": {name: value for name, value in params.items() if name not in tunables} | cold,
                 "variant": point["variant"],
                 "configuration": {name: value for name, value in params.items() if name in tunables},
                 "metrics": point["metrics"],

@@ -9,6 +9,7 @@ from ckrepo_modules.common.point import Point, describe_point, is_failure
 from ckrepo_modules.program.actions.showing import explain_failures, show_run
 
 _EXPLAINED_OF_A_KIND = 2
+_TOO_FEW = 6  # the model's first five are not chosen for their promise
 
 
 def describe_choice(point: Point) -> str:
@@ -76,6 +77,8 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
         stuck = search["resumed"] == tried < search["space_size"]
         advice = "raise the limit to go on" if stuck else "--again or --retry-failed measures anew"
         lines.append(f"{search['resumed']:,} of them reused from the experiment; {advice}")
+    elif tried < min(search["space_size"], _TOO_FEW):
+        lines.append("that is too few to find the best; raise the limit to go on")
     if best:
         lines.append(
             f"best: {describe_value(search['value'], search['objective'])}{_gain(search)}: {describe_choice(best)}"

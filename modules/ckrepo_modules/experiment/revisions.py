@@ -12,7 +12,7 @@ def latest_revisions(table: Table) -> Table:
     if not table.varying(["source_hash"]):
         return table
     latest = _latest(table)
-    rows = zip(table.keys(_SCOPE), table.column("source_hash"), strict=True)
+    rows = zip(_scopes(table), table.column("source_hash"), strict=True)
     return table.filter(not source or source == latest[scope] for scope, source in rows)
 
 
@@ -24,6 +24,12 @@ def outdated_variants(table: Table) -> list[str]:
     return sorted({scope[-1] for scope, source in _latest(table).items() if source != latest[scope]})
 
 
+def _scopes(table: Table) -> list[tuple[Any, ...]]:
+    """A program that was given as a dict has another source for each problem, with no edit."""
+    rows = zip(table.provenances, table.keys(table.parameters), table.keys(_SCOPE), strict=True)
+    return [(problem if own.get("details", {}).get("inline") else (), *scope) for own, problem, scope in rows]
+
+
 def _latest(table: Table) -> dict[tuple[Any, ...], str]:
-    scopes, sources, timestamps = table.keys(_SCOPE), table.column("source_hash"), table.column("timestamp")
+    scopes, sources, timestamps = _scopes(table), table.column("source_hash"), table.column("timestamp")
     return {scopes[row]: sources[row] for row in sorted(range(len(table)), key=timestamps.__getitem__) if sources[row]}

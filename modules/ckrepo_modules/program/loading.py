@@ -1,7 +1,6 @@
 """Reads a program's directory into a checked `Program`, running none of its code."""
 
 import keyword
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -31,10 +30,11 @@ from ckrepo_modules.program.description.schema import (
     VariantSection,
     as_list,
 )
+from ckrepo_modules.program.description.values import ARITHMETIC
 from ckrepo_modules.program.runner import find_runner
 
 VARIANT_PREFIX = "variant:"
-_ARITHMETIC = re.compile(r"\d+( *(\*\*?|<<) *\d+)+")  # a default such as 2**20 is a number, not text
+_RUNNERS_BY_KEY = {"function": "python", "command": "command"}
 _GIVEN_NAMES = ("device", "dataset")
 _FUNCTION_ARGUMENTS = ("rng", "expected")
 
@@ -121,7 +121,7 @@ class _Loader:
         key = f"params.{name}"
         if isinstance(value, list):
             raise self.reader.error(key, "give one default; list values under 'choices', in a plan, or under 'tune'")
-        if isinstance(value, str) and _ARITHMETIC.fullmatch(value):
+        if isinstance(value, str) and ARITHMETIC.fullmatch(value):
             value = {"like": value}
         parameter = self.reader.section(value if isinstance(value, dict) else {"default": value}, Parameter, key)
         if parameter.default is None and parameter.like is None:
@@ -146,8 +146,13 @@ class _Loader:
             key = f"arrays.{name}"
             array = arrays[name] = reader.section(value, Array, key)
             self._define(Reader(reader.origin, reader.key, reader.names), [name], "arrays")
-            if len(array.sources) > 1 or (array.scratch and (array.sources or array.output)):
-                raise reader.error(key, "give one of fill, generator, file, dataset and scratch")
+            if len(array.sources) > 1 or (array.scratch and array.output):
+                raise reader.error(key, "give one of fill, generator, file and dataset, and one of output and scratch")
+            if (array.min, array.max) != (None, None) and not (
+                array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random")
+            ):
+                raise reader.error(key, "'min' and 'max' go with 'fill: random'")
+            reader.expressions({"min": array.min, "max": array.max}, key)
             if array.shape is None and array.sources in ([], ["fill"]):
                 raise reader.error(key, "add the key 'shape'")
             if isinstance(array.fill, str) and array.fill not in FILLS:
@@ -155,8 +160,7 @@ class _Loader:
             if array.dataset and not self.spec.dataset:
                 raise reader.error(key, "name the default dataset with the program's key 'dataset'")
             sized_by = arrays.keys() - {name} if array.scratch else set()
-            names = None if reader.names is None else reader.names | sized_by
-            Reader(reader.origin, reader.key, names).expressions(array.shape or (), f"{key}.shape")
+            reader.expressions(array.shape or (), f"{key}.shape", sized_by)
             reader.element_type(array.dtype, f"{key}.dtype")
             if array.generator:
                 self._function(reader, array.generator, f"{key}.generator")
@@ -191,6 +195,8 @@ class _Loader:
         if name == "all" or "," in name or not name.strip():
             raise self.reader.error("variants", f"{name!r} cannot name a variant, as --variant could not choose it")
         keys = dict(self.reader.section(value, dict[str, Any], key))
+        if "source" not in keys and (own_keys := sorted(keys.keys() & _RUNNERS_BY_KEY)):
+            keys.setdefault("runner", _RUNNERS_BY_KEY[own_keys[0]])
         common = {field: keys.pop(field) for field in VariantSection.__struct_fields__ if field in keys}
         return self.reader.section(common, VariantSection, key), keys
 

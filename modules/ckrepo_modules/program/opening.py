@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +49,11 @@ def open_program(target: Target, flags: ProgramFlags) -> Program:
     if flags.program is not None:
         if flags.path:
             raise CkError("give the program as a dict or with --path, not both")
-        return load_program(write_inline_program(flags.program), target.name or "inline")
+        directory = write_inline_program(flags.program)
+        try:
+            return replace(load_program(directory, target.name or "inline"), is_inline=True)
+        except CkError as error:  # the user never wrote that file
+            raise CkError(str(error).replace(str(directory / DESCRIPTION_FILE), "the program")) from error
     if flags.path:
         directory = flags.path.resolve()
         directory = directory.parent if directory.name == DESCRIPTION_FILE else directory

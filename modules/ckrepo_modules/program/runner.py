@@ -39,6 +39,10 @@ class Trial(ABC):
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         """Run `count` times, timing each."""
 
+    def check_repeats(self, count: int) -> None:
+        """Check up to `count` more runs, where one right run says little about the next and checking is cheap."""
+        return
+
     def outputs(self) -> Mapping[str, Any]:
         """Run once, and return the output arrays."""
         return {}

@@ -15,6 +15,7 @@ from ckrepo_modules.program.measuring.ledger import Ledger
 from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.measuring.team import merged
 from ckrepo_modules.program.sweep import Sweep, check_some_fit
+from ckrepo_modules.program.tuned import Chooser
 
 # A batch's points finish together, so this is also the most that an interruption costs.
 _BATCH_SIZE = 8
@@ -22,7 +23,7 @@ _BATCH_SIZE = 8
 Batches = list[list[Job]]
 
 
-def plan_jobs(sweep: Sweep, bench: Bench, tuned: Callable[[list[Job]], Job | None]) -> list[Job]:
+def plan_jobs(sweep: Sweep, bench: Bench, tuned: Chooser) -> list[Job]:
     problems: dict[Any, Problem] = {}
     jobs = {}
     for case in sweep.cases:

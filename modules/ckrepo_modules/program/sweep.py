@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from ckrepo_modules.program.description.values import MAX_POINTS, check_paramete
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
 from ckrepo_modules.program.loading import flag_names
 from ckrepo_modules.program.opening import ProgramFlags
+from ckrepo_modules.program.tuned import Chooser
 
 Given = Mapping[str, Any]  # parameter or tunable -> what the user typed
 
@@ -119,7 +120,7 @@ class Sweep:
         for combination in itertools.product(*values.values()):
             yield with_defaults(declared, dict(zip(values, combination, strict=True)))
 
-    def jobs(self, case: Case, device: Device, tuned: Callable[[list[Job]], Job | None]) -> list[Job]:
+    def jobs(self, case: Case, device: Device, tuned: Chooser) -> list[Job]:
         """`tuned` gives the best recorded configuration of some variants, if there is one, from their default jobs."""
         first = self.variants[0]
         check_sizes(

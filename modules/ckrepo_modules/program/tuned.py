@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from ckrepo_modules.program.limits import skip_reason
 
 _NARROW = 0.05
 
+Chooser = Callable[[list[Job]], Job | None]
 _Problem = tuple[str, tuple[tuple[str, Any], ...]]  # a dataset, and parameters
 _Found = tuple[Entry, Point]
 
@@ -31,7 +32,7 @@ def _allowed_tuning(variant: Variant, params: Mapping[str, Any]) -> dict[str, Sc
 
 
 class TunedConfigurations:
-    """`origins` says, for each job that `choose` gave, where its configuration came from."""
+    """Those that were recorded for `program`. `origins` says, for each job that `choose` gave, where it came from."""
 
     def __init__(self, program: Program, device: Device, objective: str = "time_ms") -> None:
         self.program, self.device, self.objective = program, device, objective
@@ -61,7 +62,7 @@ class TunedConfigurations:
     def choose(self, defaults: list[Job]) -> Job | None:
         """The best configuration of these variants at the nearest recorded problem where one is valid.
 
-        The first of `defaults` is what runs otherwise.
+        The first of `defaults` is what runs otherwise. They may be of another revision of the program.
         """
         problem = defaults[0].problem
         dataset = problem.dataset.name if problem.dataset else ""
@@ -74,11 +75,13 @@ class TunedConfigurations:
             # A default that changes with the size marks another regime, of which the record says nothing.
             if there.tuning != defaults[0].tuning:
                 continue
+            if not _was_challenged(there, self._by_problem[key]):
+                continue
             ranked = self._ranked(self._by_problem[key], defaults)
             if there.variant.defaults and there.problem.params != problem.params and self._nearly_best(there, ranked):
                 return None
             for entry, point in ranked:
-                variant = self.program.variants[point["variant"]]
+                variant = defaults[0].program.variants[point["variant"]]
                 tuning = _allowed_tuning(variant, point["params"])
                 job = None if tuning is None else replace(defaults[0], variant=variant, tuning=tuning)
                 if job and not skip_reason(job):
@@ -105,15 +108,23 @@ class TunedConfigurations:
             and point.get("verified")
             and math.isfinite(point["metrics"].get(self.objective, math.nan))
         ]
-        # A sweep of slow variants alone is no evidence against the default one.
-        if not any(
-            point["variant"] == names[0] or point["provenance"].get("action") == "autotune" for _, point in usable
-        ):
-            return []
         sign = -1 if more_is_better(self.objective) else 1
         beaten = outranked([point["provenance"] for _, point in usable], aim_of(self.objective))
         ranks = [(sign * point["metrics"][self.objective], point.get("timestamp", "")) for _, point in usable]
         return [usable[at] for at in sorted(range(len(usable)), key=lambda at: (beaten[at], ranks[at]))]
+
+
+def _was_challenged(default: Job, found: list[_Found]) -> bool:
+    """Points that never met the default, nor came from a search of its variant, are no evidence against it."""
+    return bool(skip_reason(default)) or any(
+        point["params"] == default.params or point["provenance"].get("action") == "autotune"
+        for _, point in found
+        if point["variant"] == default.variant.name
+    )
+
+
+def first_choice(*records: TunedConfigurations) -> Chooser:
+    return lambda defaults: next(filter(None, (one.choose(defaults) for one in records)), None)
 
 
 def _default_at(job: Job, params: dict[str, Scalar]) -> Job:

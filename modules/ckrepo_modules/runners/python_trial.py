@@ -50,9 +50,7 @@ class PythonTrial(Trial):
 
     def _inputs(self) -> list[tuple[str, Values]]:
         arrays = self.job.variant.arrays
-        return [
-            (name, values) for name, values in self.arrays.items() if arrays[name].has_data and not arrays[name].output
-        ]
+        return [(name, values) for name, values in self.arrays.items() if not arrays[name].is_written]
 
     def verify(self) -> Verdict:
         return judge_on_poison(self.data, self._run_guarded)
@@ -95,8 +93,8 @@ class PythonTrial(Trial):
         return [self._run(cold_cache=cold_cache)[0] for _ in range(count)]
 
     def _run(self, *, cold_cache: bool) -> tuple[Sample, Any]:
-        for name in self.data.outputs:
-            if name in self.arrays and self.job.variant.arrays[name].has_data:
+        for name in self.data.restored:
+            if name in self.arrays:
                 self.arrays[name][...] = self.data[name]
         if cold_cache:
             evict_host_caches(self.data.store)

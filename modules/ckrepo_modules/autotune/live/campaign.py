@@ -8,7 +8,6 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import VerdictError
-from ckrepo.terminal import say
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import NONE, SearchFlags
@@ -51,12 +50,7 @@ def tune_program(
         with Ledger("autotune", recording, swept) as ledger:
             # On one machine, builds for one device would disturb the timings of another.
             queues = by_bench if flags.cluster else [tasks]
-            try:
-                searches = list(merged([_tune_each(queue, search, ledger, flags.timeout, started) for queue in queues]))
-            except KeyboardInterrupt:
-                if ledger.entry:
-                    say(f"every point is kept in {ledger.entry.cid}; the same command resumes")
-                raise
+            searches = list(merged([_tune_each(queue, search, ledger, flags.timeout, started) for queue in queues]))
     points = [point for one in searches for point in one.pop("points")]
     result: Result = searches[0] | describe_run(program, benches, points, ledger) | {"searches": searches}
     winners = {one["best"]["variant"] for one in searches if one["best"]}

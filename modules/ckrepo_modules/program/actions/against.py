@@ -9,8 +9,9 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from ckrepo import CkError, Target, home
+from ckrepo.errors import NotFoundError
 from ckrepo.files import staged_directory
-from ckrepo.values import Fraction
+from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
@@ -22,6 +23,7 @@ from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_program
 from ckrepo_modules.program.running import measure_batches
 from ckrepo_modules.program.sweep import Case, Sweep, with_defaults
+from ckrepo_modules.program.tuned import Chooser
 from ckrepo_modules.repo.git import GitError, run_git
 
 _GIT = "git:"
@@ -31,12 +33,12 @@ _GIT = "git:"
 class AgainstFlags:
     """
     Args:
-        against: The old side of a comparison: program:NAME, a directory, or git:REVISION of this program.
+        against: The old side of a comparison: program:NAME, a directory, git:REVISION of this program, or a dict.
         threshold: With --against, the change that counts as faster or slower.
         strict: With --against, fail on an inconclusive case too.
     """
 
-    against: str | None = None
+    against: str | dict[str, Any] | None = None
     threshold: Fraction = 0.05
     strict: bool = False
 
@@ -44,9 +46,11 @@ class AgainstFlags:
         raise_on_bad_news(result["comparison"], result)
 
 
-def open_opponent(against: str, program: Program) -> Program:
+def open_opponent(against: Any, program: Program) -> Program:
     """Its name differs from the program's, so that their points stay apart."""
-    if against.startswith(_GIT):
+    if isinstance(against, Mapping):
+        return open_program(Target(name=f"{program.name}@old"), ProgramFlags(program=dict(against)))
+    if (against := convert(against, str, "--against")).startswith(_GIT):
         revision = against.removeprefix(_GIT)
         return load_program(_check_out(program, revision), f"{program.name}@{revision}")
     if ":" not in against and Path(against).expanduser().is_dir():
@@ -55,7 +59,11 @@ def open_opponent(against: str, program: Program) -> Program:
         target = Target.parse(against, "program")
         if target.module != "program":
             raise CkError(f"--against takes program:NAME, a directory or git:REVISION, not {against}; see `compare`")
-        opponent = open_program(target, ProgramFlags())
+        try:
+            opponent = open_program(target, ProgramFlags())
+        except NotFoundError as error:
+            advice = "" if ":" in against else f"; for a revision, give --against=git:{against}"
+            raise NotFoundError(f"{error}{advice}") from error
     return replace(opponent, name=f"{opponent.name}@old") if opponent.name == program.name else opponent
 
 
@@ -83,15 +91,12 @@ def _unpacked(program: Program, revision: str) -> Path:
 
 
 def measure_against(
-    work: Mapping[Bench, list[Job]],
-    opponent: Program,
-    sweep: Sweep,
+    pairs: Mapping[Bench, list[list[Job]]],
     protocol: Protocol,
     ledger: Ledger,
     flags: AgainstFlags,
 ) -> tuple[list[Point], dict[str, Any]]:
     """The points of both sides, and the keys that the comparison adds to the result."""
-    pairs = {bench: [[job, _counterpart(job, opponent, sweep)] for job in jobs] for bench, jobs in work.items()}
     protocol = replace(protocol, paired=True, seconds=4 * protocol.seconds)
     if not protocol.repetitions:
         count = sum(map(len, pairs.values()))
@@ -99,17 +104,17 @@ def measure_against(
         protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
     measured = measure_batches(pairs, protocol, ledger)
     sides = [(measured[new], measured[old]) for batches in pairs.values() for new, old in batches]
-    cases = [(_label(new, several_devices=len(work) > 1), new, old) for new, old in sides]
+    cases = [(_label(new, several_devices=len(pairs) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
     points = [point for pair in sides for point in pair]
-    return points, {"against": opponent.name, "rows": comparison["rows"], "comparison": comparison}
+    return points, {"rows": comparison["rows"], "comparison": comparison}
 
 
 def _label(point: Point, *, several_devices: bool) -> str:
     return describe_point(point) + (f" on {point['provenance']['device']['name']}" if several_devices else "")
 
 
-def _counterpart(job: Job, opponent: Program, sweep: Sweep) -> Job:
+def counterpart(job: Job, opponent: Program, sweep: Sweep, tuned: Chooser) -> Job:
     """The same problem and hand-set tunables, in the variant of the same name, or else the opponent's default one."""
     if job.program.params and not job.program.params.keys() & opponent.params.keys():
         raise CkError(
@@ -121,4 +126,5 @@ def _counterpart(job: Job, opponent: Program, sweep: Sweep) -> Job:
     theirs = Sweep(opponent, ProgramFlags(variant=[job.variant.name] if by_name else None), {})
     old = theirs.jobs(Case(problem, {}), job.device, lambda _: None)[0]
     given = {name: value for name, value in job.tuning.items() if name in sweep.swept}
-    return default_job(opponent, old.variant, old.problem, job.device, given)
+    old = default_job(opponent, old.variant, old.problem, job.device, given)
+    return old if given else tuned([old]) or old

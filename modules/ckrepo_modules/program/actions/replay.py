@@ -54,7 +54,10 @@ def replay(
         dataset=[old["dataset"]] if old.get("dataset") else None,
         device=[device] if device else _recorded_device(old),
     )
-    program = open_program(Target("", "program", old.get("program", "")), flags)
+    try:
+        program = open_program(Target("", "program", old.get("program", "")), flags)
+    except CkError as error:
+        raise error if path else type(error)(f"{error}; --path gives the program's directory") from None
     sweep = Sweep(program, flags, _allowed_values(program, old), seed=provenance.get("seed", 0))
     several_processes = len(set(old.get("processes", ()))) > 1
     timing = TimingFlags(repetitions=repetitions, cold_cache=provenance.get("cold_cache", False))

@@ -11,7 +11,7 @@ from ckrepo.settings import load_settings
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.significance import processes_needed
-from ckrepo_modules.program.actions.against import AgainstFlags, measure_against, open_opponent
+from ckrepo_modules.program.actions.against import AgainstFlags, counterpart, measure_against, open_opponent
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger, RecordFlags
@@ -19,7 +19,7 @@ from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_benches, open_program
 from ckrepo_modules.program.running import measure_jobs, plan_jobs
 from ckrepo_modules.program.sweep import Sweep
-from ckrepo_modules.program.tuned import TunedConfigurations
+from ckrepo_modules.program.tuned import TunedConfigurations, first_choice
 
 FAILED_POINT = 4
 MAX_REPETITIONS = 1_000_000
@@ -97,11 +97,10 @@ def run(
     sweep = Sweep(program, flags, params, plan=plan, seed=seed)
     opponent = open_opponent(versus.against, program) if versus.against else None
     with open_benches(program, flags) as benches:
-        tuned = [TunedConfigurations(program, bench.device, objective) for bench in benches]
-        work = {
-            bench: plan_jobs(sweep, bench, (lambda _: None) if untuned or opponent else records.choose)
-            for bench, records in zip(benches, tuned, strict=True)
-        }
+        # A side that was never tuned, as a fresh edit is, takes the other's configuration.
+        sides = [] if untuned else [side for side in (program, opponent) if side]
+        tuned = {bench: [TunedConfigurations(side, bench.device, objective) for side in sides] for bench in benches}
+        work = {bench: plan_jobs(sweep, bench, first_choice(*tuned[bench])) for bench in benches}
         jobs = [job for planned in work.values() for job in planned]
         verdicts = len(jobs) if recording.record is not None or opponent else 0
         protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
@@ -109,12 +108,17 @@ def run(
             if opponent:
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
-                points, compared = measure_against(work, opponent, sweep, protocol, ledger, versus)
+                pairs = {
+                    bench: [[job, counterpart(job, opponent, sweep, first_choice(*tuned[bench][::-1]))] for job in own]
+                    for bench, own in work.items()
+                }
+                points, compared = measure_against(pairs, protocol, ledger, versus)
+                compared["against"] = opponent.name
             else:
                 points, compared = measure_jobs(work, protocol, ledger), {}
-    origins = {job: origin for records in tuned for job, origin in records.origins.items()}
+    origins = {job: origin for some in tuned.values() for records in some for job, origin in records.origins.items()}
     result = describe_run(program, benches, points, ledger) | compared
-    result["tuned_from"] = list(dict.fromkeys(_tuned_line(job, origins[job]) for job in jobs if job in origins))
+    result["tuned_from"] = list(dict.fromkeys(_tuned_line(job, origin) for job, origin in origins.items()))
     raise_on_failure(result)
     if opponent:
         versus.raise_on_bad_news(result)
@@ -133,10 +137,20 @@ def describe_run(program: Program, benches: list[Bench], points: list[Point], le
         "devices": [bench.device.record() for bench in benches],
         "points": points,
         "notes": [
-            f"{name}: {variant.note}" for name, variant in program.variants.items() if variant.note and name in ran
+            f"{name}: {note}" for name in program.variants if name in ran for note in _notes(program, name, points)
         ],
         **({"experiment": ledger.entry.cid, "path": str(ledger.entry.path)} if ledger.entry else {}),
     }
+
+
+def _notes(program: Program, name: str, points: list[Point]) -> list[str]:
+    variant = program.variants[name]
+    own = [point["params"] for point in points if point["variant"] == name]
+    varied = [tunable for tunable in variant.tune if len({params.get(tunable) for params in own}) > 1]
+    return [
+        *([variant.note] if variant.note else []),
+        *(f"nothing uses {tunable}, so its values differ only by noise" for tunable in program.unused(variant, varied)),
+    ]
 
 
 def raise_on_failure(result: dict[str, Any]) -> None:

@@ -5,7 +5,6 @@ import os
 import zipfile
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
-from ckrepo_modules.device.description import usable_cores
+from ckrepo_modules.program.data.drawing import random_array, random_range
 from ckrepo_modules.program.data.undeclared import refuse_undeclared_reads
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
@@ -27,7 +26,6 @@ T = TypeVar("T")
 Values = NDArray[Any]
 
 _ALONE = ""  # the name of what a generator returns by itself
-_DRAWN_AT_ONCE = 1 << 20  # each block has its own random stream, so threads do not change the values
 
 
 class Store(dict[Any, Any]):
@@ -73,6 +71,7 @@ class JobData(Mapping[str, Any]):
         self._inputs = [name for name, array in job.variant.arrays.items() if array.has_data]
         self._keys: dict[str, str | None] = {}
         self.outputs = [name for name, array in job.variant.arrays.items() if array.output]
+        self.restored = [name for name in self._inputs if job.variant.arrays[name].is_written]
 
     def __getitem__(self, name: str) -> Any:
         if name in self._inputs:
@@ -103,7 +102,15 @@ class JobData(Mapping[str, Any]):
     def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         if name in self._inputs:
             return self[name].shape, self[name].dtype
-        return self.job.shape(name, self.names_and_lengths) or (), np.dtype(self.job.dtype(name))
+        return self._shape(name) or (), np.dtype(self.job.dtype(name))
+
+    def _shape(self, name: str) -> tuple[int, ...] | None:
+        return self.job.shape(name, self.names_and_lengths)
+
+    def _range(self, name: str) -> tuple[float, float]:
+        array = self.job.variant.arrays[name]
+        low, high = (None if bound is None else self.job.amount(bound) for bound in (array.min, array.max))
+        return random_range(name, array.fill, np.dtype(self.job.dtype(name)), low, high)
 
     def function(self, reference: Function | str) -> Callable[..., Any]:
         program = self.job.program
@@ -141,15 +148,19 @@ class JobData(Mapping[str, Any]):
         elif array.file:
             origin = array.file, job.program.digests[_file_key(array.file)]
         else:
-            origin = (array.dataset, self.key("dataset")) if array.dataset else (array.fill, job.problem.seed)
-        return name, job.shape(name), job.dtype(name), origin
+            origin = (
+                (array.dataset, self.key("dataset"))
+                if array.dataset
+                else (array.fill, self._range(name), job.problem.seed)
+            )
+        return name, self._shape(name), job.dtype(name), origin
 
     def _generator_arguments(self, name: str) -> list[str]:
         generator = self.function(str(self.job.variant.arrays[name].generator))
         return wanted_names(generator, dict.fromkeys(key for key in self if key != name))
 
     def _make(self, name: str) -> Values:
-        array, shape, dtype = self.job.variant.arrays[name], self.job.shape(name), self.job.dtype(name)
+        array, shape, dtype = self.job.variant.arrays[name], self._shape(name), self.job.dtype(name)
         with timer("generate inputs"):
             if array.generator:
                 values = self._generated(name)
@@ -212,18 +223,7 @@ class JobData(Mapping[str, Any]):
             return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
         if fill not in ("random", "normal", "positive"):
             return np.full(shape, _conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
-        values = np.empty(shape, dtype)
-        flat = values.reshape(-1).view(values.real.dtype)
-
-        def draw(start: int) -> None:
-            block = flat[start : start + _DRAWN_AT_ONCE]
-            block[:] = _draw(self.rng(name, start), fill, block)
-
-        with ThreadPoolExecutor(usable_cores()) as threads:  # one block needs no thread, and starts none
-            others = threads.map(draw, range(_DRAWN_AT_ONCE, flat.size, _DRAWN_AT_ONCE))
-            draw(0)
-            list(others)
-        return values
+        return random_array(shape, dtype, fill, self._range(name), lambda start: self.rng(name, start))
 
 
 def as_array(result: Any) -> Values:
@@ -232,16 +232,6 @@ def as_array(result: Any) -> Values:
         return np.asarray(result)
     except (ValueError, TypeError, RuntimeError):  # the last two are from tensors on a GPU
         return np.empty((), object)
-
-
-def _draw(rng: np.random.Generator, fill: str, block: Values) -> Values:
-    if block.dtype.kind != "f":
-        return rng.integers(int(fill == "positive"), 2 if block.dtype.kind == "b" else 100, block.size)
-    precision: Any = np.float64 if block.dtype == np.float64 else np.float32
-    if fill == "normal":
-        return rng.standard_normal(block.size, precision)
-    unit: Values = rng.random(block.size, precision)
-    return 1 - unit if fill == "positive" else 2 * unit - 1
 
 
 def _file_key(reference: str) -> str:

@@ -34,7 +34,8 @@ def same_bytes(first: Values, second: Values) -> bool:
 
 def changed_input(name: str) -> PointFailure:
     return PointFailure(
-        "wrong_result", f"it changes its input {name}; if it is meant to, add 'output: true' to that array"
+        "wrong_result",
+        f"it changes its input {name}; if it is meant to, add 'output: true' or 'scratch: true' to that array",
     )
 
 
@@ -124,12 +125,12 @@ def compare(name: str, actual: Values, expected: Expected) -> Errors:
             if wrong.size:
                 first_wrong = first_wrong if wrong_count else start + int(wrong[0])
                 wrong_count += wrong.size
-            largest = max(largest, float(error.max()))
+            largest = max(largest, float(np.fmax.reduce(error) if wrong.size else error.max()))
             # Not BLAS's dot, whose threads would go on spinning while a kernel is timed.
             squared += float(np.einsum("i,i", error, error))
             squared_reference += float(np.einsum("i,i", size, size))
     if wrong_count:
-        raise PointFailure("wrong_result", _describe(name, actual, expected, first_wrong, wrong_count))
+        raise PointFailure("wrong_result", _describe(name, actual, expected, first_wrong, wrong_count, largest))
     return Errors(largest, squared, squared_reference)
 
 
@@ -151,13 +152,25 @@ def _compare_block(found: Values, wanted: Values, rtol: float, atol: float | Val
     return error, size, np.flatnonzero(~passes)
 
 
-def _describe(name: str, actual: Values, expected: Expected, first: int, count: int) -> str:
+def _describe(name: str, actual: Values, expected: Expected, first: int, count: int, largest: float) -> str:
     found, wanted = actual.reshape(-1)[first], expected.values.reshape(-1)[first]
     index = ", ".join(str(int(side)) for side in np.unravel_index(first, actual.shape))
     unwritten = holds_poison(actual.reshape(-1)[first : first + 1])
     atol = expected.atol.reshape(-1)[first] if isinstance(expected.atol, np.ndarray) else expected.atol
     allowed = f" ± {atol + expected.rtol * abs(wanted):.2g}" if (atol or expected.rtol) and np.isfinite(wanted) else ""
-    return (
+    message = (
         f"{name}[{index}] is {found!s}{' (never written)' if unwritten else ''}, expected {wanted!s}{allowed}; "
         f"{count:,} of {actual.size:,} elements {'is' if count == 1 else 'are'} wrong"
     )
+    if count > actual.size / 2 and _is_added_to_poison(found, wanted):
+        return f"{message}; if the variant adds to {name}, give that array 'fill: zeros'"
+    if largest == 1 and actual.dtype.kind in "iu":
+        return f"{message}, by 1 at most; if that is rounding, allow it with 'tolerance: {{atol: 1}}'"
+    return f"{message}, by {largest:.2g} at most" if count > 1 and 0 < largest < math.inf else message
+
+
+def _is_added_to_poison(found: Any, wanted: Any) -> bool:
+    if found.dtype.kind in "fc":
+        return bool(np.isnan(found))
+    poison = int.from_bytes([poison_byte(found.dtype)] * found.itemsize)
+    return bool(np.isfinite(wanted)) and (int(found) - int(wanted.real) - poison) % 256**found.itemsize == 0

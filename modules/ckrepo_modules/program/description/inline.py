@@ -1,5 +1,6 @@
 """A program that is given to `access()` as a dict. It is written to the cache, and is then like any other."""
 
+import os
 import re
 import sys
 from collections.abc import Mapping
@@ -18,20 +19,24 @@ from ckrepo_modules.common.user_code import PICKLED
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 
 _FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
+_ELEMENTS = "elements"
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 
 
 def write_inline_program(description: Mapping[str, Any]) -> Path:
     """The directory that holds the program; the same one for the same content."""
-    writer = _Writer()
     sources = description.get("sources") or {}
     if not isinstance(sources, Mapping) or not all(isinstance(text, str) for text in sources.values()):
         raise CkError("the program's 'sources' must map file names to their text")
+    writer = _Writer()
     for name, text in sources.items():
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise CkError(f"{name!r} under 'sources' must be a plain relative file name")
         writer.files[name] = text.encode()
     plain = writer.to_files({key: value for key, value in description.items() if key != "sources"}, ())
+    if writer.elements and "params" not in plain and _ELEMENTS not in str(plain):
+        # Otherwise calls with arrays of different sizes would be recorded as one problem.
+        plain["params"] = {_ELEMENTS: {"choices": [writer.elements]}}
     try:
         writer.files[DESCRIPTION_FILE] = strict_json(plain).encode()
     except TypeError as error:
@@ -49,6 +54,7 @@ def write_inline_program(description: Mapping[str, Any]) -> Path:
 class _Writer:
     def __init__(self) -> None:
         self.files: dict[str, bytes] = {}
+        self.elements = 0  # in the largest array that was given
 
     def to_files(self, value: Any, keys: tuple[str, ...]) -> Any:
         """`value`, with each function, array and source text in it replaced by the name of a file."""
@@ -68,6 +74,13 @@ class _Writer:
         elif key == "source" and isinstance(value, str) and re.search("[\n{]", value):
             self.files[f"{stem}.cl"] = value.encode()
             return f"{stem}.cl"
+        elif key in (*_FUNCTION_KEYS, "source", "file", "expect_file") and isinstance(value, str | Path):
+            file = str(value).partition(":")[0]
+            return os.path.abspath(value) if file not in self.files and os.path.isfile(file) else str(value)  # noqa: PTH100, PTH113
+        elif keys[-2:-1] == ("args",) and _is_array(value):
+            if value.shape:
+                raise CkError("'args' names the arrays; give each one under 'arrays'")
+            return f"{value.dtype}({value.item()!r})"
         if isinstance(value, Mapping):
             return {name: self.to_files(item, (*keys, str(name))) for name, item in value.items()}
         return (
@@ -96,6 +109,7 @@ class _Writer:
         else:
             np.save(content, arrays[""])
         self.files[name] = content.getvalue()
+        self.elements = max([self.elements, *(array.size for array in arrays.values())])
         return name
 
     def _function(self, value: Any, stem: str) -> str:

@@ -41,6 +41,8 @@ class Array(Section):
     shape: list[Formula] | None = None
     dtype: str | None = None
     fill: Scalar | None = None
+    min: Formula | None = None
+    max: Formula | None = None
     generator: str | None = None
     file: str | None = None
     dataset: str | None = None
@@ -53,8 +55,12 @@ class Array(Section):
 
     @property
     def has_data(self) -> bool:
-        """True of an input, and of an output that is updated in place."""
-        return bool(self.sources) or not (self.output or self.scratch)
+        """True of an input, and of an output or work space that starts each repetition with given values."""
+        return bool(self.sources) or not self.is_written
+
+    @property
+    def is_written(self) -> bool:
+        return self.output or self.scratch
 
 
 class Tolerance(Section):

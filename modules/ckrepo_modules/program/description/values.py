@@ -9,11 +9,14 @@ from typing import Any
 from ckrepo.actions import spell_flag
 from ckrepo.errors import CkError, suggest
 from ckrepo.values import to_integer, to_number, to_switch
+from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.program.description.schema import Parameter, Scalar
 
 MAX_POINTS = 100_000  # in one range, and in one sweep
 
+ARITHMETIC = re.compile(r"\d+( *(\*\*?|<<) *\d+)+")  # such as 2**20: a number, not text
 _RANGE = re.compile(r"(?P<first>[^:]+?)\.\.(?P<last>[^:]+)(?::(?P<times>[x*])?(?P<step>.+))?", re.IGNORECASE)
+_RANGE_FORMS = "write a range as 128..1024:128 or 64..4096:x2"
 
 
 def parameter_values(name: str, given: Any, parameter: Parameter, example: Scalar) -> list[Scalar]:
@@ -90,19 +93,27 @@ def _split(text: str, listed: dict[str, Scalar]) -> list[str]:
 def _typed(value: Any, example: Scalar) -> Scalar:
     if isinstance(example, bool):
         return to_switch(value)
+    if isinstance(value, str) and not isinstance(example, str):
+        if re.fullmatch(r"\d+(:\d+)+", value):
+            raise ValueError(_RANGE_FORMS)
+        value = _worked_out(value)
     if isinstance(example, int):
         return to_integer(value)
     return to_number(value) if isinstance(example, float) else str(value)
 
 
+def _worked_out(text: str) -> str:
+    return str(evaluate(text, {})) if ARITHMETIC.fullmatch(text) else text
+
+
 def expand_range(span: re.Match[str], room: int) -> list[str]:
     """`128..1024:128` or `64..4096:x2`, both ends included. Decimal arithmetic keeps 0.1..0.3:0.1 exact."""
     try:
-        first, last, step = (Decimal(text) for text in (span["first"], span["last"], span["step"] or "1"))
+        first, last, step = (Decimal(_worked_out(text)) for text in (span["first"], span["last"], span["step"] or "1"))
         if not all(math.isfinite(number) for number in (first, last, step)):
             raise InvalidOperation
     except InvalidOperation:
-        raise ValueError("write a range as 128..1024:128 or 64..4096:x2") from None
+        raise ValueError(_RANGE_FORMS) from None
     if last < first:
         raise ValueError("a range runs from the smaller value to the larger")
     if span["times"] and (step <= 1 or first <= 0):

@@ -11,6 +11,7 @@ from typing import Any, Self
 from ckrepo import Entry, home, timer
 from ckrepo.names import random_uid
 from ckrepo.release import VERSION
+from ckrepo.terminal import say
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, Provenance, is_failure
 from ckrepo_modules.common.statistics import noise
@@ -51,6 +52,8 @@ class Ledger:
         self.run_id = random_uid()
         self.entry: Entry | None = None
         self._held: dict[str, list[Point]] = {}
+        self._latest_sources: dict[tuple[Any, ...], str] = {}
+        self._renewed: dict[tuple[Any, ...], str] = {}
         self._provenances: dict[str, Provenance] = {}
         self._recorder: Recorder | None = None
         self._exits = ExitStack()
@@ -63,11 +66,15 @@ class Ledger:
                     add_tags(self.entry, self.flags.tags)
                 for point in [] if self.flags.again else read_points(self.entry):
                     self._held.setdefault(point.get("key", ""), []).append(point)
+                    if source := point["provenance"].get("source_hash"):
+                        self._latest_sources[_variant_on_device(point)] = source
                 self._recorder = self._exits.enter_context(Recorder(self.entry))
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._exits.__exit__(*error)
+        if self.entry and isinstance(error[1], KeyboardInterrupt):
+            say(f"every finished point is kept in {self.entry.cid}; the same command resumes")
 
     def held(self, job: Job, protocol: Protocol, devices: Iterable[Device], *, in_full: bool = True) -> Point | None:
         """The newest point of this very job on one of these devices, if it can stand in for measuring it.
@@ -81,6 +88,8 @@ class Ledger:
         if not matching:
             return None
         newest = max(reversed(matching), key=lambda point: point["timestamp"])
+        if self._renews(newest):
+            return None
         if is_failure(newest["status"]):
             details = newest["provenance"].get("details", {})
             out_of_time = newest["status"] == "timeout" and (in_full or not details.get("cut_short"))
@@ -88,6 +97,12 @@ class Ledger:
         else:
             stands = newest["status"] == "skipped" or not in_full or _has_enough(newest, protocol)
         return newest | {"reused": True} if stands else None
+
+    def _renews(self, point: Point) -> bool:
+        """After an edit is undone, one point is measured anew: readers go by the source that was measured last."""
+        scope = _variant_on_device(point)
+        is_undone = self._latest_sources.get(scope) != point["provenance"].get("source_hash")
+        return is_undone and self._renewed.setdefault(scope, point["key"]) == point["key"]
 
     def add(
         self, job: Job, measurement: Measurement, protocol: Protocol, details: dict[str, Any] | None = None
@@ -109,6 +124,8 @@ class Ledger:
         program, variant, dataset = job.program, job.variant, job.problem.dataset
         if dataset:
             details = details | {"dataset_checksum": dataset.checksum}
+        if program.is_inline:
+            details = details | {"inline": True}
         key = digest_of(variant.source_hash, variant.name, device.model, device.host, job.problem.seed, details)
         if key not in self._provenances:
             self._provenances[key] = {
@@ -129,6 +146,11 @@ class Ledger:
                 "details": details,
             }
         return self._provenances[key]
+
+
+def _variant_on_device(point: Point) -> tuple[Any, ...]:
+    device, host = point["provenance"].get("device", {}), point["provenance"].get("host", {})
+    return point.get("program"), point["variant"], str(device.get("name")), str(host.get("machine"))
 
 
 def _key(job: Job, protocol: Protocol, device: Device) -> str:

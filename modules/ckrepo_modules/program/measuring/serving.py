@@ -82,6 +82,10 @@ def sample(number: int, warm_ups: int, count: int, cold_cache: bool) -> list[Sam
     return _state.trials[number].sample(warm_ups + count, cold_cache=cold_cache)[warm_ups:]
 
 
+def check_repeats(number: int, count: int) -> None:
+    _state.trials[number].check_repeats(count)
+
+
 def save_outputs(number: int, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     np.savez(file, **_state.trials[number].outputs())

@@ -47,6 +47,12 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
     command = _read_words(keys.command, "command", reader, arrays)
     if not command:
         raise reader.error("command", "list the program and its arguments")
+    for word in command[1:]:
+        if (
+            word in arrays or word in (reader.names or set()) - {"device", "dataset"}
+        ) and f"{{{word}}}" not in " ".join(command):
+            advice = f'write "{{{word}}}" for its value, or "{{{word!r}}}" for the word itself'
+            raise reader.error("command", f"{word} would be passed as plain text; {advice}")
     env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
     for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
         _check_pattern(pattern, key, reader)
@@ -113,6 +119,13 @@ def _note_files(words: list[str], reader: Reader, *, builds: bool) -> None:
 
 def fill_in(text: str, names: Mapping[str, Any]) -> str:
     return _PLACEHOLDER.sub(lambda match: str(evaluate(match[1], names)) if match[1] else match[0][0], text)
+
+
+def fill_in_pattern(pattern: str, names: Mapping[str, Any]) -> str:
+    """Only a plain name in braces is a value, as `{2,3}` counts repeats."""
+    return re.sub(
+        r"\{(\w+)\}", lambda match: re.escape(str(names[match[1]])) if match[1] in names else match[0], pattern
+    )
 
 
 def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:

@@ -24,7 +24,13 @@ from ckrepo_modules.program.data.comparison import changed_input, judge, same_by
 from ckrepo_modules.program.data.host_cache import evict_host_caches
 from ckrepo_modules.program.description.copying import nested_root
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
-from ckrepo_modules.runners.command.settings import Settings, arguments_from, fill_in, missing_file_advice
+from ckrepo_modules.runners.command.settings import (
+    Settings,
+    arguments_from,
+    fill_in,
+    fill_in_pattern,
+    missing_file_advice,
+)
 
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
 _LOG_CHARACTERS = 8000
@@ -57,7 +63,7 @@ class CommandTrial(Trial):
         self.env = os.environ | {key: fill_in(value, names) for key, value in self.settings.env.items()}
         self.arguments[:1] = [self._find_program("".join(self.arguments[:1]))]
         for name in self.files:
-            if name not in data.outputs and job.variant.arrays[name].has_data:
+            if not job.variant.arrays[name].is_written:
                 data[name].tofile(self.directory / self.files[name])
 
     def _find_program(self, name: str) -> str:
@@ -71,8 +77,7 @@ class CommandTrial(Trial):
     def verify(self) -> Verdict:
         sample = self._run()
         for name in self.files:
-            array = self.job.variant.arrays[name]
-            if array.has_data and not array.output and not same_bytes(self._read_array(name), self.data[name]):
+            if not self.job.variant.arrays[name].is_written and not same_bytes(self._read_array(name), self.data[name]):
                 raise changed_input(name)
         verdict = judge(self.data, sample, self._read_array, printed=self._printed("stdout"))
         return verdict._replace(verified=verdict.verified or bool(self.settings.expect or self.settings.expect_file))
@@ -117,8 +122,8 @@ class CommandTrial(Trial):
         """What the last repetition wrote must not pass for this one's."""
         for name in self.data.outputs:
             (self.directory / self.files[name]).unlink(missing_ok=True)
-            if self.job.variant.arrays[name].has_data:
-                self.data[name].tofile(self.directory / self.files[name])
+        for name in self.data.restored:
+            self.data[name].tofile(self.directory / self.files[name])
         if isinstance(self.settings.metrics, str):
             (self.directory / self.settings.metrics).unlink(missing_ok=True)
 
@@ -152,7 +157,7 @@ class CommandTrial(Trial):
         return PointFailure(status, message, log.strip())
 
     def _check_output(self) -> None:
-        pattern, file = self.settings.expect, self.settings.expect_file
+        pattern, file = fill_in_pattern(self.settings.expect or "", self.job.names), self.settings.expect_file
         if pattern and not re.search(pattern, self._printed("stdout"), re.MULTILINE):
             raise self._failure("wrong_result", f"its output does not match {pattern!r}")
         if file:

@@ -19,6 +19,8 @@ GUARD_BYTES = 4096  # after each array, to catch a write past its end
 _GUARD_BYTE = 0xFF  # NaN, so that a read past the end shows too
 _FILL_WIDTH = 16  # drivers fill by a wide pattern much faster than by a byte
 
+Restoration = tuple[Any, Any, int]  # a buffer that is updated in place, its original, and their size
+
 
 class Buffers:
     def __init__(self, data: JobData) -> None:
@@ -34,7 +36,7 @@ class Buffers:
     def __getitem__(self, name: str) -> Any:
         """The buffer that a kernel gets."""
         array = self.arrays[name]
-        if not (array.output or array.scratch):
+        if not array.is_written:
             return self._uploaded(name)[0]
         # One for each name, grown to the largest need: jobs run in turn and keep nothing in it.
         key = ("on device", "work space", name)
@@ -80,15 +82,15 @@ class Buffers:
 
     def poison(self, names: list[str], poison: Poison) -> None:
         for name in names:
-            if self.arrays[name].output or self.arrays[name].scratch:
+            if self.arrays[name].is_written:
                 buffer = self[name]
                 self._fill(buffer, poison(self.data.layout(name)[1]), self._padded(name))
                 self._set_guard(name, buffer)
 
-    def restorations(self) -> list[tuple[Any, Any, int]]:
-        """For each array that is updated in place: its buffer, the original, and the size."""
-        in_place = [name for name in self.data.outputs if self.arrays[name].has_data and self.size(name)]
-        return [(self[name], self._uploaded(name)[0], self.size(name)) for name in in_place]
+    def restorations(self) -> list[Restoration]:
+        return [
+            (self[name], self._uploaded(name)[0], self.size(name)) for name in self.data.restored if self.size(name)
+        ]
 
     def ballast(self) -> Any:
         """A buffer whose reading pushes all else out of the caches."""
@@ -117,7 +119,7 @@ class Buffers:
                 if (guard != _GUARD_BYTE).any():
                     raise PointFailure("wrong_result", f"it writes past the end of {name}", fatal=True)
         for name in names:
-            if not (self.arrays[name].output or self.arrays[name].scratch) and not self._is_unchanged(name):
+            if not self.arrays[name].is_written and not self._is_unchanged(name):
                 self.forget()
                 raise changed_input(name)
 

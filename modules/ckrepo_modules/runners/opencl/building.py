@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 import pyopencl as cl
 
 from ckrepo import CkError, timer
@@ -15,8 +16,10 @@ from ckrepo_modules.device.opencl import first_line, open_queue
 from ckrepo_modules.program.runner import Job, PointFailure, build_path
 from ckrepo_modules.runners.opencl.includes import in_users_lines
 from ckrepo_modules.runners.opencl.settings import Settings, macros
+from ckrepo_modules.runners.opencl.signature import OPTION, Parameter, read_parameters
 
 _TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
+_UNDECLARED = re.compile(r"""identifier ['"](\w+)['"]""")
 _PYOPENCL_FOOTER = re.compile(r"^\((options:|source saved as) .*", re.MULTILINE)
 
 _MOST_LOADED = 16  # a sweep meets the same few builds at each size
@@ -24,26 +27,27 @@ _MOST_LOADED = 16  # a sweep meets the same few builds at each size
 
 class Built(NamedTuple):
     program: Any
-    report: dict[str, Any]
+    log: str
+    parameters: dict[str, list[Parameter]]
 
 
-_loaded: dict[tuple[str, int], Built] = {}
+_loaded: dict[tuple[str, int], tuple[Built, dict[str, Any]]] = {}
 
 
-def built(job: Job, build_id: str) -> Built:
+def built_and_report(job: Job, build_id: str) -> tuple[Built, dict[str, Any]]:
     key = build_id, job.device.index
     if key not in _loaded:
         if len(_loaded) == _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
-        program, log = _program_and_log(job, build_id)
-        _loaded[key] = Built(program, _report(program, log, open_queue(job.device.index).device))
+        built = _build_job(job, build_id)
+        _loaded[key] = built, _report(built, open_queue(job.device.index).device)
     return _loaded[key]
 
 
-def _report(program: Any, log: str, device: Any) -> dict[str, Any]:
+def _report(built: Built, device: Any) -> dict[str, Any]:
     info = cl.kernel_work_group_info
     return {
-        "log": log,
+        "log": built.log,
         "resources": [
             {
                 "kernel": kernel.function_name,
@@ -51,19 +55,25 @@ def _report(program: Any, log: str, device: Any) -> dict[str, Any]:
                 "local_bytes": kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device),
                 "private_bytes": kernel.get_work_group_info(info.PRIVATE_MEM_SIZE, device),
             }
-            for kernel in program.all_kernels()
+            for kernel in built.program.all_kernels()
         ],
     }
 
 
-def _program_and_log(job: Job, build_id: str) -> tuple[Any, str]:
+def _build_job(job: Job, build_id: str) -> Built:
     own: Settings = job.variant.settings
     # As lines of the source, since a -D option cannot hold a space.
     defined = "".join(f"#define {name} {value}\n" for name, value in macros(job).items())
     options = [*own.options, *(["-I", str(job.program.directory)] if "#include" in own.text else [])]
     options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
     text = f"// {own.digest}\n{defined}{own.text}\n"
-    return build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
+    try:
+        return build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
+    except PointFailure as failure:
+        if (unknown := _UNDECLARED.search(str(failure))) and unknown[1] in job.names:
+            advice = f"; to make {unknown[1]} a macro, add 'defines: [{unknown[1]}]' to the variant"
+            raise PointFailure(failure.status, f"{failure}{advice}", failure.log) from failure
+        raise
 
 
 def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:
@@ -81,15 +91,17 @@ def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:
 
 def build_cached(
     queue: Any, build_id: str, text: str, options: list[str], rewrite: Callable[[bytes], bytes] | None = None
-) -> tuple[Any, str]:
-    """The program and its log. It is always loaded from its binary, so a first run measures what later ones do."""
+) -> Built:
+    """The program is always loaded from its binary, so a first run measures what later ones do."""
     directory = build_path(build_id)
-    with suppress(OSError, PointFailure), timer("load binary"):
+    with suppress(OSError, ValueError, PointFailure), timer("load binary"):
         binary, log = (directory / "binary").read_bytes(), (directory / "log").read_text()
-        return _build(_from_binary(queue, binary), options), log
+        parameters = msgspec.json.decode((directory / "parameters").read_bytes(), type=dict[str, list[Parameter]])
+        return Built(_build(_from_binary(queue, binary), options), log, parameters)
     with timer("build"):
         shutil.rmtree(directory, ignore_errors=True)  # the driver refused what was there
-        compiled = _build(cl.Program(queue.context, text), options, text)
+        compiled = _build(cl.Program(queue.context, text), [*options, OPTION], text)
+        parameters = read_parameters(compiled)
         binary = compiled.binaries[0] if rewrite is None else rewrite(compiled.binaries[0])
         program = _build(_from_binary(queue, binary), options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
@@ -97,7 +109,8 @@ def build_cached(
         with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
             (stage / "binary").write_bytes(binary)
             (stage / "log").write_text(log)
-    return program, log
+            (stage / "parameters").write_bytes(msgspec.json.encode(parameters))
+    return Built(program, log, parameters)
 
 
 def _build(program: Any, options: list[str], text: str = "") -> Any:

@@ -33,8 +33,8 @@ def is_large(device: Device, size: int) -> bool:
 def _kernel(index: int, model: tuple[str, ...], name: str, real: str | None) -> Any:
     text = Path(__file__).with_suffix(".cl").read_text()
     options = [f"-DGROUP={_GROUP}", f"-DEACH={_EACH}", *([f"-DREAL={real}"] if real else [])]
-    program, _ = build_cached(open_queue(index), digest_of(text, options, model), text, options)
-    return cl.Kernel(program, name)
+    built = build_cached(open_queue(index), digest_of(text, options, model), text, options)
+    return cl.Kernel(built.program, name)
 
 
 def _launch(device: Device, name: str, real: str | None, count: int, item_bytes: int, *arguments: Any) -> Any:
@@ -69,8 +69,8 @@ def held_back(device: Device, commands: int) -> Iterator[None]:
             gate = cl.UserEvent(queue.context)
             on_leaving.callback(gate.set_status, cl.command_execution_status.COMPLETE)
             cl.enqueue_barrier(queue, wait_for=[gate])
-        if device.type == "gpu":
-            _launch(device, "idle", None, 1, 8, np.uint32(commands * _IDLE_TURNS))
+        # Named, since releasing a buffer that is in use makes NVIDIA's driver wait for the kernel.
+        _idling = device.type == "gpu" and _launch(device, "idle", None, 1, 8, np.uint32(commands * _IDLE_TURNS))
         yield
 
 

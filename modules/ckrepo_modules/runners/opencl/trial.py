@@ -15,14 +15,17 @@ from ckrepo.timers import active_timers
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.device.opencl import first_line
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import Fetch, judge_on_poison
+from ckrepo_modules.program.data.comparison import Fetch, judge, judge_on_poison
 from ckrepo_modules.program.data.poison import Poison, poison_byte
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 from ckrepo_modules.runners.opencl import checks
-from ckrepo_modules.runners.opencl.buffers import Buffers
+from ckrepo_modules.runners.opencl.buffers import Buffers, Restoration
+from ckrepo_modules.runners.opencl.building import Built
 from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
+from ckrepo_modules.runners.opencl.signature import Signatures
 
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
+_MOST_RECHECKED_BYTES = 8 << 20  # in a larger output, a race seldom spares every element of the first launch
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
 
@@ -36,13 +39,16 @@ class _Step(NamedTuple):
 
 
 class OpenClTrial(Trial):
-    def __init__(self, job: Job, data: JobData, program: Any) -> None:
+    def __init__(self, job: Job, data: JobData, built: Built) -> None:
         self.job, self.data = job, data
         self.buffers = Buffers(data)
         self.queue = self.buffers.queue
         names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
-        steps = [self._plan(launch, program, names) for launch in launches]
+        steps = [self._plan(launch, built.program, names) for launch in launches]
+        self._signatures = Signatures(data, launches, built.parameters)
+        if reason := self._signatures.objection():
+            raise PointFailure("launch_failed", reason)
         self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
         if not self.steps:
             raise PointFailure("launch_failed", "no kernel runs: each 'global' size is 0, or each 'when' is false")
@@ -88,8 +94,13 @@ class OpenClTrial(Trial):
             raise PointFailure("launch_failed", f"{formula} is {value!r}, which {dtype} cannot hold") from error
 
     def verify(self) -> Verdict:
-        with _device_errors():
-            verdict = judge_on_poison(self.data, self._run_guarded, self._screen)
+        try:
+            with _device_errors():
+                verdict = judge_on_poison(self.data, self._run_guarded, self._screen)
+        except PointFailure as failure:
+            if failure.status == "wrong_result" and (doubt := self._signatures.misfit(strictly=True)):
+                raise PointFailure(failure.status, f"{failure}; {doubt}", failure.log, failure.fatal) from failure
+            raise
         verdict.metrics["kernel_work_group_size"] = self._work_group_limit(self.steps[-1])
         return verdict
 
@@ -98,6 +109,27 @@ class OpenClTrial(Trial):
         with timer("verify"):
             self.buffers.check_intact(self.used)
         return sample, self.buffers.fetch
+
+    def check_repeats(self, count: int) -> None:
+        """Launch as the timed repetitions do, and judge each different result."""
+        count = min(count, _MOST_RECHECKED_BYTES // max(1, sum(map(self.buffers.size, self.data.outputs))))
+        seen = set()
+        with _device_errors(), timer("verify"):
+            restorations = self._get_set()
+            for _ in range(count):
+                self._restore(restorations)
+                for step in self.steps:
+                    self._enqueue(step)
+                outputs = {name: self.buffers.fetch(name) for name in self.data.outputs}
+                if (content := tuple(values.tobytes() for values in outputs.values())) not in seen:
+                    seen.add(content)
+                    try:
+                        judge(self.data, {}, outputs.__getitem__)
+                    except PointFailure as failure:
+                        cause = "a data race, or something left by the launch before"
+                        raise PointFailure(
+                            "wrong_result", f"right at first, but not again ({cause}): {failure}"
+                        ) from failure
 
     def _screen(self, name: str, expected: Any) -> Any:
         return checks.screen(self.job.device, self.data.store, self.buffers[name], self.data.layout(name)[1], expected)
@@ -114,9 +146,7 @@ class OpenClTrial(Trial):
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with _device_errors():
-            for step in self.steps:
-                self._bind(step)
-            restorations = self.buffers.restorations()
+            restorations = self._get_set()
             ballast = self.buffers.ballast() if cold_cache else None
             burst = max(1, _MOST_QUEUED // (len(self.steps) + len(restorations) + cold_cache))
             with timer("launch"):
@@ -124,6 +154,11 @@ class OpenClTrial(Trial):
                     self._burst(min(burst, count - done), restorations, ballast) for done in range(0, count, burst)
                 ]
         return [sample for samples in bursts for sample in samples]
+
+    def _get_set(self) -> list[Restoration]:
+        for step in self.steps:
+            self._bind(step)
+        return self.buffers.restorations()
 
     def _bind(self, step: _Step) -> None:
         for index, argument in enumerate(step.arguments):
@@ -136,13 +171,12 @@ class OpenClTrial(Trial):
                 )
                 raise PointFailure("launch_failed", problem) from error
 
-    def _burst(self, count: int, restorations: list[tuple[Any, Any, int]], ballast: Any) -> list[Sample]:
+    def _burst(self, count: int, restorations: list[Restoration], ballast: Any) -> list[Sample]:
         started = time.perf_counter()
         repetitions, held = [], []
         with checks.held_back(self.job.device, count * (len(self.steps) + len(restorations) + bool(ballast))):
             for _ in range(count):
-                for buffer, original, size in restorations:
-                    cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
+                self._restore(restorations)
                 if ballast:
                     held.append(checks.start_checksum(self.job.device, ballast))
                 repetitions.append([self._enqueue(step) for step in self.steps])
@@ -152,6 +186,10 @@ class OpenClTrial(Trial):
             seconds = min(elapsed, sum(end - start for start, end in column) / 1e9)
             active_timers().add(f"kernel {self.job.variant.name}:{step.name}", seconds, count)
         return [{"time_ms": (span[-1][1] - span[0][0]) / 1e6} for span in spans]
+
+    def _restore(self, restorations: list[Restoration]) -> None:
+        for buffer, original, size in restorations:
+            cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
 
     def _enqueue(self, step: _Step) -> Any:
         try:

@@ -1,0 +1,65 @@
+"""Draws random arrays."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckrepo import CkError
+from ckrepo_modules.device.description import usable_cores
+
+_DRAWN_AT_ONCE = 1 << 20  # each block has its own random stream, so threads do not change the values
+
+
+def random_range(
+    name: str, fill: Any, dtype: np.dtype[Any], low: float | None, high: float | None
+) -> tuple[float, float]:
+    """Narrow integers are pixels or samples, whose every value must work. Wide ones get added up, and stay small."""
+    if dtype.kind in "fc":
+        least, most = -float(np.finfo(dtype).max) / 2, float(np.finfo(dtype).max) / 2
+        usual = -1.0, 1.0
+    else:
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        usual = (least, most) if dtype.itemsize <= 2 else (0, 99)
+        usual = (1, usual[1]) if fill == "positive" else usual
+    low, high = usual[0] if low is None else low, usual[1] if high is None else high
+    if dtype.kind not in "fc" and math.isfinite(low + high):
+        low, high = math.ceil(low), math.floor(high)
+    if not least <= low <= high <= most:
+        raise CkError(f"array {name!r} cannot hold {dtype} values from {low:g} to {high:g}; check its 'min' and 'max'")
+    return low, high
+
+
+def random_array(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    fill: str,
+    span: tuple[float, float],
+    rng_at: Callable[[int], np.random.Generator],
+) -> NDArray[Any]:
+    values = np.empty(shape, dtype)
+    flat = values.reshape(-1).view(values.real.dtype)
+
+    def draw(start: int) -> None:
+        block = flat[start : start + _DRAWN_AT_ONCE]
+        block[:] = _draw(rng_at(start), fill, block, *span)
+
+    with ThreadPoolExecutor(usable_cores()) as threads:  # one block needs no thread, and starts none
+        others = threads.map(draw, range(_DRAWN_AT_ONCE, flat.size, _DRAWN_AT_ONCE))
+        draw(0)
+        list(others)
+    return values
+
+
+def _draw(rng: np.random.Generator, fill: str, block: NDArray[Any], low: float, high: float) -> NDArray[Any]:
+    if block.dtype.kind != "f":
+        whole: NDArray[Any] = rng.integers(int(low), int(high), block.size, block.dtype, endpoint=True)
+        return whole
+    precision: Any = np.float64 if block.dtype == np.float64 else np.float32
+    if fill == "normal":
+        return rng.standard_normal(block.size, precision)
+    unit: NDArray[Any] = rng.random(block.size, precision)
+    return np.asarray(1 - unit if fill == "positive" else (high - low) * unit + low)

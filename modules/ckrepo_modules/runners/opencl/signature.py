@@ -1,0 +1,99 @@
+"""Holds a launch's arguments against the kernel's parameters. A driver checks only their sizes."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.description.schema import DTYPES
+from ckrepo_modules.runners.opencl.settings import LOCAL, Launch
+
+OPTION = "-cl-kernel-arg-info"
+_INFO = cl.kernel_arg_info
+_SPACES = cl.kernel_arg_address_qualifier
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str  # as the source spells it
+    kind: str  # "array", "local" or "scalar"
+    is_const: bool
+
+    @property
+    def dtype(self) -> str | None:
+        """numpy's name for its elements; None for a typedef or a struct."""
+        return DTYPES.get(self.type.rstrip("*0123456789"))
+
+
+def read_parameters(program: Any) -> dict[str, list[Parameter]]:
+    """By kernel. OpenCL promises them only of a program that was built from source, with `OPTION`."""
+    with suppress(cl.Error):
+        return {
+            kernel.function_name: [_parameter(kernel, index) for index in range(kernel.num_args)]
+            for kernel in program.all_kernels()
+        }
+    return {}
+
+
+def _parameter(kernel: Any, index: int) -> Parameter:
+    space = kernel.get_arg_info(index, _INFO.ADDRESS_QUALIFIER)
+    qualifiers = kernel.get_arg_info(index, _INFO.TYPE_QUALIFIER)
+    return Parameter(
+        kernel.get_arg_info(index, _INFO.NAME),
+        kernel.get_arg_info(index, _INFO.TYPE_NAME),
+        {_SPACES.PRIVATE: "scalar", _SPACES.LOCAL: LOCAL}.get(space, "array"),
+        space == _SPACES.CONSTANT or bool(qualifiers & cl.kernel_arg_type_qualifier.CONST),
+    )
+
+
+class Signatures:
+    """A job's arguments, each beside the parameter that takes it."""
+
+    def __init__(self, data: JobData, launches: Sequence[Launch], parameters: Mapping[str, list[Parameter]]) -> None:
+        self._data = data
+        self._pairs = [
+            (launch.kernel, parameter, argument)
+            for launch in launches
+            for parameter, argument in zip(parameters.get(launch.kernel, ()), launch.arguments, strict=False)
+        ]
+
+    def objection(self) -> str | None:
+        return self.misfit(strictly=False) or self._never_written()
+
+    def misfit(self, *, strictly: bool) -> str | None:
+        """The first argument that cannot be meant. `strictly` also names an array that is read as another type."""
+        for kernel, parameter, (kind, text) in self._pairs:
+            if kind is None:
+                dtype = self._data.layout(text)[1]
+                types = {parameter.dtype or _real(dtype), _real(dtype)}
+                fits = (
+                    parameter.kind == "array" and types != {"float32", "float64"} and not (strictly and len(types) > 1)
+                )
+                given = f"{text}, an array of {dtype}"
+            elif kind == LOCAL:
+                fits, given = parameter.kind == LOCAL, f"{kind}({text})"
+            else:
+                name = self._data.job.type_named(kind)
+                same_kind = ("float" in name) == ("float" in (parameter.dtype or name)) or parameter.type[-1].isdigit()
+                fits, given = parameter.kind == "scalar" and same_kind, f"{kind}({text})"
+            if not fits:
+                declared = f"{'__local ' * (parameter.kind == LOCAL)}{parameter.type} {parameter.name}"
+                return f"{kernel} takes `{declared}`, and 'args' gives it {given}"
+        return None
+
+    def _never_written(self) -> str | None:
+        for name in self._data.outputs:
+            takers = [(kernel, parameter) for kernel, parameter, argument in self._pairs if argument == (None, name)]
+            if takers and all(parameter.is_const for _, parameter in takers):
+                kernel, parameter = takers[0]
+                declared = f"const {parameter.type} {parameter.name}"
+                return f"{kernel} takes the output {name} as `{declared}`; check the order of 'args'"
+        return None
+
+
+def _real(dtype: np.dtype[Any]) -> str:
+    """The type by which a kernel reads such elements."""
+    return "uint8" if dtype.kind == "b" else np.empty(0, dtype).real.dtype.name

@@ -1,0 +1,221 @@
+"""Mistakes that users make in a kernel or its description: each is caught, and the message leads to the fix."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ckrepo
+from programs import statuses, write_program
+
+AXPY = """
+__kernel void axpy(int n, float a, __global const float* x, __global float* y) {
+    if (get_global_id(0) < n) y[get_global_id(0)] = a * x[get_global_id(0)];
+}"""
+HISTOGRAM = """
+__kernel void count(__global const uchar* x, __global uint* h) {
+    if (x[get_global_id(0)] < BINS) atomic_inc(h + x[get_global_id(0)]);
+}"""
+
+
+def axpy(args=("int32(n)", "float32(a)", "x", "y"), source=AXPY, **x):
+    return {
+        "params": {"n": 64, "a": 2},
+        "arrays": {"x": {"shape": ["n"], **x}, "y": {"shape": ["n"], "output": True}},
+        "reference": lambda a, x: a * x,
+        "variants": {"k": {"source": source, "launch": {"kernel": "axpy", "args": list(args), "global": ["n"]}}},
+    }
+
+
+def histogram(**h):
+    launch = {"kernel": "count", "args": ["x", "h"], "global": [4096]}
+    return {
+        "arrays": {
+            "x": {"shape": [4096], "dtype": "uint8"},
+            "h": {"shape": [256], "dtype": "uint32", "output": True, **h},
+        },
+        "reference": lambda x: np.bincount(x, minlength=256),
+        "variants": {"k": {"source": HISTOGRAM, "tune": {"BINS": [256, 128]}, "launch": launch}},
+    }
+
+
+def complaint(program, **keys):
+    result = ckrepo.access({"action": "run", "program": program, "repetitions": 1, **keys})
+    assert result["return"]
+    return result["points"][0]["message"] if "points" in result else result["error"]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        (axpy(["float32(n)", "float32(a)", "x", "y"]), "axpy takes `int n`, and 'args' gives it float32(n)"),
+        (axpy(["int32(n)", "int32(a)", "x", "y"]), "takes `float a`, and 'args' gives it int32(a)"),
+        (axpy(["int32(n)", "float32(a)", "int64(n)", "y"]), "takes `float* x`, and 'args' gives it int64(n)"),
+        (axpy(["int32(n)", "float32(a)", "y", "x"]), "takes the output y as `const float* x`"),
+        (axpy(dtype="float64"), "takes `float* x`, and 'args' gives it x, an array of float64"),
+        (axpy(dtype="int32"), "at most; axpy takes `float* x`, and 'args' gives it x, an array of int32"),
+        (axpy(source=AXPY.replace("float a", "float unused")), "add 'defines: [a]'"),
+        (axpy(dtype="float4"), "give the dtype float and a last side of 4"),
+        (histogram(), "give that array 'fill: zeros'"),
+    ],
+)
+def test_the_message_names_the_slip(program, cause):
+    assert cause in complaint(program)
+    assert cause in complaint(program)  # and from the cached binary
+
+
+@pytest.mark.kernels
+def test_an_array_may_be_read_as_another_type_on_purpose(ck):
+    source = AXPY.replace("const float* x", "const uint* x").replace(
+        "x[get_global_id(0)]", "as_float(x[get_global_id(0)])"
+    )
+    assert statuses(ck("run", program=axpy(source=source), repetitions=1)) == ["ok"]
+
+
+def test_random_bytes_take_every_value(ck):
+    result = ck("run", program=histogram(fill="zeros"), BINS="all", repetitions=1, expect=4)
+    assert statuses(result) == ["ok", "wrong_result"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "least", "most"),
+    [
+        ({"dtype": "int8"}, -128, 127),
+        ({"dtype": "uint8", "fill": "positive"}, 1, 255),
+        ({"dtype": "int32"}, 0, 99),
+        ({"dtype": "int32", "min": -3, "max": "n // 1000"}, -3, 20),
+        ({"dtype": "float32", "min": 5, "max": 6}, 5, 6),
+    ],
+)
+def test_random_values_fill_their_range(ck, keys, least, most):
+    program = {
+        "params": {"n": 20_000},
+        "arrays": {"x": {"shape": ["n"], **keys}},
+        "check": lambda x: bool(np.allclose([x.min(), x.max()], [least, most], atol=0.01)),
+        "variants": {"nothing": {"function": lambda: None}},
+    }
+    assert statuses(ck("run", program=program, repetitions=1)) == ["ok"]
+
+
+@pytest.mark.parametrize("keys", [{"dtype": "uint8", "max": 256}, {"min": 2}, {"fill": "normal", "max": 1}])
+def test_an_impossible_range_is_refused(keys):
+    assert "'min' and 'max'" in complaint(axpy(**keys))
+
+
+def test_rounding_by_one_is_named():
+    program = {
+        "arrays": {"y": {"shape": [3], "dtype": "uint8", "output": True}},
+        "reference": np.array([1, 2, 3]),
+        "variants": {"f": {"function": lambda: np.array([1, 3, 3], np.uint8)}},
+    }
+    assert "by 1 at most; if that is rounding, allow it with 'tolerance: {atol: 1}'" in complaint(program)
+
+
+TICKETS = """
+__kernel void deal(__global int* next, __global int* y) {
+    if (next[0] == (int)0xA5A5A5A5) next[0] = 0;  // the poison, which only the first launch finds
+    y[0] = ++next[0];
+}"""
+
+
+@pytest.mark.kernels
+def test_a_kernel_that_is_right_only_at_its_first_launch_is_wrong_unless_its_work_space_is_reset(ck):
+    def program(**fill):
+        one = {"shape": [1], "dtype": "int32"}
+        return {
+            "arrays": {"y": one | {"output": True}, "next": one | {"scratch": True, **fill}},
+            "reference": lambda: [1],
+            "variants": {"k": {"source": TICKETS, "launch": {"kernel": "deal", "args": ["next", "y"], "global": [1]}}},
+        }
+
+    assert "right at first, but not again" in complaint(program())
+    assert statuses(ck("run", program=program(fill="zeros"), repetitions=3)) == ["ok"]
+
+
+def test_a_functions_work_space_is_reset_before_each_repetition(ck):
+    def work(count):
+        count += 1
+        assert count == 6
+
+    program = {"arrays": {"count": {"shape": [1], "scratch": True, "fill": 5}}, "variants": {"f": {"function": work}}}
+    assert statuses(ck("run", program=program, repetitions=3)) == ["ok"]
+
+
+def test_a_notebook_passes_numpy_scalars_and_files_of_its_working_directory(ck):
+    Path("axpy.cl").write_text(AXPY)
+    for source in ("axpy.cl", Path("axpy.cl")):
+        program = axpy([np.int32(64), np.float32(2), "x", "y"], source)
+        assert statuses(ck("run", program=program, repetitions=1)) == ["ok"]
+    Path("axpy.cl").write_text(AXPY.replace("a *", "a +"))
+    assert "elements are wrong" in complaint(program)
+    assert complaint(axpy(source="absent.cl")).startswith("the program: variants.k.source: no file 'absent.cl'")
+
+
+def test_a_notebooks_arrays_of_two_sizes_are_two_problems(ck):
+    for size in (10, 20):
+        program = {"arrays": {"x": np.ones(size)}, "variants": {"f": {"function": lambda x: x.sum()}}}
+        ck("run", program=program, repetitions=1, record="e")
+    assert [row["elements"] for row in ck("best", "experiment:e")["rows"]] == [10, 20]
+
+
+ECHO = """
+params: {n: 1e3}
+variants:
+  echo: {tune: {OPT: [a, b]}, command: [echo, "{n}"], expect: '^{n}$'}
+"""
+
+
+def test_sizes_are_written_as_users_write_them(ck):
+    path = write_program("echo", ECHO)
+    assert repr(ck("run", path=path, repetitions=1)["points"][0]["params"]["n"]) == "1000"
+    points = ck("run", path=path, n="2**4,1<<5..2**6:x2", repetitions=1)["points"]
+    assert [point["params"]["n"] for point in points] == [16, 32, 64]
+    assert "write a range as" in ck("run", path=path, n="1000:4000:1000", expect=1)["error"]
+
+
+def test_a_tunable_that_nothing_uses_is_named(ck):
+    path = write_program("echo", ECHO)
+    assert ck("run", path=path, OPT="all", repetitions=1)["notes"] == [
+        "echo: nothing uses OPT, so its values differ only by noise"
+    ]
+    path = write_program("echo", ECHO.replace("[echo,", '[env, "X={OPT}", echo,'))
+    assert ck("run", path=path, OPT="all", repetitions=1)["notes"] == []
+
+
+def test_a_name_without_braces_in_a_command_is_refused(ck):
+    path = write_program("echo", ECHO.replace('"{n}"]', "n]"))
+    assert 'write "{n}" for its value' in ck("run", path=path, expect=1)["error"]
+
+
+def reporting(slow_factor=1):
+    """Its time is its tunable T, of which 5 is the default."""
+    command = ["echo", f"took {{T * ({slow_factor} if T == 1 else 1)}}"]
+    variant = {"tune": {"T": [5, 1, 9]}, "command": command, "expect": "took", "metrics": {"time_ms": r"took (\d+)"}}
+    return {"params": {"n": 1}, "variants": {"v": variant}}
+
+
+def test_a_record_displaces_the_default_only_by_beating_it(ck):
+    def taken():
+        return ck("run", program=reporting(), repetitions=1)["points"][0]["params"]["T"]
+
+    for swept, expected in (("9", 5), ("1", 5), ("5", 1)):
+        ck("run", program=reporting(), T=swept, repetitions=1, record="e")
+        assert taken() == expected
+
+
+def test_an_edit_is_compared_at_the_tuned_configuration(ck):
+    ck("autotune", program=reporting())
+    result = ck("run", program=reporting(3), against=reporting(), repetitions=12, expect=3)
+    assert [point["params"]["T"] for point in result["points"]] == [1, 1]
+    assert result["rows"][0]["ratio"] == pytest.approx(3) and result["tuned_from"]
+    assert ck("run", program=reporting(3), against=reporting(), repetitions=12, untuned=True)["rows"][0]["ratio"] == 1
+    assert "--against=git:HEAD" in ck("run", program=reporting(), against="HEAD", expect=16)["error"]
+
+
+def test_the_baseline_is_not_exported_as_the_best_configuration(ck):
+    program = reporting()
+    program["variants"]["base"] = program["variants"]["v"] | {"tune": {"T": [1]}, "baseline": True}
+    ck("run", program=program, variant="all", repetitions=1, record="e")
+    ck("export", "experiment:e", file="tuned.h")
+    assert "#define T 5" in Path("tuned.h").read_text()
