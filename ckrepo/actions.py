@@ -8,6 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from ckrepo.collector import paused_gc
 from ckrepo.values import without_none
 
 
@@ -16,7 +17,8 @@ def resolve(reference: Any) -> Any:
     if not isinstance(reference, str):
         return reference
     module, _, name = reference.partition(":")
-    return getattr(import_module(module), name)
+    with paused_gc():  # a large library's import would set off dozens of collections
+        return getattr(import_module(module), name)
 
 
 class Action(NamedTuple):

@@ -21,6 +21,7 @@ _TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
 _PICTURES = (".png", ".svg", ".pdf")
 
 
+@paused_gc()
 def compare(
     target: Target,
     *,
@@ -73,10 +74,8 @@ def compare(
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
     new, old = newest_runs(new), newest_runs(old)
     metric = choose_metric(old, metric)
-    with paused_gc():
-        pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
-        comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
-        del pairs  # or the collector would walk through all their points
+    pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
+    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
     comparison["notes"][:0] = notes
     if baseline_variant:
         comparison["sides"] = ["variant", baseline_variant]

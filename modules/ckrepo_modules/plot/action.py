@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target
+from ckrepo.collector import paused_gc
 from ckrepo.files import write_atomically
 from ckrepo.terminal import say
 from ckrepo.values import convert, to_switch
@@ -23,6 +24,7 @@ from ckrepo_modules.plot.drawing import Drawing, draw_chart
 FILE_ENDINGS = {"time_ms": "_msec", "gflops": "_gflops", "gbps": "_bandwidth"}
 
 
+@paused_gc()
 def plot(
     target: Target,
     *,

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, timer
-from ckrepo.collector import paused_gc
 from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
@@ -36,7 +35,7 @@ def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) 
     statuses = Counter(table.column("status"))
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
-    with timer("draw plot"), paused_gc(), new_picture() as (picture, axes):
+    with timer("draw plot"), new_picture() as (picture, axes):
         kind = kind or choose_kind(chart)
         numbers = find_kind(kind)(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:

@@ -20,6 +20,7 @@ from ckrepo_modules.report.pictures import draw_pictures
 from ckrepo_modules.report.rows import rows_as_json
 
 
+@paused_gc()
 def report(
     target: Target,
     *,
@@ -44,18 +45,17 @@ def report(
     current = latest_revisions(history)
     newest, superseded = current.newest()
     superseded += len(history) - len(current)
-    with paused_gc():
-        context = {
-            "title": title or ", ".join(entry.name for entry in history.entries),
-            "version": VERSION,
-            "facts": sections.summary(history, superseded, selection),
-            "best": sections.best(newest),
-            "pictures": draw_pictures(newest, history, x, by),
-            "failures": sections.failures(history),
-            "runs": sections.runs(history),
-            "hitters": sections.heavy_hitters(history),
-            "rows": Markup(rows_as_json(history)),
-        }
+    context = {
+        "title": title or ", ".join(entry.name for entry in history.entries),
+        "version": VERSION,
+        "facts": sections.summary(history, superseded, selection),
+        "best": sections.best(newest),
+        "pictures": draw_pictures(newest, history, x, by),
+        "failures": sections.failures(history),
+        "runs": sections.runs(history),
+        "hitters": sections.heavy_hitters(history),
+        "rows": Markup(rows_as_json(history)),
+    }
     with timer("write page"):
         write_atomically(file, _render(context).encode(errors="replace"), durable=False)
     return {"file": str(file), "points": len(history)}
