@@ -34,7 +34,7 @@ class Finisher:
         self._scrub = may_mention_home(document.text)
         self._overrides: Provenance = {"device": {"name": options.device}} if options.device else {}
         self._shapes: dict[tuple[str, ...], None] = {}
-        self._labelled: dict[str, set[str | None]] = {"variant": set(), "program": set(), "device": set()}
+        self._labelled: dict[str, set[str]] = {"variant": set(), "program": set(), "device": set()}
         self._shared: dict[int, tuple[Provenance, Provenance, bytes]] = {}  # with the original, so no id is reused
 
     def finish(self, points: Iterable[Point]) -> Iterator[list[Point]]:
@@ -126,8 +126,8 @@ class Finisher:
             "device": (point.get("provenance", _NO_PROVENANCE).get("device", {}).get("name") for point in points),
         }
         for flag, names in self._labelled.items():
-            names.update(held[flag] if getattr(self._options, flag) else ())
-            if len(names - {None}) > 1:
+            names.update(map(str, filter(None, held[flag])) if getattr(self._options, flag) else ())
+            if len(names) > 1:
                 advice = "label them with --program instead" if flag == "variant" else "leave it out, and filter later"
                 raise CkError(f"it holds several {flag}s, which --{flag} would make one; {advice}")
 
