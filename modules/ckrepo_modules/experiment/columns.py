@@ -29,6 +29,7 @@ SHAPE = "`shape"  # the names of the row's columns, shared between rows
 PROVENANCE = "`provenance"  # marshalled: each added point has its own, and few commands look at them
 FILE = "`file"  # the segment's name; empty for a point that CK wrote or that is still spooled
 LINE = "`line"
+ENTRY = "`entry"
 
 STANDARD_METRICS = ("time_ms", "gflops", "gbps", "max_abs_diff", "rel_error")
 _OWN = ("timestamp", "program", "variant", "dataset", "status", "message", "verified")

@@ -1,10 +1,25 @@
 """Experiments of one name in several repositories, which are mostly copies that have grown apart."""
 
+from collections.abc import Iterator
+
 from ckrepo import CkError, Entry, Target
 from ckrepo.files import TEMPORARY_PREFIX, copy_contents, writing_to
 from ckrepo.lookup import list_entries
 from ckrepo.terminal import count_of, say
-from ckrepo_modules.experiment.columns import load_columns
+from ckrepo_modules.experiment.columns import ENTRY, Columns, Loaded, load_columns, take
+
+
+def parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
+    """Experiments of one name that share a point are copies, and read as their union. Others stay apart."""
+    known = [{*one.columns["point"], *one.deleted} for one in namesakes.values()] if len(namesakes) > 1 else []
+    are_copies = sum(map(len, known)) > len(set().union(*known))
+    taken: set[str] = set().union(*(one.deleted for one in namesakes.values()))
+    for entry, (columns, _, _) in namesakes.items():
+        if are_copies:
+            columns = take(columns, [row for row, point in enumerate(columns["point"]) if point not in taken])
+            taken.update(columns["point"])
+        name, count = entry.cid if known and not are_copies else entry.name, len(columns["point"])
+        yield columns | {"experiment": [name] * count, ENTRY: [entry] * count}
 
 
 def tell_of_other_copies(entry: Entry) -> None:

@@ -2,7 +2,7 @@
 
 import marshal
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from ckrepo.errors import suggest
 from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, parse_expression
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.experiment.columns import (
+    ENTRY,
     FILE,
     LINE,
     PROVENANCE,
@@ -25,6 +26,7 @@ from ckrepo_modules.experiment.columns import (
     load_columns,
     take,
 )
+from ckrepo_modules.experiment.copies import parts_of
 from ckrepo_modules.experiment.reading import read_points
 from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
 from ckrepo_modules.experiment.storage.contents import report_damage
@@ -34,7 +36,6 @@ from ckrepo_modules.experiment.storage.segments import read_segment
 if TYPE_CHECKING:
     import pandas as pd
 
-_ENTRY = "`entry"
 _FIRST = ("point", "experiment", "program", "variant", "dataset")
 _LAST = ("samples", "processes", "verified", "message", "device", "device_type", "driver", "machine", "ran_on")
 _LAST_OF_ALL = ("cold_cache", "origin", "source_hash", "run_id", "timestamp")
@@ -59,7 +60,7 @@ class Table:
             report_damage(entry, one.damage)
             warnings += [f"{path}: {cause}" for path, cause in one.damage.items()]
             namesakes[entry.name][entry] = one
-        return cls(entries, concatenate([part for one in namesakes.values() for part in _parts_of(one)]), warnings)
+        return cls(entries, concatenate([part for one in namesakes.values() for part in parts_of(one)]), warnings)
 
     @property
     def whole(self) -> "Table":
@@ -201,7 +202,7 @@ class Table:
         return self.filter(self.column(expression))
 
     def of_entry(self, entry: Entry) -> "Table":
-        return self.filter(owner is entry for owner in self._columns[_ENTRY])
+        return self.filter(owner is entry for owner in self._columns[ENTRY])
 
     def sorted_by(self, expressions: Sequence[str]) -> "Table":
         """A leading `-` puts the greatest first. Missing values come last either way."""
@@ -259,7 +260,7 @@ class Table:
     def _stored_points(self, chosen: list[int]) -> list[Point]:
         if not chosen:
             return []
-        entries, files, lines, ids = (self._columns[name] for name in (_ENTRY, FILE, LINE, "point"))
+        entries, files, lines, ids = (self._columns[name] for name in (ENTRY, FILE, LINE, "point"))
         wanted = defaultdict(list)
         for row in chosen:
             wanted[entries[row], files[row]].append(lines[row])
@@ -271,19 +272,6 @@ class Table:
             return [found[entries[row]][ids[row]] for row in chosen]
         except KeyError as error:
             raise CkError(f"point {error} was deleted while it was being read; try again") from error
-
-
-def _parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
-    """Experiments of one name that share a point are copies, and read as their union. Others stay apart."""
-    known = [{*one.columns["point"], *one.deleted} for one in namesakes.values()] if len(namesakes) > 1 else []
-    are_copies = sum(map(len, known)) > len(set().union(*known))
-    taken: set[str] = set().union(*(one.deleted for one in namesakes.values()))
-    for entry, (columns, _, _) in namesakes.items():
-        if are_copies:
-            columns = take(columns, [row for row, point in enumerate(columns["point"]) if point not in taken])
-            taken.update(columns["point"])
-        name, count = entry.cid if known and not are_copies else entry.name, len(columns["point"])
-        yield columns | {"experiment": [name] * count, _ENTRY: [entry] * count}
 
 
 def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:
