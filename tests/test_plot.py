@@ -259,3 +259,11 @@ def test_a_character_that_the_default_font_lacks_comes_from_another(cli, tmp_pat
     (tmp_path / "fonts").mkdir()
     font.save(tmp_path / "fonts" / "rare.ttf")
     assert cli(*command, env=env).stderr == ""
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_many_bars_reach_their_values_inside_the_axes(ck, log):
+    record("e", [point(time=n, n=n, noise=0) for n in range(1, 201)])
+    axes = ck("plot", "experiment:e", kind="bar", errors="none", log=log)["figure"].axes[0]
+    assert [path.vertices[:, 1].max() for path in axes.collections[0].get_paths()] == list(range(1, 201))
+    assert axes.get_ylim()[0] < 1 and 200 <= axes.get_ylim()[1] < 400

@@ -78,9 +78,9 @@ class Picture(Figure):
         output, engine = io.BytesIO(), self.get_layout_engine()
         with warnings.catch_warnings(record=True) as caught:
             warnings.filterwarnings("always", "Glyph")
-            if engine:
+            if engine and format_ == "png":  # the others measure text differently, so savefig must lay them out
                 engine.execute(self)
-            self.set_layout_engine(None)  # with one, savefig goes through the whole drawing twice
+                self.set_layout_engine(None)  # with one, savefig goes through the whole drawing twice
             try:
                 self.savefig(output, format=format_, **_SAVING[format_])
             finally:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from ckrepo.terminal import format_value
@@ -17,6 +18,7 @@ from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_fa
 
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
 _LETTERS_ACROSS = 100
+_MOST_PATCHES = 40  # in a series; each takes a millisecond, so more are drawn as one shape
 _MOST_BARS = 1200  # more are narrower than a pixel, and hide each other, so only their tips are drawn
 
 
@@ -62,7 +64,13 @@ def _draw_bars(
     axes: Axes, one: Series, centres: Floats, width: float, look: dict[str, Any], *, down: bool, caps: bool
 ) -> None:
     known, bounded = np.isfinite(one.values), np.isfinite(one.low)
-    if known.any():
+    if known.sum() > _MOST_PATCHES:
+        sides = centres[known, None] + np.array([-0.5, -0.5, 0.5, 0.5]) * width
+        ends = one.values[known, None] * np.array([0, 1, 1, 0])
+        corners: Any = np.dstack((ends, sides) if down else (sides, ends))
+        axes.add_collection(PolyCollection(corners, label=one.label, **look))
+        axes.autoscale_view()
+    elif known.any():
         (axes.barh if down else axes.bar)(centres[known], one.values[known], width, label=one.label, **look)
     if bounded.any():
         at, values = centres[bounded], one.values[bounded]
