@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,7 +20,6 @@ from ckrepo.names import random_uid
 from ckrepo.repos import write_description
 from ckrepo_modules.experiment.reading import find_points, read_points
 from ckrepo_modules.experiment.recording import Recorder, add_points, open_for_recording
-from ckrepo_modules.experiment.storage.packed import pack, unpack
 from recorded import point, record
 
 RECORD_FOR_EVER = """
@@ -209,17 +207,6 @@ def test_git_sees_no_likeness_between_points_that_were_added_with_the_same_conte
     assert subprocess.check_output(command) == b"" and ids(ck) == held
 
 
-def test_a_point_that_is_added_alone_is_small_and_is_plain_text_once_compacted(ck):
-    add(ck, 1), add(ck, 2)
-    assert all(path.stat().st_size < 800 for path in segments(ck))
-    before = read_points(open_for_recording("x"))
-    ck("compact", "experiment:x")
-    [path] = segments(ck)
-    header, *records = map(json.loads, path.read_text().splitlines())
-    assert header["ck_lite_format"] == 1 and [one["params"]["n"] for one in records if "point" in one] == [1, 2]
-    assert read_points(open_for_recording("x")) == before
-
-
 def test_a_point_that_was_added_in_format_1_opens_whole_beside_a_new_one(ck):
     add(ck, 1)
     [old] = (Path(__file__).parent / "fixtures" / "format-1").iterdir()
@@ -232,33 +219,6 @@ def test_a_point_that_was_added_in_format_1_opens_whole_beside_a_new_one(ck):
         assert loaded["record"] == stored | {"provenance": shared["provenance"]}
         assert loaded["dict"]["0001"] == shared["provenance"]["details"]["ck_point"]
         assert ck("get", "experiment:x", flat_keys_list="##choices#n#min", sort_index=0)["table"]["0"] == [[1], [133]]
-
-
-@given(st.binary(max_size=300), st.data())
-def test_a_packed_line_gives_its_text_or_an_error_whatever_byte_is_changed(text, data):
-    line = pack(text)
-    assert unpack(line) == text and isinstance(json.loads(line), str)
-    place = data.draw(st.integers(0, len(line) - 1))
-    with suppress(ValueError):
-        assert unpack(line[:place] + data.draw(st.binary(max_size=1)) + line[place + 1 :]) == text
-
-
-def test_a_packed_line_cannot_expand_beyond_the_limit(monkeypatch):
-    text = bytes(2**20)
-    assert unpack(pack(text)) == text
-    with monkeypatch.context() as stranger:
-        stranger.setattr("ckrepo_modules.experiment.storage.packed._MOST_EXPANSION", 1000)
-        line = pack(text)
-    with pytest.raises(ValueError, match="too long"):
-        unpack(line)
-
-
-def test_a_damaged_packed_segment_is_told_and_hides_nothing_else(ck):
-    add(ck, 1)
-    [path] = segments(ck)
-    sound = {add(ck, 2)}
-    path.write_bytes(path.read_bytes()[:-40])
-    assert ids(ck) == sound and "1 line cannot be read" in ck("check", expect=1)["problems"][0]["problem"]
 
 
 def test_a_checkout_with_crlf_is_not_damaged(ck):
@@ -395,7 +355,7 @@ def test_check_finds_unreadable_metadata_in_any_module(ck):
 def test_a_newer_format_asks_for_an_upgrade_and_is_never_touched(ck):
     add(ck, 1)
     newer = segments(ck)[0].with_name("newer.jsonl")
-    newer.write_text('{"ck_lite_format": 3}\n')
+    newer.write_text('{"ck_lite_format": 2}\n')
     for action in ("table", "list_points", "compact", "check"):
         assert "upgrade ck-lite" in ck(action, "experiment:x", expect=1)["error"]
     ck("check", "experiment:x", repair=True, expect=1)

@@ -100,8 +100,7 @@ class Recorder:
 class EncodedPoints:
     """Points on their way into one segment. As lines they take a fraction of the memory that they do as dicts."""
 
-    def __init__(self, points: Iterable[tuple[str, Point]] = (), *, packed: bool = False) -> None:
-        self._packed = packed
+    def __init__(self, points: Iterable[tuple[str, Point]] = ()) -> None:
         self.lines: dict[str, bytes] = {}  # by id
         self._refs: list[str] = []  # for each of them
         self._provenance_lines: dict[str, list[bytes]] = {}
@@ -129,7 +128,7 @@ class EncodedPoints:
         shared = (line for ref in dict.fromkeys(compress(self._refs, wanted)) for line in self._provenance_lines[ref])
         if lines := [*marks, *shared, *compress(self.lines.values(), wanted)]:
             header = make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks))
-            write_segment(entry, header, lines, packed=self._packed)
+            write_segment(entry, header, lines)
         return sum(wanted)
 
 
@@ -164,7 +163,7 @@ def _content_id(point: Point, place: int) -> str:
 
 def write_lone_point(entry: Entry, point: Point, *, replacing: Point | None = None) -> None:
     """Seal a point that has its id as a segment of its own. Only to replace one does it read the experiment."""
-    encoded = EncodedPoints([(point["point"], point)], packed=True)
+    encoded = EncodedPoints([(point["point"], point)])
     if replacing:
         add_encoded(entry, encoded, replacing=[replacing["point"]])
     else:

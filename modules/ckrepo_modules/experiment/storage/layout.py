@@ -8,7 +8,6 @@ from typing import Any
 from ckrepo import CkError, Entry
 
 FORMAT = 1
-PACKED_FORMAT = 2  # the newest. Only packed segments carry it, so that earlier releases read all else
 SEGMENTS = "points"
 META_RECORDS = "meta"
 SET_ASIDE = "damaged"
@@ -20,10 +19,9 @@ class NewerFormatError(CkError):
 
 def check_format(record: Any, path: str) -> None:
     """Raises TypeError or KeyError if the record has no version."""
-    if record["ck_lite_format"] > PACKED_FORMAT:
+    if record["ck_lite_format"] > FORMAT:
         raise NewerFormatError(
-            f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {PACKED_FORMAT}; "
-            "upgrade ck-lite"
+            f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {FORMAT}; upgrade ck-lite"
         )
 
 

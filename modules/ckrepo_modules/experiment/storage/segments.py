@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import shake_128
 from pathlib import Path
@@ -14,15 +13,14 @@ from ckrepo import Entry
 from ckrepo.files import read_bytes, write_atomically
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
-from ckrepo_modules.experiment.storage.layout import FORMAT, PACKED_FORMAT, SEGMENTS, check_format, directory_to_write
-from ckrepo_modules.experiment.storage.packed import pack, unpack
+from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format, directory_to_write
 from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Mark, decode, digest, encode
 
 # Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
 SMALL_BYTES = 2 * 2**20
 _GIT_PIECE_BYTES = 64
-_SALTED_UP_TO = 256 * 1024
 _COMMON_POINT_BYTES = 1024
+_CHANCE_LIKENESS_BYTES = 2**20  # git compares short hashes of the pieces, so long texts also agree by chance
 _POINT = re.compile(rb' *{"point"')
 
 
@@ -55,12 +53,9 @@ def header_line(header: Header, **more: Any) -> bytes:
     return encode({"ck_lite_format": FORMAT, **header._asdict(), **more})
 
 
-def write_segment(entry: Entry, header: Header, lines: list[bytes], *, packed: bool = False) -> Path:
+def write_segment(entry: Entry, header: Header, lines: list[bytes]) -> Path:
     size = sum(map(len, lines)) + len(lines)
-    if packed and size <= SMALL_BYTES:
-        first, lines = header_line(header, ck_lite_format=PACKED_FORMAT), [pack(b"\n".join([*lines, b""]))]
-    else:
-        first = header_line(header, salt=_salt(header, lines) if size < _SALTED_UP_TO else "")
+    first = header_line(header, salt=_salt(header, lines) if size <= SMALL_BYTES else "")
     content = b"\n".join([first, *lines, b""])
     path = directory_to_write(entry, SEGMENTS) / f"{digest(content)}.jsonl"
     write_atomically(path, content)
@@ -75,8 +70,10 @@ def _salt(header: Header, lines: list[bytes]) -> str:
     """
     body = b"\n".join([*lines, b""])
     provenances = sum(len(line) for line in lines if line.lstrip().startswith(b'{"ref"'))
-    common = len(header_line(header)) + provenances + min(len(body) - provenances, _COMMON_POINT_BYTES)
-    return shake_128(body).hexdigest(common // 2)
+    one_point = max((len(line) for line in lines if _POINT.match(line)), default=0)  # large features, or a log
+    common = len(header_line(header)) + provenances + min(len(body) - provenances, max(one_point, _COMMON_POINT_BYTES))
+    by_chance = common**2 // _CHANCE_LIKENESS_BYTES
+    return shake_128(body).hexdigest((common + by_chance) // 2)
 
 
 def rewrite_segments(
@@ -136,11 +133,7 @@ def read_segment(
     content = read_bytes(path)
     if b"\r" in content:  # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes
         content = content.replace(b"\r\n", b"\n")
-    lines = content.split(b"\n")
-    if len(lines) > 1 and lines[1].startswith(b'"'):
-        with suppress(ValueError):  # then it stays, and is told as a line that cannot be read
-            lines[1:2] = unpack(lines[1]).splitlines()
-    segment = Segment(lines)
+    segment = Segment(content.split(b"\n"))
     if not sealed:
         segment.lines.pop()
     numbers: Iterable[int] = range(len(segment.lines))
