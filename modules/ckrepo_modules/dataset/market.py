@@ -45,7 +45,7 @@ def _column_types(header: Header) -> list[str]:
     return ["int32", "int32"] * (header.layout == "coordinate") + VALUE_COLUMNS[header.field]
 
 
-def _parse_block(header: Header, text: bytes) -> Columns:
+def _parse_block(header: Header, text: bytearray) -> Columns:
     dtypes = _column_types(header)
     if header.layout == "array":
         return parse_lines(text, dtypes, flowing=len(dtypes) == 1)
@@ -55,14 +55,19 @@ def _parse_block(header: Header, text: bytes) -> Columns:
     return [i - 1, j - 1, *values]
 
 
-def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    """The rest of the stream, in pieces that end where a line does."""
-    rest = b""
-    while piece := stream.read(BLOCK_BYTES):
-        end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
-        if end:
-            yield rest + memoryview(piece)[:end]
-        rest = piece[end:] if end else rest + piece
+def _blocks(stream: Any) -> Iterator[bytearray]:
+    """The rest of the stream, in pieces that end where a line does. Each is read into its place, and never copied."""
+    rest = bytearray()
+    while True:
+        block = rest.ljust(len(rest) + BLOCK_BYTES)
+        if not (count := stream.readinto(memoryview(block)[len(rest) :])):
+            break
+        size = len(rest) + count
+        end = block.rfind(b"\n", 0, size) + 1 or block.rfind(b"\r", 0, size - 1) + 1
+        rest = block[end:size]
+        del block[end:]
+        if block:
+            yield block
         if len(rest) > MAX_LINE_BYTES:
             raise CkError(f"a line is longer than {MAX_LINE_BYTES >> 20} MB; write one entry on each line")
     yield rest
@@ -70,7 +75,7 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
 
 def _parsed_blocks(stream: IO[bytes], header: Header) -> Iterator[Columns]:
     """Parse a few blocks ahead, on threads, and yield them in order."""
-    waiting: deque[tuple[int, bytes, Future[Columns]]] = deque()
+    waiting: deque[tuple[int, bytearray, Future[Columns]]] = deque()
 
     def oldest() -> Columns:
         offset, text, future = waiting.popleft()
@@ -107,14 +112,14 @@ def _read_columns(stream: IO[bytes], header: Header) -> Columns:
     return columns
 
 
-def _explain_refusal(stream: IO[bytes], offset: int, text: bytes, header: Header) -> str:
+def _explain_refusal(stream: IO[bytes], offset: int, text: bytearray, header: Header) -> str:
     index, line = first_refused_line(text, partial(_parse_block, header))
     stream.seek(0)
     for block in _blocks(stream):
         index += len(block[:offset].splitlines())
         if (offset := offset - len(block)) <= 0:
             break
-    place = f"line {index + 1} is {line.strip()[:80].decode(errors='replace')!r}"
+    place = f"line {index + 1} is {line.strip()[:80].expandtabs(1).decode(errors='replace')!r}"
     try:
         _parse_block(header, line)
     except _OutsideMatrixError:

@@ -20,13 +20,14 @@ _LEADING_PLUS = re.compile(rb"\+(?<!\S\+)(?=\d)")
 _BARE_EXPONENT = re.compile(rb"(\.\d*)(?=[-+]\d{3}(?!\S))")  # Fortran writes 1.5E-100 as 1.5-100
 
 
-def parse_lines(text: bytes, dtypes: Sequence[str], *, flowing: bool = False) -> Columns:
+def parse_lines(text: bytearray, dtypes: Sequence[str], *, flowing: bool = False) -> Columns:
     """One column for each dtype; raises ValueError. With `flowing`, line ends are like any other space.
 
     Arrow wants one space between plain numbers. Most files are so, and only the others pay for tidying.
+    Spaces in `text` may be turned into tabs.
     """
     if b"x" in text or b"X" in text:  # Arrow would read hexadecimal integers, and wrap them
-        text = _COMMENT.sub(b"", text)
+        text = bytearray(_COMMENT.sub(b"", text))
         if b"x" in text.lower():
             raise ValueError("not a decimal number")
     with suppress(ValueError):
@@ -35,34 +36,35 @@ def parse_lines(text: bytes, dtypes: Sequence[str], *, flowing: bool = False) ->
         return _parse(_padding_as_tabs(text), dtypes)
     with suppress(ValueError):
         return _parse(_single_spaced(text, flowing), dtypes)
-    text = _LEADING_PLUS.sub(b"", _BARE_EXPONENT.sub(rb"\1e", _COMMENT.sub(b"", text)))
-    return _parse(_single_spaced(text, flowing), dtypes)
+    plain = _LEADING_PLUS.sub(b"", _BARE_EXPONENT.sub(rb"\1e", _COMMENT.sub(b"", text)))
+    return _parse(_single_spaced(plain, flowing), dtypes)
 
 
-def first_refused_line(text: bytes, parse: Callable[[bytes], object]) -> tuple[int, bytes]:
+def first_refused_line(text: bytearray, parse: Callable[[bytearray], object]) -> tuple[int, bytearray]:
     """The index and text of the first line at which `parse` raises ValueError."""
     lines = text.splitlines(keepends=True)
     low, high = 0, len(lines)
     while high - low > 1:
         middle = (low + high) // 2
         try:
-            parse(b"".join(lines[low:middle]))
+            parse(bytearray().join(lines[low:middle]))
             low = middle
         except ValueError:
             high = middle
     return low, lines[low]
 
 
-def _padding_as_tabs(text: bytes) -> bytearray:
+def _padding_as_tabs(text: bytearray) -> bytearray:
     """Arrow trims tabs from a number, so aligned columns need no byte moved."""
-    tabbed = bytearray(b"\n") + text
+    if text.startswith(b" "):
+        text[0] = _TAB
     for start in range(0, len(text), _CACHED_BYTES):
-        codes = np.frombuffer(tabbed, np.uint8)[start : start + _CACHED_BYTES + 1]
+        codes = np.frombuffer(text, np.uint8)[start : start + _CACHED_BYTES + 1]
         codes[1:] -= ((codes[1:] == _SPACE) & (codes[:-1] <= _SPACE)) * np.uint8(_SPACE - _TAB)
-    return tabbed
+    return text
 
 
-def _single_spaced(text: bytes, flowing: bool) -> bytes:
+def _single_spaced(text: bytes | bytearray, flowing: bool) -> bytes:
     codes = np.frombuffer(b"\n" + text.translate(_PLAIN_BYTES) + b"\n", np.uint8)
     if flowing:
         return np.where(codes == _SPACE, np.uint8(_NEWLINE), codes).tobytes()
