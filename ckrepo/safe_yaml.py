@@ -27,8 +27,6 @@ class _Loader(yaml.CSafeLoader):
 
 
 # YAML 1.1 reads 1e-4 as text and 2027-01-02 as a date, which JSON cannot store.
-_Loader.add_implicit_resolver("!count", re.compile(r"^\d{1,3}[eE](1[0-5]|[3-9])$"), "0123456789")  # n: 1e6 is a size
-_Loader.add_constructor("!count", lambda _, node: int(float(node.value)))
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 

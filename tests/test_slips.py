@@ -54,6 +54,7 @@ def complaint(program, **keys):
         (axpy(["int32(n)", "float32(a)", "int64(n)", "y"]), "takes `float* x`, and 'args' gives it int64(n)"),
         (axpy(["int32(n)", "float32(a)", "y", "x"]), "takes the output y as `const float* x`"),
         (axpy(dtype="float64"), "takes `float* x`, and 'args' gives it x, an array of float64"),
+        (axpy(source=AXPY.replace("const float", "const double")), "takes `double* x`, and 'args' gives it x"),
         (axpy(dtype="int32"), "at most; axpy takes `float* x`, and 'args' gives it x, an array of int32"),
         (axpy(source=AXPY.replace("float a", "float unused")), "add 'defines: [a]'"),
         (axpy(dtype="float4"), "give the dtype float and a last side of 4"),
@@ -98,7 +99,9 @@ def test_random_values_fill_their_range(ck, keys, least, most):
     assert statuses(ck("run", program=program, repetitions=1)) == ["ok"]
 
 
-@pytest.mark.parametrize("keys", [{"dtype": "uint8", "max": 256}, {"min": 2}, {"fill": "normal", "max": 1}])
+@pytest.mark.parametrize(
+    "keys", [{"dtype": "uint8", "max": 256}, {"min": 1}, {"dtype": "int32", "max": -5}, {"fill": "normal", "max": 1}]
+)
 def test_an_impossible_range_is_refused(keys):
     assert "'min' and 'max'" in complaint(axpy(**keys))
 
@@ -160,7 +163,7 @@ def test_a_notebooks_arrays_of_two_sizes_are_two_problems(ck):
 
 
 ECHO = """
-params: {n: 1e3}
+params: {n: 1000}
 variants:
   echo: {tune: {OPT: [a, b]}, command: [echo, "{n}"], expect: '^{n}$'}
 """
@@ -168,7 +171,8 @@ variants:
 
 def test_sizes_are_written_as_users_write_them(ck):
     path = write_program("echo", ECHO)
-    assert repr(ck("run", path=path, repetitions=1)["points"][0]["params"]["n"]) == "1000"
+    sized = write_program("sized", ECHO.replace("1000}", "1e3, a: 1e3}\narrays: {x: {shape: [n]}}"))
+    assert repr(ck("run", path=sized, repetitions=1)["points"][0]["params"]) == "{'n': 1000, 'a': 1000.0, 'OPT': 'a'}"
     points = ck("run", path=path, n="2**4,1<<5..2**6:x2", repetitions=1)["points"]
     assert [point["params"]["n"] for point in points] == [16, 32, 64]
     assert "write a range as" in ck("run", path=path, n="1000:4000:1000", expect=1)["error"]
@@ -186,6 +190,8 @@ def test_a_tunable_that_nothing_uses_is_named(ck):
 def test_a_name_without_braces_in_a_command_is_refused(ck):
     path = write_program("echo", ECHO.replace('"{n}"]', "n]"))
     assert 'write "{n}" for its value' in ck("run", path=path, expect=1)["error"]
+    labelled = ECHO.replace('"{n}"]', 'n, "{2 * n}", "{{n}}"]').replace("^{n}$", r"n 2000 \{n}")
+    assert statuses(ck("run", path=write_program("echo", labelled), repetitions=1)) == ["ok"]
 
 
 def reporting(slow_factor=1):
@@ -213,9 +219,80 @@ def test_an_edit_is_compared_at_the_tuned_configuration(ck):
     assert "--against=git:HEAD" in ck("run", program=reporting(), against="HEAD", expect=16)["error"]
 
 
+@pytest.mark.parametrize(
+    ("tune", "expected"),
+    [
+        ({"T": [5, 1, 9, 7]}, [1, 1]),
+        ({"T": [5, 1, 9], "NEW": [0]}, [1, 1]),
+        ({"T": [9, 1, 5]}, [9, 5]),
+        ({"T": [5, 9]}, [5, 5]),
+    ],
+)
+def test_a_tuned_side_never_meets_an_untuned_one(ck, tune, expected):
+    ck("autotune", program=reporting())
+    edited = reporting()
+    edited["variants"]["v"]["tune"] = tune
+    ck("run", program=edited, repetitions=1, record="plain")
+    for sides, order in (((edited, reporting()), 1), ((reporting(), edited), -1)):
+        result = ckrepo.access({"action": "run", "program": sides[0], "against": sides[1], "repetitions": 1})
+        assert [point["params"]["T"] for point in result["points"]] == expected[::order]
+
+
 def test_the_baseline_is_not_exported_as_the_best_configuration(ck):
     program = reporting()
     program["variants"]["base"] = program["variants"]["v"] | {"tune": {"T": [1]}, "baseline": True}
     ck("run", program=program, variant="all", repetitions=1, record="e")
     ck("export", "experiment:e", file="tuned.h")
     assert "#define T 5" in Path("tuned.h").read_text()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("keys", [{}, {"cold_cache": True}, {"n": 2**24}])
+def test_a_kernel_that_skips_its_work_after_the_first_launch_is_wrong(keys):
+    source = AXPY.replace("* y)", "* y, __global int* done)").replace(
+        "(0) < n", "(0) < n && done[get_global_id(0)] != 1"
+    )
+    program = axpy(
+        ["int32(n)", "float32(a)", "x", "y", "done"], source.replace(";\n}", ", done[get_global_id(0)] = 1;\n}")
+    )
+    program["variants"]["k"]["arrays"] = {"done": {"shape": ["len(x)"], "dtype": "int32", "scratch": True}}
+    assert "right at first, but not again" in complaint(program, **keys)
+
+
+@pytest.mark.kernels
+def test_a_signature_may_have_typedefs_and_unused_pointers(ck):
+    source = "typedef float float64;" + AXPY.replace("float* y", "float64* y, __global double* u, __global double* v")
+    program = axpy(["int32(n)", "float32(a)", "x", "y", "dummy", "int64(0)"], source)
+    program["arrays"]["dummy"] = {"shape": [1]}
+    assert statuses(ck("run", program=program, repetitions=1)) == ["ok"]
+
+
+def test_a_reference_that_wraps_around_is_suspected():
+    program = {
+        "arrays": {"x": {"shape": [99], "dtype": "uint8"}, "y": {"shape": [99], "dtype": "uint8", "output": True}},
+        "reference": lambda x: (x + x) // 2,
+        "variants": {"f": {"function": lambda x: x.copy()}},
+    }
+    assert "numpy wraps around in uint8" in complaint(program)
+
+
+def test_a_file_that_a_notebooks_module_reads_must_be_listed_and_then_counts_as_source(ck):
+    Path("factor.txt").write_text("2")
+    Path("ref.py").write_text("def f(a, x): return float(open('factor.txt').read()) * x")
+    program = axpy() | {"reference": "ref.py:f"}
+    assert "list that under 'files'" in complaint(program)
+    program["files"] = ["factor.txt"]
+    assert statuses(ck("run", program=program, repetitions=1)) == ["ok"]
+    Path("factor.txt").write_text("3")
+    assert "elements are wrong" in complaint(program)
+
+
+def test_an_edit_of_a_generator_that_replaces_a_shared_array_is_seen(ck):
+    description = {
+        "arrays": {"x": {"shape": [1]}},
+        "variants": {"f": {"function": "own.py:show", "arrays": {"x": {"generator": "own.py:make"}}}},
+    }
+    code = "import time\ndef make(): time.sleep(0.1); return [{0}]\ndef show(x): assert x[0] == {0}"
+    for value in (1, 5):
+        path = write_program("p", description, own_py=code.format(value))
+        assert statuses(ck("run", path=path, repetitions=1)) == ["ok"]

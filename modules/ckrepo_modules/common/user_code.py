@@ -106,6 +106,8 @@ def explain(error: BaseException, title: str) -> UserCodeError:
     if isinstance(error, SyntaxError):
         place = title
     summary = " ".join(f"{type(error).__name__}: {error}".split())
+    if "'float' object cannot be interpreted as an integer" in summary:
+        summary += "; a default such as 1e5 is a float, and 10**5 an integer"
     return UserCodeError(f"{place}: {summary}", "".join(traceback.format_exception(error)))
 
 

@@ -91,7 +91,8 @@ class _Loader:
         shared.files = reader.files
         self._define(shared, {key for section, _ in sections.values() for key in section.tune} - params.keys(), "tune")
         self._derive(shared, spec.derived)
-        arrays = self._arrays(shared, spec.arrays)
+        arrays = self._arrays(shared, spec.arrays, {})
+        _make_sizes_whole(params, arrays)
         self._check_judges(shared, arrays)
         _check_work(shared, spec)
         Reader(reader.origin, names=None).expressions(spec.ck_keys, "ck_keys")
@@ -140,11 +141,11 @@ class _Loader:
     def _function(self, reader: Reader, reference: str, key: str) -> None:
         self.functions[reference] = reader.function(reference, key)
 
-    def _arrays(self, reader: Reader, sections: dict[str, Any]) -> dict[str, Array]:
-        arrays = {}
-        for name, value in sections.items():
+    def _arrays(self, reader: Reader, sections: dict[str, Any], shared: dict[str, Array]) -> dict[str, Array]:
+        arrays = {name: reader.section(value, Array, f"arrays.{name}") for name, value in sections.items()}
+        measurable = [name for name, array in (shared | arrays).items() if not array.scratch]
+        for name, array in arrays.items():
             key = f"arrays.{name}"
-            array = arrays[name] = reader.section(value, Array, key)
             self._define(Reader(reader.origin, reader.key, reader.names), [name], "arrays")
             if len(array.sources) > 1 or (array.scratch and array.output):
                 raise reader.error(key, "give one of fill, generator, file and dataset, and one of output and scratch")
@@ -159,8 +160,7 @@ class _Loader:
                 raise reader.error(f"{key}.fill", f"no fill {array.fill!r}{suggest(array.fill, FILLS)}")
             if array.dataset and not self.spec.dataset:
                 raise reader.error(key, "name the default dataset with the program's key 'dataset'")
-            sized_by = arrays.keys() - {name} if array.scratch else set()
-            reader.expressions(array.shape or (), f"{key}.shape", sized_by)
+            reader.expressions(array.shape or (), f"{key}.shape", measurable if array.scratch else ())
             reader.element_type(array.dtype, f"{key}.dtype")
             if array.generator:
                 self._function(reader, array.generator, f"{key}.generator")
@@ -215,7 +215,7 @@ class _Loader:
             if key not in tune:
                 raise reader.error("defaults", f"no tunable {key!r}{suggest(key, tune)}")
             reader.expression(None if formula in tune[key] else formula, f"defaults.{key}")
-        arrays = shared | self._arrays(reader, section.arrays)
+        arrays = shared | self._arrays(reader, section.arrays, shared)
         if any(array.output != (key in shared and shared[key].output) for key, array in arrays.items()):
             raise reader.error("arrays", "outputs belong under the program's own 'arrays'")
         try:
@@ -252,6 +252,13 @@ class _Loader:
             return variants
         judge = variants[str(self.spec.reference).removeprefix(VARIANT_PREFIX)].source_hash
         return {name: replace(item, source_hash=digest_of(item.source_hash, judge)) for name, item in variants.items()}
+
+
+def _make_sizes_whole(params: dict[str, Parameter], arrays: dict[str, Array]) -> None:
+    """YAML reads `n: 1e6` as a float."""
+    for side in {side for array in arrays.values() for side in array.shape or ()} & params.keys():
+        if isinstance(default := params[str(side)].default, float) and default.is_integer():
+            params[str(side)].default = int(default)
 
 
 def _check_work(reader: Reader, section: ProgramSection | VariantSection) -> None:

@@ -39,8 +39,8 @@ class Trial(ABC):
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         """Run `count` times, timing each."""
 
-    def check_repeats(self, count: int) -> None:
-        """Check up to `count` more runs, where one right run says little about the next and checking is cheap."""
+    def check_repeats(self, seconds: float) -> None:
+        """Check more runs for about this long, where one right run says little about the next."""
         return
 
     def outputs(self) -> Mapping[str, Any]:

@@ -34,8 +34,8 @@ def _allowed_tuning(variant: Variant, params: Mapping[str, Any]) -> dict[str, Sc
 class TunedConfigurations:
     """Those that were recorded for `program`. `origins` says, for each job that `choose` gave, where it came from."""
 
-    def __init__(self, program: Program, device: Device, objective: str = "time_ms") -> None:
-        self.program, self.device, self.objective = program, device, objective
+    def __init__(self, program: Program, device: Device, objective: str = "time_ms", *, ignored: bool = False) -> None:
+        self.program, self.device, self.objective, self.ignored = program, device, objective, ignored
         self.origins: dict[Job, str] = {}
 
     @cached_property
@@ -62,8 +62,10 @@ class TunedConfigurations:
     def choose(self, defaults: list[Job]) -> Job | None:
         """The best configuration of these variants at the nearest recorded problem where one is valid.
 
-        The first of `defaults` is what runs otherwise. They may be of another revision of the program.
+        The first of `defaults` is what runs otherwise.
         """
+        if self.ignored:
+            return None
         problem = defaults[0].problem
         dataset = problem.dataset.name if problem.dataset else ""
         distances = {key: _distance(problem.params, dict(key[1])) for key in self._by_problem if key[0] == dataset}
@@ -75,13 +77,14 @@ class TunedConfigurations:
             # A default that changes with the size marks another regime, of which the record says nothing.
             if there.tuning != defaults[0].tuning:
                 continue
-            if not _was_challenged(there, self._by_problem[key]):
+            names = {job.variant.name for job in defaults}
+            if not _was_challenged(there, [point for _, point in self._by_problem[key] if point["variant"] in names]):
                 continue
             ranked = self._ranked(self._by_problem[key], defaults)
             if there.variant.defaults and there.problem.params != problem.params and self._nearly_best(there, ranked):
                 return None
             for entry, point in ranked:
-                variant = defaults[0].program.variants[point["variant"]]
+                variant = self.program.variants[point["variant"]]
                 tuning = _allowed_tuning(variant, point["params"])
                 job = None if tuning is None else replace(defaults[0], variant=variant, tuning=tuning)
                 if job and not skip_reason(job):
@@ -114,17 +117,12 @@ class TunedConfigurations:
         return [usable[at] for at in sorted(range(len(usable)), key=lambda at: (beaten[at], ranks[at]))]
 
 
-def _was_challenged(default: Job, found: list[_Found]) -> bool:
-    """Points that never met the default, nor came from a search of its variant, are no evidence against it."""
-    return bool(skip_reason(default)) or any(
-        point["params"] == default.params or point["provenance"].get("action") == "autotune"
-        for _, point in found
-        if point["variant"] == default.variant.name
-    )
-
-
-def first_choice(*records: TunedConfigurations) -> Chooser:
-    return lambda defaults: next(filter(None, (one.choose(defaults) for one in records)), None)
+def _was_challenged(default: Job, points: list[Point]) -> bool:
+    """Others are evidence against the default only if they have met it, or come from a search of its variant."""
+    own = [point for point in points if point["variant"] == default.variant.name]
+    defaults = [point for point in own if point["params"] == default.params]
+    searched = any(point["provenance"].get("action") == "autotune" for point in own)
+    return len(points) > len(defaults) and bool(defaults or searched or skip_reason(default))
 
 
 def _default_at(job: Job, params: dict[str, Scalar]) -> Job:

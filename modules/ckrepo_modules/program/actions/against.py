@@ -15,15 +15,13 @@ from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
-from ckrepo_modules.program.description.model import Job, Program, default_job
+from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.loading import load_program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger
 from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_program
 from ckrepo_modules.program.running import measure_batches
-from ckrepo_modules.program.sweep import Case, Sweep, with_defaults
-from ckrepo_modules.program.tuned import Chooser
 from ckrepo_modules.repo.git import GitError, run_git
 
 _GIT = "git:"
@@ -112,19 +110,3 @@ def measure_against(
 
 def _label(point: Point, *, several_devices: bool) -> str:
     return describe_point(point) + (f" on {point['provenance']['device']['name']}" if several_devices else "")
-
-
-def counterpart(job: Job, opponent: Program, sweep: Sweep, tuned: Chooser) -> Job:
-    """The same problem and hand-set tunables, in the variant of the same name, or else the opponent's default one."""
-    if job.program.params and not job.program.params.keys() & opponent.params.keys():
-        raise CkError(
-            f"{opponent.name} has none of the parameters of {job.program.name}, so they solve different problems"
-        )
-    others = [variant for variant in opponent.variants.values() if not variant.baseline]
-    by_name = job.variant.name in opponent.variants or (sweep.variant_names and len(others) > 1)
-    problem = replace(job.problem, params=with_defaults(opponent.params, job.problem.params) | job.problem.params)
-    theirs = Sweep(opponent, ProgramFlags(variant=[job.variant.name] if by_name else None), {})
-    old = theirs.jobs(Case(problem, {}), job.device, lambda _: None)[0]
-    given = {name: value for name, value in job.tuning.items() if name in sweep.swept}
-    old = default_job(opponent, old.variant, old.problem, job.device, given)
-    return old if given else tuned([old]) or old

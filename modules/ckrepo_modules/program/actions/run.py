@@ -11,15 +11,16 @@ from ckrepo.settings import load_settings
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.significance import processes_needed
-from ckrepo_modules.program.actions.against import AgainstFlags, counterpart, measure_against, open_opponent
+from ckrepo_modules.program.actions.against import AgainstFlags, measure_against, open_opponent
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger, RecordFlags
 from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_benches, open_program
+from ckrepo_modules.program.pairing import pair_up
 from ckrepo_modules.program.running import measure_jobs, plan_jobs
 from ckrepo_modules.program.sweep import Sweep
-from ckrepo_modules.program.tuned import TunedConfigurations, first_choice
+from ckrepo_modules.program.tuned import TunedConfigurations
 
 FAILED_POINT = 4
 MAX_REPETITIONS = 1_000_000
@@ -97,10 +98,8 @@ def run(
     sweep = Sweep(program, flags, params, plan=plan, seed=seed)
     opponent = open_opponent(versus.against, program) if versus.against else None
     with open_benches(program, flags) as benches:
-        # A side that was never tuned, as a fresh edit is, takes the other's configuration.
-        sides = [] if untuned else [side for side in (program, opponent) if side]
-        tuned = {bench: [TunedConfigurations(side, bench.device, objective) for side in sides] for bench in benches}
-        work = {bench: plan_jobs(sweep, bench, first_choice(*tuned[bench])) for bench in benches}
+        tuned = {bench: TunedConfigurations(program, bench.device, objective, ignored=untuned) for bench in benches}
+        work = {bench: plan_jobs(sweep, bench, tuned[bench].choose) for bench in benches}
         jobs = [job for planned in work.values() for job in planned]
         verdicts = len(jobs) if recording.record is not None or opponent else 0
         protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
@@ -108,15 +107,12 @@ def run(
             if opponent:
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
-                pairs = {
-                    bench: [[job, counterpart(job, opponent, sweep, first_choice(*tuned[bench][::-1]))] for job in own]
-                    for bench, own in work.items()
-                }
+                pairs = {bench: pair_up(own, opponent, sweep, tuned[bench]) for bench, own in work.items()}
                 points, compared = measure_against(pairs, protocol, ledger, versus)
                 compared["against"] = opponent.name
             else:
                 points, compared = measure_jobs(work, protocol, ledger), {}
-    origins = {job: origin for some in tuned.values() for records in some for job, origin in records.origins.items()}
+    origins = {job: origin for records in tuned.values() for job, origin in records.origins.items()}
     result = describe_run(program, benches, points, ledger) | compared
     result["tuned_from"] = list(dict.fromkeys(_tuned_line(job, origin) for job, origin in origins.items()))
     raise_on_failure(result)

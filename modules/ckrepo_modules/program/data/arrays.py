@@ -143,7 +143,11 @@ class JobData(Mapping[str, Any]):
             return job.names[name]
         array = job.variant.arrays[name]
         if array.generator:
-            origin: object = array.generator, self._makers(name)[0], self.code_key(shared=name in job.program.arrays)
+            origin: object = (
+                array.generator,
+                self._makers(name)[0],
+                self.code_key(shared=array is job.program.arrays.get(name)),
+            )
             origin = origin, {key: self.key(key) for key in self._generator_arguments(name)}
         elif array.file:
             origin = array.file, job.program.digests[_file_key(array.file)]

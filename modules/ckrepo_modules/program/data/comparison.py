@@ -1,9 +1,9 @@
-"""Compares every element of a job's outputs with what is expected."""
+"""Judges a run by its outputs: against the reference, and by the program's own check."""
 
 import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,12 @@ from ckrepo import timer
 from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.elements import Errors, compare
 from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
+from ckrepo_modules.program.data.mismatch import overflow_advice
 from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.loading import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
-
-_BLOCK = 1 << 15  # elements compared at once, so that the temporaries stay in the cache
-
-
-class Errors(NamedTuple):
-    """Over the finite elements of an output that passed."""
-
-    largest: float
-    squared: float
-    squared_reference: float
 
 
 def same_bytes(first: Values, second: Values) -> bool:
@@ -68,7 +60,8 @@ def judge_on_poison(
         try:
             judge(data, sample, fetch, screen)
         except PointFailure as failure:
-            raise PointFailure("wrong_result", f"it leaves part of its output unwritten: {failure}") from failure
+            message = f"it leaves part of its output unwritten: {failure}; if it is meant to, give that array a 'fill'"
+            raise PointFailure("wrong_result", message) from failure
     return verdict
 
 
@@ -97,9 +90,9 @@ def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscree
 def _judged(data: JobData, name: str, actual: Values, expected: Expected) -> Errors:
     try:
         return compare(name, actual, expected)
-    except PointFailure:
+    except PointFailure as failure:
         if not (wider := allowing_for_cancellation(data, name, expected)):
-            raise
+            raise PointFailure("wrong_result", f"{failure}{overflow_advice(data, expected)}") from failure
     return compare(name, actual, wider)
 
 
@@ -111,66 +104,3 @@ def _run_check(data: JobData, check: str, outputs: Mapping[str, Any]) -> None:
     if not (isinstance(answer, bool | np.bool_) and answer):
         reason = answer if isinstance(answer, str) else f"it returned {str(answer)[:40]}, not True"
         raise PointFailure("wrong_result", f"the check failed: {reason}")
-
-
-def compare(name: str, actual: Values, expected: Expected) -> Errors:
-    found, wanted = actual.reshape(-1), expected.values.reshape(-1)
-    largest = squared = squared_reference = 0.0
-    first_wrong, wrong_count = -1, 0
-    with np.errstate(all="ignore"):
-        for start in range(0, found.size, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            atol = expected.atol.reshape(-1)[block] if isinstance(expected.atol, np.ndarray) else expected.atol
-            error, size, wrong = _compare_block(found[block], wanted[block], expected.rtol, atol)
-            if wrong.size:
-                first_wrong = first_wrong if wrong_count else start + int(wrong[0])
-                wrong_count += wrong.size
-            largest = max(largest, float(np.fmax.reduce(error) if wrong.size else error.max()))
-            # Not BLAS's dot, whose threads would go on spinning while a kernel is timed.
-            squared += float(np.einsum("i,i", error, error))
-            squared_reference += float(np.einsum("i,i", size, size))
-    if wrong_count:
-        raise PointFailure("wrong_result", _describe(name, actual, expected, first_wrong, wrong_count, largest))
-    return Errors(largest, squared, squared_reference)
-
-
-def _compare_block(found: Values, wanted: Values, rtol: float, atol: float | Values) -> tuple[Values, Values, Values]:
-    """Each element's error and expected size, and the positions of the wrong ones."""
-    if wanted.dtype.kind in "fc":
-        error, size = np.abs(found - wanted), np.abs(wanted)
-    else:  # float64 cannot tell large integers apart
-        size = np.abs(wanted.astype(np.float64))
-        error = np.maximum(np.abs(found.astype(np.result_type(found, np.float64)) - wanted), found != wanted)
-    passes = error <= (atol + rtol * size if rtol else atol)
-    if not passes.all() or not np.isfinite(size.max()):
-        # Past the type's range the right answer is its infinity. Infinities and NaN must match.
-        rounded = wanted.astype(found.dtype) if found.dtype.kind == wanted.dtype.kind else wanted
-        matches = (found == rounded) | (np.isnan(found) & np.isnan(wanted))
-        special = ~np.isfinite(rounded)
-        passes = np.where(special, matches | (passes & np.isfinite(error)), passes & np.isfinite(error))
-        error[special] = size[special] = 0
-    return error, size, np.flatnonzero(~passes)
-
-
-def _describe(name: str, actual: Values, expected: Expected, first: int, count: int, largest: float) -> str:
-    found, wanted = actual.reshape(-1)[first], expected.values.reshape(-1)[first]
-    index = ", ".join(str(int(side)) for side in np.unravel_index(first, actual.shape))
-    unwritten = holds_poison(actual.reshape(-1)[first : first + 1])
-    atol = expected.atol.reshape(-1)[first] if isinstance(expected.atol, np.ndarray) else expected.atol
-    allowed = f" ± {atol + expected.rtol * abs(wanted):.2g}" if (atol or expected.rtol) and np.isfinite(wanted) else ""
-    message = (
-        f"{name}[{index}] is {found!s}{' (never written)' if unwritten else ''}, expected {wanted!s}{allowed}; "
-        f"{count:,} of {actual.size:,} elements {'is' if count == 1 else 'are'} wrong"
-    )
-    if count > actual.size / 2 and _is_added_to_poison(found, wanted):
-        return f"{message}; if the variant adds to {name}, give that array 'fill: zeros'"
-    if largest == 1 and actual.dtype.kind in "iu":
-        return f"{message}, by 1 at most; if that is rounding, allow it with 'tolerance: {{atol: 1}}'"
-    return f"{message}, by {largest:.2g} at most" if count > 1 and 0 < largest < math.inf else message
-
-
-def _is_added_to_poison(found: Any, wanted: Any) -> bool:
-    if found.dtype.kind in "fc":
-        return bool(np.isnan(found))
-    poison = int.from_bytes([poison_byte(found.dtype)] * found.itemsize)
-    return bool(np.isfinite(wanted)) and (int(found) - int(wanted.real) - poison) % 256**found.itemsize == 0

@@ -25,6 +25,12 @@ def random_range(
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         usual = (least, most) if dtype.itemsize <= 2 else (0, 99)
         usual = (1, usual[1]) if fill == "positive" else usual
+    if (high is None and low is not None and low >= usual[1]) or (
+        low is None and high is not None and high <= usual[0]
+    ):
+        raise CkError(
+            f"array {name!r} needs both 'min' and 'max', as its range is otherwise {usual[0]:g}..{usual[1]:g}"
+        )
     low, high = usual[0] if low is None else low, usual[1] if high is None else high
     if dtype.kind not in "fc" and math.isfinite(low + high):
         low, high = math.ceil(low), math.floor(high)

@@ -143,7 +143,11 @@ def _from_variant(data: JobData, name: str, layouts: object) -> tuple[str, dict[
     job = data.job
     variant = job.program.variants[name]
     # Where the shared arrays depend on a tunable, such as their type, the reference takes the job's value of it.
-    formulas = [formula for array in job.program.arrays.values() for formula in (*(array.shape or ()), array.dtype)]
+    formulas = [
+        formula
+        for array in job.program.arrays.values()
+        for formula in (*(array.shape or ()), array.dtype, array.min, array.max)
+    ]
     used = {name for formula in formulas if isinstance(formula, str) for name in parse_expression(formula).names}
     shared = {key: value for key, value in job.tuning.items() if key in used}
     judge = default_job(job.program, variant, job.problem, job.device, shared)

@@ -15,6 +15,10 @@ def poison_byte(dtype: np.dtype[Any]) -> int:
     return 0xFF if dtype.kind in "fc" else 0xA5
 
 
+def poison_word(dtype: np.dtype[Any], size: int) -> int:
+    return int.from_bytes([poison_byte(dtype)] * size)
+
+
 def holds_poison(values: Values) -> bool:
     words = values.reshape(-1).view(f"u{min(values.itemsize, 8)}")
-    return bool((words == int.from_bytes([poison_byte(values.dtype)] * words.itemsize)).any())
+    return bool((words == poison_word(values.dtype, words.itemsize)).any())

@@ -5,6 +5,7 @@ An edit of such a file would go unseen, so a cached reference or a held point wo
 
 import os
 import sys
+import sysconfig
 import traceback
 from functools import cache
 from typing import Any
@@ -14,12 +15,20 @@ from ckrepo_modules.common.user_code import is_user_code
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 
 _NOT_SOURCE = ("__pycache__", "site-packages")
+_OWN_LIBRARY = os.path.join(sysconfig.get_path("stdlib"), "")  # noqa: PTH118
 _declared: dict[str, set[str]] = {}  # by the program's directory
 
 
 def refuse_undeclared_reads(program: Program) -> None:
-    _declared[os.path.join(program.directory, "")] = set(map(str, program.files.values()))  # noqa: PTH118
+    # A program that is given as a dict has no directory but those of the modules that it names.
+    modules = [path.parent for path in program.files.values() if program.is_inline and path.suffix == ".py"]
+    for directory in (program.directory, *modules):
+        _declared[os.path.join(directory, "")] = set(map(str, program.files.values()))  # noqa: PTH118
     _listen()
+
+
+def stop_watching() -> None:
+    _declared.clear()
 
 
 @cache
@@ -34,6 +43,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     path = os.path.abspath(arguments[0])  # noqa: PTH100 (links stay as they are named)
     holders = [directory for directory in _declared if path.startswith(directory)]
     if not holders or any(path in _declared[directory] for directory in holders) or not os.path.isfile(path):  # noqa: PTH113
+        return
+    if path.startswith(_OWN_LIBRARY):
         return
     name = path.removeprefix(max(holders, key=len))
     if any(part.startswith(".") or part in _NOT_SOURCE for part in name.split("/")):

@@ -19,6 +19,7 @@ from ckrepo_modules.common.user_code import PICKLED
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 
 _FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
+_FILE_KEYS = ("source", "file", "expect_file")
 _ELEMENTS = "elements"
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 
@@ -34,7 +35,7 @@ def write_inline_program(description: Mapping[str, Any]) -> Path:
             raise CkError(f"{name!r} under 'sources' must be a plain relative file name")
         writer.files[name] = text.encode()
     plain = writer.to_files({key: value for key, value in description.items() if key != "sources"}, ())
-    if writer.elements and "params" not in plain and _ELEMENTS not in str(plain):
+    if writer.elements and "params" not in plain and f"{_ELEMENTS!r}:" not in str(plain):
         # Otherwise calls with arrays of different sizes would be recorded as one problem.
         plain["params"] = {_ELEMENTS: {"choices": [writer.elements]}}
     try:
@@ -74,9 +75,9 @@ class _Writer:
         elif key == "source" and isinstance(value, str) and re.search("[\n{]", value):
             self.files[f"{stem}.cl"] = value.encode()
             return f"{stem}.cl"
-        elif key in (*_FUNCTION_KEYS, "source", "file", "expect_file") and isinstance(value, str | Path):
+        elif (key in (*_FUNCTION_KEYS, *_FILE_KEYS) or keys == ("files", "")) and isinstance(value, str | Path):
             file = str(value).partition(":")[0]
-            return os.path.abspath(value) if file not in self.files and os.path.isfile(file) else str(value)  # noqa: PTH100, PTH113
+            return os.path.abspath(value) if file not in self.files and os.path.exists(file) else str(value)  # noqa: PTH100, PTH110
         elif keys[-2:-1] == ("args",) and _is_array(value):
             if value.shape:
                 raise CkError("'args' names the arrays; give each one under 'arrays'")

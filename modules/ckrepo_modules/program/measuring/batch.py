@@ -27,7 +27,7 @@ _SETTLED_MS = 20.0  # in a launch this long, cold caches and clocks no longer sh
 _GPU_FIRST_LAUNCH_MS = 1.0  # more than being the first adds to a launch on a GPU
 _WARM_UP_SECONDS = 0.01
 _MOST_WARM_UPS = 20
-_MOST_RECHECKS, _RECHECK_SECONDS = 32, 0.03
+_RECHECK_SECONDS = 0.03
 _ROUNDS = 10
 _PAIRED_ROUNDS = 50
 _LONGEST_TURN_SECONDS = 0.5
@@ -207,9 +207,8 @@ class Batch:
                     timeout=PREPARATION_SECONDS,
                 )
             self._size_up(entrant, worker, verdict.sample, process)
-            repeats = min(_MOST_RECHECKS, int(_RECHECK_SECONDS / max(entrant.cost or 0, 1e-9)))
-            if repeats and not entrant.finished:
-                entrant.ask(worker, "check_repeats", repeats, timeout=protocol.timeout)
+            if not entrant.finished:
+                entrant.ask(worker, "check_repeats", _RECHECK_SECONDS, timeout=protocol.timeout)
 
     def _verify(self, entrant: _Entrant, worker: Worker) -> Verdict:
         timeout, patience = self.protocol.timeout, self.protocol.patience or math.inf

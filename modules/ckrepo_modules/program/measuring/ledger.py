@@ -23,6 +23,7 @@ from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 from ckrepo_modules.program.runner import runner_of
 
 _PROCESSES_FOR_AN_INTERVAL = 6
+_CHECKS = 2  # raise it when inputs or checks change, so that no point is reused that might now fail
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,7 @@ def _variant_on_device(point: Point) -> tuple[Any, ...]:
 def _key(job: Job, protocol: Protocol, device: Device) -> str:
     problem = job.problem
     return digest_of(
-        job.program.name, job.variant.name, job.variant.source_hash, job.params, problem.key[1], problem.seed,
+        _CHECKS, job.program.name, job.variant.name, job.variant.source_hash, job.params, problem.key[1], problem.seed,
         device.model, device.host["machine"], protocol.cold_cache, device.toolchain or runner_of(job).toolchain(job),
     )  # fmt: skip
 

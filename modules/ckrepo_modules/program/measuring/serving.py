@@ -11,6 +11,7 @@ from ckrepo_modules.common.user_code import UserCodeError
 from ckrepo_modules.device.serving import cleanups
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
 from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.data.undeclared import stop_watching
 from ckrepo_modules.program.description.model import Job, Problem, SourceChangedError
 from ckrepo_modules.program.measuring.idling import wait_for_idle_threads
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict, runner_of
@@ -82,8 +83,8 @@ def sample(number: int, warm_ups: int, count: int, cold_cache: bool) -> list[Sam
     return _state.trials[number].sample(warm_ups + count, cold_cache=cold_cache)[warm_ups:]
 
 
-def check_repeats(number: int, count: int) -> None:
-    _state.trials[number].check_repeats(count)
+def check_repeats(number: int, seconds: float) -> None:
+    _state.trials[number].check_repeats(seconds)
 
 
 def save_outputs(number: int, file: Path) -> None:
@@ -119,6 +120,7 @@ def _switch_to(job: Job) -> None:
 def _forget_everything() -> bool:
     """A Python variant may have changed the process in ways that cannot be seen."""
     _drop_problem()
+    stop_watching()
     _state.problem = None
     return not _state.ran_user_code
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.common.expressions import evaluate, parse_expression
 from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula
 from ckrepo_modules.program.runner import Job, Reader, Section
@@ -47,12 +47,7 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
     command = _read_words(keys.command, "command", reader, arrays)
     if not command:
         raise reader.error("command", "list the program and its arguments")
-    for word in command[1:]:
-        if (
-            word in arrays or word in (reader.names or set()) - {"device", "dataset"}
-        ) and f"{{{word}}}" not in " ".join(command):
-            advice = f'write "{{{word}}}" for its value, or "{{{word!r}}}" for the word itself'
-            raise reader.error("command", f"{word} would be passed as plain text; {advice}")
+    _check_braces(command, {*arrays, *(reader.names or ())} - {"device", "dataset"}, reader)
     env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
     for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
         _check_pattern(pattern, key, reader)
@@ -78,6 +73,15 @@ def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> 
         if word in _SHELL_WORDS and not re.fullmatch(r"-\w|--[\w-]+", previous):  # else it is an option's value
             raise reader.error(key, f"no shell reads {word}; use [sh, -c, ...], or {{{word!r}}} to pass it as it is")
     return [str(word) for word in words]
+
+
+def _check_braces(command: list[str], names: set[str], reader: Reader) -> None:
+    """A bare name is a slip, unless it labels the value that the command gets too."""
+    formulas = [match[1] for word in command for match in _PLACEHOLDER.finditer(word) if match[1]]
+    used = {name for formula in formulas for name in parse_expression(formula).names}
+    for word in sorted(names.intersection(command[1:]) - used):
+        advice = f'write "{{{word}}}" for its value, or "{{{word!r}}}" for the word itself'
+        raise reader.error("command", f"{word} would be passed as plain text; {advice}")
 
 
 def _check_pattern(pattern: str | None, key: str, reader: Reader) -> None:
@@ -124,7 +128,7 @@ def fill_in(text: str, names: Mapping[str, Any]) -> str:
 def fill_in_pattern(pattern: str, names: Mapping[str, Any]) -> str:
     """Only a plain name in braces is a value, as `{2,3}` counts repeats."""
     return re.sub(
-        r"\{(\w+)\}", lambda match: re.escape(str(names[match[1]])) if match[1] in names else match[0], pattern
+        r"(?<!\\)\{(\w+)\}", lambda match: re.escape(str(names[match[1]])) if match[1] in names else match[0], pattern
     )
 
 

@@ -13,7 +13,7 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.opencl import open_queue
 from ckrepo_modules.program.data.arrays import Store, Values
-from ckrepo_modules.program.data.comparison import Errors
+from ckrepo_modules.program.data.elements import Errors
 from ckrepo_modules.program.data.expected import Expected
 from ckrepo_modules.runners.opencl.building import build_cached
 

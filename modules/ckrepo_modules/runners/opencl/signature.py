@@ -1,5 +1,7 @@
 """Holds a launch's arguments against the kernel's parameters. A driver checks only their sizes."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from ckrepo_modules.program.description.schema import DTYPES
 from ckrepo_modules.runners.opencl.settings import LOCAL, Launch
 
 OPTION = "-cl-kernel-arg-info"
+_BUILT_IN = re.compile(r"([a-z]+)(?:2|3|4|8|16)?\*?")
 _INFO = cl.kernel_arg_info
 _SPACES = cl.kernel_arg_address_qualifier
 
@@ -25,7 +28,7 @@ class Parameter(NamedTuple):
     @property
     def dtype(self) -> str | None:
         """numpy's name for its elements; None for a typedef or a struct."""
-        return DTYPES.get(self.type.rstrip("*0123456789"))
+        return DTYPES.get(match[1]) if (match := _BUILT_IN.fullmatch(self.type)) else None
 
 
 def read_parameters(program: Any) -> dict[str, list[Parameter]]:
@@ -68,21 +71,26 @@ class Signatures:
         for kernel, parameter, (kind, text) in self._pairs:
             if kind is None:
                 dtype = self._data.layout(text)[1]
-                types = {parameter.dtype or _real(dtype), _real(dtype)}
-                fits = (
-                    parameter.kind == "array" and types != {"float32", "float64"} and not (strictly and len(types) > 1)
-                )
+                declared, actual = parameter.dtype or _real(dtype), _real(dtype)
+                # It would read past the end, and crash before anything could be said.
+                too_short = (declared, actual) == ("float64", "float32") and self._holds_data(text)
+                fits = parameter.kind == "array" and not too_short and not (strictly and declared != actual)
                 given = f"{text}, an array of {dtype}"
             elif kind == LOCAL:
                 fits, given = parameter.kind == LOCAL, f"{kind}({text})"
             else:
                 name = self._data.job.type_named(kind)
                 same_kind = ("float" in name) == ("float" in (parameter.dtype or name)) or parameter.type[-1].isdigit()
-                fits, given = parameter.kind == "scalar" and same_kind, f"{kind}({text})"
+                is_null = parameter.kind == "array" and text == "0"
+                fits, given = is_null or (parameter.kind == "scalar" and same_kind), f"{kind}({text})"
             if not fits:
                 declared = f"{'__local ' * (parameter.kind == LOCAL)}{parameter.type} {parameter.name}"
                 return f"{kernel} takes `{declared}`, and 'args' gives it {given}"
         return None
+
+    def _holds_data(self, name: str) -> bool:
+        """Work space can have any type, and a lone element may stand in for an unused pointer."""
+        return not self._data.job.variant.arrays[name].scratch and math.prod(self._data.layout(name)[0]) > 1
 
     def _never_written(self) -> str | None:
         for name in self._data.outputs:

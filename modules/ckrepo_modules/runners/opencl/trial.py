@@ -25,7 +25,8 @@ from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, loca
 from ckrepo_modules.runners.opencl.signature import Signatures
 
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
-_MOST_RECHECKED_BYTES = 8 << 20  # in a larger output, a race seldom spares every element of the first launch
+_MOST_RECHECKS = 32
+_SMALL_BYTES = 1 << 20
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
 
@@ -43,6 +44,7 @@ class OpenClTrial(Trial):
         self.job, self.data = job, data
         self.buffers = Buffers(data)
         self.queue = self.buffers.queue
+        self._launch_seconds = 0.0  # of the latest repetition
         names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
         steps = [self._plan(launch, built.program, names) for launch in launches]
@@ -110,26 +112,34 @@ class OpenClTrial(Trial):
             self.buffers.check_intact(self.used)
         return sample, self.buffers.fetch
 
-    def check_repeats(self, count: int) -> None:
-        """Launch as the timed repetitions do, and judge each different result."""
-        count = min(count, _MOST_RECHECKED_BYTES // max(1, sum(map(self.buffers.size, self.data.outputs))))
-        seen = set()
+    def check_repeats(self, seconds: float) -> None:
+        """Launch as the timed repetitions do, with the work space as the last launch left it."""
+        has_state = any(self.job.variant.arrays[name].scratch for name in self.used)
+        if self._launch_seconds > seconds and not has_state:
+            return
+        deadline, passed = time.monotonic() + seconds, set[bytes]()
         with _device_errors(), timer("verify"):
             restorations = self._get_set()
-            for _ in range(count):
+            for _ in range(_MOST_RECHECKS):
+                self.buffers.poison(self.data.outputs, poison_byte)
                 self._restore(restorations)
                 for step in self.steps:
                     self._enqueue(step)
-                outputs = {name: self.buffers.fetch(name) for name in self.data.outputs}
-                if (content := tuple(values.tobytes() for values in outputs.values())) not in seen:
-                    seen.add(content)
-                    try:
-                        judge(self.data, {}, outputs.__getitem__)
-                    except PointFailure as failure:
-                        cause = "a data race, or something left by the launch before"
-                        raise PointFailure(
-                            "wrong_result", f"right at first, but not again ({cause}): {failure}"
-                        ) from failure
+                self._judge_again(passed)
+                if time.monotonic() + self._launch_seconds > deadline:
+                    return
+
+    def _judge_again(self, passed: set[bytes]) -> None:
+        """A small result that equals one that has passed needs no judging."""
+        if sum(map(self.buffers.size, self.data.outputs)) <= _SMALL_BYTES:
+            if (content := b"".join(self.buffers.fetch(name).tobytes() for name in self.data.outputs)) in passed:
+                return
+            passed.add(content)
+        try:
+            judge(self.data, {}, self.buffers.fetch, self._screen)
+        except PointFailure as failure:
+            cause = "a data race, or something left by the launch before"
+            raise PointFailure("wrong_result", f"right at first, but not again ({cause}): {failure}") from failure
 
     def _screen(self, name: str, expected: Any) -> Any:
         return checks.screen(self.job.device, self.data.store, self.buffers[name], self.data.layout(name)[1], expected)
@@ -153,6 +163,7 @@ class OpenClTrial(Trial):
                 bursts = [
                     self._burst(min(burst, count - done), restorations, ballast) for done in range(0, count, burst)
                 ]
+        self._launch_seconds = bursts[-1][-1]["time_ms"] / 1e3
         return [sample for samples in bursts for sample in samples]
 
     def _get_set(self) -> list[Restoration]:
