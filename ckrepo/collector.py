@@ -9,7 +9,8 @@ from contextlib import contextmanager
 def paused_gc() -> Iterator[None]:
     """Collections make the building of a million objects three times slower, and these hold no cycles."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # else another thread may have paused it, and be about to resume
+        gc.disable()
     try:
         yield
     finally:

@@ -289,3 +289,12 @@ def test_get_follows_additions_deletions_compaction_and_damage(ck):
     for content, held in ((sound.replace(b'"n":3', b'"n":7'), [2, 7]), (sound, [2, 3])) * 2:
         path.write_bytes(content)
         assert sizes() == held
+
+
+def test_points_without_a_timestamp_export_for_rocsparse(ck, ragged):
+    for file in ragged.glob("ckp-*"):
+        file.unlink()
+    for n in (1, 2):
+        flat = {"##choices#n#all": [n], f"{TIME}#all": [0.5]}
+        (ragged / f"ckp-{n:016}.flat.json").write_text(json.dumps(flat))
+    assert len(json.loads(ck("export", "experiment:x", format="rocsparse")["text"])["results"]) == 2

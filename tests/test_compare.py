@@ -273,7 +273,11 @@ def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
 
 
 def ran_on(device, variant, time=1.0, program="p", **keys):
-    source = on_device(device) | {"source_hash": variant, "tunables": ["T"], "swept": ["T"] * ("T" in keys)}
+    source = on_device(device, "gpu" if device == "H100" else "cpu") | {
+        "source_hash": variant,
+        "tunables": ["T"],
+        "swept": ["T"] * ("T" in keys),
+    }
     return point(variant, time, source=source, **keys) | {"program": program}
 
 
@@ -295,8 +299,8 @@ def test_variants_that_a_device_skipped_do_not_count_as_its_own(ck):
 
 @pytest.mark.parametrize(
     ("others", "device", "program"),
-    [([], "Xeon", "p"), ([], None, "p"), (["naive"], "H100", "p"), ([], "H100", "another")],
-    ids=["one device", "an unknown device", "several variants", "another program"],
+    [([], "Xeon", "p"), ([], None, "p"), ([], "EPYC", "p"), (["naive"], "H100", "p"), ([], "H100", "another")],
+    ids=["one device", "an unknown device", "another CPU", "several variants", "another program"],
 )
 def test_no_other_variant_stands_in_for_a_missing_one(ck, others, device, program):
     record("old", [ran_on("Xeon", "both", n=2), *(ran_on("Xeon", name, n=1) for name in ["packed", *others])])

@@ -234,3 +234,11 @@ def test_what_comes_late_in_a_long_file_counts_as_it_does_early(ck, import_point
     Path("f.csv").write_text(text.replace(",,timeout", ",1,ok").replace("2,ok", "-2,ok"))
     assert "time of -2" in ck("import", "experiment:x", file="f.csv", expect=1)["error"]
     assert ck("list", "experiment:x")["lst"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "values"), [("iter_num", [10, 100, 1000]), ("run_no", [1, 2, 3]), ("pass", [1, 1, 0])]
+)
+def test_an_amount_of_work_or_a_flag_is_no_counter(import_points, name, values):
+    text = f"{name},time_ms\n" + "".join(f"{value},{value + 0.5}\n" for value in values)
+    assert [point["params"][name] for point in import_points(text)] == values

@@ -1,6 +1,7 @@
 """Points that must be kept apart (other sources, a cold cache), and copies of an experiment that must not."""
 
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,44 @@ def test_nothing_is_united_or_removed_if_a_file_differs_or_both_are_one(ck, shar
         (2,),
         (3,),
     ]
+
+
+def test_a_baseline_keeps_the_cases_of_its_earlier_source(ck, edited):
+    record("new", [measured("newer", 20, n=8, V=2), measured("same", 50, "naive", n=8, V=1)])
+    rows = ck("compare", "experiment:new", baseline="x", expect=4)["rows"]
+    assert sum(row.get("outcome") == "missing" for row in rows) == 2
+
+
+def test_an_exported_csv_keeps_the_revisions_apart(ck, edited):
+    ck("export", "experiment:x", file="x.csv")
+    ck("import", "experiment:y", file="x.csv")
+    assert cells(ck, "best", "n,V,time_ms", "experiment:y") == [(8, 2, 20)]
+
+
+def test_get_reads_copies_as_their_union(ck, shared):
+    tables = ck("get", "*:experiment:x", flat_keys_list="##choices#n#min")["table"]
+    assert sorted(row[0] for rows in tables.values() for row in rows) == [2, 3, 4]
+
+
+def test_a_point_that_one_copy_restored_is_in_the_union(ck, shared):
+    Path("a.csv").write_text("n,time_ms\n1,2\n2,3\n")
+    ck("import", "experiment:y", file="a.csv")
+    ck("delete_points", "experiment:y", where="n == 1")
+    ck("cp", "experiment:y", new_repo_uoa="team")
+    ck("import", "team:experiment:y", file="a.csv")
+    assert sorted(cells(ck, "table", "n", "*:experiment:y")) == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("by_ck", [False, True])
+def test_moving_onto_a_namesake_loses_no_metadata(ck, shared, by_ck):
+    def give(repo, **meta):
+        if by_ck:
+            Path(ck("find", f"{repo}:experiment:x")["path"], ".cm", "meta.json").write_text(json.dumps(meta))
+        else:
+            ck("update", f"{repo}:experiment:x", dict=meta)
+
+    give("local", compiler="gcc", note="mine"), give("team", compiler="clang")
+    assert "'compiler' differs" in ck("mv", "local:experiment:x", new_repo_uoa="team", expect=1)["error"]
+    give("team", compiler="gcc")
+    ck("mv", "local:experiment:x", new_repo_uoa="team")
+    assert ck("load", "experiment:x")["dict"] == {"compiler": "gcc", "note": "mine", "tags": ["ours"]}

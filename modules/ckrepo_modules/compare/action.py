@@ -72,9 +72,12 @@ def compare(
         new = new.filter(point not in taken for point in new.column("point"))
         if not len(new):
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
-    new, old = newest_runs(new), newest_runs(old)
+    # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
+    new, old = newest_runs(new), newest_runs(old, of_any_source=not within_one)
     metric = choose_metric(old, metric)
-    pairs, notes = match_cases(new, old, metric, across_variants=bool(baseline_variant))
+    pairs, notes = match_cases(
+        new, old, metric, across_variants=bool(baseline_variant), across_devices=bool(baseline_device)
+    )
     comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
     comparison["notes"][:0] = notes
     if baseline_variant:

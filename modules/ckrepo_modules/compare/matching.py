@@ -19,7 +19,9 @@ _MOST_CONSTANTS_NAMED = 8
 _Match = tuple[int | None, int | None]  # rows of the new table and the old
 
 
-def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -> tuple[list[Pair], list[str]]:
+def match_cases(
+    new: Table, old: Table, metric: str, *, across_variants: bool, across_devices: bool
+) -> tuple[list[Pair], list[str]]:
     """The pairs, and notes on what differs between their sides."""
     notes = []
     new_devices, old_devices = set(new.column("device")), set(old.column("device"))
@@ -49,7 +51,9 @@ def match_cases(new: Table, old: Table, metric: str, *, across_variants: bool) -
             matches += _match(new, rows, old, [*place, *problem, *shared], metric)
     else:
         matches += _match(new, range(len(new)), old, [*place, "variant", *problem, *swept], None)
-        if not place and None not in new_devices | old_devices:
+        # Not merely by another name: the machines of a CI service change, and a lost variant must still show.
+        meant = across_devices or set(new.column("device_type")).isdisjoint(old.column("device_type"))
+        if meant and not place and None not in new_devices | old_devices:
             matches, stand_ins = _pair_sole_variants(matches, new, old, problem, metric)
     if not place:
         matches = _without_host_pairs(matches, new, old, notes)

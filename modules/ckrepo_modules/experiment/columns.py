@@ -40,7 +40,7 @@ _BATCH = 32  # segments at a time: their objects then stay in the processor's ca
 class Loaded(NamedTuple):
     columns: Columns
     damage: dict[str, str]  # path -> what is wrong
-    deleted: set[str]  # ids
+    turns: dict[str, int]  # of the points that were deleted or restored; odd for a deletion
 
 
 def load_columns(entry: Entry) -> Loaded:
@@ -76,7 +76,7 @@ def _load(entry: Entry) -> Loaded:
         store_cached(path, (theirs, ours, turns, damage, columns))
     if spooled:
         columns = _living(concatenate([columns, _columns_of(("", segment) for segment in spooled)]), turns)
-    return Loaded(columns, damage, {point for point, turn in turns.items() if turn % 2})
+    return Loaded(columns, damage, turns)
 
 
 def _living(columns: Columns, turns: dict[str, int]) -> Columns:

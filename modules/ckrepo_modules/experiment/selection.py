@@ -93,9 +93,9 @@ def narrow(table: Table, selection: Filters) -> Table:
     return table.where(selection.where) if selection.where else table
 
 
-def newest_runs(table: Table, apart: Sequence[Hashable] | None = None) -> Table:
+def newest_runs(table: Table, apart: Sequence[Hashable] | None = None, *, of_any_source: bool = False) -> Table:
     """The newest run of each case, of the latest source of its variant. It tells the user what it left out."""
-    current = latest_revisions(table)
+    current = table if of_any_source else latest_revisions(table)
     if older := len(table) - len(current):
         say(
             f"left out {count_of(older, 'point')} measured before the source was last changed; "

@@ -16,16 +16,17 @@ from ckrepo_modules.importers.document import Document
 DETAIL = "counter_columns"  # in the provenance's details
 
 _ORDINALS = "run|trial|repetition|replicate|replication|attempt|measurement"
-_WORK = "iteration|iter|repeat|round|pass"  # these can also say how much work was timed
+_WORK = "iteration|iter|repeat|round"  # these can also say how much work was timed
 _WORDS = f"{_ORDINALS}|{_WORK}|rep|sample"
-_SURE_NAME = re.compile(rf"{_ORDINALS}|({_WORDS})_?(id|idx|index|no|nr|num|number)")
+_NUMBER = "(_?(no|nr|num|number))?"  # which one, or how many
+_SURE_NAME = re.compile(rf"({_WORDS})_?(id|idx|index)")
 _PLURAL_NAME = re.compile(rf"({_WORDS})e?s")
 _NUMBERED = re.compile(r"[^\W\d]*[ _#-]?([0-9]{1,18})")  # 3, 03 or run3
 
 
 def may_be_counter(name: str) -> bool:
     plain = plain_name(name)
-    return any(re.fullmatch(pattern, plain) for pattern in (_WORDS, _SURE_NAME, _PLURAL_NAME))
+    return any(re.fullmatch(pattern, plain) for pattern in (f"({_WORDS}){_NUMBER}", _SURE_NAME, _PLURAL_NAME))
 
 
 def choose_counters(
@@ -59,14 +60,15 @@ def _doubt(name: str, params: dict[str, list[Any]], times: Sequence[float | None
         return "its values are not whole numbers"
     if _PLURAL_NAME.fullmatch(plain):
         return "its name tells how many, not which"
-    if _SURE_NAME.fullmatch(plain) and plain not in _ORDINALS.split("|"):
+    if _SURE_NAME.fullmatch(plain):
         return ""
     low, high = min(numbers), max(numbers)
     if len(numbers) < 0.8 * (high - low + 1):  # a few may have been dropped as outliers
         return "its values do not count up by one"
-    if low > 1 and len(numbers) < 3 and not _SURE_NAME.fullmatch(plain):
+    if low > 1 and len(numbers) < 3 and not re.fullmatch(_ORDINALS, plain):
         return "its values do not start at 0 or 1"
-    return "the time grows with it" if re.fullmatch(_WORK, plain) and _time_grows(name, params, times) else ""
+    may_be_work = not re.fullmatch(f"{_ORDINALS}|rep|sample", plain)
+    return "the time grows with it" if may_be_work and _time_grows(name, params, times) else ""
 
 
 def _time_grows(name: str, params: dict[str, list[Any]], times: Sequence[float | None]) -> bool:

@@ -11,7 +11,7 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
-_EXPORTED_FACTS = {"machine", "ran_on", "run_id", "cold_cache", "samples"}
+_EXPORTED_FACTS = {"machine", "ran_on", "run_id", "cold_cache", "source_hash", "samples"}
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}

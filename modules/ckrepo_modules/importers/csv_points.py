@@ -25,7 +25,7 @@ _STATUS_WORDS: dict[str, Status] = {
     "skip": "skipped",
 }
 _SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
-_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "ran_on", "run_id", "cold_cache")
+_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "ran_on", "run_id", "cold_cache", "source_hash")
 _CASE_FACTS = ("program", "variant", "dataset", "device")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
@@ -102,7 +102,7 @@ def _points(
 
 
 def _provenance(tuning: Provenance, *source: str) -> Provenance:
-    *device, machine, ran_on, run_id, cold_cache = source
+    *device, machine, ran_on, run_id, cold_cache, source_hash = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
         provenance["device"] = known
@@ -112,6 +112,8 @@ def _provenance(tuning: Provenance, *source: str) -> Provenance:
         provenance["ran_on"] = "host" if ran_on == "host" else "device"
     if run_id:
         provenance["run_id"] = run_id
+    if source_hash:
+        provenance["source_hash"] = source_hash
     if cold_cache.casefold() == "true":
         provenance["cold_cache"] = True
     return provenance

@@ -37,8 +37,9 @@ def export_rocsparse(table: Table) -> str:
     grid = [cells[title, value] for title in series for value in positions]
     details = _details(grid[0])
     function = "" if x == "variant" or table.varying(["variant"]) else f" -f {grid[0]['variant']}"
+    stamp = max(stamp or "" for stamp in table.column("timestamp"))  # CK's points have none
     document = {
-        "date": time.asctime(time.strptime(max(table.column("timestamp"))[:19], "%Y-%m-%dT%H:%M:%S")),
+        "date": time.asctime(time.strptime(stamp[:19], "%Y-%m-%dT%H:%M:%S") if stamp else time.gmtime()),
         "rocSPARSE version": details.get("rocsparse_version", "none (exported by ck-lite)"),
         "config gpu": details.get("gpu", {}),
         "cmdline": f"ck-lite{function} --bench-x --{x}",

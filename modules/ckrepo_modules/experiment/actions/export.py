@@ -7,7 +7,6 @@ from ckrepo import CkError, Target
 from ckrepo.actions import resolve
 from ckrepo.errors import suggest
 from ckrepo.files import write_atomically
-from ckrepo.terminal import count_of
 from ckrepo_modules.experiment.selection import Selection, select_table
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
@@ -59,4 +58,4 @@ def table_as_csv(table: Table) -> str:
 def show_export(result: dict[str, Any]) -> str:
     if "text" in result:
         return str(result["text"]).removesuffix("\n")
-    return f"wrote {result['file']} from {count_of(result['points_count'], 'point')}"
+    return f"wrote {result['file']}"

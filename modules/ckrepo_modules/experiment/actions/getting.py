@@ -14,7 +14,7 @@ from ckrepo_modules.experiment.ck.flat import Series, statistic, with_statistics
 from ckrepo_modules.experiment.ck.reading import read_ck_file
 from ckrepo_modules.experiment.ck_series import flat_forms
 from ckrepo_modules.experiment.selection import Selection, select_entries
-from ckrepo_modules.experiment.table import sort_key
+from ckrepo_modules.experiment.table import Table, sort_key
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ def get(
             for entry in entries
             for point, parts in _documents(entry, selection, prune_points, load_json_files or [], keys)
         ]
+        loaded = _once_each(loaded, entries)
         real_keys = keys.choose([parts["flat"] for _, _, parts in loaded])
     if sort_index is not None and not 0 <= sort_index < len(real_keys):
         raise CkError(f"--sort-index={sort_index} is out of range: there are {len(real_keys)} columns, counted from 0")
@@ -117,6 +118,15 @@ def get(
         "points": points,
         "merged_meta": {key: value for entry in entries for key, value in _meta_of(entry).items()},
     }
+
+
+def _once_each(loaded: list[tuple[Entry, str, Any]], entries: list[Entry]) -> list[tuple[Entry, str, Any]]:
+    """Copies of an experiment in several repositories read as their union."""
+    if len({entry.name for entry in entries}) == len(entries):
+        return loaded
+    union = Table.load(entries)
+    living = {(entry, point) for entry in entries for point in union.of_entry(entry).column("point")}
+    return [item for item in loaded if item[:2] in living]
 
 
 def _cell_order(index: int, row: tuple[list[Any], Any]) -> Any:
