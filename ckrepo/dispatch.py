@@ -92,15 +92,23 @@ def _perform(request: Mapping[str, Any], flags: CommonFlags, started: float) -> 
     return action, result
 
 
+def _as_json(action: Action, result: dict[str, Any]) -> str:
+    try:
+        return strict_json({key: value for key, value in result.items() if key not in action.python_only})
+    except TypeError as error:
+        raise CkError(
+            f"{action.function} returned what cannot be printed: {error}; list its key in `python_only`"
+        ) from error
+
+
 def _present(action: Action, result: dict[str, Any], flags: CommonFlags, out: str) -> None:
     if not out:
         return
-    portable = {key: value for key, value in result.items() if key not in action.python_only}
     if out == "json":
-        print(strict_json(portable))
+        print(_as_json(action, result))
     elif out == "json_file" and flags.out_file:
-        write_atomically(flags.out_file, f"{strict_json(portable)}\n".encode())
-    elif text := resolve(action.show)(result) if action.show else strict_json(portable):
+        write_atomically(flags.out_file, f"{_as_json(action, result)}\n".encode())
+    elif text := resolve(action.show)(result) if action.show else _as_json(action, result):
         print(printable(text), flush=True)
     if flags.stats:
         table = format_heavy_hitters(result["stats"]["rows"], flags.wrap or load_settings().wrap)

@@ -296,3 +296,19 @@ def test_an_edit_of_a_generator_that_replaces_a_shared_array_is_seen(ck):
     for value in (1, 5):
         path = write_program("p", description, own_py=code.format(value))
         assert statuses(ck("run", path=path, repetitions=1)) == ["ok"]
+
+
+@pytest.mark.parametrize(("value", "cause"), [("n", 'write "{n}" for its value'), ("{n}", "put quotes around")])
+def test_a_parameter_in_the_environment_needs_braces_and_quotes(ck, value, cause):
+    path = write_program("p", f"params: {{n: 1}}\nvariants: {{v: {{command: [env], env: {{THREADS: {value}}}}}}}")
+    assert cause in ck("run", path=path, expect=1)["error"]
+
+
+def test_a_command_may_report_its_time_in_seconds(ck):
+    program = {"variants": {"v": {"command": ["echo", "0.25"], "metrics": {"time_s": r"([\d.]+)"}}}}
+    assert ck("run", program=program, repetitions=1)["points"][0]["metrics"]["time_ms"] == 250
+
+
+def test_a_function_that_works_in_place_is_told_that_it_changes_its_input():
+    program = axpy() | {"variants": {"f": {"function": lambda a, x: np.multiply(x, a, out=x)}}}
+    assert "it changes its input x" in complaint(program)

@@ -69,7 +69,8 @@ variants:
       READ_ONCE: [1, 0]
     defaults:
       WG: 512 if device.max_work_group_size >= 512 else 256
-      AHEAD: 2 if value_size == 8 and dataset.rows > 4000 * device.compute_units else 4  # more groups must fit at once
+      # So many rows need three groups on each compute unit, whose registers must fit at once.
+      AHEAD: 2 if value_size == 8 and 4000 < dataset.rows / device.compute_units < 10000 else 4
       LOCAL_KB: 48 if device.local_mem_size >= 48 * 1024 else 32
     derived: {SLOTS: LOCAL_KB * 1024 // value_size, units: device.compute_units, long_row: 4096}
     defines: {REAL: REAL, SLOTS: SLOTS}

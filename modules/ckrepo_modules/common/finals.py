@@ -25,6 +25,8 @@ def outranked(provenances: Sequence[Provenance], aim: str) -> list[bool]:
     """
     finals = list({id(provenance): provenance for provenance in provenances if is_final(provenance)}.values())
     finals = [provenance for provenance in finals if provenance["details"].get("aim", SPEED) == aim]
+    # Where only the default of a losing variant took part, the final says nothing of that variant's best.
+    finals = [provenance for provenance in finals if not provenance["details"].get("yardstick")]
     concluded = {provenance.get("run_id") for provenance in finals}
     lists = [provenance["details"].get("settles") for provenance in finals]
     resumed = {str(run) for runs in lists if isinstance(runs, list) for run in runs}

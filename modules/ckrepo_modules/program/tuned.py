@@ -37,18 +37,26 @@ class TunedConfigurations:
     def __init__(self, program: Program, device: Device, objective: str = "time_ms", *, ignored: bool = False) -> None:
         self.program, self.device, self.objective, self.ignored = program, device, objective, ignored
         self.origins: dict[Job, str] = {}
+        self.passed_over: list[str] = []  # why a default ran although there has been a search
+
+    @cached_property
+    def _found(self) -> list[_Found]:
+        """The points of this source or this name. A new driver seldom changes which configuration is best."""
+        sources = {variant.source_hash for variant in self.program.variants.values()}
+        return [
+            (entry, point)
+            for entry, point in find_points(source_hashes=sources, program=self.program.name)
+            if model_of(point["provenance"].get("device", {}))[:-1] == self.device.model[:-1]
+        ]
 
     @cached_property
     def _by_problem(self) -> dict[_Problem, list[_Found]]:
         """The newest point of each configuration, so that a later failure withdraws an earlier success."""
         variants = self.program.variants
-        found = find_points(source_hashes={variant.source_hash for variant in variants.values()})
         newest: dict[_Problem, dict[str, _Found]] = defaultdict(dict)
-        for entry, point in sorted(found, key=lambda item: item[1].get("timestamp", "")):
+        for entry, point in sorted(self._found, key=lambda item: item[1].get("timestamp", "")):
             variant, provenance = variants.get(point["variant"]), point["provenance"]
-            # A new driver seldom changes which configuration is best.
-            same_device = model_of(provenance.get("device", {}))[:-1] == self.device.model[:-1]
-            if variant and same_device and provenance.get("source_hash") == variant.source_hash:
+            if variant and provenance.get("source_hash") == variant.source_hash:
                 params = sorted((name, value) for name, value in point["params"].items() if name not in variant.tune)
                 if all(isinstance(value, Scalar) for _, value in params):
                     configuration = str((variant.name, sorted(point["params"].items())))
@@ -91,7 +99,26 @@ class TunedConfigurations:
                     sizes = " ".join(f"{name}={value}" for name, value in key[1])
                     self.origins[job] = f"{entry.cid}, measured at {sizes}" if sizes else entry.cid
                     return job
+        self.passed_over += self._unused_searches(defaults)
         return None
+
+    def _unused_searches(self, defaults: list[Job]) -> list[str]:
+        sources = {job.variant.name: job.variant.source_hash for job in defaults if job.variant.tune}
+        searched = {
+            (point["variant"], point["provenance"].get("source_hash") == sources[point["variant"]])
+            for _, point in self._found
+            if point["variant"] in sources and point["provenance"].get("action") == "autotune"
+        }
+        default, current = defaults[0].variant.name, sorted(name for name, is_current in searched if is_current)
+        if current and default not in current:
+            return [
+                f"{', '.join(current)} was tuned without meeting {default}; `autotune` with no --variant compares them"
+            ]
+        if searched and not current:
+            return [
+                f"{default} ran untuned, as the source has changed since `autotune`; a new search starts from the old"
+            ]
+        return []
 
     def _nearly_best(self, job: Job, ranked: list[_Found]) -> bool:
         """A narrow win over the default is no reason to leave, at another size, one that was chosen for it."""

@@ -53,13 +53,10 @@ class PythonTrial(Trial):
         return [(name, values) for name, values in self.arrays.items() if not arrays[name].is_written]
 
     def verify(self) -> Verdict:
-        return judge_on_poison(self.data, self._run_guarded)
+        return judge_on_poison(self.data, self._run_for_judging)
 
-    def _run_guarded(self, poison: Poison) -> tuple[Sample, Fetch]:
+    def _run_for_judging(self, poison: Poison) -> tuple[Sample, Fetch]:
         sample, outputs = self._run_on(poison)
-        for name, values in self._inputs():
-            if not same_bytes(values, self.data[name]):
-                raise changed_input(name)
         return sample, outputs.__getitem__
 
     def outputs(self) -> dict[str, Values]:
@@ -73,6 +70,9 @@ class PythonTrial(Trial):
         if isinstance(result, Generator | Coroutine):
             result.close()
             raise PointFailure("wrong_result", f"it returns a {type(result).__name__}, so its work is never run")
+        for name, values in self._inputs():
+            if not same_bytes(values, self.data[name]):
+                raise changed_input(name)
         written = {name: self.arrays[name] for name in self.data.outputs if name in self.arrays}
         if not self.data.outputs or (result is None and len(written) == len(self.data.outputs)):
             return sample, written

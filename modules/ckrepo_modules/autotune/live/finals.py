@@ -20,6 +20,7 @@ class Final(NamedTuple):
     entrants: list[Configuration]
     repetitions: int
     seconds: float  # that it will take, roughly
+    yardstick: Configuration | None = None  # the default, if it is no leader
 
 
 def plan_final(
@@ -44,10 +45,11 @@ def plan_final(
     if not entrants:
         return Final([], 0, 0)
     affordable = max(sum(map(launch, entrants)), _CHEAP_SECONDS)
-    if default and default not in entrants and default in points:
-        entrants += [default] if points[default]["status"] == "ok" and launch(default) <= affordable else []
+    yardstick = None if default in entrants else default
+    if yardstick and yardstick in points and points[yardstick]["status"] == "ok" and launch(yardstick) <= affordable:
+        entrants.append(yardstick)
     one_round = sum(map(launch, entrants))
     wanted = max((_STEADY_SECONDS if steady else _NOISY_SECONDS) / one_round, _USUAL_ROUNDS)
     rounds = min(allowance / one_round / _LAUNCHES_A_SAMPLE - 1, wanted)
     repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
-    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round)
+    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round, yardstick)

@@ -157,7 +157,8 @@ class Tuner:
             jobs = {self.task.job(configuration): configuration for configuration in final.entrants}
             protocol = replace(self._protocol, repetitions=final.repetitions, paired=not self.task.on_gpu)
             for job, measurement in self.task.bench.measure([list(jobs)], protocol):
-                self.finalists[jobs[job]] = self._record(job, measurement, details)
+                role = {"yardstick": True} if jobs[job] == final.yardstick else {}
+                self.finalists[jobs[job]] = self._record(job, measurement, details | role)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]
 
     def _take_held_final(self, details: dict[str, Any]) -> bool:

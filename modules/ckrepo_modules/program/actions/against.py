@@ -15,12 +15,13 @@ from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
-from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.loading import load_program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger
 from ckrepo_modules.program.measuring.protocol import Protocol
 from ckrepo_modules.program.opening import ProgramFlags, open_program
+from ckrepo_modules.program.pairing import Pair
 from ckrepo_modules.program.running import measure_batches
 from ckrepo_modules.repo.git import GitError, run_git
 
@@ -89,7 +90,7 @@ def _unpacked(program: Program, revision: str) -> Path:
 
 
 def measure_against(
-    pairs: Mapping[Bench, list[list[Job]]],
+    pairs: Mapping[Bench, list[Pair]],
     protocol: Protocol,
     ledger: Ledger,
     flags: AgainstFlags,
@@ -100,13 +101,16 @@ def measure_against(
         count = sum(map(len, pairs.values()))
         max_time = protocol.max_time if protocol.max_noise else protocol.max_time / max(count, 1)
         protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
-    measured = measure_batches(pairs, protocol, ledger)
-    sides = [(measured[new], measured[old]) for batches in pairs.values() for new, old in batches]
-    cases = [(_label(new, several_devices=len(pairs) > 1), new, old) for new, old in sides]
+    batches = {bench: [[job for job in pair if job] for pair in own] for bench, own in pairs.items()}
+    measured = measure_batches(batches, protocol, ledger)
+    sides = [[measured[job] if job else None for job in pair] for own in pairs.values() for pair in own]
+    cases = [(_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
-    points = [point for pair in sides for point in pair]
+    points = [point for pair in sides for point in pair if point]
     return points, {"rows": comparison["rows"], "comparison": comparison}
 
 
-def _label(point: Point, *, several_devices: bool) -> str:
-    return describe_point(point) + (f" on {point['provenance']['device']['name']}" if several_devices else "")
+def _label(*sides: Point | None, several_devices: bool) -> str:
+    first, *others = filter(None, sides)
+    rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
+    return describe_point(first) + rivals + (f" on {first['provenance']['device']['name']}" if several_devices else "")

@@ -1,6 +1,7 @@
 """`run`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.significance import processes_needed
 from ckrepo_modules.program.actions.against import AgainstFlags, measure_against, open_opponent
-from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.measuring.bench import Bench
 from ckrepo_modules.program.measuring.ledger import Ledger, RecordFlags
 from ckrepo_modules.program.measuring.protocol import Protocol
@@ -100,29 +101,31 @@ def run(
     with open_benches(program, flags) as benches:
         tuned = {bench: TunedConfigurations(program, bench.device, objective, ignored=untuned) for bench in benches}
         work = {bench: plan_jobs(sweep, bench, tuned[bench].choose) for bench in benches}
-        jobs = [job for planned in work.values() for job in planned]
-        verdicts = len(jobs) if recording.record is not None or opponent else 0
+        pairs = {bench: pair_up(jobs, opponent, sweep, tuned[bench]) for bench, jobs in work.items() if opponent}
+        verdicts = sum(map(len, (pairs or work).values())) if recording.record is not None or opponent else 0
         protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
         with Ledger("run", recording, sweep.swept) as ledger:
             if opponent:
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
-                pairs = {bench: pair_up(own, opponent, sweep, tuned[bench]) for bench, own in work.items()}
                 points, compared = measure_against(pairs, protocol, ledger, versus)
                 compared["against"] = opponent.name
             else:
                 points, compared = measure_jobs(work, protocol, ledger), {}
-    origins = {job: origin for records in tuned.values() for job, origin in records.origins.items()}
     result = describe_run(program, benches, points, ledger) | compared
-    result["tuned_from"] = list(dict.fromkeys(_tuned_line(job, origin) for job, origin in origins.items()))
+    result["tuned_from"] = list(dict.fromkeys(_tuned_lines(list(tuned.values()))))
+    result["notes"] += dict.fromkeys(note for records in tuned.values() for note in records.passed_over)
     raise_on_failure(result)
     if opponent:
         versus.raise_on_bad_news(result)
     return result
 
 
-def _tuned_line(job: Job, origin: str) -> str:
-    return f"{job.variant.name}: the best recorded configuration, from {origin}"
+def _tuned_lines(tuned: list[TunedConfigurations]) -> Iterator[str]:
+    for records in tuned:
+        place = f" on {records.device.name} ({records.device.facts['platform']})" if len(tuned) > 1 else ""
+        for job, origin in records.origins.items():
+            yield f"{job.variant.name}{place}: the best recorded configuration, from {origin}"
 
 
 def describe_run(program: Program, benches: list[Bench], points: list[Point], ledger: Ledger) -> dict[str, Any]:

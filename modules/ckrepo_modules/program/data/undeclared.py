@@ -44,12 +44,17 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     holders = [directory for directory in _declared if path.startswith(directory)]
     if not holders or any(path in _declared[directory] for directory in holders) or not os.path.isfile(path):  # noqa: PTH113
         return
-    if path.startswith(_OWN_LIBRARY):
-        return
-    name = path.removeprefix(max(holders, key=len))
-    if any(part.startswith(".") or part in _NOT_SOURCE for part in name.split("/")):
-        return
-    if any(is_user_code(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe())):
-        raise CkError(
-            f"the program reads {name}; list that under 'files' in {DESCRIPTION_FILE}, so that an edit is seen"
-        )
+    holder = max(holders, key=len)
+    frames = traceback.walk_stack(sys._getframe())
+    if may_be_source(path, holder) and any(is_user_code(frame.f_code.co_filename) for frame, _ in frames):
+        raise undeclared("reads", path.removeprefix(holder))
+
+
+def may_be_source(path: str, inside: str) -> bool:
+    """False of hidden files, and of a Python environment that is kept there."""
+    parts = path.removeprefix(inside).split("/")
+    return not path.startswith(_OWN_LIBRARY) and not any(part.startswith(".") or part in _NOT_SOURCE for part in parts)
+
+
+def undeclared(verb: str, name: str) -> CkError:
+    return CkError(f"the program {verb} {name}; list that under 'files' in {DESCRIPTION_FILE}, so that an edit is seen")

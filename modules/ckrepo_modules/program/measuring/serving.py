@@ -11,6 +11,7 @@ from ckrepo_modules.common.user_code import UserCodeError
 from ckrepo_modules.device.serving import cleanups
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
 from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.data.own_modules import leave_programs, own_modules
 from ckrepo_modules.program.data.undeclared import stop_watching
 from ckrepo_modules.program.description.model import Job, Problem, SourceChangedError
 from ckrepo_modules.program.measuring.idling import wait_for_idle_threads
@@ -58,13 +59,19 @@ def prepare(number: int) -> None:
     """Make the inputs and the reference. A failure here is the program's, not one point's."""
     data = _state.jobs[number]
     held = len(_state.store)
-    expected_outputs(data)
+    with own_modules(data.job):
+        expected_outputs(data)
     if len(_state.store) > held:
         _state.last_on_cores = None  # the reference has used them since
     _state.ran_user_code |= data.job.variant.runner not in ("opencl", "command")
 
 
 def verify(number: int) -> Verdict:
+    with own_modules(_state.jobs[number].job):
+        return _start_and_verify(number)
+
+
+def _start_and_verify(number: int) -> Verdict:
     data = _state.jobs[number]
     try:
         _state.trials[number] = runner_of(data.job).start(data.job, data)
@@ -79,12 +86,15 @@ def verify(number: int) -> Verdict:
 
 
 def sample(number: int, warm_ups: int, count: int, cold_cache: bool) -> list[Sample]:
-    _switch_to(_state.jobs[number].job)
-    return _state.trials[number].sample(warm_ups + count, cold_cache=cold_cache)[warm_ups:]
+    job = _state.jobs[number].job
+    with own_modules(job):
+        _switch_to(job)
+        return _state.trials[number].sample(warm_ups + count, cold_cache=cold_cache)[warm_ups:]
 
 
 def check_repeats(number: int, seconds: float) -> None:
-    _state.trials[number].check_repeats(seconds)
+    with own_modules(_state.jobs[number].job):
+        _state.trials[number].check_repeats(seconds)
 
 
 def save_outputs(number: int, file: Path) -> None:
@@ -121,6 +131,7 @@ def _forget_everything() -> bool:
     """A Python variant may have changed the process in ways that cannot be seen."""
     _drop_problem()
     stop_watching()
+    leave_programs()
     _state.problem = None
     return not _state.ran_user_code
 

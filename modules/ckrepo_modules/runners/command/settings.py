@@ -25,7 +25,7 @@ _WRITING_OPTIONS = ("-o", "-C", "--build")  # a compiler's, make's and CMake's
 class CommandKeys(Section):
     command: list[Any] | str
     build: list[Any] | str = []
-    env: dict[str, Formula] = {}
+    env: dict[str, Any] = {}
     metrics: dict[str, str] | str = {}  # name -> pattern, or a JSON file
     expect: str | None = None
     expect_file: str | None = None
@@ -47,8 +47,8 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
     command = _read_words(keys.command, "command", reader, arrays)
     if not command:
         raise reader.error("command", "list the program and its arguments")
-    _check_braces(command, {*arrays, *(reader.names or ())} - {"device", "dataset"}, reader)
     env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
+    _check_braces([*command[1:], *env.values()], {*arrays, *(reader.names or ())} - {"device", "dataset"}, reader)
     for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
         _check_pattern(pattern, key, reader)
     for step in builds:
@@ -75,13 +75,13 @@ def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> 
     return [str(word) for word in words]
 
 
-def _check_braces(command: list[str], names: set[str], reader: Reader) -> None:
+def _check_braces(words: list[str], names: set[str], reader: Reader) -> None:
     """A bare name is a slip, unless it labels the value that the command gets too."""
-    formulas = [match[1] for word in command for match in _PLACEHOLDER.finditer(word) if match[1]]
+    formulas = [match[1] for word in words for match in _PLACEHOLDER.finditer(word) if match[1]]
     used = {name for formula in formulas for name in parse_expression(formula).names}
-    for word in sorted(names.intersection(command[1:]) - used):
+    for word in sorted(names.intersection(words) - used):
         advice = f'write "{{{word}}}" for its value, or "{{{word!r}}}" for the word itself'
-        raise reader.error("command", f"{word} would be passed as plain text; {advice}")
+        raise reader.error("", f"{word} would be passed as plain text; {advice}")
 
 
 def _check_pattern(pattern: str | None, key: str, reader: Reader) -> None:

@@ -35,6 +35,7 @@ from ckrepo_modules.runners.command.settings import (
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
 _LOG_CHARACTERS = 8000
 _NOT_METRICS = RESERVED_COLUMNS - {"time_ms", "gflops", "gbps", "max_abs_diff", "rel_error"}
+_MS_IN_UNIT = {"time_s": 1e3, "time_us": 1e-3, "time_ns": 1e-6}
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 
 
@@ -114,6 +115,8 @@ class CommandTrial(Trial):
         sample = {"time_ms": (ended - started) / 1e6, "cpu_ms": cpu_ns / 1e6, "peak_mb": peak_bytes / 1e6}
         self._check_output()
         reported = self._reported_metrics()
+        for name in sorted(reported.keys() & _MS_IN_UNIT):
+            reported.setdefault("time_ms", reported[name] * _MS_IN_UNIT[name])
         if impossible := [name for name in ("time_ms", "wall_ms") if not 0 <= reported.get(name, 0) < math.inf]:
             raise self._failure("wrong_result", f"it reports {reported[impossible[0]]} as its {impossible[0]}")
         return sample | ({"wall_ms": sample["time_ms"]} if "time_ms" in reported else {}) | reported

@@ -1,0 +1,103 @@
+"""Which cases `run --against` times, and that each side runs its own code."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import ckrepo
+from ckrepo_modules.compare.verdicts import headline
+from programs import edit, write_program
+
+
+def commit():
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for words in (["init", "-q"], ["add", "p", "library"], [*identity, "commit", "-qm", "x"]):
+        subprocess.run(["git", *words], check=True)
+
+
+def reporting(name, times):
+    """A variant whose time is its tunable T, times the factor in its own file."""
+    return {
+        "tune": {"T": times},
+        "command": ["sh", f"{name}.sh", "{T}"],
+        "expect": r"\d",
+        "metrics": {"time_ms": r"(\d+)"},
+    }
+
+
+def write(*names):
+    variants = {
+        "plain": reporting("plain", [50, 10]),
+        "quick": reporting("quick", [2, 1]),
+        "spare": reporting("spare", [90]),
+    }
+    scripts = {f"{name}_sh": "echo $(( $1 * 1 ))" for name in variants}
+    Path("library").mkdir(exist_ok=True)
+    Path("library/__init__.py").write_text("def answer(): return 1")
+    return write_program("p", {"variants": {name: variants[name] for name in names}}, **scripts)
+
+
+def against_head(path, **keys):
+    result = ckrepo.access({"action": "run", "path": path, "against": "git:HEAD", "repetitions": 14, **keys})
+    assert "rows" in result, result["error"]
+    return result["return"], {row["case"]: headline(row) for row in result["rows"]}
+
+
+def test_the_old_winner_and_edited_variants_are_timed_without_being_named(ck):
+    path = write("plain", "quick", "spare")
+    commit()
+    ck("autotune", path=path, strategy="exhaustive")
+    edit(path / "quick.sh", "* 1", "* 3")
+    edit(path / "spare.sh", "* 1", "/ 2")
+    assert against_head(path) == (3, {"plain T=10": "same", "quick T=1": "slower", "spare T=90": "faster"})
+
+
+def test_a_new_variant_is_unmatched_and_a_removed_one_is_missing():
+    write("plain", "quick")
+    commit()
+    outcomes = {"plain T=50": "same", "spare T=90": "unmatched", "quick T=2": "missing"}
+    assert against_head(write("plain", "spare"), variant="all") == (4, outcomes)
+    assert against_head(write("spare")) == (3, {"spare T=90 vs plain": "slower"})
+
+
+def test_the_default_of_a_losing_variant_is_not_taken_for_its_best(ck):
+    path = write("plain", "quick")
+    edit(path / "plain.sh", "* 1", "/ 3")  # quick enough to enter the final as the yardstick
+    edit(path / "program.yaml", "time_ms", "time_us")
+    assert len(ck("autotune", path=path, strategy="exhaustive")["finalists"]) == 3
+    assert ck("run", path=path, variant="plain", repetitions=1)["points"][0]["params"] == {"T": 10}
+    assert ck("best", "experiment:p", variant="plain")["rows"][0]["T"] == 10
+
+
+def test_run_says_why_it_does_not_take_a_search(ck):
+    path = write("plain", "quick")
+    assert ck("run", path=path, repetitions=1)["notes"] == []
+    ck("autotune", path=path, variant="quick")
+    assert "quick was tuned without meeting plain" in ck("run", path=path, repetitions=1)["notes"][0]
+    edit(path / "quick.sh", "* 1", "* 2")
+    assert "the source has changed since `autotune`" in ck("run", path=path, repetitions=1)["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import sys\nsys.path.insert(0, __file__.rpartition('/')[0] + '/..')\nfrom library import answer",
+        "from library import answer",
+        "def answer():\n    import library\n    return library.answer()",
+    ],
+    ids=["by its own path", "by PYTHONPATH", "at each call"],
+)
+def test_each_revision_imports_its_own_library(ck, monkeypatch, code):
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=":")
+    write()
+    description = {"arrays": {"y": {"shape": [1], "output": True}}, "reference": "f.py:one"}
+    description["variants"] = {"v": {"function": "f.py:answer"}}
+    path = write_program("p", description, f_py=f"{code}\ndef one(): return 1")
+    commit()
+    assert "imports ../library; list that under 'files'" in ck("run", path=path, expect=1)["error"]
+    edit(path / "program.yaml", "variants:", "files: [../library]\nvariants:")
+    commit()
+    edit(Path("library/__init__.py"), "1", "22")
+    result = ck("run", path=path, against="git:HEAD", repetitions=2, expect=4)
+    assert [point["status"] for point in result["points"]] == ["wrong_result", "ok"]
