@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckrepo_modules.compare.verdicts import compare_pairs
-from recorded import kernel_and_numpy, on_device, point, record
+from recorded import beside, kernel_and_numpy, on_device, point, record
 
 
 def verdicts(result):
@@ -329,3 +329,58 @@ def test_the_headings_name_the_baseline_and_the_way_of_the_ratio(cli):
 
 def test_a_second_experiment_on_the_command_line_is_pointed_to_its_flag(cli):
     assert "--baseline=experiment:b" in cli("compare", "experiment:a", "experiment:b", expect=1).stderr
+
+
+def tuned(variant, time, *, action="autotune", final=False, **keys):
+    source = {"action": action, "tunables": ["LX"], "swept": ["LX"], "details": {"final": final}}
+    return point(variant, time, source=source, count=1 if action == "autotune" and not final else 12, **keys)
+
+
+def test_tuned_variants_do_not_pair_by_a_tunable_whose_name_they_share(ck):
+    record("e", [tuned("base", t, LX=lx) for lx, t in ((1, 9), (8, 4), (32, 2))])
+    record("e", [tuned("fast", 1, LX=16), tuned("fast", 1.5, LX=8)])
+    rows = ck("compare", "experiment:e", baseline_variant="base")["rows"]
+    assert [round(row["ratio"], 1) for row in rows] in ([0.5, 0.7], [0.5, 0.8])
+
+
+def test_a_lucky_trial_of_the_baseline_does_not_shield_a_slower_variant(ck):
+    record("e", [tuned("base", 1, LX=1), tuned("base", 2, LX=8, final=True), tuned("new", 3, LX=8, final=True)])
+    assert verdicts(ck("compare", "experiment:e", baseline_variant="base", expect=3)) == {"new LX=8": "slower"}
+
+
+def test_variants_of_a_sweep_pair_like_with_like_and_a_gap_is_missing(ck):
+    record("e", [tuned("base", lx, action="run", LX=lx) for lx in (1, 2, 4)])
+    record("e", [tuned("new", lx / 2, action="run", LX=lx) for lx in (2, 4)])
+    result = ck("compare", "experiment:e", baseline_variant="base", expect=4)
+    assert verdicts(result) == {"new LX=2": "faster", "new LX=4": "faster", "base LX=1": "missing"}
+
+
+def test_a_constant_that_one_side_lacks_keeps_no_cases_apart(ck):
+    record("old", [point(n=1), point(n=2), point(n=3)])
+    record("new", [point(time=2, n=1, a=0.1), point(n=2, a=0.1)])
+    result = ck("compare", "experiment:new", baseline="old", expect=4)
+    assert list(verdicts(result).values()) == ["slower", "same", "missing"]
+    assert "only the new points have a, always 0.1; cases are matched without it" in result["notes"]
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        ([point(n=1, a=1), point(n=1, a=2)], "only the new points have a; `import` can --rename"),
+        ([point(N=2)], "only the new points have N; only the baseline has n"),
+        ([point(n=2)], "n is 1 in the baseline but 2 now"),
+        ([point("b", n=1)], "variant is a in the baseline but b now; --baseline-variant"),
+    ],
+)
+def test_without_a_case_in_common_it_names_what_differs(ck, new, cause):
+    record("old", [point(n=1)])
+    record("new", new)
+    error = ck("compare", "experiment:new", baseline="old", expect=1)["error"]
+    assert cause in error and ("--baseline-variant" in error) == ("variant" in cause)
+
+
+@pytest.mark.parametrize(("status", "code", "cases"), [("ok", 0, []), ("wrong_result", 4, ["numpy n=9"])])
+def test_work_of_the_host_is_left_out_at_sizes_that_the_baseline_lacks_unless_it_failed(ck, status, code, cases):
+    record("e", [*kernel_and_numpy("H100", 1, 9), *kernel_and_numpy("EPYC", 4, 5), beside("H100", n=9, status=status)])
+    result = ck("compare", "experiment:e", device="gpu", baseline_device="cpu", expect=code)
+    assert [row["case"] for row in result["rows"] if row["variant"] == "numpy"] == cases

@@ -124,7 +124,7 @@ def new_picture() -> Iterator[tuple[Picture, Axes]]:
 
 
 def set_heading(axes: Axes, title: str, captions: Sequence[str]) -> None:
-    lines = textwrap.wrap(shorten("; ".join(captions), 400), 135)
+    lines = textwrap.wrap(shorten("; ".join(captions), 800), 135)
     picture = picture_of(axes)
     picture.suptitle(textwrap.fill(shorten(title, 240), 85), x=0.008, ha="left", fontsize=12, fontweight="bold")
     if lines:

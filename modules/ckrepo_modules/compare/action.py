@@ -14,6 +14,7 @@ from ckrepo_modules.compare.cases import choose_metric, require_points
 from ckrepo_modules.compare.matching import match_cases
 from ckrepo_modules.compare.showing import markdown_comparison, show_comparison
 from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
+from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries
 from ckrepo_modules.experiment.table import Table
 
@@ -73,7 +74,8 @@ def compare(
         if not len(new):
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
     # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
-    new, old = newest_runs(new), newest_runs(old, of_any_source=not within_one)
+    history, new = new, newest_runs(new)
+    old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
     metric = choose_metric(old, metric)
     pairs, notes = match_cases(
         new, old, metric, across_variants=bool(baseline_variant), across_devices=bool(baseline_device)
@@ -87,7 +89,8 @@ def compare(
     result = {**comparison, "format": format_}
     if file:
         against = " ".join(dict.fromkeys(filter(None, (baseline, baseline_variant, baseline_device))))
-        result |= _write(comparison, file, f"{', '.join(entry.name for entry in new.entries)} against {against}")
+        title = f"{', '.join(entry.name for entry in new.entries)} against {against}"
+        result |= _write(comparison, file, title, [*revision_notes(history), *notes])
     raise_on_bad_news(comparison, result)
     return result
 
@@ -106,14 +109,14 @@ def _own_baseline(table: Table) -> str:
     return str(named.pop())
 
 
-def _write(comparison: Comparison, file: Path, title: str) -> dict[str, Any]:
+def _write(comparison: Comparison, file: Path, title: str, captions: list[str]) -> dict[str, Any]:
     written: dict[str, Any] = {"file": str(file)}
     if as_text := _TEXT_FILES.get(file.suffix.lower()):
         write_atomically(file, f"{as_text(comparison)}\n".encode(), durable=False)
     else:
         from ckrepo_modules.compare.ratio_plot import draw_ratios
 
-        written["figure"] = picture = draw_ratios(comparison, title)
+        written["figure"] = picture = draw_ratios(comparison, title, captions)
         picture.save(file)
     say(f"wrote {file}")
     return written

@@ -11,7 +11,6 @@ from ckrepo import CkError, Target
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import IDENTITY, choose_metric, label_of, require_points
-from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.compare.overtaking import find_lead
 from ckrepo_modules.compare.series import (
     Series,
@@ -21,6 +20,7 @@ from ckrepo_modules.compare.series import (
     split_series,
 )
 from ckrepo_modules.compare.spread import add_spread
+from ckrepo_modules.experiment.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.experiment.table import Table
 

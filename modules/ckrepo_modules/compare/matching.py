@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo_modules.common.finals import is_final
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import row_labels
-from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
+from ckrepo_modules.compare.columns import column_of, lone_constants, some, swept_alike, why_no_case
 from ckrepo_modules.compare.verdicts import Pair
+from ckrepo_modules.experiment.hosts import host_names, host_notes, with_hosts_as_devices
 from ckrepo_modules.experiment.table import Table
 
 _PLACE = ("device", "machine", "experiment")
-_MOST_VALUES_NAMED = 3
 _MOST_CONSTANTS_NAMED = 8
 
 _Match = tuple[int | None, int | None]  # rows of the new table and the old
@@ -28,26 +29,28 @@ def match_cases(
     place = ["device"] if new_devices & old_devices else []
     if place and old_devices - new_devices:
         notes.append(
-            f"the baseline's points from {_some(old_devices - new_devices)} are left out: no new point is from there"
+            f"the baseline's points from {some(old_devices - new_devices)} are left out: no new point is from there"
         )
         old = old.filter(device in new_devices for device in old.column("device"))
     elif not place and len(old_devices) > 1:
-        raise CkError(f"the baseline has several devices ({_some(old_devices)}); choose one with --baseline-device")
+        raise CkError(f"the baseline has several devices ({some(old_devices)}); choose one with --baseline-device")
     program = ["program"] if new.varying(["program"]) or old.varying(["program"]) else []
+    lone = lone_constants(new, old)
+    notes += lone.values()
     problem = list(dict.fromkeys([*program, "dataset", *new.parameters, *old.parameters]))
-    problem = [name for name in problem if name not in new.tunables and name not in old.tunables]
+    problem = [name for name in problem if name not in (*new.tunables, *old.tunables, *lone)]
     problem += new.varying(["cold_cache"]) or old.varying(["cold_cache"])
     # A name is a tunable on one side and a parameter on the other when the two came from different tools.
     swept = [
         name
         for name in dict.fromkeys([*new.parameters, *old.parameters, *new.swept, *old.swept])
-        if name not in problem
+        if name not in problem and name not in lone
     ]
     matches: list[_Match] = []
     stand_ins: dict[int, int] = {}
     if across_variants:
         for rows in _grouped(new, ["variant"], range(len(new))).values():
-            shared = [name for name in swept if _is_set(new, name, rows) and _is_set(old, name, range(len(old)))]
+            shared = swept_alike(new.take(rows), old, swept)
             matches += _match(new, rows, old, [*place, *problem, *shared], metric)
     else:
         matches += _match(new, range(len(new)), old, [*place, "variant", *problem, *swept], None)
@@ -63,13 +66,12 @@ def match_cases(
     both = [(a, b) for a, b in matches if a is not None and b is not None]
     shown = [*program, "variant", *(name for name in problem if name != "program"), *swept]
     if not both:
-        raise CkError(
-            f"no case in common: the new points are like {_labels(new, shown)[0]!r}, "
-            f"the baseline's like {_labels(old, shown)[0]!r}; --baseline-variant compares different variants"
-        )
+        example = f"the new points are like {_labels(new, shown)[0]!r}, the baseline's like {_labels(old, shown)[0]!r}"
+        causes = why_no_case(new, old, problem if across_variants else shown)
+        raise CkError(f"no case in common: {'; '.join(causes or [example])}")
     ours, theirs = new.column("variant"), old.column("variant")
     if stand_ins:
-        versus = _some({f"{ours[a]} with the baseline's {theirs[b]}" for a, b in stand_ins.items()})
+        versus = some({f"{ours[a]} with the baseline's {theirs[b]}" for a, b in stand_ins.items()})
         notes.append(f"each device ran one variant, so different variants are compared: {versus}")
     if (across_variants or stand_ins) and any(name in old.swept for name in old.varying(swept)):
         notes.append("where the baseline has several configurations for a case, its best is used")
@@ -98,11 +100,17 @@ def _match(new: Table, rows: Iterable[int], old: Table, columns: list[str], best
     candidates, wanted = _grouped(old, columns, range(len(old))), _grouped(new, columns, rows)
     new_machines, machines, times = new.column("machine"), old.column("machine"), old.column("timestamp")
     merits = _merits(old, best_by) if best_by else [0.0] * len(old)
+    new_merits = _merits(new, best_by) if best_by else [0.0] * len(new)
+    quick = [one.get("action") == "autotune" and not is_final(one) for one in old.provenances] if best_by else []
     for key, new_rows in wanted.items():
         ranked = sorted(candidates.get(key, ()), key=lambda row: (merits[row], times[row] or ""))
         on_machine = {machines[row]: row for row in ranked}
+        thorough = {machines[row]: row for row in ranked if not quick[row]} if best_by else {}
         for row in new_rows:
-            yield row, on_machine.get(new_machines[row], ranked[-1] if ranked else None)
+            best = on_machine.get(new_machines[row], ranked[-1] if ranked else None)
+            # A tuner's quick trial gives no verdict, so it must not shield a point that loses to a thorough one too.
+            sure = None if best is None else thorough.get(machines[best])
+            yield row, sure if sure is not None and merits[sure] > new_merits[row] else best
     yield from ((None, old_rows[-1]) for key, old_rows in candidates.items() if key not in wanted)
 
 
@@ -139,11 +147,15 @@ def _without_host_pairs(matches: list[_Match], new: Table, old: Table, notes: li
         for a, b in both
         if (a in ours or b in theirs) and new_states[a] == ("host", "ok") and old_places[b] == "host"
     }
-    if not hosted or hosted == both:
-        return matches
     variants = new.column("variant")
-    notes.append(f"left out, since it ran on the host and not on the GPU: {_some({variants[a] for a, _ in hosted})}")
-    return [match for match in matches if match not in hosted]
+    staying = {variants[a] for a, _ in both - hosted}
+    if not staying:
+        return matches
+    alone = {(a, b) for a, b in matches if a is not None and b is None and a in ours and new_states[a][1] == "ok"}
+    if not (gone := hosted | {(a, b) for a, b in alone if variants[a] not in staying}):
+        return matches
+    notes.append(f"left out, since it ran on the host and not on the GPU: {some({variants[a] for a, _ in gone})}")
+    return [match for match in matches if match not in gone]
 
 
 def _sole_variants(table: Table, columns: list[str]) -> dict[tuple[Any, ...], tuple[str, list[int]]]:
@@ -158,25 +170,16 @@ def _merits(table: Table, metric: str) -> list[float]:
     sign = 1 if more_is_better(metric) else -1
     return [
         sign * value if status == "ok" and value is not None and math.isfinite(value) else -math.inf
-        for value, status in zip(_column(table, metric), table.column("status"), strict=True)
+        for value, status in zip(column_of(table, metric), table.column("status"), strict=True)
     ]
 
 
-def _column(table: Table, name: str) -> list[Any]:
-    return table.column(name) if table.has(name) else [None] * len(table)
-
-
 def _is_constant(name: str, new: Table, old: Table) -> bool:
-    return len({*_column(new, name), *_column(old, name)}) == 1
-
-
-def _is_set(table: Table, name: str, rows: Iterable[int]) -> bool:
-    column = _column(table, name)
-    return any(column[row] is not None for row in rows)
+    return len({*column_of(new, name), *column_of(old, name)}) == 1
 
 
 def _grouped(table: Table, names: list[str], rows: Iterable[int]) -> dict[tuple[Any, ...], list[int]]:
-    keys = list(zip(*(_column(table, name) for name in names), strict=True))
+    keys = list(zip(*(column_of(table, name) for name in names), strict=True))
     groups = defaultdict(list)
     for row in rows:
         groups[keys[row]].append(row)
@@ -195,13 +198,8 @@ def _differences(new: Table, old: Table, both: list[tuple[int, int]], alike: lis
     for name, (words, pairs) in facts.items():
         ours, theirs = new.column(name), old.column(name)
         if changed := [(ours[a], theirs[b]) for a, b in pairs if ours[a] != theirs[b]]:
-            now, before = (_some(set(values)) for values in zip(*changed, strict=True))
+            now, before = (some(set(values)) for values in zip(*changed, strict=True))
             yield f"{words} differs: {before} in the baseline, {now} now"
     ours, theirs = new.provenances, old.provenances
     if any(bool(ours[a].get("cold_cache")) != bool(theirs[b].get("cold_cache")) for a, b in both):
         yield "only one side was timed with --cold-cache"
-
-
-def _some(values: set[Any]) -> str:
-    names = sorted("unknown" if value is None else str(value) for value in values)
-    return ", ".join(names[:_MOST_VALUES_NAMED]) + (", ..." if len(names) > _MOST_VALUES_NAMED else "")

@@ -21,7 +21,7 @@ _LOOKS = {
 }
 
 
-def draw_ratios(comparison: Comparison, title: str) -> Picture:
+def draw_ratios(comparison: Comparison, title: str, captions: list[str]) -> Picture:
     rows, limit = comparison["rows"], 1 + comparison["threshold"]
     with new_picture() as (picture, axes):
         axes.axvspan(1 / limit, limit, color="#eeeeee")
@@ -36,10 +36,12 @@ def draw_ratios(comparison: Comparison, title: str) -> Picture:
                 axes.plot(ratios, list(drawn), marker, color=colour, markersize=5, label=verdict)
         if absent := [at for at, row in enumerate(rows) if not row["ratio"]]:
             edge = axes.get_yaxis_transform()
-            axes.plot([0.01] * len(absent), absent, "x", color="black", transform=edge, label="failed or missing")
+            axes.plot(
+                [0.01] * len(absent), absent, "x", color="black", transform=edge, label="failed, or on\none side only"
+            )
         names_down(axes, [row["case"] for row in rows])
         number_axis(axes, "x", log=True)
         axes.set_xlabel(f"{ratio_name(comparison)}, with its 95% interval (less is better)")
         axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
-        set_heading(axes, title, [summarise(comparison)])
+        set_heading(axes, title, [summarise(comparison), *captions])
     return picture

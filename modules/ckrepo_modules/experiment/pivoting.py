@@ -4,6 +4,8 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.terminal import format_value
+from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
+from ckrepo_modules.experiment.hosts import host_notes
 from ckrepo_modules.experiment.table import Table
 
 MAX_PIVOT_COLUMNS = 1000
@@ -28,6 +30,15 @@ def pivot_table(table: Table, across: str, metric: str) -> Table:
     # What went into the headings or cells has no one value in a row.
     spread = {name: [None] * len(first_rows) for name in table.varying(table.names) if name not in down}
     return table.take(first_rows.values()).with_columns(spread | columns, [*down, *columns]).sorted_by(down)
+
+
+def pivot_notes(table: Table, across: str) -> list[str]:
+    """What differs between the cells, beyond what the rows and headings tell."""
+    names = ["device", "program", "dataset", *table.conditions]
+    names += [] if across in table.parameters else table.parameters
+    names += [] if table.varying(["device"]) else ["machine"]
+    shown = [across, *_row_columns(table, across)]
+    return [*tied_notes(table, across, names), *unswept_notes(table, shown), *host_notes(table)]
 
 
 def _row_columns(table: Table, across: str) -> list[str]:

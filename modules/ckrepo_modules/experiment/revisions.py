@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ckrepo.terminal import count_of
 from ckrepo_modules.experiment.table import Table
 
 _SCOPE = ["experiment", "device", "machine", "program", "variant"]
@@ -16,7 +17,16 @@ def latest_revisions(table: Table) -> Table:
     return table.filter(not source or source == latest[scope] for scope, source in rows)
 
 
-def outdated_variants(table: Table) -> list[str]:
+def revision_notes(table: Table, current: Table | None = None) -> list[str]:
+    """What a reader of the table's `current` rows has to know."""
+    current = latest_revisions(table) if current is None else current
+    older, outdated = len(table) - len(current), _outdated_variants(current)
+    subjects = [f"left out {count_of(older, 'point')}"] if older else []
+    subjects += [f"the chosen points of {', '.join(outdated)} were"] if outdated else []
+    return [f"{subject} measured before the source was last changed" for subject in subjects]
+
+
+def _outdated_variants(table: Table) -> list[str]:
     """The variants of which a filter kept only a revision that the experiment has since replaced."""
     if table.whole is table or not table.whole.varying(["source_hash"]):
         return []

@@ -11,7 +11,7 @@ from ckrepo.names import matches
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.experiment.copies import tell_of_other_copies
-from ckrepo_modules.experiment.revisions import latest_revisions, outdated_variants
+from ckrepo_modules.experiment.revisions import latest_revisions, revision_notes
 from ckrepo_modules.experiment.table import Table
 
 
@@ -93,19 +93,16 @@ def narrow(table: Table, selection: Filters) -> Table:
     return table.where(selection.where) if selection.where else table
 
 
-def newest_runs(table: Table, apart: Sequence[Hashable] | None = None, *, of_any_source: bool = False) -> Table:
+def newest_runs(
+    table: Table, apart: Sequence[Hashable] | None = None, *, of_any_source: bool = False, whose: str = ""
+) -> Table:
     """The newest run of each case, of the latest source of its variant. It tells the user what it left out."""
     current = table if of_any_source else latest_revisions(table)
-    if older := len(table) - len(current):
-        say(
-            f"left out {count_of(older, 'point')} measured before the source was last changed; "
-            "`table` shows all, and --where can choose a source_hash"
-        )
-    if outdated := outdated_variants(current):
-        say(f"the chosen points of {', '.join(outdated)} were measured before the source was last changed")
+    for note in revision_notes(table, current):
+        say(f"{whose}{note}; `table` shows all, and --where can choose a source_hash")
     newest, left_out = current.newest(apart)
     if left_out:
-        say(f"left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
+        say(f"{whose}left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
     return newest
 
 

@@ -10,7 +10,9 @@ from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
-from ckrepo_modules.compare.hosts import host_names, host_notes, with_hosts_as_devices
+from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
+from ckrepo_modules.experiment.hosts import host_names, host_notes, with_hosts_as_devices
+from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
 from ckrepo_modules.plot.layout import choose_kind
@@ -30,8 +32,9 @@ def find_kind(name: str) -> PlotKind:
 
 
 def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> Drawing:
+    revisions = revision_notes(chart.history)
     chart = _tell_hosts(chart)
-    table = chart.table
+    table, shown = chart.table, [chart.x or "", *(chart.by or ())]
     statuses = Counter(table.column("status"))
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
@@ -40,7 +43,9 @@ def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) 
         numbers = find_kind(kind)(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:
             chart.captions.append(f"not drawn as results: {', '.join(undrawn)}")
-        set_heading(axes, _title(table) if title is None else title, [*_constants(table), *chart.captions])
+        tied = [] if "device" in shown else tied_notes(table, "variant", ["device"])
+        captions = [*_constants(table), *revisions, *chart.captions, *tied, *unswept_notes(table, shown)]
+        set_heading(axes, _title(table) if title is None else title, captions)
     return Drawing(picture, kind, numbers or ())
 
 

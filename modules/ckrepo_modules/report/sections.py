@@ -11,6 +11,7 @@ from ckrepo.terminal import count_of, printable
 from ckrepo_modules.common.point import describe_point, is_failure
 from ckrepo_modules.compare.cases import choose_metric, row_labels
 from ckrepo_modules.experiment.actions.timings import sum_timers
+from ckrepo_modules.experiment.hosts import host_names, host_notes
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.experiment.table import Table
@@ -38,6 +39,7 @@ def summary(table: Table, superseded: int, selection: Selection) -> dict[str, st
         "Programs": _listed(table.column("program")),
         "Variants": _listed(table.column("variant")),
         "Devices": _listed(table.column("device")),
+        "Not on the GPU": "; ".join(host_notes(table)),
         "Recorded": " to ".join(dict.fromkeys(stamps[:1] + stamps[-1:])),
     }
     return {name: text for name, text in facts.items() if text}
@@ -55,6 +57,8 @@ def best(table: Table) -> Listing:
     problem, metrics = table.varying(problem_columns(table)), list(standard_metrics(table)) or [metric]
     shown = table.take(winners[:_MOST_BEST])
     labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
+    for row, host in host_names(shown).items():
+        labels[row] += f" on {host}"
     items = [[*a, label, *b] for a, label, b in zip(shown.keys(problem), labels, shown.keys(metrics), strict=True)]
     return Listing(items, len(winners) - len(items), (*problem, "best", *metrics))
 

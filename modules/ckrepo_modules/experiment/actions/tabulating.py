@@ -1,6 +1,7 @@
 """table and best."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,7 +13,8 @@ from ckrepo.terminal import count_of, format_table, format_value, say
 from ckrepo.values import Count, convert, to_switch
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
-from ckrepo_modules.experiment.pivoting import pivot_table
+from ckrepo_modules.experiment.hosts import host_notes
+from ckrepo_modules.experiment.pivoting import pivot_notes, pivot_table
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.samples import by_sample
@@ -93,8 +95,8 @@ def table(
     if newest or pivot:
         points = newest_runs(points)
     if pivot:
-        points = pivot_table(points, str(pivot), recorded_name(points, metric))
-        return _present(points, layout, points.names)
+        cells = pivot_table(points, str(pivot), recorded_name(points, metric))
+        return _present(cells, layout, cells.names, pivot_notes(points, str(pivot)))
     points = by_sample(points) if samples else points
     return _present(points, layout, ["point", *_main_columns(points)])
 
@@ -131,7 +133,7 @@ def best(
     # Whatever the candidates differed in is part of the answer, even if all the winners agree on it.
     chosen = [name for name in points.varying(points.tunables) if name in winners.names]
     main = [*points.varying(problem), "variant", *chosen, objective, *_main_columns(winners), "point"]
-    return _present(winners, layout, list(dict.fromkeys(main)))
+    return _present(winners, layout, list(dict.fromkeys(main)), host_notes(winners))
 
 
 def _main_columns(points: Table) -> list[str]:
@@ -153,7 +155,7 @@ def _main_columns(points: Table) -> list[str]:
     return list(dict.fromkeys([*setting, "status", *numbering, *metrics, *message]))
 
 
-def _present(points: Table, layout: Layout, main: list[str]) -> dict[str, Any]:
+def _present(points: Table, layout: Layout, main: list[str], notes: Sequence[str] = ()) -> dict[str, Any]:
     points = points.sorted_by(layout.sort or [])
     total = len(points)
     if layout.limit and layout.limit < total:
@@ -161,8 +163,10 @@ def _present(points: Table, layout: Layout, main: list[str]) -> dict[str, Any]:
     names = layout.columns or points.names
     result: dict[str, Any] = {"rows": points.rows(names), "columns": names, "warnings": points.warnings}
     result["shown"] = layout.columns or main
-    result["caption"] = _caption(points, total, result["shown"])
+    result["caption"] = "\n".join([_caption(points, total, result["shown"]), *(f"note: {note}" for note in notes)])
     format_ = layout.format_ or (_BY_SUFFIX.get(layout.file.suffix.lower(), "text") if layout.file else None)
+    for note in notes if format_ not in (None, "text") else ():  # the others have no caption
+        say(f"note: {note}")
     if format_:
         result["text"] = _render(result, format_)
     if layout.file:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
 from ckrepo_modules.compare.cases import IDENTITY, label_of
-from ckrepo_modules.compare.hosts import host_names
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.hosts import host_names
 from ckrepo_modules.experiment.ranking import recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
 from ckrepo_modules.plot.contract import Chart
