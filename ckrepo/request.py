@@ -11,6 +11,7 @@ from ckrepo.errors import CkError, suggest
 from ckrepo.heavy_hitters import DEFAULT_ROWS
 from ckrepo.lookup import find_entry
 from ckrepo.names import Target, module_name
+from ckrepo.registry import registry
 from ckrepo.values import Count, convert, to_integer
 
 ADDRESS_KEYS = ("action", "cid", "repo_uoa", "module_uoa", "data_uoa")
@@ -84,6 +85,8 @@ def call_action(action: Action, function: Any, target: Target, request: Mapping[
         raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; {advice}")
     if rest and not signature.takes_rest:
         key = next(iter(rest))
+        if "file" in rest and action.name in ("add", "update") and registry().builtin_actions("import", target.module):
+            raise CkError(f"{action.name} has no flag --file; use `ck-lite import {target} --file={rest['file']}`")
         flags = [flag.spelling for flag in (*signature.flags.values(), *COMMON.flags.values())]
         raise CkError(f"{action.name} has no flag {spell_flag(key)}{suggest(spell_flag(key), flags)}")
     for flag in signature.flags.values():

@@ -85,7 +85,7 @@ def test_old_google_benchmark_has_aggregates_by_suffix_and_bare_nan(import_point
 
 def test_hyperfine_runs_are_separate_processes_and_an_exit_code_is_a_failure(import_points):
     pack, first, second, flaky = import_points(RESULTS / "hyperfine.json")
-    assert (pack["variant"], pack["params"]) == ("~/bin/pack -3", {"level": 3})
+    assert (pack["variant"], pack["params"]) == ("~/bin/pack -{level}", {"level": 3})
     assert (pack["samples"]["time_ms"], pack["processes"]) == ([125, 250, 375], [0, 1, 2])
     assert (first["variant"], second["variant"], second["metrics"]["time_ms"]) == ("sort", "sort #2", 0)
     assert (flaky["status"], flaky["metrics"]) == ("crashed", {}) and "exit code 2" in flaky["message"]

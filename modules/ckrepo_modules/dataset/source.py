@@ -1,5 +1,6 @@
 """A dataset as a program's input. Opening one executes nothing; loading one runs its generator."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ class Dataset:
 
 def open_dataset(name: str) -> Dataset:
     """`name` is NAME, dataset:NAME or REPO:dataset:NAME."""
+    if "/" in name or (Path(name).suffix and os.path.isfile(name) and not list_entries(Target("", "dataset", name))):  # noqa: PTH113 (never raises)
+        raise NotFoundError(
+            f"--dataset takes an entry's name, not a file; first run `ck-lite import dataset:NAME --file={name}`"
+        )
     target = Target.parse(name) if ":" in name else Target("", "dataset", name)
     if target.module not in ("", "dataset"):
         raise CkError(f"{name} is no dataset; give NAME or REPO:dataset:NAME")

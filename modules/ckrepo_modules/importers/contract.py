@@ -22,6 +22,9 @@ class ImportOptions:
         program: The program's name for every point.
         variant: The variant's name, for a file that holds one variant.
         device: The device's name for every point.
+        rename: New names for columns, parameters, metrics or variants, as in N=n,Library=variant,Node=device.
+        constants: Parameters to add to every point, as in alpha=0.5,beta=0.
+        dates: How a CSV file's date column is written, if not year first; as for strptime, such as %d/%m/%Y.
     """
 
     time: str | None = None
@@ -34,14 +37,17 @@ class ImportOptions:
     program: str | None = None
     variant: str | None = None
     device: str | None = None
+    rename: list[str] | None = None
+    constants: list[str] | None = None
+    dates: str | None = None
 
 
 class Importer(NamedTuple):
     """A file format. Any object with these two attributes will do.
 
     `read` raises CkError for a file that it cannot read whole. It leaves the points' ids, origin and run to
-    `import`, which also applies the options `tunables`, `program`, `variant` and `device`. A point that it
-    has yielded may be stored at once.
+    `import`, which also applies the options `tunables`, `program`, `variant`, `device`, `rename` and `constants`.
+    A point that it has yielded may be stored at once.
     """
 
     recognises: Callable[[Document], bool]

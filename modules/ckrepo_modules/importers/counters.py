@@ -2,18 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise, repeat
 from statistics import median
 from typing import Any
 
-from ckrepo import Entry
-from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.importers.contract import ImportOptions
 from ckrepo_modules.importers.csv_columns import find_name, plain_name
 from ckrepo_modules.importers.document import Document
-
-DETAIL = "counter_columns"  # in the provenance's details
 
 _ORDINALS = "run|trial|repetition|replicate|replication|attempt|measurement"
 _WORK = "iteration|iter|repeat|round"  # these can also say how much work was timed
@@ -82,25 +78,3 @@ def _time_grows(name: str, params: dict[str, list[Any]], times: Sequence[float |
     courses = [[case[value] for value in sorted(case)] for case in cases.values() if len(case) > 1]
     rises = [later > earlier for course in courses for earlier, later in pairwise(course)]
     return bool(rises) and sum(rises) >= 0.75 * len(rises) and median(c[-1] / c[0] for c in courses) >= 1.5
-
-
-def id_mask(counters: Any) -> int:
-    """A row's id is XORed with this. So each reading of a row has an id of its own, from which the others follow."""
-    return int(digest_of(counters)[:16], 16) if counters else 0
-
-
-def read_otherwise(entry: Entry, ids: Iterable[str], counters: list[str]) -> list[str]:
-    """The experiment's points that are these same rows, imported with other counters or with none."""
-    from ckrepo_modules.experiment.table import Table  # few imports need it
-
-    table, ours = Table.load([entry]), id_mask(counters)
-    provenances, rows = table.provenances, {int(point, 16) ^ ours for point in ids}
-    distinct = {id(provenance): provenance for provenance in provenances}
-    masks = {key: id_mask(provenance.get("details", {}).get(DETAIL)) for key, provenance in distinct.items()}
-    return [
-        point
-        for point, provenance in zip(table.column("point"), provenances, strict=True)
-        if provenance.get("origin") == "imported"
-        and (mask := masks[id(provenance)]) != ours
-        and int(point, 16) ^ mask in rows
-    ]

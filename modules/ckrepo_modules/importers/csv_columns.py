@@ -17,6 +17,7 @@ _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
 _PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
 _PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
+_PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu"}  # nothing should be chosen across these
 
 
 class Roles(NamedTuple):
@@ -44,12 +45,16 @@ def is_tunable(name: str) -> bool:
     return plain_name(name) not in _PROBLEM_NAMES
 
 
-def assign_roles(names: list[str], options: ImportOptions) -> Roles:
+def is_exported(names: list[str]) -> bool:
+    return {"point", "experiment", "status"} <= set(names)
+
+
+def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str]) -> Roles:
     ignored = {find_name(name, names, "--ignore") for name in options.ignore or ()}
     names = [name for name in names if name not in ignored]
-    named_metrics = {find_name(name, names, "--metrics") for name in options.metrics or ()}
+    named_metrics = {find_name(name, names, "--metrics") for name in options.metrics or ()}.union(metrics)
     time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
-    exported = {"point", "experiment", "status"} <= set(names)
+    exported = is_exported(names)
     if exported:  # the table has its parameters before the status, and its metrics after
         named_metrics |= set(names[names.index("status") :]) - RESERVED_COLUMNS
     roles = Roles({}, {}, {}, _time_factor(time, options) if time else 1.0, exported)

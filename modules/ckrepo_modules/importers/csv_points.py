@@ -12,6 +12,7 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.counters import choose_counters
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, is_measurement, is_tunable, plain_name
+from ckrepo_modules.importers.csv_names import DATE, new_name, read_dates, rename_columns
 from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, plain_measurements, to_measurement
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
 from ckrepo_modules.importers.document import Document
@@ -42,7 +43,7 @@ def _has_separators(document: Document) -> bool:
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
-    header = find_header(document.text, lambda name: is_measurement(name, options))
+    header = find_header(document.text, lambda name: is_measurement(new_name(name, document), options))
     if header is None:
         wanted = ", ".join(filter(None, (options.time, *(options.metrics or ())))) or "time_ms"
         raise CkError(
@@ -52,7 +53,8 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     sheet = read_sheet(document.text, header)
     if not sheet.lines:
         return
-    roles = assign_roles([name for name in header.names if name], options)
+    sheet, more_metrics = rename_columns(sheet, options, document)
+    roles = assign_roles([name for name in sheet.columns if name != DATE], options, more_metrics)
     sheet = _without_summary_row(sheet, roles, document)
     if roles.exported:
         _remove_formula_guards(sheet)
@@ -69,6 +71,10 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         cases = {name: sheet.columns[roles.facts[name]] for name in _CASE_FACTS if name in roles.facts}
         document.counters = choose_counters(params, cases, metrics.get("time_ms", ()), options, document)
     tuning = fields.tuning_provenance([name for name in params if is_tunable(name) and name not in document.counters])
+    if DATE in sheet.columns:
+        stamps, sheet.columns["`day`"] = read_dates(sheet.columns[DATE], options.dates, document)
+        sheet.columns[DATE] = stamps
+        roles.facts.update(day="`day`", timestamp=roles.facts.get("timestamp", DATE))
     yield from _points(sheet, roles, params, metrics, tuning)
 
 
@@ -80,7 +86,7 @@ def _points(
     def fact(name: str) -> Iterable[str]:
         return sheet.columns[roles.facts[name]] if name in roles.facts else repeat("", count)
 
-    provenances = map(cache(partial(_provenance, tuning)), *map(fact, _SOURCE_FACTS))
+    provenances = map(cache(partial(_provenance, tuning)), fact("day"), *map(fact, _SOURCE_FACTS))
     facts = zip(*map(fact, ("variant", "program", "dataset", "samples", "message", "timestamp", "status")), strict=True)
     rows = zip(_rows(params, count), _rows(metrics, count), _statuses(sheet, roles), provenances, facts, strict=True)
     for index, (values, measured, status, provenance, said) in enumerate(rows):
@@ -101,11 +107,13 @@ def _points(
         yield fields.dated(point, timestamp) if timestamp else point
 
 
-def _provenance(tuning: Provenance, *source: str) -> Provenance:
+def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
     *device, machine, ran_on, run_id, cold_cache, source_hash = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
         provenance["device"] = known
+    if day:
+        provenance["details"] = {"day": day}
     if machine:
         provenance["host"] = {"machine": machine}
     if ran_on:

@@ -33,6 +33,9 @@ class Document:
         self.text = text
         self.warnings: list[str] = []
         self.counters: list[str] = []  # parameters that only number repetitions: they go into ids, but are not stored
+        self.renames: dict[str, str] = {}  # --rename; a reader takes out those that it applies itself
+        self.roles: dict[str, str] = {}  # what a reader took a column for, by a guess that the user should see
+        self.literal = False  # read it as the first release did, with no such guesses, to find what that stored
 
     def warn(self, message: str) -> None:
         """Tell the user of something that the import leaves out or had to assume."""

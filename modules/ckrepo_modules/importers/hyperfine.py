@@ -1,6 +1,7 @@
 """hyperfine's `--export-json`."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.privacy import without_home
+
+_MOST_TEMPLATES, _LONGEST_COMMAND = 64, 2000  # bounds on the search for one command
 
 
 class _Result(Struct):
@@ -36,15 +39,43 @@ def recognises(document: Document) -> bool:
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     provenance: Provenance = {"ran_on": "host"}
     seen = Counter[tuple[str, str]]()
-    for result in document.parse(_File).results:
-        given = result.parameters or ({} if result.parameter is None else {"parameter": result.parameter})
+    results = document.parse(_File).results
+    settings = [one.parameters or ({} if one.parameter is None else {"parameter": one.parameter}) for one in results]
+    choices = [
+        _templates(one.command, {} if document.literal else given) for one, given in zip(results, settings, strict=True)
+    ]
+    fits = Counter(template for templates in choices for template in templates)
+    for result, given, templates in zip(results, settings, choices, strict=True):
         params = fields.parameters({name: fields.typed(str(value)) for name, value in given.items()})
-        variant = without_home(result.command)
+        variant = without_home(max(templates, key=lambda template: (fits[template], templates[template])))
         case = variant, repr(params)
         seen[case] += 1
         if seen[case] > 1:  # one command can be timed twice, after different --prepare steps
             variant += f" #{seen[case]}"
         yield _point(result, variant, params, provenance)
+
+
+def _templates(command: str, given: dict[str, str | int | float]) -> dict[str, int]:
+    """What the command may have been before hyperfine filled in its {name}s, each with how likely that looks.
+
+    A value can also occur by chance, so the template that fits most of the file's commands is the one.
+    """
+    names = defaultdict(list)
+    for name, value in given.items():
+        names[str(value)].append(name)
+    values = sorted(filter(None, names), key=len, reverse=True)
+    starts = (rf"(?<![{'0-9' if value[0].isdigit() else 'A-Za-z'}]){re.escape(value)}" for value in values)
+    templates, end = {"": 0}, 0
+    for found in re.finditer("|".join(starts), command) if values else ():
+        value, following = found[0], command[found.end() : found.end() + 1]
+        whole = not (following.isdigit() if value[-1].isdigit() else following.isalpha())
+        forms = {f"{{{name}}}": 1 if whole else -1 for name in names[value]} | {value: 0}
+        between, end = command[end : found.start()], found.end()
+        longer = {text + between + form: a + b for text, a in templates.items() for form, b in forms.items()}
+        templates = dict(Counter(longer).most_common(_MOST_TEMPLATES))
+        if len(next(iter(templates))) > _LONGEST_COMMAND:
+            break
+    return {text + command[end:]: score for text, score in templates.items()}
 
 
 def _point(result: _Result, variant: str, params: dict[str, object], provenance: Provenance) -> Point:

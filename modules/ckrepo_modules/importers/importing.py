@@ -14,9 +14,10 @@ from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.recording import EncodedPoints, add_encoded, add_tags, open_for_recording
 from ckrepo_modules.importers.contract import Importer, ImportOptions
-from ckrepo_modules.importers.counters import may_be_counter, read_otherwise
 from ckrepo_modules.importers.document import Document, open_document
 from ckrepo_modules.importers.finishing import Finisher
+from ckrepo_modules.importers.readings import read_otherwise
+from ckrepo_modules.importers.renaming import read_renamed
 
 _HOOK = "ck_importers"
 _LAST_RESORT = "csv"  # nearly any text passes for it, so outside plugins are asked first
@@ -45,25 +46,27 @@ def import_(
         raise CkError("name one experiment to import to, as in experiment:NAME")
     chosen = (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format")) if format_ else None
     with paused_gc():
-        points, summary = _read(file, chosen, encoding, options)
-        entry, added, replaced = _store(target, points, summary)
+        points, importer, finisher = _read(file, chosen, encoding, options)
+        entry, added, replaced = _store(target, points, importer, finisher)
     add_tags(entry, tags or ())
-    for warning in summary["warnings"][:_MOST_WARNINGS]:
+    document, statuses = finisher.document, finisher.statuses
+    for warning in document.warnings[:_MOST_WARNINGS]:
         say(f"warning: {file}: {warning}")
-    return {**entry.identity(), "added": added - replaced, "replaced": replaced, **summary}
+    counts = {"added": max(0, added - replaced), "replaced": replaced, "points_count": statuses.total()}
+    read = {"format": finisher.format, "warnings": document.warnings, "roles": document.roles}
+    return {**entry.identity(), **counts, "statuses": dict(statuses), **read, **finisher.classes()}
 
 
 def _read(
     file: Path, chosen: tuple[str, Importer] | None, encoding: str | None, options: ImportOptions
-) -> tuple[EncodedPoints, dict[str, Any]]:
-    """The points, and what the result says of the file."""
+) -> tuple[EncodedPoints, Importer, Finisher]:
     described, points = str(file), EncodedPoints()
     try:
         with timer("read file"):
             document = open_document(file, encoding)
             name, importer = chosen or _recognise(document)
             described = f"{file} as {name}"
-            read = importer.read(document, options)
+            read = read_renamed(importer, document, options)
         finisher = Finisher(document, name, options)
         for batch in finisher.finish(read):
             with timer("record"):
@@ -72,8 +75,7 @@ def _read(
         raise CkError(f"cannot import {described}: {error}") from error
     except RecursionError as error:
         raise CkError(f"cannot import {described}: it is nested too deeply") from error
-    counts = {"points_count": finisher.statuses.total(), "statuses": dict(finisher.statuses)}
-    return points, {"format": name, "warnings": document.warnings, **counts, **finisher.classes()}
+    return points, importer, finisher
 
 
 def _recognise(document: Document) -> tuple[str, Importer]:
@@ -96,29 +98,29 @@ def _recognise(document: Document) -> tuple[str, Importer]:
     raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME says what is amiss")
 
 
-def _store(target: Target, points: EncodedPoints, summary: dict[str, Any]) -> tuple[Entry, int, int]:
-    """The experiment, how many points it was given, and how many of those replace another reading of their row.
+def _store(target: Target, points: EncodedPoints, importer: Importer, finisher: Finisher) -> tuple[Entry, int, int]:
+    """The experiment, how many points it was given, and how many of another reading of the file it lost.
 
     A new experiment appears with its points in it, so a failure leaves no empty one.
     """
     if not list_entries(target):
         with suppress(AlreadyExistsError):
             return create_entry(target, fill=lambda staged: add_encoded(staged, points)), len(points.lines), 0
-    entry, counters = open_for_recording(str(target)), summary["counters"]
-    doubtful = counters or any(map(may_be_counter, [*summary["parameters"], *summary["tunables"]]))
-    stale = read_otherwise(entry, points.lines, counters) if doubtful else []
-    added = add_encoded(entry, points, replacing=stale)
-    return entry, added, min(added, len(stale))
+    entry = open_for_recording(str(target))
+    stale = read_otherwise(entry, importer, finisher, points.lines)
+    return entry, add_encoded(entry, points, replacing=stale), len(stale)
 
 
 def show(result: dict[str, Any]) -> str:
     held = result["points_count"] - result["added"] - result["replaced"]
     failed = sum(count for status, count in result["statuses"].items() if is_failure(status))
-    remarks = {"of the file's points failed": failed, "were there already": held}
-    remarks["were there with other counters, and are replaced"] = result["replaced"]
+    remarks = {"of the file's points failed": failed, "were there already": max(0, held)}
+    remarks["were there from another reading of the file, and are replaced"] = result["replaced"]
     notes = [f"{count:,} {remark}" for remark, count in remarks.items() if count]
     added = f"added {count_of(result['added'], 'point')} ({result['format']}) to {result['path']}"
     classes = [f"{kind}: {', '.join(result[kind])}" for kind in ("parameters", "tunables") if result[kind]]
+    if roles := ", ".join(f"{column} as {role}" for column, role in result["roles"].items()):
+        classes.insert(0, f"read {roles} (see --rename)")
     if counters := ", ".join(result["counters"]):
         classes.append(f"counters: {counters} (rows that differ only there are samples of one case; see --counters)")
     return "\n".join(["; ".join([added, *notes]), *classes])

@@ -74,7 +74,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     file = document.parse(_File)
     names = dict.fromkeys(name for result in file.results for name in result.configuration)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in names])
-    own, unit = file.metadata.ck_lite, file.metadata.timeunit or options.unit
+    own, unit = None if document.literal else file.metadata.ck_lite, file.metadata.timeunit or options.unit
     if own and own.format > EXTENSION_FORMAT:
         raise CkError("a later release of ck-lite wrote it; upgrade ck-lite")
     for result in file.results:

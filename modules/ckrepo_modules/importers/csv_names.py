@@ -1,0 +1,88 @@
+"""Gives a sheet's columns ck-lite's names: as --rename says, and where a heading is a usual word for one of them."""
+
+import re
+from datetime import datetime
+
+from ckrepo import CkError
+from ckrepo_modules.importers import fields
+from ckrepo_modules.importers.contract import ImportOptions
+from ckrepo_modules.importers.csv_columns import is_exported, plain_name
+from ckrepo_modules.importers.csv_sheet import Sheet
+from ckrepo_modules.importers.document import Document
+
+DATE = "`date`"  # a column that no parameter is made of
+# Of several in one sheet, the first counts: beside an implementation, a kernel is the problem.
+_USUAL = {
+    "variant": ("implementation", "impl", "algorithm", "algo", "method", "kernel"),
+    "device": ("gpu", "cpu", "machine", "host", "hostname"),
+}
+_SWITCHES = {"yes", "no", "y", "n", "true", "false", "on", "off"}
+_SPEEDUP = re.compile(r"(?:^|(?<=_))speed_?up(?=_|$)")
+_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
+_TIME_OF_DAY = re.compile(r"[ T]+\d\d?:.*")
+
+
+def new_name(column: str, document: Document) -> str:
+    """A column's name after --rename."""
+    alike = (new for old, new in document.renames.items() if plain_name(old) == plain_name(column))
+    return document.renames.get(column) or next(alike, column)
+
+
+def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> tuple[Sheet, list[str]]:
+    """The sheet, and those of its columns that turned out to be metrics."""
+    names = {column: column for column in sheet.columns}
+    chosen = set()
+    for old in list(document.renames):
+        alike = [old] if old in names else [column for column in names if plain_name(column) == plain_name(old)]
+        if alike:  # else it may be a variant's name
+            names[alike[0]] = document.renames.pop(old)
+            chosen.add(alike[0])
+    metrics = []
+    if not document.literal and not is_exported(list(names)):
+        flagged = [options.time or "", *(options.metrics or ()), *(options.ignore or ())]
+        flagged = list(map(plain_name, [*flagged, *(options.tunables or ()), *(options.counters or ())]))
+        free = {plain_name(c): c for c in names if c not in chosen and plain_name(c) not in flagged}
+        taken = {plain_name(name) for name in names.values() if plain_name(name) not in flagged}
+        for role, words in _USUAL.items():
+            columns = (free[name] for word in words for name in (word, f"{word}_name") if name in free)
+            column = next((column for column in columns if _holds_names(sheet.columns[column])), None)
+            if column and role not in taken and not getattr(options, role):
+                names[column] = document.roles[column] = role
+        if "date" in free:
+            names[free["date"]], document.roles[free["date"]] = DATE, "date"
+        for plain, column in free.items():
+            if _SPEEDUP.search(plain):
+                names[column], document.roles[column] = _SPEEDUP.sub("speedup", plain), "metric"
+                metrics.append(names[column])
+                cells = sheet.columns[column]
+                cells[:] = [cell.rstrip("xX× ") if re.search(r"\d", cell) and cell[0] != "#" else "" for cell in cells]
+    if options.dates and DATE not in names.values():
+        raise CkError("--dates is for a column called date, which it does not have")
+    renamed = {new: sheet.columns[old] for old, new in names.items()}
+    if twice := [new for new in renamed if len(renamed) < len(names) and list(names.values()).count(new) > 1]:
+        raise CkError(f"two columns would be called {twice[0]!r}; give one another name with --rename")
+    return sheet._replace(columns=renamed), metrics
+
+
+def _holds_names(cells: list[str]) -> bool:
+    """A kernel can be a size, and a GPU a count or a switch."""
+    words = {cell.casefold() for cell in set(cells)} - _SWITCHES
+    return any(re.search(r"[^\W\d_]", word) and not re.fullmatch(r"\d+(x\d+)+|n/?a", word) for word in words)
+
+
+def read_dates(cells: list[str], pattern: str | None, document: Document) -> tuple[list[str], list[str]]:
+    """Each row's timestamp, or nothing, and its day. 03/11/2026 is read only by the user's pattern."""
+    stamps, days = {"": ""}, {"": ""}
+    for cell in dict.fromkeys(filter(None, cells)):
+        try:
+            text = datetime.strptime(cell, pattern).isoformat() if pattern else _YEAR_FIRST.sub(r"\1-\2-\3", cell)
+        except (ValueError, re.error):
+            raise CkError(f"the date {cell[:40]!r} does not fit --dates={pattern}") from None
+        stamps[cell] = fields.to_timestamp(text) or ""
+        days[cell] = stamps[cell][:10] or _TIME_OF_DAY.sub("", cell)
+    if unread := [cell for cell, stamp in stamps.items() if cell and not stamp]:
+        document.warn(
+            f"dates such as {unread[0][:40]!r} are not read, so lower rows count as newer; "
+            "give their form, as in --dates=%d/%m/%Y or --dates=%m/%d/%Y"
+        )
+    return [stamps[cell] for cell in cells], [days[cell] for cell in cells]
