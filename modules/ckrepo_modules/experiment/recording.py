@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ckrepo import CkError, Entry, Target, timer
 from ckrepo.collector import paused_gc
@@ -142,15 +142,28 @@ def add_points(entry: Entry, points: Iterable[Point]) -> int:
         return add_encoded(entry, EncodedPoints(named))
 
 
-def add_encoded(entry: Entry, points: EncodedPoints, *, replacing: Iterable[str] = ()) -> int:
-    """As `add_points`. The points in `replacing` are deleted in the same step."""
-    entry.check_writable()
+class Holdings(NamedTuple):
+    ids: set[str]  # of the living points
+    turns: dict[str, int]
+    provenances: list[Provenance]
+
+
+def read_holdings(entry: Entry) -> Holdings:
     with timer("record"), paused_gc():
         segments = read_segments(entry, ids_only=True)
         turns = latest_turns(segments)
-        held = {point["point"] for segment in segments for point in segment.points}
-        held -= {point_id for point_id, turn in turns.items() if turn % 2}
-        del segments
+        ids = {point["point"] for segment in segments for point in segment.points}
+        ids -= {point_id for point_id, turn in turns.items() if turn % 2}
+        return Holdings(ids, turns, [one for segment in segments for one in segment.provenances.values()])
+
+
+def add_encoded(
+    entry: Entry, points: EncodedPoints, *, replacing: Iterable[str] = (), holdings: Holdings | None = None
+) -> int:
+    """As `add_points`. The points in `replacing` are deleted in the same step."""
+    entry.check_writable()
+    held, turns, _ = holdings or read_holdings(entry)
+    with timer("record"), paused_gc():
         restored = {point_id: turn for point_id, turn in turns.items() if turn % 2 and point_id in points.lines}
         replaced = {point_id: turns.get(point_id, 0) for point_id in replacing if point_id in held}
         return points.seal(entry, _mark_lines(restored | replaced), without=held)

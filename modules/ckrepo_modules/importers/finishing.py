@@ -63,6 +63,12 @@ class Finisher:
         parameters = [name for name in dict.fromkeys(chain.from_iterable(self._shapes)) if name not in tunables]
         return {"parameters": parameters, "tunables": list(tunables), "counters": self.document.counters}
 
+    def reads_unlike(self, other: Provenance) -> bool:
+        """Whether `other` is of an import with other flags or counters."""
+        details = other.get("details", {})
+        alike = (details.get(FLAGS), details.get(COUNTERS, [])) == (self._flags, self.document.counters)
+        return other.get("origin") == "imported" and not alike
+
     def _look_ahead(self, batches: Iterator[list[Point]]) -> list[Point]:
         """Read as far as the first good point, which names the run, and the parameters that --tunables names."""
         head: list[Point] = []

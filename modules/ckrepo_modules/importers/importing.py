@@ -12,7 +12,7 @@ from ckrepo.lookup import list_entries
 from ckrepo.registry import registry
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.experiment.recording import EncodedPoints, add_encoded, add_tags, open_for_recording
+from ckrepo_modules.experiment.recording import EncodedPoints, add_encoded, add_tags, open_for_recording, read_holdings
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, open_document
 from ckrepo_modules.importers.finishing import Finisher
@@ -107,8 +107,10 @@ def _store(target: Target, points: EncodedPoints, importer: Importer, finisher: 
         with suppress(AlreadyExistsError):
             return create_entry(target, fill=lambda staged: add_encoded(staged, points)), len(points.lines), 0
     entry = open_for_recording(str(target))
-    stale = read_otherwise(entry, importer, finisher, points.lines)
-    return entry, add_encoded(entry, points, replacing=stale), len(stale)
+    holdings = read_holdings(entry)
+    doubtful = any(map(finisher.reads_unlike, holdings.provenances)) and not points.lines.keys() >= holdings.ids
+    stale = read_otherwise(entry, importer, finisher, points.lines) if doubtful else []
+    return entry, add_encoded(entry, points, replacing=stale, holdings=holdings), len(stale)
 
 
 def show(result: dict[str, Any]) -> str:

@@ -28,14 +28,13 @@ def read_otherwise(entry: Entry, importer: Importer, now: Finisher, ids: Contain
     rows, or under other labels all of them.
     """
     table = Table.load([entry])
-    points, statuses, times, origins, runs = map(table.column, ("point", "status", "time_ms", "origin", "run_id"))
-    if all(point in ids or origin != "imported" for point, origin in zip(points, origins, strict=True)):
-        return []
-    readings = {id(one): one.get("details", {}) for one in table.provenances}
+    points, statuses, times, runs = map(table.column, ("point", "status", "time_ms", "run_id"))
+    distinct = {id(one): one for one in table.provenances}
+    readings = {key: one.get("details", {}) for key, one in distinct.items() if now.reads_unlike(one)}
     keys = {key: repr((details.get(FLAGS), details.get(COUNTERS))) for key, details in readings.items()}
     imports = defaultdict(list)
     for row, provenance in enumerate(table.provenances):
-        if origins[row] == "imported":
+        if id(provenance) in readings:
             imports[keys[id(provenance)], runs[row]].append(row)
     present_times, stale = {None, *now.times}, []
     reread: dict[str, set[str]] = {}
