@@ -15,6 +15,7 @@ _PIPE_CLOSED = 141
 
 def main() -> int:
     gc.freeze()  # what the imports made lives to the end, so collections need not look at it, now or at exit
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         status: int = serve(sys.argv[1:], default_out="con", started=LOADED_AT)["return"]
         sys.stdout.flush()

@@ -65,9 +65,10 @@ def test_the_default_of_a_losing_variant_is_not_taken_for_its_best(ck):
     path = write("plain", "quick")
     edit(path / "plain.sh", "* 1", "/ 3")  # quick enough to enter the final as the yardstick
     edit(path / "program.yaml", "time_ms", "time_us")
-    assert len(ck("autotune", path=path, strategy="exhaustive")["finalists"]) == 3
+    assert len(ck("autotune", path=path, strategy="exhaustive")["finalists"]) == 4
     assert ck("run", path=path, variant="plain", repetitions=1)["points"][0]["params"] == {"T": 10}
     assert ck("best", "experiment:p", variant="plain")["rows"][0]["T"] == 10
+    assert ck("compare", "experiment:p", baseline_variant="plain")["counts"] == {"faster": 2}
 
 
 def test_run_says_why_it_does_not_take_a_search(ck):

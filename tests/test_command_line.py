@@ -190,3 +190,9 @@ def test_completion_in_bash(cli, line, expected):
         subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.splitlines()
         == expected
     )
+
+
+def test_output_that_the_terminal_cannot_encode_is_escaped(ck, cli, monkeypatch):
+    ck("add", "script:größe")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"gr\xf6\xdfe" in cli("list", "script").stdout

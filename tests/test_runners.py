@@ -383,3 +383,14 @@ def check(b, a, d, c): return bool((a == -b).all() and (c != d).all())
     assert outcome(path) == ("ok", "")
     edit(path / "make.py", '"b":', '"bb":')
     assert "make.py:pair gives no array 'b'" in ck("run", path=path, expect=4)["points"][0]["message"]
+
+
+def test_pocl_has_nothing_left_to_compile_at_the_first_launch(ck, monkeypatch):
+    if not any("Portable" in device["platform"] for device in ck("list", "device")["lst"]):
+        pytest.skip("PoCL is not installed")
+    monkeypatch.setenv("POCL_CACHE_DIR", str(cache := Path("pocl").absolute()))
+    ck("compile", path=copy_program("double"), device="pocl", n=1024, WG="64,128")
+    shapes = {path.parent.name for path in cache.rglob("twice.so")}
+    assert shapes >= {"64-1-1-goffs0-smallgrid", "128-1-1-goffs0-smallgrid"}
+    ck("run", path="double", device="pocl", n=1024, WG="64,128", repetitions=1)
+    assert {path.parent.name for path in cache.rglob("twice.so")} == shapes

@@ -25,7 +25,7 @@ def outranked(provenances: Sequence[Provenance], aim: str) -> list[bool]:
     """
     finals = list({id(provenance): provenance for provenance in provenances if is_final(provenance)}.values())
     finals = [provenance for provenance in finals if provenance["details"].get("aim", SPEED) == aim]
-    # Where only the default of a losing variant took part, the final says nothing of that variant's best.
+    # Where only yardsticks are left, such as the default of a losing variant, they must not outrank faster points.
     finals = [provenance for provenance in finals if not provenance["details"].get("yardstick")]
     concluded = {provenance.get("run_id") for provenance in finals}
     lists = [provenance["details"].get("settles") for provenance in finals]

@@ -1,7 +1,7 @@
 """Chooses the leaders that are measured again, side by side, before one is called the best."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ckrepo_modules.autotune.space import Configuration
@@ -9,9 +9,10 @@ from ckrepo_modules.common.point import Point
 
 _MOST_LEADERS = 8
 _FEWEST_LEADERS = 3
+_MOST_YARDSTICKS = 4
 _REACH = 0.25  # of the best cost; a quick measurement further behind is no bad luck
 _STEADY_SECONDS, _NOISY_SECONDS = 0.3, 1.5
-_CHEAP_SECONDS = 0.025  # a default that is this quick enters however far behind it is
+_CHEAP_SECONDS = 0.025  # a yardstick that is this quick enters however far behind it is
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 50
 _LAUNCHES_A_SAMPLE = 2  # after a rival has had the caches, a launch warms them
 
@@ -20,18 +21,18 @@ class Final(NamedTuple):
     entrants: list[Configuration]
     repetitions: int
     seconds: float  # that it will take, roughly
-    yardstick: Configuration | None = None  # the default, if it is no leader
+    yardsticks: Sequence[Configuration] = ()  # the entrants that are no leaders
 
 
 def plan_final(
     costs: Mapping[Configuration, float],
     points: Mapping[Configuration, Point],
-    default: Configuration | None,
+    yardsticks: Sequence[Configuration],
     allowance: float,
     *,
     steady: bool,
 ) -> Final:
-    """`costs` holds the best few that are ok, best first. The default enters too, to show what tuning gained."""
+    """`costs` holds the best few that are ok, best first. Affordable yardsticks enter too, to show what was gained."""
 
     def launch(configuration: Configuration) -> float:
         metrics = points[configuration]["metrics"]
@@ -45,11 +46,11 @@ def plan_final(
     if not entrants:
         return Final([], 0, 0)
     affordable = max(sum(map(launch, entrants)), _CHEAP_SECONDS)
-    yardstick = None if default in entrants else default
-    if yardstick and yardstick in points and points[yardstick]["status"] == "ok" and launch(yardstick) <= affordable:
-        entrants.append(yardstick)
+    others = [one for one in dict.fromkeys(yardsticks) if one not in entrants and one in points]
+    others = [one for one in others if points[one]["status"] == "ok" and launch(one) <= affordable][:_MOST_YARDSTICKS]
+    entrants += others
     one_round = sum(map(launch, entrants))
     wanted = max((_STEADY_SECONDS if steady else _NOISY_SECONDS) / one_round, _USUAL_ROUNDS)
     rounds = min(allowance / one_round / _LAUNCHES_A_SAMPLE - 1, wanted)
     repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
-    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round, yardstick)
+    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round, others)

@@ -142,8 +142,11 @@ class Tuner:
 
     def _plan_final(self, allowance: float) -> Final:
         leaders = {configuration: cost for cost, configuration in self._ranking[:16]}
-        default = next((one for one in self.task.defaults[:1] if one not in self.finalists), None)
-        return plan_final(leaders, self.points, default, allowance, steady=self.task.on_gpu)
+        firsts = (
+            next((one for _, one in self._ranking if one.variant == name), None) for name in self.task.space.grids
+        )
+        yardsticks = [one for one in (*self.task.defaults[:1], *firsts) if one and one not in self.finalists]
+        return plan_final(leaders, self.points, yardsticks, allowance, steady=self.task.on_gpu)
 
     def _hold_final(self, allowance: float) -> None:
         field = sorted(f"{one.variant} {self.task.space.params(one)}" for one in self.points)
@@ -157,7 +160,7 @@ class Tuner:
             jobs = {self.task.job(configuration): configuration for configuration in final.entrants}
             protocol = replace(self._protocol, repetitions=final.repetitions, paired=not self.task.on_gpu)
             for job, measurement in self.task.bench.measure([list(jobs)], protocol):
-                role = {"yardstick": True} if jobs[job] == final.yardstick else {}
+                role = {"yardstick": True} if jobs[job] in final.yardsticks else {}
                 self.finalists[jobs[job]] = self._record(job, measurement, details | role)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]
 

@@ -14,6 +14,7 @@ from ckrepo.files import staged_directory
 from ckrepo_modules.common.user_code import call_with, load_function
 from ckrepo_modules.device.opencl import first_line, open_queue
 from ckrepo_modules.program.runner import Job, PointFailure, build_path
+from ckrepo_modules.runners.opencl import pocl
 from ckrepo_modules.runners.opencl.includes import in_users_lines
 from ckrepo_modules.runners.opencl.settings import Settings, macros
 from ckrepo_modules.runners.opencl.signature import OPTION, Parameter, read_parameters
@@ -68,7 +69,9 @@ def _build_job(job: Job, build_id: str) -> Built:
     options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
     text = f"// {own.digest}\n{defined}{own.text}\n"
     try:
-        return build_cached(open_queue(job.device.index), build_id, text, options, _rewriter(job))
+        return build_cached(
+            open_queue(job.device.index), build_id, text, options, _rewriter(job), pocl.launch_shape(job)
+        )
     except PointFailure as failure:
         if (unknown := _UNDECLARED.search(str(failure))) and unknown[1] in job.names:
             advice = f"; to make {unknown[1]} a macro, add 'defines: [{unknown[1]}]' to the variant"
@@ -90,7 +93,12 @@ def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:
 
 
 def build_cached(
-    queue: Any, build_id: str, text: str, options: list[str], rewrite: Callable[[bytes], bytes] | None = None
+    queue: Any,
+    build_id: str,
+    text: str,
+    options: list[str],
+    rewrite: Callable[[bytes], bytes] | None = None,
+    pocl_shape: str | None = None,
 ) -> Built:
     """The program is always loaded from its binary, so a first run measures what later ones do."""
     directory = build_path(build_id)
@@ -102,7 +110,8 @@ def build_cached(
         shutil.rmtree(directory, ignore_errors=True)  # the driver refused what was there
         compiled = _build(cl.Program(queue.context, text), [*options, OPTION], text)
         parameters = read_parameters(compiled)
-        binary = compiled.binaries[0] if rewrite is None else rewrite(compiled.binaries[0])
+        binary = pocl.binary_for(compiled, pocl_shape) if pocl_shape else compiled.binaries[0]
+        binary = rewrite(binary) if rewrite else binary
         program = _build(_from_binary(queue, binary), options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
         log = in_users_lines(log, text)

@@ -1,0 +1,49 @@
+"""Has PoCL finish its compiling at build time.
+
+It compiles a kernel again for each work-group size at its first launch, which would fall to the one process that
+measures, while the builders stand idle.
+"""
+
+import os
+from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import Any
+
+from ckrepo_modules.common.expressions import ExpressionError
+from ckrepo_modules.program.runner import Job
+
+_PLATFORM = "Portable Computing Language"
+_SMALL_GRID = 65535  # work-items along each side
+
+
+def launch_shape(job: Job) -> str | None:
+    """PoCL's name for the job's launches, if they are all alike: it compiles each shape for every kernel."""
+    if job.device.facts["platform"] != _PLATFORM or job.device.type != "cpu":
+        return None
+    shapes = set()
+    with suppress(ExpressionError):  # one may name an array, which is not made yet
+        for launch in job.variant.settings.launches:
+            if job.value(launch.when):
+                local = [*map(job.size, launch.local_size or [0]), 1, 1][:3]
+                is_small = max(map(job.size, launch.global_size)) < _SMALL_GRID
+                shapes.add(
+                    "-".join([*map(str, local), "goffs0", *["smallgrid"] * is_small]) if min(local) > 0 else None
+                )
+        return shapes.pop() if len(shapes) == 1 else None
+    return None
+
+
+def binary_for(program: Any, shape: str) -> bytes:
+    """The program's binary, with code for that shape. Up to version 5, PoCL reads the variable once in a process."""
+    with TemporaryFile() as file:
+        if (child := os.fork()) == 0:
+            try:
+                os.environ["POCL_BINARY_SPECIALIZE_WG"] = shape
+                file.write(program.binaries[0])
+                file.flush()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        failed = os.waitpid(child, 0)[1]
+        file.seek(0)
+        return bytes(program.binaries[0]) if failed else file.read()
