@@ -27,7 +27,8 @@ variants:
     source: sgemm/wgmma.cl
     rewrite_binary: hopper.py:to_sm_90a
     requires: [device.compute_capability == 9.0]
-    suits: k >= 640 or k >= 64 and m * n * k >= 1.1e8  # below that, one launch beats two
+    # Below that, one launch beats two; for longer while `tiled` has a compute unit for each of its tiles.
+    suits: k >= 640 or k >= 64 and m * n * k >= (1.5e8 if cdiv(m, 32) * cdiv(n, 64) <= device.compute_units else 1.1e8)
     tune:
       BM: [128, 64, 256]
       BN: [128, 64, 192]
