@@ -10,7 +10,7 @@ from ckrepo_modules.common.point import Point
 _MOST_LEADERS = 8
 _FEWEST_LEADERS = 3
 _MOST_YARDSTICKS = 4
-_REACH = 0.25  # of the best cost; a quick measurement further behind is no bad luck
+_STEADY_REACH, _NOISY_REACH = 0.25, 0.6  # of the best cost; a quick measurement further behind is no bad luck
 _STEADY_SECONDS, _NOISY_SECONDS = 0.3, 1.5
 _CHEAP_SECONDS = 0.025  # a yardstick that is this quick enters however far behind it is
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 50
@@ -39,7 +39,8 @@ def plan_final(
         return max(metrics.get("wall_ms", 0), metrics["time_ms"], 0.01) / 1e3
 
     best = min(costs.values(), default=math.inf)
-    close = [one for one, cost in costs.items() if cost - best <= _REACH * abs(best)][:_MOST_LEADERS]
+    reach = _STEADY_REACH if steady else _NOISY_REACH
+    close = [one for one, cost in costs.items() if cost - best <= reach * abs(best)][:_MOST_LEADERS]
     entrants = max(close, [one for one, cost in costs.items() if cost - best <= abs(best)][:_FEWEST_LEADERS], key=len)
     while len(entrants) > _FEWEST_LEADERS and sum(map(launch, entrants)) * _USUAL_ROUNDS > allowance:
         entrants.pop()

@@ -26,7 +26,7 @@ from ckrepo_modules.runners.opencl.signature import Signatures
 
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
 _MOST_RECHECKS = 32
-_SMALL_BYTES = 1 << 20
+_RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
 
@@ -117,24 +117,23 @@ class OpenClTrial(Trial):
         has_state = any(self.job.variant.arrays[name].scratch for name in self.used)
         if self._launch_seconds > seconds and not has_state:
             return
-        deadline, passed = time.monotonic() + seconds, set[bytes]()
+        size = sum(map(self.buffers.size, self.data.outputs))
+        deadline, passed = time.monotonic() + seconds, None
         with _device_errors(), timer("verify"):
             restorations = self._get_set()
-            for _ in range(_MOST_RECHECKS):
-                self.buffers.poison(self.data.outputs, poison_byte)
+            self.buffers.poison(self.data.outputs, poison_byte)
+            for _ in range(count := max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
                 self._restore(restorations)
                 for step in self.steps:
                     self._enqueue(step)
-                self._judge_again(passed)
+                content = [self.buffers.fetch(name).tobytes() for name in self.data.outputs if count > 1]
+                if content != passed:
+                    self._judge_again()
+                    passed = content
                 if time.monotonic() + self._launch_seconds > deadline:
                     return
 
-    def _judge_again(self, passed: set[bytes]) -> None:
-        """A small result that equals one that has passed needs no judging."""
-        if sum(map(self.buffers.size, self.data.outputs)) <= _SMALL_BYTES:
-            if (content := b"".join(self.buffers.fetch(name).tobytes() for name in self.data.outputs)) in passed:
-                return
-            passed.add(content)
+    def _judge_again(self) -> None:
         try:
             judge(self.data, {}, self.buffers.fetch, self._screen)
         except PointFailure as failure:
