@@ -11,7 +11,7 @@ from typing import Any
 from ckrepo.names import derived_uid
 
 HOST_INDEX = -1
-_POCL = "Portable Computing Language"
+POCL = "Portable Computing Language"
 _NOT_RECORDED = ("extensions",)  # long, and settled by the name and driver
 
 
@@ -52,7 +52,7 @@ def model_of(facts: dict[str, Any]) -> tuple[str, ...]:
 
 def known_as(facts: dict[str, Any]) -> str:
     """The text that a part of a name, given as `--device`, is looked for in."""
-    platform = str(facts.get("platform") or "").replace(_POCL, f"{_POCL} PoCL")
+    platform = str(facts.get("platform") or "").replace(POCL, f"{POCL} PoCL")
     return f"{facts.get('name') or ''}\n{platform}".casefold()
 
 

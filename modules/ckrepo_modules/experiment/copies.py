@@ -12,7 +12,7 @@ def parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
     """Experiments of one name that share a point are copies, and read as their union. Others stay apart."""
     known = [{*one.columns["point"], *one.turns} for one in namesakes.values()] if len(namesakes) > 1 else []
     are_copies = sum(map(len, known)) > len(set().union(*known))
-    taken = _deleted(namesakes.values())
+    taken = _deleted(namesakes.values()) if are_copies else set()
     for entry, (columns, _, _) in namesakes.items():
         if are_copies:
             columns = take(columns, [row for row, point in enumerate(columns["point"]) if point not in taken])

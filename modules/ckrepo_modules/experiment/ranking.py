@@ -18,8 +18,10 @@ def recorded_name(table: Table, metric: str) -> str:
     return next((name for name in (metric, *names) if name in table.metrics), metric)
 
 
-def problem_columns(table: Table) -> list[str]:
+def problem_columns(table: Table, by: Sequence[str] | None = None) -> list[str]:
     """Points that agree in these solve the same problem on the same device, so they can be ranked."""
+    if by is not None:
+        return ["device", "machine", *table.conditions, *by]
     return ["program", "device", "machine", "dataset", *table.parameters, *table.conditions]
 
 
@@ -38,7 +40,7 @@ def best_rows(
     sign = -1 if more_is_better(objective, maximize) else 1
     values, provenances = table.column(objective), table.provenances
     groups: dict[Any, list[int]] = defaultdict(list)
-    keys = table.keys(problem_columns(table) if by is None else ["device", "machine", *table.conditions, *by])
+    keys = table.keys(problem_columns(table, by))
     for row, (key, status, value) in enumerate(zip(keys, table.column("status"), values, strict=True)):
         if status == "ok" and value is not None and value == value:  # NaN ranks nowhere
             if not isinstance(value, int | float):

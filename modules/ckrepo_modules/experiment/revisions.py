@@ -12,8 +12,9 @@ def latest_revisions(table: Table) -> Table:
     """Of each variant on each device, the rows of the source that was measured last, whatever the problem."""
     if not table.varying(["source_hash"]):
         return table
-    latest = _latest(table)
-    rows = zip(_scopes(table), table.column("source_hash"), strict=True)
+    scopes = _scopes(table)
+    latest = _latest(table, scopes)
+    rows = zip(scopes, table.column("source_hash"), strict=True)
     return table.filter(not source or source == latest[scope] for scope, source in rows)
 
 
@@ -30,8 +31,8 @@ def _outdated_variants(table: Table) -> list[str]:
     """The variants of which a filter kept only a revision that the experiment has since replaced."""
     if table.whole is table or not table.whole.varying(["source_hash"]):
         return []
-    latest = _latest(table.whole)
-    return sorted({scope[-1] for scope, source in _latest(table).items() if source != latest[scope]})
+    chosen, latest = (_latest(one, _scopes(one)) for one in (table, table.whole))
+    return sorted({scope[-1] for scope, source in chosen.items() if source != latest[scope]})
 
 
 def _scopes(table: Table) -> list[tuple[Any, ...]]:
@@ -40,6 +41,6 @@ def _scopes(table: Table) -> list[tuple[Any, ...]]:
     return [(problem if own.get("details", {}).get("inline") else (), *scope) for own, problem, scope in rows]
 
 
-def _latest(table: Table) -> dict[tuple[Any, ...], str]:
-    scopes, sources, timestamps = _scopes(table), table.column("source_hash"), table.column("timestamp")
+def _latest(table: Table, scopes: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], str]:
+    sources, timestamps = table.column("source_hash"), table.column("timestamp")
     return {scopes[row]: sources[row] for row in sorted(range(len(table)), key=timestamps.__getitem__) if sources[row]}

@@ -92,5 +92,10 @@ def runner_of(job: Job) -> Runner:
     return find_runner(job.variant.runner)
 
 
+def runs_on_gpu(job: Job) -> bool:
+    """A Python or command variant beside a GPU does not."""
+    return job.device.type == "gpu" and runner_of(job).uses_opencl
+
+
 def build_path(build_id: str) -> Path:
     return home.cache_dir() / "builds" / build_id

@@ -74,7 +74,7 @@ class TunedConfigurations:
         """
         if self.ignored:
             return None
-        problem = defaults[0].problem
+        problem, names = defaults[0].problem, {job.variant.name for job in defaults}
         dataset = problem.dataset.name if problem.dataset else ""
         distances = {key: _distance(problem.params, dict(key[1])) for key in self._by_problem if key[0] == dataset}
         for key in sorted((key for key in distances if distances[key] < math.inf), key=distances.__getitem__):
@@ -85,7 +85,6 @@ class TunedConfigurations:
             # A default that changes with the size marks another regime, of which the record says nothing.
             if there.tuning != defaults[0].tuning:
                 continue
-            names = {job.variant.name for job in defaults}
             if not _was_challenged(there, [point for _, point in self._by_problem[key] if point["variant"] in names]):
                 continue
             ranked = self._ranked(self._by_problem[key], defaults)
@@ -102,13 +101,18 @@ class TunedConfigurations:
         self.passed_over += self._unused_searches(defaults)
         return None
 
+    @cached_property
+    def _searches(self) -> set[tuple[str, str | None]]:
+        """Each variant that `autotune` has searched, with the source that it had."""
+        return {
+            (point["variant"], point["provenance"].get("source_hash"))
+            for _, point in self._found
+            if point["provenance"].get("action") == "autotune"
+        }
+
     def _unused_searches(self, defaults: list[Job]) -> list[str]:
         sources = {job.variant.name: job.variant.source_hash for job in defaults if job.variant.tune}
-        searched = {
-            (point["variant"], point["provenance"].get("source_hash") == sources[point["variant"]])
-            for _, point in self._found
-            if point["variant"] in sources and point["provenance"].get("action") == "autotune"
-        }
+        searched = {(name, source == sources[name]) for name, source in self._searches if name in sources}
         default, current = defaults[0].variant.name, sorted(name for name, is_current in searched if is_current)
         if current and default not in current:
             return [

@@ -13,7 +13,7 @@ from ckrepo.terminal import count_of, format_table, format_value, say
 from ckrepo.values import Count, convert, to_switch
 from ckrepo_modules.common.point import RATES
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
-from ckrepo_modules.experiment.hosts import host_notes
+from ckrepo_modules.experiment.hosts import host_names, host_notes
 from ckrepo_modules.experiment.pivoting import pivot_notes, pivot_table
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
 from ckrepo_modules.experiment.revisions import latest_revisions
@@ -126,7 +126,7 @@ def best(
         raise CkError(f"no point is ok and has {objective}; see `ck-lite table {target}`")
     if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.provenances):
         say("all choices compete, since CK's form does not say which are sizes; --by=NAME gives the best for each")
-    problem = problem_columns(points) if by is None else ["device", "machine", *points.conditions, *by]
+    problem = problem_columns(points, by)
     winners = points.take(row for rows in groups for row in rows).sorted_by(problem)
     if not winners.has(objective):
         winners = winners.with_columns({objective: winners.column(objective)}, [*winners.names, objective])
@@ -143,7 +143,7 @@ def _main_columns(points: Table) -> list[str]:
         setting = [name for name in setting if name != "machine"]
     if len(latest_revisions(points)) < len(points):
         setting.append("source_hash")
-    if "host" in points.column("ran_on") and ("host", "gpu") in points.keys(["ran_on", "device_type"]):
+    if host_names(points):
         setting.append("ran_on")
     numbering = [name for name in ("sample", "process") if name in points.names]
     metrics = [name for name in points.metrics if name in points.names and name not in _NO_RESULTS]

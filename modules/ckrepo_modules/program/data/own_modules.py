@@ -31,11 +31,13 @@ _spaces: dict[Path, _Space] = {}  # the last one is in force
 def own_modules(job: Job) -> Iterator[None]:
     """Let `import` find this program's own modules, and none of another's."""
     _enter(job.program)
-    before = set(sys.modules)
+    tree = None if job.program.is_inline else _work_tree(job.program.directory)
+    before = set(sys.modules if tree else ())
     try:
         yield
     finally:
-        _refuse_undeclared(job, sys.modules.keys() - before)
+        if tree:
+            _refuse_undeclared(job, tree, sys.modules.keys() - before)
 
 
 def _enter(program: Program) -> None:
@@ -76,11 +78,9 @@ def _files_of(names: Iterable[str]) -> dict[str, str]:
     return {name: os.path.normpath(file) for name, file in files.items() if isinstance(file, str)}
 
 
-def _refuse_undeclared(job: Job, imported: Iterable[str]) -> None:
+def _refuse_undeclared(job: Job, tree: str, imported: Iterable[str]) -> None:
     """A library in the program's own git work tree is edited with it, so it must count as source."""
     program, dataset = job.program, job.problem.dataset
-    if program.is_inline or not (tree := _work_tree(program.directory)):
-        return
     others = (*_CK_LITE, f"{dataset.path}/") if dataset else _CK_LITE
     for file in sorted(set(_files_of(imported).values()) - _spaces[program.directory].files):
         if file.startswith(tree) and not file.startswith(others) and may_be_source(file, tree):

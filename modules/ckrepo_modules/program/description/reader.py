@@ -14,7 +14,7 @@ import msgspec
 from ckrepo.errors import CkError, suggest
 from ckrepo_modules.common.expressions import ExpressionError, parse_expression
 from ckrepo_modules.common.user_code import PICKLED
-from ckrepo_modules.program.description.schema import DTYPES, Formula
+from ckrepo_modules.program.description.schema import DTYPES, Formula, split_vector
 
 T = TypeVar("T")
 
@@ -92,9 +92,10 @@ class Reader:
         """The name of a type, or an expression that gives one."""
         if formula is None or formula in DTYPES:
             return
-        if (vector := re.fullmatch(r"([a-z]+)(2|3|4|8|16)", formula)) and vector[1] in DTYPES:
-            side = "4" if vector[2] == "3" else vector[2]  # three elements take the room of four
-            raise self.error(key, f"for {formula}, give the dtype {vector[1]} and a last side of {side} in the shape")
+        if vector := split_vector(formula):
+            element, width = vector
+            side = 4 if width == 3 else width  # three elements take the room of four
+            raise self.error(key, f"for {formula}, give the dtype {element} and a last side of {side} in the shape")
         if formula.isidentifier() and self.names is not None and formula not in self.names:
             raise self.error(key, f"no element type {formula!r}{suggest(formula, DTYPES)}")
         self.expression(formula, key)

@@ -1,5 +1,6 @@
 """The keys of `program.yaml`. docs/program-yaml.md says what they mean."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -14,6 +15,12 @@ _OPENCL_TYPES |= {"short": "int16", "ushort": "uint16", "int": "int32", "uint": 
 _OPENCL_TYPES |= {"long": "int64", "ulong": "uint64"}
 # Each name of a type -> numpy's name for it.
 DTYPES = _OPENCL_TYPES | {name: name for name in (*_OPENCL_TYPES.values(), "complex64", "complex128", "bool")}
+
+
+def split_vector(name: str) -> tuple[str, int] | None:
+    """The element type and the width of a type as OpenCL C spells it, such as float4; None for any other name."""
+    match = re.fullmatch(r"([a-z]+)(2|3|4|8|16)?", name)
+    return (match[1], int(match[2] or 1)) if match and match[1] in DTYPES else None
 
 
 def item_size(dtype: str) -> int:

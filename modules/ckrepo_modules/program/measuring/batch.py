@@ -18,7 +18,7 @@ from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 from ckrepo_modules.program.measuring.settling import crowding, is_settled, is_steady
-from ckrepo_modules.program.runner import Sample, Verdict, runner_of
+from ckrepo_modules.program.runner import Sample, Verdict, runs_on_gpu
 
 SERVING = "ckrepo_modules.program.measuring.serving"
 PREPARATION_SECONDS = 1800  # a float64 reference can take far longer than any kernel
@@ -225,7 +225,7 @@ class Batch:
         """Learn what a repetition costs, and drop a job that is past the cut-off."""
         cutoff = self.protocol.cutoff_ms or math.inf
         entrant.cost = launch.get("wall_ms", launch["time_ms"]) / 1e3
-        on_gpu = entrant.job.device.type == "gpu" and runner_of(entrant.job).uses_opencl
+        on_gpu = runs_on_gpu(entrant.job)
         hopeless = max(cutoff, min(_SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else _SETTLED_MS)
         if launch["time_ms"] < min(hopeless, 10 * _SETTLED_MS):
             started = time.perf_counter()

@@ -20,7 +20,7 @@ from ckrepo_modules.experiment.reading import read_points
 from ckrepo_modules.experiment.recording import Recorder, add_tags, open_for_recording, timestamp_now
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import runner_of, runs_on_gpu
 
 _PROCESSES_FOR_AN_INTERVAL = 6
 _CHECKS = 2  # raise it when inputs or checks change, so that no point is reused that might now fail
@@ -193,7 +193,7 @@ def _point_of(job: Job, measurement: Measurement) -> Point:
         "processes": measurement.processes,
         "timers": [row | {"seconds": round(row["seconds"], 6)} for row in measurement.timers],
     }
-    if measurement.crowding and (job.device.type == "cpu" or not runner_of(job).uses_opencl):
+    if measurement.crowding and not runs_on_gpu(job):
         point["crowding"] = round(fmean(measurement.crowding), 2)
     if job.problem.dataset:
         point["dataset"] = job.problem.dataset.name

@@ -15,7 +15,7 @@ from ckrepo_modules.program.data.own_modules import leave_programs, own_modules
 from ckrepo_modules.program.data.undeclared import stop_watching
 from ckrepo_modules.program.description.model import Job, Problem, SourceChangedError
 from ckrepo_modules.program.measuring.idling import wait_for_idle_threads
-from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict, runner_of
+from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict, runner_of, runs_on_gpu
 
 
 @dataclass
@@ -121,8 +121,7 @@ def step_aside() -> None:
 
 def _switch_to(job: Job) -> None:
     """Wait for another runner's threads. Work on a GPU neither leaves a pool spinning nor minds one."""
-    on_gpu = job.device.type == "gpu" and runner_of(job).uses_opencl
-    if not on_gpu and job.variant.runner != _state.last_on_cores:
+    if not runs_on_gpu(job) and job.variant.runner != _state.last_on_cores:
         wait_for_idle_threads()
         _state.last_on_cores = job.variant.runner
 

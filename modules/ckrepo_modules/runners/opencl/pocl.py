@@ -10,15 +10,15 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from ckrepo_modules.common.expressions import ExpressionError
+from ckrepo_modules.device.description import POCL
 from ckrepo_modules.program.runner import Job
 
-_PLATFORM = "Portable Computing Language"
 _SMALL_GRID = 65535  # work-items along each side
 
 
 def launch_shape(job: Job) -> str | None:
     """PoCL's name for the job's launches, if they are all alike: it compiles each shape for every kernel."""
-    if job.device.facts["platform"] != _PLATFORM or job.device.type != "cpu":
+    if job.device.facts["platform"] != POCL or job.device.type != "cpu":
         return None
     shapes = set()
     with suppress(ExpressionError):  # one may name an array, which is not made yet

@@ -1,7 +1,6 @@
 """Holds a launch's arguments against the kernel's parameters. A driver checks only their sizes."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,11 +9,10 @@ import numpy as np
 import pyopencl as cl
 
 from ckrepo_modules.program.data.arrays import JobData
-from ckrepo_modules.program.description.schema import DTYPES
+from ckrepo_modules.program.description.schema import DTYPES, split_vector
 from ckrepo_modules.runners.opencl.settings import LOCAL, Launch
 
 OPTION = "-cl-kernel-arg-info"
-_BUILT_IN = re.compile(r"([a-z]+)(?:2|3|4|8|16)?\*?")
 _INFO = cl.kernel_arg_info
 _SPACES = cl.kernel_arg_address_qualifier
 
@@ -28,7 +26,7 @@ class Parameter(NamedTuple):
     @property
     def dtype(self) -> str | None:
         """numpy's name for its elements; None for a typedef or a struct."""
-        return DTYPES.get(match[1]) if (match := _BUILT_IN.fullmatch(self.type)) else None
+        return DTYPES[vector[0]] if (vector := split_vector(self.type.removesuffix("*"))) else None
 
 
 def read_parameters(program: Any) -> dict[str, list[Parameter]]:
