@@ -26,14 +26,18 @@ def on_device(name, kind="gpu", **more):
     return {"device": {"name": name, "type": kind, **more}}
 
 
+def h100_or_cpu(name):
+    return on_device(name, "gpu" if name == "H100" else "cpu")
+
+
 def beside(device, variant="numpy", time=1.0, **params):
     """A point that ran on the host of a GPU called H100, or of a CPU."""
-    source = on_device(device, "gpu" if device == "H100" else "cpu") | {"ran_on": "host", "host": {"cpu": "Xeon"}}
+    source = h100_or_cpu(device) | {"ran_on": "host", "host": {"cpu": "Xeon"}}
     return point(variant, time, source=source, **params)
 
 
 def kernel_and_numpy(device, time, numpy_time):
-    source = on_device(device, "gpu" if device == "H100" else "cpu") | {"ran_on": "device"}
+    source = h100_or_cpu(device) | {"ran_on": "device"}
     return [
         one for n in (1, 2, 3) for one in (point("k", time, n=n, source=source), beside(device, time=numpy_time, n=n))
     ]

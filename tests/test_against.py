@@ -1,6 +1,5 @@
 """Which cases `run --against` times, and that each side runs its own code."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -8,12 +7,11 @@ import pytest
 import ckrepo
 from ckrepo_modules.compare.verdicts import headline
 from programs import edit, write_program
+from work_trees import init_and_commit
 
 
 def commit():
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.org"]
-    for words in (["init", "-q"], ["add", "p", "library"], [*identity, "commit", "-qm", "x"]):
-        subprocess.run(["git", *words], check=True)
+    init_and_commit(".", "p", "library")
 
 
 def reporting(name, times):

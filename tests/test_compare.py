@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckrepo_modules.compare.verdicts import compare_pairs
-from recorded import beside, kernel_and_numpy, on_device, point, record
+from recorded import beside, h100_or_cpu, kernel_and_numpy, on_device, point, record
 
 
 def verdicts(result):
@@ -273,7 +273,7 @@ def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
 
 
 def ran_on(device, variant, time=1.0, program="p", **keys):
-    source = on_device(device, "gpu" if device == "H100" else "cpu") | {
+    source = h100_or_cpu(device) | {
         "source_hash": variant,
         "tunables": ["T"],
         "swept": ["T"] * ("T" in keys),

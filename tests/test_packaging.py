@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from work_trees import init_and_commit
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = {
     "ckrepo": "ckrepo",
@@ -38,9 +40,7 @@ def test_an_installed_copy_has_every_file_and_runs_anywhere(tmp_path, monkeypatc
         pip("wheel", source, "--wheel-dir", tmp_path)
         pip("install", "--target", site, *tmp_path.glob("*.whl"))
     else:
-        git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
-            subprocess.run([*git, *words], check=True)
+        init_and_commit(source, ".")
         pip("install", "--target", site, f"git+{source.as_uri()}")
     for package, folder in PACKAGES.items():
         assert files(site / package) == files(source / folder)

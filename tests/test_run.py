@@ -1,12 +1,12 @@
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from programs import copy_program, edit, statuses, write_program
+from work_trees import init_and_commit
 
 
 @pytest.fixture
@@ -137,9 +137,7 @@ def test_against_gives_a_verdict_and_an_exit_status(ck):
 
 def test_against_a_git_revision(ck):
     directory = reporting_program("100 + n % 2")
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"]):
-        subprocess.run([*git, *words], check=True)
+    init_and_commit(".", ".")
     edit(directory / "report.sh", "100", "50")
     assert ck("run", path=directory, against="git:HEAD")["rows"][0]["verdict"] == "faster"
     assert "nonesuch" in ck("run", path=directory, against="git:nonesuch", expect=1)["error"]

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ckrepo
+from work_trees import git
 
 META = {"program/p/.cm/meta.json": "{}"}
 
@@ -52,11 +53,6 @@ def held(ck):
         return sorted(row["n"] for row in ck("table", name)["rows"]), sorted(tags)
 
     return read
-
-
-def git(directory, *words):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org", "-C", str(directory), *words]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def commit(directory):

@@ -21,6 +21,7 @@ from ckrepo.repos import write_description
 from ckrepo_modules.experiment.reading import find_points, read_points
 from ckrepo_modules.experiment.recording import Recorder, add_points, open_for_recording
 from recorded import point, record
+from work_trees import git
 
 RECORD_FOR_EVER = """
 import itertools, resource, sys
@@ -139,26 +140,21 @@ class Clone:
     def __init__(self, path, origin=None):
         self.path = path
         if origin:
-            origin.git("clone", origin.path, path)
+            git(origin.path, "clone", origin.path, path)
         else:
             write_description(path, "team", random_uid())
-            self.git("init", "-b", "main")
-
-    def git(self, *words):
-        command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *map(str, words)]
-        done = subprocess.run(command, cwd=self.path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+            git(self.path, "init", "-b", "main")
 
     def __enter__(self):
         os.chdir(self.path)
 
     def __exit__(self, *_):
-        self.git("add", "-A")
-        self.git("commit", "--allow-empty", "-m", "Record")
+        git(self.path, "add", "-A")
+        git(self.path, "commit", "--allow-empty", "-m", "Record")
 
     def merge(self, other):
         os.chdir(self.path)
-        self.git("pull", "--no-rebase", "--no-edit", other.path, "main")
+        git(self.path, "pull", "--no-rebase", "--no-edit", other.path, "main")
 
 
 def test_two_clones_that_each_create_tag_and_fill_an_experiment_merge_to_the_union(ck, tmp_path):
