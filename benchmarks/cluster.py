@@ -60,8 +60,8 @@ def simulated_cluster(workers: int, point_seconds: float, address: "multiprocess
     from concurrent.futures import ThreadPoolExecutor
 
     from ckrepo_modules.device.description import host_device
-    from ckrepo_modules.program.cluster import remote
-    from ckrepo_modules.program.measuring.protocol import Measurement
+    from ckrepo_modules.engine.cluster import remote
+    from ckrepo_modules.engine.protocol import Measurement
 
     def measure(key, device, orders, protocol):
         time.sleep(point_seconds * len(orders))

@@ -15,7 +15,7 @@ from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.selection import choose_devices
 from ckrepo_modules.program.data.arrays import JobData, Store
 from ckrepo_modules.program.description.model import Problem, default_job
-from ckrepo_modules.program.loading import load_program
+from ckrepo_modules.program.loader import load_program
 
 
 def start(description: str) -> tuple[argparse.Namespace, Device, random.Random]:

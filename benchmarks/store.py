@@ -20,8 +20,8 @@ from statistics import median
 
 import ckrepo
 from ckrepo.repos import write_description
-from ckrepo_modules.experiment.reading import find_points
-from ckrepo_modules.experiment.recording import add_points, open_for_recording
+from ckrepo_modules.experiment.recorder import add_points, open_for_recording
+from ckrepo_modules.experiment.search import find_points
 from real_ck import RealCk, ck_python
 
 POINTS, MANY_POINTS, ENTRIES = 1000, 100_000, 10_000

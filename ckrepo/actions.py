@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from ckrepo.collector import paused_gc
+from ckrepo.gc_pause import paused_gc
 from ckrepo.values import without_none
 
 

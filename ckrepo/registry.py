@@ -169,13 +169,19 @@ class Registry:
                     else:
                         yield key, provided
 
-    def find_provided(self, hook: str, name: str, what: str) -> Any:
-        """The object that a hook registered under this name. `what` is its kind, for the error."""
+    def provided(self, hook: str, name: str) -> Any:
+        """The object that a hook registered under this name, or None."""
         for _ in self._widening():
             if name in (table := self._provided.get(hook, {})):
                 plugin, value = table[name]
                 return load_from_plugin(value, plugin)
-        raise CkError(f"no {what} {name!r}{suggest(name, table)}")
+        return None
+
+    def find_provided(self, hook: str, name: str, what: str) -> Any:
+        """As `provided`, but an unknown name is an error, in which `what` says what kind of thing it is."""
+        if (found := self.provided(hook, name)) is None:
+            raise CkError(f"no {what} {name!r}{suggest(name, self._provided.get(hook, {}))}")
+        return found
 
 
 def _takes_path(action: Action) -> bool:

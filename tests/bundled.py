@@ -6,7 +6,7 @@ from pathlib import Path
 from ckrepo_modules.device.description import Device, host_facts
 from ckrepo_modules.program.description.model import default_job
 from ckrepo_modules.program.limits import skip_reason, suits
-from ckrepo_modules.program.loading import load_program
+from ckrepo_modules.program.loader import load_program
 from programs import edit
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -1,16 +1,15 @@
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import ckrepo
+from programs import COMMAND
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many child processes compiles the package anew
-COMMAND = [sys.executable, "-m", "ckrepo"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

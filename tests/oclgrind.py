@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import COMMAND
+from programs import COMMAND
 
 needs_oclgrind = pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
 

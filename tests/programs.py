@@ -1,13 +1,16 @@
 """Programs for tests to run and to edit."""
 
+import json
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
 import psutil
 import yaml
 
+COMMAND = [sys.executable, "-m", "ckrepo"]
 FIXTURES = Path(__file__).parent / "fixtures" / "programs"
 
 
@@ -54,3 +57,10 @@ def is_running(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def t1_file(tunables, *conditions):
+    space = {"TuningParameters": [{"Name": name, "Type": "int", "Values": values} for name, values in tunables.items()]}
+    space["Conditions"] = [{"Expression": condition, "Parameters": []} for condition in conditions]
+    Path("t1.json").write_text(json.dumps({"ConfigurationSpace": space}), encoding="utf-8-sig")
+    return "t1.json"

@@ -27,3 +27,15 @@ def ck_importers() -> Mapping[str, object]:
 def ck_plot_kinds() -> Mapping[str, object]:
     """Return kinds of plot, by the name that `--kind` gives."""
     raise NotImplementedError
+
+
+@hookspec
+def ck_exporters() -> Mapping[str, object]:
+    """Return writers of other tools' files, by the name that `export --format` gives."""
+    raise NotImplementedError
+
+
+@hookspec
+def ck_point_files() -> Mapping[str, object]:
+    """Return `PointFiles` classes, which read another tool's points in place, by the prefix of their files' names."""
+    raise NotImplementedError

@@ -5,10 +5,10 @@ from ckrepo import Action, hookimpl
 
 @hookimpl
 def ck_actions() -> list[Action]:
-    show = f"{__name__}.showing:show_tuning"
+    show = f"{__name__}.output:show_tuning"
     return [
         Action("autotune", f"{__name__}.live.action:autotune", "program", show),
-        Action("autotune", f"{__name__}.replaying:autotune", "experiment", show),
+        Action("autotune", f"{__name__}.replay:autotune", "experiment", show),
     ]
 
 
@@ -19,3 +19,8 @@ def ck_strategies() -> dict[str, str]:
         "random": f"{__name__}.blind:random",
         "exhaustive": f"{__name__}.blind:exhaustive",
     }
+
+
+@hookimpl
+def ck_exporters() -> dict[str, str]:
+    return {"json": f"{__name__}.export:export_json", "c-header": f"{__name__}.export:export_c_header"}

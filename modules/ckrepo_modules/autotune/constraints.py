@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ckrepo.errors import CkError, suggest
-from ckrepo_modules.autotune.columns import Array, Scope, truth_of
 from ckrepo_modules.autotune.grid import CHOICE, Factor, Grid, distinct_values
+from ckrepo_modules.autotune.vectorised import Array, Scope, truth_of
 from ckrepo_modules.common.expressions import Expression, ExpressionError, parse_expression
 
 MOST_CELLS = 2**25  # rows times tunables that one step may hold; past this, the space is sampled

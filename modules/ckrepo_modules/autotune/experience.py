@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ckrepo import Target
-from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.explorer import cost_of
 from ckrepo_modules.autotune.flags import NONE, SearchFlags
 from ckrepo_modules.autotune.grid import CHOICE, Grid, distinct_rows
 from ckrepo_modules.autotune.strategy import Experience, Space
+from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.experiment.selection import select_entries
 from ckrepo_modules.experiment.table import Table
 

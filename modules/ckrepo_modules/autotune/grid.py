@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckrepo.errors import CkError
-from ckrepo_modules.autotune.columns import Array, row_keys
+from ckrepo_modules.autotune.vectorised import Array, row_keys
 
 MAX_VALUES = 2**16 - 1
 MAX_TUNABLES = 1000

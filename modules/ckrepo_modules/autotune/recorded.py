@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ckrepo import CkError
-from ckrepo_modules.autotune.columns import row_keys
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.experience import costs_in, gather_experience, group_rows, rows_in
 from ckrepo_modules.autotune.explorer import Explorer
@@ -15,6 +14,7 @@ from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.grid import find_keys, grid_of
 from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.t1 import read_t1
+from ckrepo_modules.autotune.vectorised import row_keys
 from ckrepo_modules.experiment.table import Table
 
 

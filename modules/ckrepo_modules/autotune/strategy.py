@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.space import Configuration, Space
+from ckrepo_modules.autotune.vectorised import Array
 
 __all__ = ["Configuration", "Experience", "Search", "Space", "Strategy", "StrategyFactory"]
 

@@ -19,6 +19,7 @@ RESERVED_COLUMNS = frozenset(
     | {"machine", "ran_on", "origin", "verified", "source_hash", "run_id", "timestamp", "samples", "processes"}
     | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error", "cold_cache"}
 )
+ORIGINAL = "ck_point"  # the key of provenance.details that holds a point as it was given to `add`
 
 
 class Provenance(TypedDict, total=False):
@@ -38,6 +39,7 @@ class Provenance(TypedDict, total=False):
     tunables: list[str]  # which of `params` are tunables; the others describe the problem
     swept: list[str]  # the tunables that this run varied
     ck_keys: dict[str, str]  # CK flat key -> expression
+    metrics: dict[str, dict[str, Any]]  # metric -> its `unit` and `direction`, where those were declared
     details: dict[str, Any]  # whatever else the source of the point tells
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from ckrepo import CkError, Target
-from ckrepo.collector import paused_gc
 from ckrepo.errors import NotFoundError
 from ckrepo.files import write_atomically
+from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo.values import Fraction
 from ckrepo_modules.compare.cases import choose_metric, require_points
 from ckrepo_modules.compare.matching import match_cases
-from ckrepo_modules.compare.showing import markdown_comparison, show_comparison
+from ckrepo_modules.compare.output import markdown_comparison, show_comparison
 from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries

@@ -10,7 +10,7 @@ from ckrepo_modules.common.figures import (
     number_axis,
     set_heading,
 )
-from ckrepo_modules.compare.showing import ratio_name, summarise
+from ckrepo_modules.compare.output import ratio_name, summarise
 from ckrepo_modules.compare.verdicts import Comparison
 
 _LOOKS = {

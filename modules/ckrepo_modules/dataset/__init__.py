@@ -5,7 +5,7 @@ from ckrepo import Action, hookimpl
 
 @hookimpl
 def ck_actions() -> list[Action]:
-    return [Action("import", f"{__name__}.importing:import_", "dataset", show=f"{__name__}.importing:show")]
+    return [Action("import", f"{__name__}.action:import_", "dataset", show=f"{__name__}.action:show")]
 
 
 @hookimpl

@@ -21,7 +21,7 @@ from ckrepo_modules.common.point import Status
 
 IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
 _MAX_OUTPUT = 16_000
-_SERVING = "ckrepo_modules.device.serving"
+_SERVING = "ckrepo_modules.device.worker_main"
 # -P keeps a stray random.py in the working directory from replacing the standard one.
 _START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_SERVING} as s; s.serve()"
 

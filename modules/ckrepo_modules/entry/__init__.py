@@ -2,8 +2,8 @@
 
 from ckrepo import Action, hookimpl
 
-_READ = f"{__name__}.reading:"
-_WRITE = f"{__name__}.writing:"
+_READ = f"{__name__}.queries:"
+_WRITE = f"{__name__}.edits:"
 
 
 @hookimpl

@@ -20,15 +20,16 @@ def ck_modules() -> dict[str, str]:
 @hookimpl
 def ck_actions() -> list[Action]:
     return [
-        _action("add", "adding", "show_added"),
-        _action("table", "tabulating", "show_table", hide=_LAYOUT),
-        _action("best", "tabulating", "show_table", hide=_LAYOUT),
-        _action("stats", "timings", "show_stats", hide=("wrap",)),
-        _action("list_points", "ck_points", "show_points"),
-        _action("load_point", "ck_points", "show_point"),
-        _action("get", "getting", "show_get"),
+        _action("table", "table", "show_table", hide=_LAYOUT),
+        _action("best", "table", "show_table", hide=_LAYOUT),
+        _action("stats", "stats", "show_stats", hide=("wrap",)),
         _action("export", "export", "show_export"),
-        _action("delete_points", "tidying", "show_deleted"),
-        _action("compact", "tidying", "show_compacted"),
-        _action("check", "checking", "show_check", module=None),
+        _action("delete_points", "delete", "show_deleted"),
+        _action("compact", "delete", "show_compacted"),
+        _action("check", "check", "show_check", module=None),
     ]
+
+
+@hookimpl
+def ck_exporters() -> dict[str, str]:
+    return {"csv": f"{__name__}.actions.export:export_csv"}

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 from ckrepo import CkError, Entry, timer
 from ckrepo.files import stamp_of
 from ckrepo.names import derived_uid
-from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
+from ckrepo_modules.common.point import ORIGINAL, RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
-from ckrepo_modules.experiment.ck.conversion import ORIGINAL
-from ckrepo_modules.experiment.ck.reading import list_ck_files, read_ck_points
+from ckrepo_modules.experiment.point_files import find_point_files, read_point_files
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
@@ -54,14 +53,15 @@ def no_columns() -> Columns:
 
 def _load(entry: Entry) -> Loaded:
     spooled = recover_spools(entry)
-    theirs = {file.name: stamp_of(file.stat()) for file in list_ck_files(entry)}
+    tools = find_point_files(entry)
+    theirs = {file.name: stamp_of(file.stat()) for files in tools for file in files.sources()}
     ours = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
     path = cache_path("tables", derived_uid(os.path.realpath(entry.directory)))
     known_theirs, known, turns, damage, columns = load_cached(path) or (None, {}, {}, {}, {})
     if (known_theirs, known) != (theirs, ours):
         if known_theirs != theirs or not known.items() <= ours.items():
-            ck_points, damage = read_ck_points(entry)
-            known, turns, columns = {}, {}, _columns_of([("", Segment([], ck_points, [0] * len(ck_points)))])
+            points, damage = read_point_files(tools)
+            known, turns, columns = {}, {}, _columns_of([("", Segment([], points, [0] * len(points)))])
         directory = f"{entry.directory}/{SEGMENTS}"
         names = [name for name in ours if name not in known]
         parts: list[Columns] = [columns]

@@ -3,7 +3,7 @@
 from itertools import chain
 from typing import Any
 
-from ckrepo.collector import paused_gc
+from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.experiment.columns import metric_column
 from ckrepo_modules.experiment.table import Table
 

@@ -1,6 +1,6 @@
 """The flags by which every reader chooses experiments and points."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from ckrepo import CkError, Entry, Target
@@ -129,3 +129,15 @@ def _of_variants(table: Table, patterns: list[str]) -> Table:
             raise CkError(f"no point has variant {pattern!r}{suggest(pattern, known)}")
         chosen |= matching
     return table.filter(variant in chosen for variant in variants)
+
+
+def match_point(wanted: str, ids: Collection[str], entry: Entry) -> str:
+    """The one id that is or starts with `wanted`."""
+    if wanted in ids:
+        return wanted
+    found = sorted(one for one in ids if wanted and one.startswith(wanted.lower()))
+    if len(found) > 1:
+        raise CkError(f"{count_of(len(found), 'point')} start with {wanted!r}{suggest('', found)}")
+    if not found:
+        raise CkError(f"{entry} has no point {wanted!r}; `ck-lite table {entry}` shows the ids")
+    return found[0]

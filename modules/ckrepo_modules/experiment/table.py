@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ckrepo import CkError, Entry
-from ckrepo.collector import paused_gc
 from ckrepo.errors import suggest
+from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, parse_expression
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.experiment.columns import (
@@ -27,8 +27,8 @@ from ckrepo_modules.experiment.columns import (
     take,
 )
 from ckrepo_modules.experiment.copies import parts_of
-from ckrepo_modules.experiment.reading import read_points
 from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
+from ckrepo_modules.experiment.search import read_points
 from ckrepo_modules.experiment.storage.contents import report_damage
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.segments import read_segment

@@ -16,9 +16,14 @@ _READERS = {
 
 @hookimpl
 def ck_actions() -> list[Action]:
-    return [Action("import", f"{__name__}.importing:import_", "experiment", show=f"{__name__}.importing:show")]
+    return [Action("import", f"{__name__}.action:import_", "experiment", show=f"{__name__}.action:show")]
 
 
 @hookimpl
 def ck_importers() -> dict[str, str]:
     return {name: f"{__name__}.{module}:IMPORTER" for name, module in _READERS.items()}
+
+
+@hookimpl
+def ck_exporters() -> dict[str, str]:
+    return {name: f"{__name__}.{name}_export:export_{name}" for name in ("rocsparse", "t4")}

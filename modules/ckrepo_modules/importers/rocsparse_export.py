@@ -8,13 +8,14 @@ from ckrepo import CkError
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
+from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.selection import newest_runs
-from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.importers.rocsparse import METRICS
 
 
-def export_rocsparse(table: Table) -> str:
+def export_rocsparse(export: Export) -> str:
     """x is the dataset, or else the first parameter that varies. What varies at one x makes the series."""
+    table = export.table
     newest = newest_runs(table)
     table = newest.filter(status == "ok" for status in newest.column("status"))
     if not len(table):

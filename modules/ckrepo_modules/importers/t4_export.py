@@ -5,8 +5,8 @@ from typing import Any
 
 from ckrepo.documents import strict_json
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.selection import newest_runs
-from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.importers.t4 import EXTENSION_FORMAT, STATUSES
 
 _INVALIDITY = {status: invalidity for invalidity, status in STATUSES.items()} | {"crashed": "runtime"}
@@ -14,8 +14,9 @@ _UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}
 _KEPT = ("program", "variant", "dataset", "params", "status", "message", "metrics", "processes", "intervals")
 
 
-def export_t4(table: Table) -> str:
+def export_t4(export: Export) -> str:
     """Other tools tell points apart by the configuration alone, so whatever else does so goes there too."""
+    table = export.table
     table = newest_runs(table)
     telling = table.varying(["program", "device", "dataset", "variant"])
     constant = set(table.parameters) - set(table.varying(table.parameters)) if table.tunables else set()

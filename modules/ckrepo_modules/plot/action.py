@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target
-from ckrepo.collector import paused_gc
 from ckrepo.files import write_atomically
+from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo.values import convert, to_switch
 from ckrepo_modules.common.figures import picture_format
@@ -18,7 +18,7 @@ from ckrepo_modules.experiment.selection import Selection, newest_runs, select_t
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.drawing import Drawing, draw_chart
+from ckrepo_modules.plot.picture import Drawing, draw_chart
 
 # What --y=all draws, with the endings that rocsparse-bench-plot gives its files.
 FILE_ENDINGS = {"time_ms": "_msec", "gflops": "_gflops", "gbps": "_bandwidth"}

@@ -8,7 +8,7 @@ from ckrepo.lookup import list_entries
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.device.selection import NoDeviceError, find_devices
-from ckrepo_modules.experiment.reading import find_points
+from ckrepo_modules.experiment.search import find_points
 
 TAG = "ceilings"
 
@@ -71,10 +71,10 @@ def _local_index(device: dict[str, Any]) -> int | None:
 
 
 def _measure(program: Entry, index: int) -> list[Point]:
-    from ckrepo_modules.program.actions.against import AgainstFlags
-    from ckrepo_modules.program.actions.run import TimingFlags, run
-    from ckrepo_modules.program.measuring.ledger import RecordFlags
-    from ckrepo_modules.program.opening import ProgramFlags
+    from ckrepo_modules.engine.results import RecordFlags
+    from ckrepo_modules.run.action import TimingFlags, run
+    from ckrepo_modules.run.against import AgainstFlags
+    from ckrepo_modules.run.flags import ProgramFlags
 
     flags = ProgramFlags(path=program.path, variant=["all"], device=[str(index)])
     try:

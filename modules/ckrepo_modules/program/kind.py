@@ -9,8 +9,8 @@ from ckrepo.entries import EntryKind
 class ProgramKind(EntryKind):
     def complete_copy(self, copy: Entry) -> None:
         """Give a copy of a bundled program its kernels, so that they can be edited."""
-        from ckrepo_modules.program.description.copying import place_for
-        from ckrepo_modules.program.loading import load_program
+        from ckrepo_modules.program.description.layout import place_for
+        from ckrepo_modules.program.loader import load_program
 
         with suppress(CkError):  # a program that does not load is copied as it is
             for name, path in load_program(copy.path, copy.name).files.items():

@@ -3,11 +3,11 @@
 from ckrepo import Action, hookimpl
 
 _REPOS = f"{__name__}.repositories:"
-_ADD = f"{__name__}.adding:"
-_PACK = f"{__name__}.packing:"
-_UNPACK = f"{__name__}.unpacking:"
-_PULL = f"{__name__}.pulling:"
-_PATH = "ckrepo_modules.entry.reading:show_path"
+_ADD = f"{__name__}.add:"
+_PACK = f"{__name__}.zip:"
+_UNPACK = f"{__name__}.unzip:"
+_PULL = f"{__name__}.pull:"
+_PATH = "ckrepo_modules.entry.queries:show_path"
 
 
 @hookimpl
@@ -20,6 +20,6 @@ def ck_actions() -> list[Action]:
         Action("list", _REPOS + "list_", "repo", show=_REPOS + "show_list", aliases=("ls", "search"), no_entries=True),
         Action("ren", _REPOS + "rename", "repo", show=_PATH, aliases=("rename", "mv", "move")),
         Action("find", _REPOS + "find", "repo", show=_PATH),
-        Action("load", _REPOS + "load", "repo", show="ckrepo_modules.entry.reading:show_meta"),
+        Action("load", _REPOS + "load", "repo", show="ckrepo_modules.entry.queries:show_meta"),
         Action("rm", _REPOS + "remove", "repo", show=_REPOS + "show_removed", aliases=("remove", "delete")),
     ]

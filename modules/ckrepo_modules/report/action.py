@@ -8,8 +8,8 @@ import jinja2
 from markupsafe import Markup
 
 from ckrepo import CkError, Target, timer
-from ckrepo.collector import paused_gc
 from ckrepo.files import write_atomically
+from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.compare.cases import require_points

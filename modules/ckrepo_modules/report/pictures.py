@@ -11,9 +11,9 @@ from ckrepo_modules.compare.cases import choose_metric
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.drawing import draw_chart
 from ckrepo_modules.plot.layout import choose_kind
 from ckrepo_modules.plot.marks import axis_label
+from ckrepo_modules.plot.picture import draw_chart
 
 _MOST_DISTRIBUTIONS = 40
 

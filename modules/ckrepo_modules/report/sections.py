@@ -10,7 +10,7 @@ from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of, printable
 from ckrepo_modules.common.point import describe_point, is_failure
 from ckrepo_modules.compare.cases import choose_metric, row_labels
-from ckrepo_modules.experiment.actions.timings import sum_timers
+from ckrepo_modules.experiment.actions.stats import sum_timers
 from ckrepo_modules.experiment.hosts import host_names, host_notes
 from ckrepo_modules.experiment.ranking import best_rows, problem_columns
 from ckrepo_modules.experiment.selection import Selection

@@ -4,8 +4,8 @@ from typing import Any
 
 from ckrepo import Target
 from ckrepo_modules.autotune.flags import SearchFlags
-from ckrepo_modules.program.measuring.ledger import RecordFlags
-from ckrepo_modules.program.opening import ProgramFlags, open_program
+from ckrepo_modules.engine.results import RecordFlags
+from ckrepo_modules.run.flags import ProgramFlags, open_program
 
 
 def autotune(

@@ -13,13 +13,13 @@ from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import NONE, SearchFlags
 from ckrepo_modules.autotune.live.objective import check_objective, value_of
 from ckrepo_modules.autotune.live.progress import progress_of
-from ckrepo_modules.autotune.live.task import Task, Wishes
+from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
-from ckrepo_modules.program.actions.run import FAILED_POINT, describe_run
+from ckrepo_modules.engine.multi_device import merged
+from ckrepo_modules.engine.results import Ledger, RecordFlags
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.program.measuring.ledger import Ledger, RecordFlags
-from ckrepo_modules.program.measuring.team import merged
-from ckrepo_modules.program.opening import ProgramFlags, open_benches
+from ckrepo_modules.run.action import FAILED_POINT, describe_run
+from ckrepo_modules.run.flags import ProgramFlags, open_executors
 
 Result = dict[str, Any]
 
@@ -28,14 +28,14 @@ def tune_program(
     program: Program, flags: ProgramFlags, search: SearchFlags, recording: RecordFlags, params: Mapping[str, Any]
 ) -> Result:
     started = time.monotonic()
-    wishes = Wishes(program, flags, search, params)
+    wishes = TuningRequest(program, flags, search, params)
     find_strategy(search.strategy)
     named_tables(search.warm_start or ())
     name = program.name if recording.record is None else recording.record
     recording = replace(recording, record=None if name.lower() == NONE else name)
-    with open_benches(program, flags) as benches:
-        by_bench = [[wishes.task(problem, bench) for problem in wishes.problems] for bench in benches]
-        tasks = [task for own in by_bench for task in own]
+    with open_executors(program, flags) as executors:
+        by_executor = [[wishes.task(problem, executor) for problem in wishes.problems] for executor in executors]
+        tasks = [task for own in by_executor for task in own]
         if search.dry_run:
             counts = [_count(task) for task in tasks]
             return counts[0] | {"searches": counts, "best": None, "points": []}
@@ -49,10 +49,10 @@ def tune_program(
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
         with Ledger("autotune", recording, swept) as ledger:
             # On one machine, builds for one device would disturb the timings of another.
-            queues = by_bench if flags.cluster else [tasks]
+            queues = by_executor if flags.cluster else [tasks]
             searches = list(merged([_tune_each(queue, search, ledger, flags.timeout, started) for queue in queues]))
     points = [point for one in searches for point in one.pop("points")]
-    result: Result = searches[0] | describe_run(program, benches, points, ledger) | {"searches": searches}
+    result: Result = searches[0] | describe_run(program, executors, points, ledger) | {"searches": searches}
     winners = {one["best"]["variant"] for one in searches if one["best"]}
     result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
     for one in searches:

@@ -9,10 +9,10 @@ from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.strategy import Configuration, Experience
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.experiment.reading import find_points
+from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.results import Ledger
+from ckrepo_modules.experiment.search import find_points
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.program.measuring.ledger import Ledger
-from ckrepo_modules.program.measuring.protocol import Protocol
 
 
 class History(NamedTuple):
@@ -62,7 +62,7 @@ def _resume(task: Task, ledger: Ledger, protocol: Protocol) -> tuple[dict[Config
                     inside[member] = Configuration(variant, tuple(row))
     held = {}
     for configuration in dict.fromkeys(inside[row] for row in sorted(inside)):
-        if point := ledger.held(task.job(configuration), protocol, task.bench.devices, in_full=False):
+        if point := ledger.held(task.job(configuration), protocol, task.executor.devices, in_full=False):
             held[configuration] = point
     resumed = {point["provenance"].get("run_id") for point in held.values()}
     runs = group_rows(table.column("run_id"))

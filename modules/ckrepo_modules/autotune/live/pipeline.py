@@ -9,9 +9,9 @@ from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, wait
 from ckrepo import timer
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.device.lock import hold_hardware
+from ckrepo_modules.engine.build_pool import Build
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.measuring.builders import Build
 from ckrepo_modules.program.runner import PointFailure, build_path, runner_of
 
 _BLIND_DEPTH = 16  # jobs for each builder; proposals that wait for no result cannot go stale
@@ -21,9 +21,9 @@ class Pipeline:
     """Where timings are taken on the CPU, building and measuring take turns."""
 
     def __init__(self, task: Task, timeout: float, *, blind: bool, evaluations: int | None) -> None:
-        self._bench, self._timeout, self._blind = task.bench, timeout, blind
+        self._executor, self._timeout, self._blind = task.executor, timeout, blind
         self._overlapped = task.on_gpu
-        slots, devices = task.bench.build_slots, len(task.bench.devices)
+        slots, devices = task.executor.build_slots, len(task.executor.devices)
         if blind:
             self._depth = slots * (_BLIND_DEPTH if self._overlapped else 4)
         else:
@@ -38,7 +38,7 @@ class Pipeline:
         """What to measure next, a batch for each device. Nothing, if the proposals or the time have run out."""
         if self._overlapped or not self._flight:
             # The first result is waited for whatever the budget, so no other build may hold it up.
-            new, depth = [], 1 if self._first and not (self._overlapped and self._bench.is_local) else self._depth
+            new, depth = [], 1 if self._first and not (self._overlapped and self._executor.is_local) else self._depth
             while len(self._flight) < depth and time.monotonic() < deadline and (job := propose()):
                 self._flight[job] = None
                 new.append(job)
@@ -47,9 +47,9 @@ class Pipeline:
         ready = [job for job, build in self._flight.items() if build is None or build.done()]
         if self._blind and self._overlapped and len(ready) == len(self._flight) < self._depth:
             self._dismiss_builders()
-        devices = len(self._bench.devices)
-        # One at a time, so that each meets the newest cut-off; but a remote bench builds only within a batch.
-        ready = ready[: devices if self._bench.is_local else self._bench.build_slots]
+        devices = len(self._executor.devices)
+        # One at a time, so that each meets the newest cut-off; but a remote executor builds only within a batch.
+        ready = ready[: devices if self._executor.is_local else self._executor.build_slots]
         for job in ready:
             del self._flight[job]
         return [batch for start in range(devices) if (batch := ready[start::devices])]
@@ -58,12 +58,12 @@ class Pipeline:
         """Start the builds, and wait until something can be measured. False if the time ran out first."""
         if self._first and jobs:
             self._first = False
-            self._bench.get_ready()
+            self._executor.get_ready()
             jobs = jobs[1:]  # the measuring worker builds the first, while the builders start
-        unbuilt = list(filter(_needs_build, jobs)) if self._bench.is_local else []
+        unbuilt = list(filter(_needs_build, jobs)) if self._executor.is_local else []
         with hold_hardware(["cpu"] if unbuilt and not self._overlapped else []):
             for job in unbuilt:
-                self._flight[job] = self._bench.prebuild(job, self._timeout)
+                self._flight[job] = self._executor.prebuild(job, self._timeout)
             builds = [build for build in self._flight.values() if build]
             if self._overlapped and len(builds) < len(self._flight):
                 return True
@@ -75,8 +75,8 @@ class Pipeline:
     def _dismiss_builders(self) -> None:
         """A GPU's driver takes about a second to see them off, which can pass while the last jobs are measured."""
         failures = (build and isinstance(build.result(), PointFailure) for build in self._flight.values())
-        if not self._dismissal and not any(failures):  # the bench would forget those, and build them again
-            self._dismissal = threading.Thread(target=self._bench.stop_building, daemon=True)
+        if not self._dismissal and not any(failures):  # the executor would forget those, and build them again
+            self._dismissal = threading.Thread(target=self._executor.stop_building, daemon=True)
             self._dismissal.start()
 
     def stop(self) -> None:
@@ -84,7 +84,7 @@ class Pipeline:
         if self._dismissal:
             self._dismissal.join()
         if any(build and not build.done() for build in self._flight.values()):
-            self._bench.stop_building()
+            self._executor.stop_building()
         self._flight.clear()
 
 

@@ -11,7 +11,7 @@ from ckrepo.terminal import count_of, is_watched, printable, say
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.objective import value_of
 from ckrepo_modules.autotune.live.tuner import Tuner
-from ckrepo_modules.autotune.showing import describe_choice, describe_size, describe_value
+from ckrepo_modules.autotune.output import describe_choice, describe_size, describe_value
 
 _WORTH_A_LINE = 0.01  # a gain, as a fraction
 
@@ -24,7 +24,7 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
         f"{name}={value}" for name, value in tuner.task.setting.items() if name != "device" and value != ""
     )
     say(
-        f"tuning {' '.join(filter(None, (tuner.task.program.name, setting)))} on {tuner.task.bench.device.name}: "
+        f"tuning {' '.join(filter(None, (tuner.task.program.name, setting)))} on {tuner.task.executor.device.name}: "
         f"{describe_size(space.size, space.exact)} of {', '.join(space.grids)}"
     )
     if history.held:

@@ -10,13 +10,13 @@ from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.space import Configuration, Space
 from ckrepo_modules.autotune.t1 import T1Space, read_t1
+from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
 from ckrepo_modules.program.description.values import tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, suits
-from ckrepo_modules.program.measuring.bench import Bench
-from ckrepo_modules.program.opening import ProgramFlags
 from ckrepo_modules.program.runner import find_runner
-from ckrepo_modules.program.sweep import Sweep, check_some_fit
+from ckrepo_modules.run.flags import ProgramFlags
+from ckrepo_modules.run.sweep import Sweep, check_some_fit
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Task:
 
     program: Program
     problem: Problem
-    bench: Bench
+    executor: Executor
     space: Space
     defaults: list[Configuration]
 
     def job(self, configuration: Configuration) -> Job:
         variant = self.program.variants[configuration.variant]
-        return Job(self.program, variant, self.problem, self.space.params(configuration), self.bench.device)
+        return Job(self.program, variant, self.problem, self.space.params(configuration), self.executor.device)
 
     @property
     def variants(self) -> list[Variant]:
@@ -40,16 +40,16 @@ class Task:
     @cached_property
     def on_gpu(self) -> bool:
         """Whether every timing is a GPU's, which is steady, and which work on the host does not disturb."""
-        return self.bench.device.type == "gpu" and all(find_runner(one.runner).uses_opencl for one in self.variants)
+        return self.executor.device.type == "gpu" and all(find_runner(one.runner).uses_opencl for one in self.variants)
 
     @property
     def setting(self) -> dict[str, Any]:
         """The columns that tell this task's points from others of the program."""
         dataset = self.problem.dataset.name if self.problem.dataset else ""
-        return {"device": self.bench.device.name, "dataset": dataset, **self.problem.params}
+        return {"device": self.executor.device.name, "dataset": dataset, **self.problem.params}
 
 
-class Wishes:
+class TuningRequest:
     """What the flags and a T1 file ask for. Making one checks every name and value, before any device is opened."""
 
     def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: Mapping[str, Any]) -> None:
@@ -80,26 +80,26 @@ class Wishes:
             for variant in self._variants
         }
 
-    def task(self, problem: Problem, bench: Bench) -> Task:
-        problem = bench.with_facts(problem)
-        jobs = self._chosen([self._default(variant, problem, bench) for variant in self._variants])
+    def task(self, problem: Problem, executor: Executor) -> Task:
+        problem = executor.with_facts(problem)
+        jobs = self._chosen([self._default(variant, problem, executor) for variant in self._variants])
         check_sizes(jobs[0])
         check_some_fit(jobs)
         constants = {name: values[0] for name, values in self._t1.tunables.items()}
-        fixed = constants | {"device": bench.device.facts, "dataset": problem.facts} | problem.params
+        fixed = constants | {"device": executor.device.facts, "dataset": problem.facts} | problem.params
         grids = {}
         for variant in (job.variant for job in jobs):
             rules = [*map(str, variant.constraints), *self._t1.constraints]
             grids[variant.name] = ConstrainedGrid(self._values[variant.name], rules, fixed, variant.derived)
         space = Space(grids)
         defaults = [found for job in jobs if (found := space.find(job.variant.name, job.tuning))]
-        return Task(self.program, problem, bench, space, defaults)
+        return Task(self.program, problem, executor, space, defaults)
 
-    def _default(self, variant: Variant, problem: Problem, bench: Bench) -> Job:
+    def _default(self, variant: Variant, problem: Problem, executor: Executor) -> Job:
         """The variant's default, moved into the values that were asked for."""
-        usual = default_job(self.program, variant, problem, bench.device).tuning
+        usual = default_job(self.program, variant, problem, executor.device).tuning
         moved = {name: values[0] for name, values in self._values[variant.name].items() if usual[name] not in values}
-        return default_job(self.program, variant, problem, bench.device, moved)
+        return default_job(self.program, variant, problem, executor.device, moved)
 
     def _chosen(self, jobs: list[Job]) -> list[Job]:
         named = [job for job in jobs if job.variant.name in self._named]

@@ -10,7 +10,7 @@ from typing import Any
 
 from ckrepo_modules.autotune.explorer import Explorer, cost_of
 from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
-from ckrepo_modules.autotune.live.finals import Final, plan_final
+from ckrepo_modules.autotune.live.final import Final, plan_final
 from ckrepo_modules.autotune.live.history import read_history
 from ckrepo_modules.autotune.live.objective import value_of
 from ckrepo_modules.autotune.live.pipeline import Pipeline
@@ -19,9 +19,9 @@ from ckrepo_modules.autotune.space import Configuration
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.finals import SPEED, aim_of, is_final
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.engine.protocol import Measurement, Protocol
+from ckrepo_modules.engine.results import Ledger
 from ckrepo_modules.program.description.model import Job
-from ckrepo_modules.program.measuring.ledger import Ledger
-from ckrepo_modules.program.measuring.protocol import Measurement, Protocol
 
 USUAL_SECONDS = 60.0
 _FEWEST_EVALUATIONS = 20  # of a search with no limit, however slow they are
@@ -83,7 +83,7 @@ class Tuner:
             if not (batches := pipeline.batches(self._propose, deadline)):
                 break
             began = time.monotonic()
-            for job, measurement in self.task.bench.measure(batches, self._hurried(batches)):
+            for job, measurement in self.task.executor.measure(batches, self._hurried(batches)):
                 if measurement.status == "ok":
                     took = min(time.monotonic() - began, self._quickest.get(job.variant.name, math.inf))
                     self._quickest[job.variant.name] = took
@@ -98,7 +98,7 @@ class Tuner:
             return math.inf
         final = self._plan_final(_FINAL_SHARE * seconds)
         overhead = len(final.entrants) * min(self._quickest.values(), default=0)
-        overhead += _BUILDER_STOP_SECONDS * self.task.bench.build_slots * self.task.on_gpu
+        overhead += _BUILDER_STOP_SECONDS * self.task.executor.build_slots * self.task.on_gpu
         return started + seconds - min(final.seconds + overhead, 2 * _FINAL_SHARE * seconds)
 
     def _propose(self) -> Job | None:
@@ -119,7 +119,7 @@ class Tuner:
         return replace(
             self._protocol,
             cutoff_ms=_JITTER_MS + best_ms * (_STEADY_CUTOFF if self.task.on_gpu else _NOISY_CUTOFF),
-            patience=_LEAST_PATIENCE + 20 * best_ms / 1e3 + 3 * overhead,
+            first_launch_timeout=_LEAST_PATIENCE + 20 * best_ms / 1e3 + 3 * overhead,
         )
 
     def _usual_seconds(self, job: Job) -> float:
@@ -159,7 +159,7 @@ class Tuner:
             final = self._plan_final(allowance)
             jobs = {self.task.job(configuration): configuration for configuration in final.entrants}
             protocol = replace(self._protocol, repetitions=final.repetitions, paired=not self.task.on_gpu)
-            for job, measurement in self.task.bench.measure([list(jobs)], protocol):
+            for job, measurement in self.task.executor.measure([list(jobs)], protocol):
                 role = {"yardstick": True} if jobs[job] in final.yardsticks else {}
                 self.finalists[jobs[job]] = self._record(job, measurement, details | role)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]

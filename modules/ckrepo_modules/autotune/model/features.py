@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.grid import Grid
+from ckrepo_modules.autotune.vectorised import Array
 
 _MOST_CATEGORIES = 32
 

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.optimize import minimize
 
-from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.model.features import Features, Inputs
+from ckrepo_modules.autotune.vectorised import Array
 
 _LEAST_NOISE = 1e-3  # keeps the float32 forecasts stable
 _MATERN, _QUADRATIC, _HINTS, _NOISE = range(-4, 0)  # places among the weights, after those of the groups

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ckrepo_modules.autotune.columns import Array, row_keys
 from ckrepo_modules.autotune.grid import Grid, distinct_rows, find_keys
 from ckrepo_modules.autotune.model.features import Features
 from ckrepo_modules.autotune.model.gaussian import Covariance, Forecast
 from ckrepo_modules.autotune.model.scores import relative_speeds, worth_fitting
 from ckrepo_modules.autotune.strategy import Configuration, Experience
+from ckrepo_modules.autotune.vectorised import Array, row_keys
 
 _FAVOURITES = 256  # of each source
 _LEAST_SPEED = 0.01  # so that one failure does not outvote all other sources

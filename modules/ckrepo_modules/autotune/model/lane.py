@@ -6,11 +6,11 @@ from itertools import chain
 
 import numpy as np
 
-from ckrepo_modules.autotune.columns import Array
 from ckrepo_modules.autotune.model.hints import Hints
 from ckrepo_modules.autotune.model.scores import normal_scores, relative_speeds
 from ckrepo_modules.autotune.model.surrogate import Row, Surrogate
 from ckrepo_modules.autotune.strategy import Configuration, Search, Space
+from ckrepo_modules.autotune.vectorised import Array
 
 _RANDOM_FIRST = 5  # of each variant, where nothing is known of it
 _FEWEST_RESULTS = 3  # that a model is fitted to

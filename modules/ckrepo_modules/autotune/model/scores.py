@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from ckrepo_modules.autotune.columns import Array
+from ckrepo_modules.autotune.vectorised import Array
 
 MOST_FITTED = 192  # observations in one fit, whose time grows with their cube
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import ndtr
 
-from ckrepo_modules.autotune.columns import Array, row_keys
 from ckrepo_modules.autotune.grid import Grid, distinct_rows, find_keys
 from ckrepo_modules.autotune.model.features import Features
 from ckrepo_modules.autotune.model.gaussian import Covariance, Forecast
 from ckrepo_modules.autotune.model.hints import Hints
 from ckrepo_modules.autotune.model.scores import worth_fitting
+from ckrepo_modules.autotune.vectorised import Array, row_keys
 
 Row = tuple[int, ...]
 

@@ -1,25 +1,24 @@
 """export: hands an experiment's points to another tool."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckrepo import CkError, Target
-from ckrepo.actions import resolve
 from ckrepo.errors import suggest
 from ckrepo.files import write_atomically
+from ckrepo.registry import registry
 from ckrepo_modules.experiment.selection import Selection, select_table
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
 
-# Format -> a function that takes a Table and returns the file's text.
-FORMATS = {
-    "csv": f"{__name__}:table_as_csv",
-    "rocsparse": "ckrepo_modules.importers.rocsparse_export:export_rocsparse",
-    "t4": "ckrepo_modules.importers.t4_export:export_t4",
-    "json": "ckrepo_modules.autotune.exporting:export_json",
-    "c-header": "ckrepo_modules.autotune.exporting:export_c_header",
-}
 _BY_SUFFIX = {".csv": "csv", ".h": "c-header"}
+
+
+class Export(NamedTuple):
+    """What a function of the hook `ck_exporters` gets. It returns the file's text, or None if it wrote `file`."""
+
+    table: Table
+    file: Path | None
 
 
 def export(
@@ -32,27 +31,22 @@ def export(
         file: Where to write; standard output by default. For ck it is the repository's directory.
     """
     name = (format_ or _BY_SUFFIX.get(file.suffix.lower() if file else "", "")).lower()
-    if name != "ck" and name not in FORMATS:
-        problem = f"no export format {name!r}" if name else "export needs --format"
-        raise CkError(problem + suggest(name, [*FORMATS, "ck"]))
+    if not name:
+        raise CkError("export needs --format" + suggest("", registry().providers()["ck_exporters"]))
+    exporter = registry().find_provided("ck_exporters", name, "export format")
     table = select_table(target, selection)
     if not len(table):
         raise CkError(f"there are no points to export; see `ck-lite table {target}`")
     result = {"format": name, "points_count": len(table)}
-    if name == "ck":
-        if file is None:
-            raise CkError("--format=ck writes a repository; name its directory with --file=DIR")
-        resolve("ckrepo_modules.experiment.ck_export:export_repository")(table, file)
-    else:
-        text = resolve(FORMATS[name])(table)
+    if (text := exporter(Export(table, file))) is not None:
         if file is None:
             return result | {"text": text}
         write_atomically(file, text.encode(errors="backslashreplace"))
     return result | {"file": str(file)}
 
 
-def table_as_csv(table: Table) -> str:
-    return format_csv(table.names, table.keys(table.names))
+def export_csv(export: Export) -> str:
+    return format_csv(export.table.names, export.table.keys(export.table.names))
 
 
 def show_export(result: dict[str, Any]) -> str:

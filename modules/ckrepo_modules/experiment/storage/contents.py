@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ckrepo import CkError, Entry, timer
-from ckrepo.collector import paused_gc
+from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.storage.layout import list_segments

@@ -11,6 +11,7 @@ FORMAT = 1
 SEGMENTS = "points"
 META_RECORDS = "meta"
 SET_ASIDE = "damaged"
+RESTORE = "restore it from git or another copy"  # the remedy for a damaged file
 
 
 class NewerFormatError(CkError):

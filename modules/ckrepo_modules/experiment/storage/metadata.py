@@ -74,7 +74,7 @@ class ExperimentKind(EntryKind):
         settle(entry)
 
     def unite(self, entry: Entry, held: Entry) -> None:
-        resolve("ckrepo_modules.experiment.uniting:unite")(entry, held)
+        resolve("ckrepo_modules.experiment.union:unite")(entry, held)
 
 
 def _stamp(path: str) -> Stamp:

@@ -16,11 +16,11 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
-from ckrepo_modules.program.data.drawing import random_array, random_range
+from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.data.undeclared import refuse_undeclared_reads
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
-from ckrepo_modules.program.loading import split_member
+from ckrepo_modules.program.description.schema import split_member
 
 T = TypeVar("T")
 Values = NDArray[Any]

@@ -15,7 +15,7 @@ from ckrepo_modules.program.data.elements import Errors, compare
 from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
 from ckrepo_modules.program.data.mismatch import overflow_advice
 from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
-from ckrepo_modules.program.loading import VARIANT_PREFIX
+from ckrepo_modules.program.description.schema import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 Scalar = int | float | str | bool
 Formula = int | float | str | bool  # an expression; YAML reads the simplest ones as numbers
 
+VARIANT_PREFIX = "variant:"  # of a reference that is another variant
 FILLS = ("random", "normal", "positive", "arange", "zeros", "ones")
 
 _OPENCL_TYPES = {"half": "float16", "float": "float32", "double": "float64", "char": "int8", "uchar": "uint8"}
@@ -117,3 +118,13 @@ class ProgramSection(Section):
     plans: dict[str, Any] = {}
     ck_keys: dict[str, Formula] = {}
     files: list[str] = []
+
+
+def is_array_file(name: str) -> bool:
+    return split_member(name)[0].lower().endswith((".npy", ".npz"))
+
+
+def split_member(name: str) -> tuple[str, str]:
+    """`data.npz:x` -> the file, and the array in it."""
+    file, _, member = name.rpartition(":")
+    return (file, member) if file.lower().endswith(".npz") else (name, "")

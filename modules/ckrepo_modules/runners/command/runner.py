@@ -17,7 +17,7 @@ from ckrepo import timer
 from ckrepo.files import staged_directory
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.worker import describe_exit
-from ckrepo_modules.program.description.copying import nested_root, place_for
+from ckrepo_modules.program.description.layout import nested_root, place_for
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, PointFailure, Reader, Runner, Trial, build_path
 from ckrepo_modules.runners.command.settings import (

@@ -22,7 +22,7 @@ from ckrepo_modules.device.worker import describe_exit, work_directory
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
 from ckrepo_modules.program.data.host_cache import evict_host_caches
-from ckrepo_modules.program.description.copying import nested_root
+from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 from ckrepo_modules.runners.command.settings import (
     Settings,

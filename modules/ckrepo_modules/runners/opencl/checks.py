@@ -15,7 +15,7 @@ from ckrepo_modules.device.opencl import open_queue
 from ckrepo_modules.program.data.arrays import Store, Values
 from ckrepo_modules.program.data.elements import Errors
 from ckrepo_modules.program.data.expected import Expected
-from ckrepo_modules.runners.opencl.building import build_cached
+from ckrepo_modules.runners.opencl.build import build_cached
 
 _GROUP = 64
 _EACH = 128

@@ -50,12 +50,12 @@ class OpenClRunner(Runner):
         return digest_of(job.variant.settings.digest, self.options(job), job.device.model, self.toolchain(job))
 
     def build(self, job: Job) -> dict[str, Any]:
-        from ckrepo_modules.runners.opencl.building import built_and_report
+        from ckrepo_modules.runners.opencl.build import built_and_report
 
         return built_and_report(job, self.build_id(job))[1]
 
     def start(self, job: Job, data: "JobData") -> Trial:
-        from ckrepo_modules.runners.opencl.building import built_and_report
+        from ckrepo_modules.runners.opencl.build import built_and_report
         from ckrepo_modules.runners.opencl.trial import OpenClTrial
 
         return OpenClTrial(job, data, built_and_report(job, self.build_id(job))[0])

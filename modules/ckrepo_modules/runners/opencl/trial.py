@@ -20,7 +20,7 @@ from ckrepo_modules.program.data.poison import Poison, poison_byte
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 from ckrepo_modules.runners.opencl import checks
 from ckrepo_modules.runners.opencl.buffers import Buffers, Restoration
-from ckrepo_modules.runners.opencl.building import Built
+from ckrepo_modules.runners.opencl.build import Built
 from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
 from ckrepo_modules.runners.opencl.signature import Signatures
 

@@ -1,0 +1,101 @@
+"""The export formats of tuning: the best configurations as JSON or a C header."""
+
+import math
+import re
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.documents import strict_json
+from ckrepo_modules.experiment.actions.export import Export
+from ckrepo_modules.experiment.ranking import best_rows
+from ckrepo_modules.experiment.selection import newest_runs
+from ckrepo_modules.experiment.table import Table
+
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_TYPE_NAME = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
+
+
+def _best_configurations(table: Table) -> list[dict[str, Any]]:
+    table = newest_runs(table)
+    # The baseline is what the others are measured against, and has no configuration to hand over.
+    rivals = [one.get("baseline") != name for one, name in zip(table.provenances, table.column("variant"), strict=True)]
+    table = table.filter(rivals) if any(rivals) else table
+    if not (points := table.points([rows[0] for rows in best_rows(table)])):
+        raise CkError("no point is ok and has a time, so there is no best configuration to export")
+    configurations = []
+    for point in points:
+        provenance, params = point["provenance"], point["params"]
+        tunables = provenance.get("tunables", ())
+        cold = {"cold_cache": True} if provenance.get("cold_cache") else {}
+        configurations.append(
+            {
+                "program": point.get("program", ""),
+                "device": provenance.get("device", {}).get("name", ""),
+                "dataset": point.get("dataset", ""),
+                "problem": {name: value for name, value in params.items() if name not in tunables} | cold,
+                "variant": point["variant"],
+                "configuration": {name: value for name, value in params.items() if name in tunables},
+                "metrics": point["metrics"],
+                "verified": point.get("verified", False),
+                "source_hash": provenance.get("source_hash", ""),
+                "point": point["point"],
+            }
+        )
+    return configurations
+
+
+def export_json(export: Export) -> str:
+    return strict_json({"version": 1, "best": _best_configurations(export.table)}) + "\n"
+
+
+def export_c_header(export: Export) -> str:
+    """One best gives plain macros. Of several, the includer picks one by defining its name."""
+    bests = _best_configurations(export.table)
+    lines = ["/* The best recorded configurations, written by ck-lite. */", "#pragma once", ""]
+    if len(bests) == 1:
+        return "\n".join([*lines, *_macros(bests[0]), ""])
+    for number, (name, best) in enumerate(zip(_selectors(bests), bests, strict=True)):
+        lines += [f"#{'elif' if number else 'if'} defined({name})", *_macros(best)]
+    return "\n".join([*lines, "#else", '#error "define one of the TUNED_ names in this header"', "#endif", ""])
+
+
+def _setting(best: dict[str, Any]) -> dict[str, str]:
+    named = {key: best[key] for key in ("program", "device", "dataset") if best[key]}
+    return named | {f"={name}": f"{name}={value}" for name, value in best["problem"].items()}
+
+
+def _selectors(bests: list[dict[str, Any]]) -> list[str]:
+    settings = [_setting(best) for best in bests]
+    shared = set.intersection(*(set(setting.items()) for setting in settings))
+    names: dict[str, None] = {}
+    for setting in settings:
+        words = " ".join(["TUNED", *(item[1] for item in setting.items() if item not in shared)])
+        name = re.sub(r"[^A-Z0-9]+", "_", words.upper()).strip("_")
+        names[name if name not in names and name != "TUNED" else f"{name}__{len(names) + 1}"] = None
+    return list(names)
+
+
+def _macros(best: dict[str, Any]) -> list[str]:
+    about = f"{', '.join([*_setting(best).values(), best['variant']])}: {best['metrics']['time_ms']:.4g} ms"
+    about += "" if best["verified"] else ", not verified"
+    lines = [f"/* {re.sub(r'[^ -~]|[*?]', '_', about)} */", f"#define TUNED_VARIANT {_quoted(best['variant'])}"]
+    for name, value in best["configuration"].items():
+        macro = re.sub(r"\W", "_", name, flags=re.ASCII)
+        lines.append(f"#define {macro if _IDENTIFIER.fullmatch(macro) else '_' + macro} {_literal(value)}")
+    return lines
+
+
+def _literal(value: Any) -> str:
+    """Words such as `unsigned int` stay bare, as the kernel saw them. Any other text is quoted."""
+    if isinstance(value, int | float) and math.isfinite(value):
+        number = repr(int(value) if isinstance(value, bool) else value)
+        return f"({number})" if value < 0 else number
+    return value if isinstance(value, str) and _TYPE_NAME.fullmatch(value) else _quoted(str(value))
+
+
+def _quoted(text: str) -> str:
+    plain = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
+        for byte in text.encode(errors="replace")
+    )
+    return f'"{"".join(plain)}"'

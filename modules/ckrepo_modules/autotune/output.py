@@ -1,0 +1,117 @@
+"""What `autotune` prints."""
+
+from collections import Counter
+from decimal import Decimal
+from typing import Any
+
+from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.common.point import Point, describe_point, is_failure
+from ckrepo_modules.run.output import explain_failures, show_run
+
+_EXPLAINED_OF_A_KIND = 2
+_TOO_FEW = 6  # the model's first five are not chosen for their promise
+
+
+def describe_choice(point: Point) -> str:
+    """The variant and its tunables."""
+    tunables = point.get("provenance", {}).get("tunables", point["params"])
+    return describe_point(
+        {**point, "dataset": "", "params": {name: value for name, value in point["params"].items() if name in tunables}}
+    )
+
+
+def describe_value(value: Any, objective: str) -> str:
+    return f"{format_value(value)} {'ms' if objective == 'time_ms' else objective}"
+
+
+def describe_size(size: int, exact: bool, noun: str = "configuration") -> str:
+    return count_of(size, noun) if exact else f"about {Decimal(size):.2g} {noun}s"
+
+
+def show_tuning(result: dict[str, Any]) -> str:
+    if "objective" not in result:
+        return "\n\n".join(map(_show_count, result.get("searches", [result])))
+    if "searches" not in result:
+        return _show_replay(result)
+    parts = [_show_search(result["program"], search) for search in result["searches"]]
+    lines = [*_some_failures(result), *result["notes"]]
+    lines += [f"recorded in {result['path']}"] if "path" in result else []
+    return "\n\n".join(filter(None, [*parts, "\n".join(lines)]))
+
+
+def _show_count(count: dict[str, Any]) -> str:
+    total = describe_size(count["space_size"], count.get("exact", True), "valid configuration")
+    setting = " ".join(f"{name}={value}" for name, value in count.get("setting", {}).items() if value != "")
+    lines = [f"{total} with {setting}" if setting else total]
+    if len(count["variants"]) > 1:
+        lines.append(format_table(["variant", "configurations"], count["variants"].items()))
+    return "\n".join(lines)
+
+
+def _show_replay(result: dict[str, Any]) -> str:
+    lines = [f"evaluated {len(result['points']):,} of {count_of(result['space_size'], 'recorded configuration')}"]
+    lines += [f"guided by {'; '.join(result['warm_start'])}"] if result["warm_start"] else []
+    if result["best"]:
+        value, optimum = (describe_value(result[key], result["objective"]) for key in ("value", "optimum"))
+        lines.append(f"best: {value}, at evaluation {result['best_at']}: {describe_choice(result['best'])}")
+        lines.append(
+            "that is the recorded optimum"
+            if result["value"] == result["optimum"]
+            else f"the recorded optimum is {optimum}"
+        )
+    return "\n".join(lines)
+
+
+def _show_search(program: str, search: dict[str, Any]) -> str:
+    statuses, best = search["statuses"], search["best"]
+    tried = sum(statuses.values())
+    lines = []
+    if search["finalists"]:
+        table = show_run({"program": program, "points": search["finalists"], "notes": []})
+        lines += [table.partition("\n\n")[0], ""]
+    lines.append(
+        f"evaluated {tried:,} of {describe_size(search['space_size'], search['exact'])} "
+        f"in {search['seconds']:.1f} s: {', '.join(f'{count:,} {status}' for status, count in statuses.items())}"
+    )
+    if search["resumed"]:
+        stuck = search["resumed"] == tried < search["space_size"]
+        advice = "raise the limit to go on" if stuck else "--again or --retry-failed measures anew"
+        lines.append(f"{search['resumed']:,} of them reused from the experiment; {advice}")
+    elif tried < min(search["space_size"], _TOO_FEW):
+        lines.append("that is too few to find the best; raise the limit to go on")
+    if best:
+        lines.append(
+            f"best: {describe_value(search['value'], search['objective'])}{_gain(search)}: {describe_choice(best)}"
+        )
+        if not best.get("verified"):
+            lines.append("`run` will not take it, as the program gives nothing to verify it against")
+        if search["unlisted"]:
+            lines.append(
+                f"`run` will not take it until program.yaml lists its value of {', '.join(search['unlisted'])}"
+            )
+    return "\n".join(lines)
+
+
+def _gain(search: dict[str, Any]) -> str:
+    best, default = search["best"], search["default"]
+    if default and describe_choice(default) == describe_choice(best):
+        return ", the default"
+    if search["default_value"] is None:
+        return ""
+    if search["objective"] == "time_ms" and search["value"] > 0:
+        return f", {search['default_value'] / search['value']:.2f}x as fast as the default"
+    return f", against {format_value(search['default_value'])} for the default"
+
+
+def _some_failures(result: dict[str, Any]) -> list[str]:
+    """A search meets many failures of one kind, so the first few stand for the rest."""
+    finalists = [point for search in result["searches"] for point in search["finalists"]]
+    hopeless = not all(search["best"] for search in result["searches"])
+    seen: Counter[str] = Counter()
+    shown = []
+    for point in (*finalists, *result["points"]):
+        if is_failure(point["status"]) or (hopeless and point["status"] == "skipped"):
+            seen[point["status"]] += 1
+            shown += [point] if seen[point["status"]] <= _EXPLAINED_OF_A_KIND else []
+    more = seen.total() - len(shown)
+    return [*explain_failures(shown), *([f"... and {more:,} more; --out=json has them all"] if more else [])]

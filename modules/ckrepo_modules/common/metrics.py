@@ -1,0 +1,186 @@
+"""What a number means: a metric has a unit and a direction, and an objective says what is ranked by."""
+
+import ast
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from ckrepo import CkError
+from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
+from ckrepo_modules.common.point import Point, Provenance
+
+Direction = Literal["minimize", "maximize"]
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str = ""
+    direction: Direction | None = None  # None: unknown, so an action that ranks by it must be told
+
+
+Metrics = Mapping[str, Metric]
+
+BUILT_IN: Metrics = {
+    metric.name: metric
+    for metric in (
+        Metric("time_ms", "ms", "minimize"),
+        Metric("gflops", "GFLOP/s", "maximize"),
+        Metric("gbps", "GB/s", "maximize"),
+        Metric("max_abs_diff", "", "minimize"),
+        Metric("rel_error", "", "minimize"),
+    )
+}
+# Any other metric is known by the last word of its name: a time, size, energy or error, or a plain rate.
+_UNITS = {unit.lower(): unit for unit in "ns us ms s B kB MB GB KiB MiB GiB J mJ W".split()}  # noqa: SIM905
+_COSTS = "time|latency|duration|msec|secs?|seconds|cycles|size|bytes|memory|energy|joules|errors?|diff"
+_RATES = "bandwidth|throughput|speedup|[kmgt]?flops|[mg]bps|[fq]ps|ops"
+_RATE = re.compile(rf"((^|[ _(])({_RATES}|per_s(ec(ond)?)?)|/s(ec)?)\)?$", re.IGNORECASE)
+_COST = re.compile(rf"(^|[ _(])({_COSTS})\)?$|[ _(]({'|'.join(_UNITS)})\)?$", re.IGNORECASE)
+_PER = re.compile(r"(^|[ _])per[ _][a-z]+$|/", re.IGNORECASE)  # `rows_per_ms` is no time
+_SIGNS = {"minimize": -1, "maximize": 1, None: None}
+_RISING_FUNCTIONS = ("sqrt", "log2", "log10", "min", "max", "float", "int", "round", "ceil", "floor")
+
+
+@lru_cache(maxsize=1024)
+def _known_by_name(name: str) -> Metric:
+    if _RATE.search(name):
+        return Metric(name, "", "maximize")
+    if (cost := _COST.search(name)) and not _PER.search(name):
+        return Metric(name, _UNITS.get((cost[3] or "").lower(), ""), "minimize")
+    return Metric(name)
+
+
+def find_metric(name: str, declared: Metrics | None = None) -> Metric:
+    return BUILT_IN.get(name) or (declared or {}).get(name) or _known_by_name(name)
+
+
+def declared_metrics(provenances: Iterable[Provenance]) -> dict[str, Metric]:
+    """The metrics that programs, observers and importers declared. Of several declarations the last counts."""
+    return {
+        name: Metric(name, keys.get("unit", ""), keys.get("direction"))
+        for provenance in provenances
+        for name, keys in provenance.get("metrics", {}).items()
+    }
+
+
+class Objective(NamedTuple):
+    """A metric, or an expression of metrics and parameters, and which way is better."""
+
+    expression: str = "time_ms"
+    maximize: bool = False
+
+    @property
+    def is_speed(self) -> bool:
+        """Whether it is the time, or a rate that follows from it. These rank configurations alike."""
+        return self in (("time_ms", False), ("gflops", True), ("gbps", True))
+
+    def agrees_with(self, other: "Objective") -> bool:
+        return self == other or (self.is_speed and other.is_speed)
+
+    def value(self, point: Point) -> Any:
+        """None for a point that is not ok."""
+        if point["status"] != "ok":
+            return None
+        if self.expression in point["metrics"]:
+            return point["metrics"][self.expression]
+        try:
+            return evaluate(self.expression, point["params"] | point["metrics"])
+        except UnknownNameError as error:
+            raise CkError(f"the variant {point['variant']} cannot be ranked by --objective: {error}") from error
+
+    def cost(self, value: Any) -> float:
+        """Less is always better. Without a finite value the cost is infinite."""
+        if not isinstance(value, int | float | None):
+            raise CkError(f"cannot rank by {self.expression}: it holds {value!r}, which is no number")
+        return math.inf if value is None or not math.isfinite(value) else -value if self.maximize else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class DirectionFlags:
+    """
+    Args:
+        maximize: More is better. It is needed only for a metric whose direction is not known.
+        minimize: Less is better.
+    """
+
+    maximize: bool | None = None
+    minimize: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.maximize is not None and self.maximize == self.minimize:
+            raise CkError("give --maximize or --minimize, not both")
+
+    @property
+    def direction(self) -> Direction | None:
+        if self.maximize is None and self.minimize is None:
+            return None
+        return "maximize" if self.maximize or self.minimize is False else "minimize"
+
+    def objective_for(
+        self,
+        expression: str,
+        declared: Metrics | None = None,
+        parameters: Collection[str] = (),
+        stored: Iterable[Objective] = (),
+    ) -> Objective:
+        """The direction is the flags', else that of the last `stored` objective like it, else that of the metrics."""
+        expression = expression.strip()
+        expression = expression[1:-1] if re.fullmatch("`[^`]+`", expression) else expression
+        earlier = [one for one in stored if one.expression == expression]
+        if earlier and not self.direction:
+            return earlier[-1]
+        if not (direction := self.direction or direction_of(expression, declared, parameters)):
+            raise CkError(f"ranking by {expression} needs a direction; add --maximize or --minimize")
+        return Objective(expression, direction == "maximize")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ObjectiveFlags(DirectionFlags):
+    """
+    Args:
+        objective: The metric to rank by, or an expression of metrics and parameters. By default it is what the
+            recorded choice was made for, or else time_ms.
+    """
+
+    objective: str | None = None
+
+    @property
+    def given(self) -> bool:
+        return bool(self.objective or self.direction)
+
+
+def direction_of(
+    expression: str, declared: Metrics | None = None, parameters: Collection[str] = ()
+) -> Direction | None:
+    """That of a metric, or of an expression in which all metrics pull the same way, such as `gflops / energy_j`."""
+    if expression in (declared or {}):
+        return find_metric(expression, declared).direction
+
+    def sign(node: ast.expr) -> int | None:
+        """1 if more is better, -1 if less is, 0 for a constant, and None if that is not known."""
+        match node:
+            case ast.Constant():
+                return 0
+            case ast.Name(id=name):
+                return 0 if name in parameters else _SIGNS[find_metric(name, declared).direction]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return None if not (inner := sign(operand)) else -inner
+            case ast.BinOp(left=left, op=ast.Add() | ast.Mult() | ast.Pow(), right=right):
+                return agreed(sign(left), sign(right))
+            case ast.BinOp(left=left, op=ast.Sub() | ast.Div(), right=right):
+                return agreed(sign(left), (divisor := sign(right)) and -divisor)
+            case ast.Call(func=ast.Name(id=name), args=arguments) if name in _RISING_FUNCTIONS:
+                return agreed(*map(sign, arguments))
+        return None
+
+    def agreed(*signs: int | None) -> int | None:
+        pulls = set(signs) - {0}
+        return None if len(pulls) > 1 else next(iter(pulls), 0)
+
+    if re.fullmatch(r"[\w ]+(/s(ec)?| ?\([\w/]+\))?", expression) and not re.match(r"\w+\(", expression):  # a name
+        return None if expression in parameters else find_metric(expression).direction
+    found = sign(parse_expression(expression).tree)
+    return "maximize" if found == 1 else "minimize" if found == -1 else None

@@ -1,0 +1,1 @@
+"""How jobs are measured: executors, worker and build pools, guarded buffers, sampling and reuse of results."""

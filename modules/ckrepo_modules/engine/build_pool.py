@@ -1,0 +1,73 @@
+"""Builds ahead, in processes of their own, into the cache that the measuring worker then reads."""
+
+import queue
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from ckrepo_modules.device.description import Device, usable_cores
+from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.engine.batch import SERVING
+from ckrepo_modules.engine.worker_pool import WorkerPool
+from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.runner import runner_of
+
+MOST_BUILDERS = 16  # each holds a context on the device, which on a GPU takes about half a gigabyte
+_GPU_BYTES_FOR_EACH = 2 << 30
+
+Build = Future[dict[str, Any] | PointFailure]  # the runner's report, or why there is none
+
+
+def builders_for(device: Device) -> int:
+    """Beside a GPU one core is left to the process that measures."""
+    if device.type == "cpu":
+        return min(MOST_BUILDERS, usable_cores())
+    return max(1, min(MOST_BUILDERS, usable_cores() - 1, device.facts["global_mem_size"] // _GPU_BYTES_FOR_EACH))
+
+
+class BuildPool:
+    """A process starts only when a build finds all the others busy."""
+
+    def __init__(self, device: Device) -> None:
+        self.size = builders_for(device)
+        self._threads = ThreadPoolExecutor(self.size, "build")
+        self._pools = [WorkerPool(device, SERVING) for _ in range(self.size)]
+        self._free: queue.LifoQueue[WorkerPool] = queue.LifoQueue()
+        for workers in self._pools:
+            self._free.put(workers)
+        self._builds: dict[str, Build] = {}
+        self._lock = threading.Lock()
+
+    def submit(self, job: Job, timeout: float) -> Build:
+        """Jobs that come to the same binary share one build."""
+        if (build_id := runner_of(job).build_id(job)) is None:
+            nothing: Build = Future()
+            nothing.set_result({})
+            return nothing
+        with self._lock:
+            if build_id not in self._builds or self._builds[build_id].cancelled():
+                self._builds[build_id] = self._threads.submit(self._build, job, timeout)
+            return self._builds[build_id]
+
+    def _build(self, job: Job, timeout: float) -> dict[str, Any] | PointFailure:
+        workers = self._free.get()
+        try:
+            report: dict[str, Any] = workers.worker(0).call(f"{SERVING}:build", job, timeout=timeout)
+        except PointFailure as failure:
+            return failure
+        finally:
+            self._free.put(workers)
+        return report
+
+    def failure_of(self, job: Job) -> PointFailure | None:
+        """Why the job's build failed, if it was submitted. This waits for it."""
+        build = self._builds.get(runner_of(job).build_id(job) or "") if self._builds else None
+        outcome = build.result() if build and not build.cancelled() else None
+        return outcome if isinstance(outcome, PointFailure) else None
+
+    def close(self) -> None:
+        for workers in self._pools:
+            workers.abort()
+        self._threads.shutdown(cancel_futures=True)
+        for workers in self._pools:
+            workers.close()

@@ -1,0 +1,132 @@
+"""An executor: one model of device, ready to build and measure jobs. This one is on this machine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from dataclasses import replace
+from functools import cached_property
+from types import TracebackType
+from typing import Self
+
+from ckrepo import CkError, timer
+from ckrepo_modules.device.description import Device
+from ckrepo_modules.device.lock import hold_hardware
+from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.engine.batch import PREPARATION_SECONDS, SERVING, Batch
+from ckrepo_modules.engine.build_pool import Build, BuildPool, builders_for
+from ckrepo_modules.engine.protocol import Measurement, Protocol
+from ckrepo_modules.engine.worker_pool import WorkerPool
+from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.limits import skip_reason
+from ckrepo_modules.program.runner import build_path, runner_of
+
+_WORTH_BUILDERS = 3  # fewer builds than this take less time than starting processes for them
+
+Measured = tuple[Job, Measurement]
+
+
+class Executor(ABC):
+    """`devices` are interchangeable, and that many batches can be measured at once. Use it in a `with` block."""
+
+    devices: list[Device]
+    is_local = False
+
+    @property
+    def device(self) -> Device:
+        return self.devices[0]
+
+    @property
+    def build_slots(self) -> int:
+        """How many builds can run at once."""
+        return sum(map(builders_for, self.devices))
+
+    @abstractmethod
+    def with_facts(self, problem: Problem) -> Problem:
+        """The problem with its dataset's facts, which expressions can name."""
+
+    @abstractmethod
+    def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
+        """Each job with its measurement, as it finishes. The jobs of a batch share a problem, and are interleaved."""
+
+    def prebuild(self, job: Job, timeout: float) -> Build | None:
+        """Start a build in the background; None if this executor builds only as part of `measure`.
+
+        Where the job runs on the CPU, wait for all builds before calling `measure`.
+        """
+        return None
+
+    def get_ready(self) -> None:
+        """Open the device for measuring now. Among many builders that open it too, that takes far longer."""
+        return
+
+    def stop_building(self) -> None:
+        """End the builds that `prebuild` started, and forget them."""
+        return
+
+    @abstractmethod
+    def close(self, *, abruptly: bool) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close(abruptly=error is not None and not isinstance(error, CkError))
+
+
+class LocalExecutor(Executor):
+    is_local = True
+
+    def __init__(self, device: Device) -> None:
+        self.devices = [device]
+        self._workers = WorkerPool(device, SERVING)
+
+    @cached_property
+    def _builders(self) -> BuildPool:
+        return BuildPool(self.device)
+
+    def with_facts(self, problem: Problem) -> Problem:
+        if problem.dataset is None:
+            return problem
+        try:
+            facts = self._workers.worker(0).call(f"{SERVING}:dataset_facts", problem, timeout=PREPARATION_SECONDS)
+        except PointFailure as failure:
+            raise CkError(f"loading the dataset {problem.dataset.name!r} failed: {failure}") from failure
+        return replace(problem, facts=facts)
+
+    def prebuild(self, job: Job, timeout: float) -> Build:
+        return self._builders.submit(self._here(job), timeout)
+
+    def get_ready(self) -> None:
+        self._workers.start(1)
+
+    def stop_building(self) -> None:
+        builders, self._builders = self._builders, BuildPool(self.device)  # `measure` may be under way
+        builders.close()
+
+    def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
+        for batch in batches:
+            jobs = [self._here(job) for job in batch]
+            on_host = ["cpu" for job in jobs if not runner_of(job).uses_opencl]
+            with hold_hardware([self.device.slot, *on_host]):
+                failed_builds = self._build_together(jobs, protocol.timeout)
+                for place, measurement in Batch(jobs, protocol, self._workers, self.device, failed_builds).measure():
+                    yield batch[place], measurement
+
+    def _here(self, job: Job) -> Job:
+        return job if job.device is self.device else replace(job, device=self.device)
+
+    def _build_together(self, jobs: list[Job], timeout: float) -> dict[int, PointFailure]:
+        valid = {place: job for place, job in enumerate(jobs) if not skip_reason(job)}
+        build_ids = {runner_of(job).build_id(job): job for job in valid.values()}
+        unbuilt = [job for build_id, job in build_ids.items() if build_id and not build_path(build_id).exists()]
+        with timer("build in parallel"):
+            if len(unbuilt) >= _WORTH_BUILDERS and self.build_slots > 1:
+                wait([self._builders.submit(job, timeout) for job in unbuilt])
+            failures = {place: self._builders.failure_of(job) for place, job in valid.items()}
+        return {place: failure for place, failure in failures.items() if failure}
+
+    def close(self, *, abruptly: bool) -> None:
+        if abruptly:
+            self._workers.abort()
+        self._builders.close()
+        self._workers.close()

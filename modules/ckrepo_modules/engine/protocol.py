@@ -1,0 +1,63 @@
+"""How to measure, and what comes of it."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ckrepo.timers import TimerRow
+from ckrepo_modules.common.point import Status
+from ckrepo_modules.device.description import Device
+
+DEFAULT_TIMEOUT = 60.0
+
+_MOST_SAMPLES = 100
+_SLOW_POINT_SECONDS = 5.0  # past this, a point gets fewer samples than `least`
+_FEWEST_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Protocol:
+    repetitions: int | None = None  # of each point, over all processes; None goes by `seconds` and `least`
+    seconds: float = 0.2  # of sampling that a point gets
+    least: int = 10  # samples that a point gets, unless it is very slow
+    processes: int = 1
+    paired: bool = False  # every point of a batch gets the same number of samples, in many short rounds
+    threshold: float | None = None  # of a pair's verdict: go on until that is clear among this many `cases`...
+    cases: int = 1
+    max_noise: float | None = None  # ...and until each interval is this tight...
+    max_time: float = 30.0  # ...or a batch has taken this many seconds
+    timeout: float = DEFAULT_TIMEOUT  # seconds, for a build and for each launch
+    cold_cache: bool = False
+    cutoff_ms: float | None = None  # a point whose launch is slower is verified, but not sampled further
+    first_launch_timeout: float | None = None  # seconds after which a first launch is given up as hopeless
+    save_outputs: Path | None = None
+
+    def samples_in(self, process: int, cost: float) -> int:
+        """How many samples one process takes of a point whose repetition costs this many seconds."""
+        if self.repetitions:
+            share, left_over = divmod(self.repetitions, self.processes)
+            return max(1, share + (process % self.processes < left_over))
+        cost = max(cost, 1e-9)
+        least = min(self.least, max(_FEWEST_SAMPLES, int(_SLOW_POINT_SECONDS / cost)))
+        total = max(least, min(_MOST_SAMPLES, int(self.seconds / cost)))
+        # Under three, one stray sample would be the process's median.
+        fewest = min(least, _FEWEST_SAMPLES) if cost < self.seconds else 1
+        return max(fewest, math.ceil(total / self.processes))
+
+
+@dataclass
+class Measurement:
+    """What became of one job. `device` is the one that measured it."""
+
+    device: Device
+    status: Status = "ok"
+    message: str = ""
+    log: str = ""
+    printed: str = ""  # what the job itself printed while it was verified
+    verified: bool = False
+    complete: bool = True  # False if it was cut short for being slow, so that it cannot stand in for a full one
+    metrics: dict[str, float] = field(default_factory=dict)
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    processes: list[int] = field(default_factory=list)
+    crowding: list[float] = field(default_factory=list)  # after each process's turn
+    timers: list[TimerRow] = field(default_factory=list)

@@ -1,0 +1,206 @@
+"""table and best."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from ckrepo import CkError, Target
+from ckrepo.documents import strict_json
+from ckrepo.files import write_atomically
+from ckrepo.terminal import count_of, format_table, format_value, say
+from ckrepo.values import Count, convert, to_switch
+from ckrepo_modules.common.point import RATES
+from ckrepo_modules.experiment.columns import STANDARD_METRICS
+from ckrepo_modules.experiment.hosts import host_names, host_notes
+from ckrepo_modules.experiment.pivot import pivot_notes, pivot_table
+from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
+from ckrepo_modules.experiment.revisions import latest_revisions
+from ckrepo_modules.experiment.samples import by_sample
+from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.text_tables import format_csv, format_markdown
+
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown"}
+_NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
+_MOST_METRICS_SHOWN = 6
+_MOST_CONSTANTS_SHOWN = 10
+
+
+def _to_expressions(value: Any) -> list[str]:
+    """Split at the commas that are outside brackets and quotes."""
+    if not isinstance(value, str):
+        return list(convert(value, list[str], "a list of columns"))
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(value):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _to_pivot(value: Any) -> str:
+    try:
+        return "variant" if to_switch(value) else ""
+    except ValueError:
+        return str(value)
+
+
+Expressions = Annotated[list[str], _to_expressions]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """
+    Args:
+        columns: The columns or expressions to show. By default text and markdown show the main ones, others all.
+        sort: The columns or expressions to sort by; a leading - puts the greatest first.
+        limit: Show only this many rows.
+        format: How to write the rows; by default as the suffix of --file says, or as text.
+        file: Write to this file.
+    """
+
+    columns: Expressions | None = None
+    sort: Expressions | None = None
+    limit: Count | None = None
+    format_: Literal["text", "csv", "json", "markdown"] | None = None
+    file: Path | None = None
+
+
+def table(
+    target: Target,
+    *,
+    selection: Selection,
+    layout: Layout,
+    newest: bool = False,
+    samples: bool = False,
+    pivot: Annotated[str | bool, _to_pivot] = False,
+    metric: str = "time_ms",
+) -> dict[str, Any]:
+    """Show points, a row for each, failed ones and older runs too.
+
+    Args:
+        newest: Keep only the newest run of each case on each device.
+        samples: Give a row for each repetition, with raw values.
+        pivot: Give a row to each problem, and a column to each variant or, with --pivot=NAME, each value of NAME.
+        metric: What the cells of --pivot hold.
+    """
+    if pivot and samples:
+        raise CkError("--pivot shows medians, so it does not go with --samples")
+    points = select_table(target, selection)
+    if newest or pivot:
+        points = newest_runs(points)
+    if pivot:
+        cells = pivot_table(points, str(pivot), recorded_name(points, metric))
+        return _present(cells, layout, cells.names, pivot_notes(points, str(pivot)))
+    points = by_sample(points) if samples else points
+    return _present(points, layout, ["point", *_main_columns(points)])
+
+
+def best(
+    target: Target,
+    *,
+    selection: Selection,
+    layout: Layout,
+    objective: str = "time_ms",
+    maximize: bool | None = None,
+    by: Expressions | None = None,
+    top: Count = 1,
+) -> dict[str, Any]:
+    """Show the best point for each problem and device, from the newest run of each case.
+
+    Args:
+        objective: The metric or expression to rank by. More is better for rates such as gflops, and less otherwise.
+        maximize: Say whether more is better.
+        by: The columns that tell problems apart; by default the program, the dataset and the problem's parameters.
+        top: Show this many points for each.
+    """
+    points = newest_runs(select_table(target, selection))
+    objective = recorded_name(points, objective)
+    groups = best_rows(points, objective, by=by, top=top, maximize=maximize)
+    if not groups:
+        raise CkError(f"no point is ok and has {objective}; see `ck-lite table {target}`")
+    if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.provenances):
+        say("all choices compete, since CK's form does not say which are sizes; --by=NAME gives the best for each")
+    problem = problem_columns(points, by)
+    winners = points.take(row for rows in groups for row in rows).sorted_by(problem)
+    if not winners.has(objective):
+        winners = winners.with_columns({objective: winners.column(objective)}, [*winners.names, objective])
+    # Whatever the candidates differed in is part of the answer, even if all the winners agree on it.
+    chosen = [name for name in points.varying(points.tunables) if name in winners.names]
+    main = [*points.varying(problem), "variant", *chosen, objective, *_main_columns(winners), "point"]
+    return _present(winners, layout, list(dict.fromkeys(main)), host_notes(winners))
+
+
+def _main_columns(points: Table) -> list[str]:
+    """What tells the rows apart, and what was measured."""
+    setting = points.varying(["experiment", "device", "machine", *points.case_columns, *points.tunables])
+    if "device" in setting and len(set(points.keys(["device", "machine"]))) == len(set(points.column("device"))):
+        setting = [name for name in setting if name != "machine"]
+    if len(latest_revisions(points)) < len(points):
+        setting.append("source_hash")
+    if host_names(points):
+        setting.append("ran_on")
+    numbering = [name for name in ("sample", "process") if name in points.names]
+    metrics = [name for name in points.metrics if name in points.names and name not in _NO_RESULTS]
+    if len(metrics) > _MOST_METRICS_SHOWN:  # CK's points have dozens
+        metrics = [name for name in metrics if name in STANDARD_METRICS or name in RATES] or metrics[
+            :_MOST_METRICS_SHOWN
+        ]
+    message = ["message"] if any(points.column("message")) else []
+    return list(dict.fromkeys([*setting, "status", *numbering, *metrics, *message]))
+
+
+def _present(points: Table, layout: Layout, main: list[str], notes: Sequence[str] = ()) -> dict[str, Any]:
+    points = points.sorted_by(layout.sort or [])
+    total = len(points)
+    if layout.limit and layout.limit < total:
+        points = points.take(range(layout.limit))
+    names = layout.columns or points.names
+    result: dict[str, Any] = {"rows": points.rows(names), "columns": names, "warnings": points.warnings}
+    result["shown"] = layout.columns or main
+    result["caption"] = "\n".join([_caption(points, total, result["shown"]), *(f"note: {note}" for note in notes)])
+    format_ = layout.format_ or (_BY_SUFFIX.get(layout.file.suffix.lower(), "text") if layout.file else None)
+    for note in notes if format_ not in (None, "text") else ():  # the others have no caption
+        say(f"note: {note}")
+    if format_:
+        result["text"] = _render(result, format_)
+    if layout.file:
+        write_atomically(layout.file, f"{result['text']}\n".encode(errors="backslashreplace"))
+        result["file"] = str(layout.file)
+    return result
+
+
+def _caption(points: Table, total: int, shown: list[str]) -> str:
+    """The row count, and what all rows share."""
+    count = count_of(total, "row") if total == len(points) else f"{len(points):,} of {total:,} rows"
+    if not len(points):
+        return "no points"
+    names = [name for name in ("device", *points.case_columns, *points.tunables) if name not in shown]
+    firsts = {name: points.column(name)[0] for name in names if not points.varying([name])}
+    shared = [f"{name}={format_value(value)}" for name, value in firsts.items() if value not in (None, "")]
+    shared[_MOST_CONSTANTS_SHOWN:] = ["..."] * (len(shared) > _MOST_CONSTANTS_SHOWN)
+    return f"{count}, all with {' '.join(shared)}" if shared else count
+
+
+def _render(result: dict[str, Any], format_: str) -> str:
+    if format_ == "json":
+        return "[" + ",".join(f"\n  {strict_json(row, indent=None)}" for row in result["rows"]) + "\n]"
+    if format_ == "csv":
+        return format_csv(
+            list(dict.fromkeys(result["columns"])), (list(row.values()) for row in result["rows"])
+        ).removesuffix("\n")
+    cells = [[row.get(name) for name in result["shown"]] for row in result["rows"]]
+    if format_ == "markdown":
+        return format_markdown(result["shown"], cells)
+    return f"{format_table(result['shown'], cells)}\n{result['caption']}" if cells else result["caption"]
+
+
+def show_table(result: dict[str, Any]) -> str:
+    if "file" in result:
+        return f"wrote {count_of(len(result['rows']), 'row')} to {result['file']}"
+    return result.get("text") or _render(result, "text")

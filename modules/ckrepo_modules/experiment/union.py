@@ -1,0 +1,52 @@
+"""`cp` or `mv` of an experiment onto its namesake."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from ckrepo import CkError, Entry
+from ckrepo.documents import merge_deeply
+from ckrepo.entries import kind_of, tags_of
+from ckrepo.files import TEMPORARY_PREFIX, copy_contents, writing_to
+from ckrepo.terminal import say
+from ckrepo_modules.experiment.storage.metadata import list_changes
+from ckrepo_modules.repo.merge import apply_merge, plan_merge
+
+
+def unite(entry: Entry, held: Entry) -> None:
+    """Give `held` the points, deletions, metadata and other files of `entry`."""
+    held.check_writable()
+    kind, meta = kind_of(held.module), _joint_meta(entry, held)
+    with writing_to(held.path), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=held.path.parent) as scratch:
+        copy = Entry(entry.repo, entry.module, entry.name, scratch)
+        copy_contents(entry.path, copy.path)
+        merge = plan_merge(copy, held)
+        if merge.differing:
+            raise _conflict(str(merge.differing[0]), entry, held)
+        changed = apply_merge(merge, overwrite=False) != "unchanged"
+        if meta and meta != kind.read_meta(held):
+            kind.write_meta(held, meta)
+            changed = True
+    say(f"{held.cid} " + ("exists, and now holds the union" if changed else "already held all of it"))
+
+
+def _joint_meta(entry: Entry, held: Entry) -> dict[str, Any]:
+    """What `held` must be given, beyond the records of changes. Values that the two were given apart must agree."""
+    ours, theirs = ({Path(path).name for path in list_changes(one)} for one in (entry, held))
+    same_start = entry.read_cm("meta.json") == held.read_cm("meta.json")
+    if same_start and (ours <= theirs or theirs <= ours):
+        return {}
+    first, second = (kind_of(one.module).read_meta(one) for one in (held, entry))
+    joint, other_way = merge_deeply(first, second), merge_deeply(second, first)
+    for key in joint.keys() - {"tags"}:
+        if joint[key] != other_way[key]:
+            raise _conflict(f"the metadata's {key!r}", entry, held)
+    tags = list(dict.fromkeys([*tags_of(first), *tags_of(second)]))
+    return {} if same_start else joint | ({"tags": tags} if tags else {})
+
+
+def _conflict(what: str, entry: Entry, held: Entry) -> CkError:
+    return CkError(
+        f"nothing was copied, since {what} differs between {entry.cid} and {held.cid}; "
+        "make the two alike, or give the copy another name"
+    )

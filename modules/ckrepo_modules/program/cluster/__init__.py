@@ -1,1 +1,0 @@
-"""Benches on the workers of a Dask cluster. The client plans and records; a worker only measures."""

@@ -1,0 +1,283 @@
+"""Reads a program's directory into a checked `Program`, running none of its code."""
+
+import keyword
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, timer
+from ckrepo.actions import read_signature
+from ckrepo.documents import read_mapping
+from ckrepo.errors import suggest
+from ckrepo.registry import load_from_plugin, registry
+from ckrepo.request import ADDRESS_KEYS, COMMON
+from ckrepo_modules.common.digests import digest_of, file_digest
+from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo_modules.program.description.commas import with_expressions_whole
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
+from ckrepo_modules.program.description.reader import Function, Reader
+from ckrepo_modules.program.description.schema import (
+    FILLS,
+    VARIANT_PREFIX,
+    Array,
+    Parameter,
+    Plan,
+    ProgramSection,
+    Scalar,
+    Tolerance,
+    VariantSection,
+    as_list,
+    is_array_file,
+    split_member,
+)
+from ckrepo_modules.program.description.values import ARITHMETIC
+from ckrepo_modules.program.runner import find_runner
+
+_RUNNERS_BY_KEY = {"function": "python", "command": "command"}
+_GIVEN_NAMES = ("device", "dataset")
+_FUNCTION_ARGUMENTS = ("rng", "expected")
+
+
+def load_program(directory: Path, name: str) -> Program:
+    origin = directory / DESCRIPTION_FILE
+    if not origin.is_file():
+        raise _no_description(directory, name)
+    with timer("read program"):
+        return _Loader(origin).load(name)
+
+
+def _no_description(directory: Path, name: str) -> CkError:
+    if not directory.is_dir():
+        return CkError(f"no directory {directory}")
+    meta = directory / ".cm" / "meta.json"
+    if meta.is_file() and {"run_cmds", "source_files"} & read_mapping(meta).keys():
+        advice = 'see "Converting a program" in docs/coming-from-ck.md'
+        return CkError(f"program {name!r} was written for CK and needs a {DESCRIPTION_FILE} to run here; {advice}")
+    near = suggest(DESCRIPTION_FILE, (path.name for path in directory.glob("*.[yY]*")))
+    return CkError(
+        f"{directory} has no {DESCRIPTION_FILE}{near or '; `add program:NAME --template=opencl` writes one'}"
+    )
+
+
+@cache
+def flag_names() -> frozenset[str]:
+    """A parameter is set by a flag of its name, so it cannot have the name of another flag."""
+    names = {*ADDRESS_KEYS, *COMMON.flags, "cids", "help"}
+    for name in ("run", "autotune"):
+        for action in registry().builtin_actions(name, "program"):
+            names |= read_signature(load_from_plugin(action.function, name)).flags.keys()
+    return frozenset(names)
+
+
+class _Loader:
+    def __init__(self, origin: Path) -> None:
+        self.reader = Reader(origin)
+        self.reader.find(origin.name)
+        self.spec = self.reader.section(with_expressions_whole(read_mapping(origin)), ProgramSection, "")
+        self.functions: dict[str, Function] = {}
+        self.files: dict[str, Path] = {}
+        self.digests: dict[str, str] = {}
+
+    def load(self, name: str) -> Program:
+        spec, reader = self.spec, self.reader
+        if not spec.variants:
+            raise reader.error("variants", "describe at least one variant")
+        reader.names = None if spec.dataset else set(_GIVEN_NAMES)  # a dataset brings parameters of its own
+        params = {key: self._parameter(key, value) for key, value in spec.params.items()}
+        sections = {key: self._split_variant(key, value) for key, value in spec.variants.items()}
+        # What all variants share can depend on a tunable, such as the element type.
+        shared = Reader(reader.origin, names=reader.names)
+        shared.files = reader.files
+        self._define(shared, {key for section, _ in sections.values() for key in section.tune} - params.keys(), "tune")
+        self._derive(shared, spec.derived)
+        arrays = self._arrays(shared, spec.arrays, {})
+        _make_sizes_whole(params, arrays)
+        self._check_judges(shared, arrays)
+        _check_work(shared, spec)
+        Reader(reader.origin, names=None).expressions(spec.ck_keys, "ck_keys")
+        for pattern in spec.files:
+            shared.matching_files(pattern, "files")
+        variants = {key: self._variant(key, *parts, arrays) for key, parts in sections.items()}
+        if sum(variant.baseline for variant in variants.values()) > 1:
+            raise reader.error("variants", "mark only one variant as the baseline")
+        plans = {key: reader.section(value, Plan, f"plans.{key}") for key, value in spec.plans.items()}
+        return Program(
+            name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans,
+            self.functions, tuple(sorted(reader.files)), self.files, self.digests,
+        )  # fmt: skip
+
+    def _define(self, reader: Reader, names: Iterable[str], key: str, *, settable: bool = False) -> None:
+        for name in names:
+            if not name.isidentifier() or keyword.iskeyword(name):
+                raise reader.error(key, f"{name!r} cannot be a name: use letters, digits and _")
+            if name in (*_GIVEN_NAMES, *_FUNCTION_ARGUMENTS) or (settable and name in RESERVED_COLUMNS | flag_names()):
+                raise reader.error(key, f"{name!r} is the name of a flag, column or value of ck-lite's own; rename it")
+            if reader.names is not None:
+                if name in reader.names:
+                    raise reader.error(key, f"{name!r} is defined twice; rename one")
+                reader.names.add(name)
+
+    def _parameter(self, name: str, value: Any) -> Parameter:
+        key = f"params.{name}"
+        if isinstance(value, list):
+            raise self.reader.error(key, "give one default; list values under 'choices', in a plan, or under 'tune'")
+        if isinstance(value, str) and ARITHMETIC.fullmatch(value):
+            value = {"like": value}
+        parameter = self.reader.section(value if isinstance(value, dict) else {"default": value}, Parameter, key)
+        if parameter.default is None and parameter.like is None:
+            if not parameter.choices:
+                raise self.reader.error(key, "give it a default value")
+            parameter.default = parameter.choices[0]
+        self.reader.expression(parameter.like, f"{key}.like")
+        self._define(self.reader, [name], "params", settable=True)
+        return parameter
+
+    def _derive(self, reader: Reader, derived: dict[str, Any]) -> None:
+        for name, formula in derived.items():
+            reader.expression(formula, f"derived.{name}")
+            self._define(reader, [name], "derived")
+
+    def _function(self, reader: Reader, reference: str, key: str) -> None:
+        self.functions[reference] = reader.function(reference, key)
+
+    def _arrays(self, reader: Reader, sections: dict[str, Any], shared: dict[str, Array]) -> dict[str, Array]:
+        arrays = {name: reader.section(value, Array, f"arrays.{name}") for name, value in sections.items()}
+        measurable = [name for name, array in (shared | arrays).items() if not array.scratch]
+        for name, array in arrays.items():
+            key = f"arrays.{name}"
+            self._define(Reader(reader.origin, reader.key, reader.names), [name], "arrays")
+            if len(array.sources) > 1 or (array.scratch and array.output):
+                raise reader.error(key, "give one of fill, generator, file and dataset, and one of output and scratch")
+            if (array.min, array.max) != (None, None) and not (
+                array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random")
+            ):
+                raise reader.error(key, "'min' and 'max' go with 'fill: random'")
+            reader.expressions({"min": array.min, "max": array.max}, key)
+            if array.shape is None and array.sources in ([], ["fill"]):
+                raise reader.error(key, "add the key 'shape'")
+            if isinstance(array.fill, str) and array.fill not in FILLS:
+                raise reader.error(f"{key}.fill", f"no fill {array.fill!r}{suggest(array.fill, FILLS)}")
+            if array.dataset and not self.spec.dataset:
+                raise reader.error(key, "name the default dataset with the program's key 'dataset'")
+            reader.expressions(array.shape or (), f"{key}.shape", measurable if array.scratch else ())
+            reader.element_type(array.dtype, f"{key}.dtype")
+            if array.generator:
+                self._function(reader, array.generator, f"{key}.generator")
+            if array.file:
+                reader.file(split_member(array.file)[0], f"{key}.file")
+        return arrays
+
+    def _check_judges(self, reader: Reader, arrays: dict[str, Array]) -> None:
+        spec = self.spec
+        has_outputs = any(array.output for array in arrays.values())
+        if has_outputs and not (spec.reference or spec.check):
+            raise reader.error("", "add 'reference: file.py:function', so that the outputs can be verified")
+        if spec.reference and not has_outputs:
+            raise reader.error("arrays", "mark the arrays that the reference predicts with 'output: true'")
+        if spec.reference and spec.reference.startswith(VARIANT_PREFIX):
+            if (name := spec.reference.removeprefix(VARIANT_PREFIX)) not in spec.variants:
+                raise reader.error("reference", f"no variant {name!r}{suggest(name, spec.variants)}")
+        elif spec.reference and is_array_file(spec.reference):
+            reader.file(split_member(spec.reference)[0], "reference")
+        elif spec.reference:
+            self._function(reader, spec.reference, "reference")
+        if spec.check:
+            self._function(reader, spec.check, "check")
+        if isinstance(spec.tolerance, Tolerance):
+            reader.expressions({"rtol": spec.tolerance.rtol, "atol": spec.tolerance.atol}, "tolerance")
+        elif spec.tolerance:
+            self._function(reader, spec.tolerance, "tolerance")
+
+    def _split_variant(self, name: str, value: Any) -> tuple[VariantSection, dict[str, Any]]:
+        """The keys that every variant has, and those of its runner."""
+        key = f"variants.{name}"
+        if name == "all" or "," in name or not name.strip():
+            raise self.reader.error("variants", f"{name!r} cannot name a variant, as --variant could not choose it")
+        keys = dict(self.reader.section(value, dict[str, Any], key))
+        if "source" not in keys and (own_keys := sorted(keys.keys() & _RUNNERS_BY_KEY)):
+            keys.setdefault("runner", _RUNNERS_BY_KEY[own_keys[0]])
+        common = {field: keys.pop(field) for field in VariantSection.__struct_fields__ if field in keys}
+        return self.reader.section(common, VariantSection, key), keys
+
+    def _variant(self, name: str, section: VariantSection, keys: dict[str, Any], shared: dict[str, Array]) -> Variant:
+        reader = Reader(self.reader.origin, f"variants.{name}", self.reader.names)
+        self._define(reader, section.tune, "tune", settable=True)
+        self._define(reader, self.spec.derived, "derived")
+        self._derive(reader, section.derived)
+        tune = {key: _tunable_values(reader, key, values) for key, values in section.tune.items()}
+        requires, constraints = as_list(section.requires), as_list(section.constraints)
+        reader.expressions(requires, "requires")
+        reader.expressions(constraints, "constraints")
+        reader.expression(section.suits, "suits")
+        _check_work(reader, section)
+        for key, formula in section.defaults.items():
+            if key not in tune:
+                raise reader.error("defaults", f"no tunable {key!r}{suggest(key, tune)}")
+            reader.expression(None if formula in tune[key] else formula, f"defaults.{key}")
+        arrays = shared | self._arrays(reader, section.arrays, shared)
+        if any(array.output != (key in shared and shared[key].output) for key, array in arrays.items()):
+            raise reader.error("arrays", "outputs belong under the program's own 'arrays'")
+        try:
+            runner = find_runner(section.runner)
+        except CkError as error:
+            raise reader.error("runner", str(error)) from error
+        own_keys = reader.section(keys, runner.Keys, "", also_known=VariantSection.__struct_fields__)
+        settings = runner.read(own_keys, arrays, reader)
+        files = self.reader.files | reader.files
+        self.files |= files
+        self.digests |= {file: file_digest(path) for file, path in files.items() if file not in self.digests}
+        return Variant(
+            name=name,
+            runner=section.runner,
+            settings=settings,
+            baseline=section.baseline,
+            note=section.note,
+            requires=requires,
+            suits=section.suits,
+            tune=tune,
+            defaults=section.defaults,
+            constraints=constraints,
+            derived=self.spec.derived | section.derived,
+            arrays=arrays,
+            flops=self.spec.flops if section.flops is None else section.flops,
+            bytes=self.spec.bytes if section.bytes is None else section.bytes,
+            files=tuple(sorted(files)),
+            source_hash=digest_of({file: self.digests[file] for file in files}),
+        )
+
+    def _with_reference_source(self, variants: dict[str, Variant]) -> dict[str, Variant]:
+        """A variant that is the reference belongs to the source of all the others."""
+        if not (self.spec.reference or "").startswith(VARIANT_PREFIX):
+            return variants
+        judge = variants[str(self.spec.reference).removeprefix(VARIANT_PREFIX)].source_hash
+        return {name: replace(item, source_hash=digest_of(item.source_hash, judge)) for name, item in variants.items()}
+
+
+def _make_sizes_whole(params: dict[str, Parameter], arrays: dict[str, Array]) -> None:
+    """YAML reads `n: 1e6` as a float."""
+    for side in {side for array in arrays.values() for side in array.shape or ()} & params.keys():
+        if isinstance(default := params[str(side)].default, float) and default.is_integer():
+            params[str(side)].default = int(default)
+
+
+def _check_work(reader: Reader, section: ProgramSection | VariantSection) -> None:
+    for key, formula in (("flops", section.flops), ("bytes", section.bytes)):
+        reader.expression(formula, key)
+        if "^" in str(formula):  # it would give a wrong rate without a word
+            raise reader.error(key, "write a power as **, since ^ is exclusive or")
+
+
+def _tunable_values(reader: Reader, name: str, values: Any) -> list[Scalar]:
+    key = f"tune.{name}"
+    if isinstance(values, str):
+        try:
+            values = list(evaluate(values, {}))
+        except (CkError, TypeError) as error:
+            raise reader.error(key, f"expected a list, or an expression that gives one ({error})") from error
+    listed: list[Scalar] = reader.section(as_list(values), list[Scalar], key)
+    if not listed:
+        raise reader.error(key, "list at least one value")
+    return list(dict.fromkeys(listed))

@@ -1,1 +1,0 @@
-"""Measures jobs and turns them into points."""

@@ -1,0 +1,13 @@
+"""The actions that measure what the user names: `run`, `compile` and `replay`."""
+
+from ckrepo import Action, hookimpl
+
+
+@hookimpl
+def ck_actions() -> list[Action]:
+    show_run = f"{__name__}.output:show_run"
+    return [
+        Action("run", f"{__name__}.action:run", "program", show_run, python_only=("comparison",)),
+        Action("compile", f"{__name__}.compile:compile_", "program", f"{__name__}.compile:show_compile"),
+        Action("replay", f"{__name__}.replay:replay", "experiment", show_run, python_only=("comparison",)),
+    ]

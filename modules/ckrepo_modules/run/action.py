@@ -1,0 +1,165 @@
+"""`run`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Target
+from ckrepo.errors import VerdictError
+from ckrepo.settings import load_settings
+from ckrepo.values import Count, Fraction, Seconds
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.compare.significance import processes_needed
+from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.results import Ledger, RecordFlags
+from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent
+from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.measure import measure_jobs, plan_jobs
+from ckrepo_modules.run.pairs import pair_up
+from ckrepo_modules.run.sweep import Sweep
+from ckrepo_modules.run.tuned import TunedConfigurations
+
+FAILED_POINT = 4
+MAX_REPETITIONS = 1_000_000
+MAX_PROCESSES = 32
+
+
+@dataclass(frozen=True)
+class TimingFlags:
+    """
+    Args:
+        repetitions: Samples of each point. By default 10 to 100, by how long one takes, and fewer of a very slow one.
+        processes: Processes to spread the samples over. By default one; with --record, enough for a verdict.
+        max_noise: Go on sampling until the median's interval is this tight, or --max-time is up.
+        max_time: How long --max-noise may spend on the points of one problem, or --against on reaching its verdicts.
+        cold_cache: Push the data out of the caches before each repetition.
+        save_outputs: A directory in which to keep each point's output arrays, as .npz.
+    """
+
+    repetitions: Count | None = None
+    processes: Count | None = None
+    max_noise: Fraction | None = None
+    max_time: Seconds = 30.0
+    cold_cache: bool = False
+    save_outputs: Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.repetitions or 0) > MAX_REPETITIONS or (self.processes or 0) > MAX_PROCESSES:
+            raise CkError(f"a point can have at most {MAX_REPETITIONS:,} repetitions, in {MAX_PROCESSES} processes")
+
+    def protocol(self, timeout: float, *, planned: int | None, verdicts: int) -> Protocol:
+        """`verdicts` is the number of cases that may be compared later, or 0."""
+        fixed = self.repetitions or planned
+        processes = self.processes or (processes_needed(verdicts) if verdicts and not fixed else 1)
+        repetitions = fixed or load_settings().repetitions
+        if self.save_outputs:
+            self.save_outputs.mkdir(parents=True, exist_ok=True)
+        return Protocol(
+            repetitions=repetitions,
+            processes=min(processes, fixed or processes),
+            max_noise=self.max_noise,
+            max_time=self.max_time,
+            timeout=timeout,
+            cold_cache=self.cold_cache,
+            save_outputs=self.save_outputs.absolute() if self.save_outputs else None,
+        )
+
+
+def run(
+    target: Target,
+    *,
+    flags: ProgramFlags,
+    plan: str | None = None,
+    seed: int = 0,
+    untuned: bool = False,
+    objective: str = "time_ms",
+    timing: TimingFlags,
+    recording: RecordFlags,
+    versus: AgainstFlags,
+    **params: Any,
+) -> dict[str, Any]:
+    """Build, verify and time a program. This executes the entry's code.
+
+    Each parameter and tunable of the program is a flag too. A list or range makes a sweep: --n=256,512,
+    --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all.
+
+    Args:
+        plan: A named sweep of the program's.
+        seed: The seed of the random inputs.
+        untuned: Take the program's defaults, not the best recorded configuration.
+        objective: The metric by which recorded configurations rank.
+    """
+    if recording.tags and recording.record is None:
+        raise CkError("--tags are for the experiment that --record names; to choose datasets, use --dataset-tags")
+    program = open_program(target, flags)
+    sweep = Sweep(program, flags, params, plan=plan, seed=seed)
+    opponent = open_opponent(versus.against, program) if versus.against else None
+    with open_executors(program, flags) as executors:
+        tuned = {
+            executor: TunedConfigurations(program, executor.device, objective, ignored=untuned)
+            for executor in executors
+        }
+        work = {executor: plan_jobs(sweep, executor, tuned[executor].choose) for executor in executors}
+        pairs = {
+            executor: pair_up(jobs, opponent, sweep, tuned[executor]) for executor, jobs in work.items() if opponent
+        }
+        verdicts = sum(map(len, (pairs or work).values())) if recording.record is not None or opponent else 0
+        protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
+        with Ledger("run", recording, sweep.swept) as ledger:
+            if opponent:
+                if timing.repetitions and not timing.processes:
+                    protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
+                points, compared = measure_against(pairs, protocol, ledger, versus)
+                compared["against"] = opponent.name
+            else:
+                points, compared = measure_jobs(work, protocol, ledger), {}
+    result = describe_run(program, executors, points, ledger) | compared
+    result["tuned_from"] = list(dict.fromkeys(_tuned_lines(list(tuned.values()))))
+    result["notes"] += dict.fromkeys(note for records in tuned.values() for note in records.passed_over)
+    raise_on_failure(result)
+    if opponent:
+        versus.raise_on_bad_news(result)
+    return result
+
+
+def _tuned_lines(tuned: list[TunedConfigurations]) -> Iterator[str]:
+    for records in tuned:
+        place = f" on {records.device.name} ({records.device.facts['platform']})" if len(tuned) > 1 else ""
+        for job, origin in records.origins.items():
+            yield f"{job.variant.name}{place}: the best recorded configuration, from {origin}"
+
+
+def describe_run(program: Program, executors: list[Executor], points: list[Point], ledger: Ledger) -> dict[str, Any]:
+    ran = {point["variant"] for point in points if point["status"] == "ok"}
+    return {
+        "program": program.name,
+        "device": executors[0].device.record(),
+        "devices": [executor.device.record() for executor in executors],
+        "points": points,
+        "notes": [
+            f"{name}: {note}" for name in program.variants if name in ran for note in _notes(program, name, points)
+        ],
+        **({"experiment": ledger.entry.cid, "path": str(ledger.entry.path)} if ledger.entry else {}),
+    }
+
+
+def _notes(program: Program, name: str, points: list[Point]) -> list[str]:
+    variant = program.variants[name]
+    own = [point["params"] for point in points if point["variant"] == name]
+    varied = [tunable for tunable in variant.tune if len({params.get(tunable) for params in own}) > 1]
+    return [
+        *([variant.note] if variant.note else []),
+        *(f"nothing uses {tunable}, so its values differ only by noise" for tunable in program.unused(variant, varied)),
+    ]
+
+
+def raise_on_failure(result: dict[str, Any]) -> None:
+    failures = Counter(point["status"] for point in result["points"] if is_failure(point["status"]))
+    if failures:
+        counts = ", ".join(f"{count} {status}" for status, count in failures.items())
+        message = f"{failures.total()} of {len(result['points'])} points failed: {counts}"
+        raise VerdictError(message, code=FAILED_POINT, result=result)

@@ -1,0 +1,116 @@
+"""`run --against`: two programs or revisions, interleaved, with verdicts."""
+
+import tarfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from ckrepo import CkError, Target, home
+from ckrepo.errors import NotFoundError
+from ckrepo.files import staged_directory
+from ckrepo.values import Fraction, convert
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.point import Point, describe_point
+from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
+from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.results import Ledger
+from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.repo.git import GitError, run_git
+from ckrepo_modules.run.flags import ProgramFlags, open_program
+from ckrepo_modules.run.measure import measure_batches
+from ckrepo_modules.run.pairs import Pair
+
+_GIT = "git:"
+
+
+@dataclass(frozen=True)
+class AgainstFlags:
+    """
+    Args:
+        against: The old side of a comparison: program:NAME, a directory, git:REVISION of this program, or a dict.
+        threshold: With --against, the change that counts as faster or slower.
+        strict: With --against, fail on an inconclusive case too.
+    """
+
+    against: str | dict[str, Any] | None = None
+    threshold: Fraction = 0.05
+    strict: bool = False
+
+    def raise_on_bad_news(self, result: dict[str, Any]) -> None:
+        raise_on_bad_news(result["comparison"], result)
+
+
+def open_opponent(against: Any, program: Program) -> Program:
+    """Its name differs from the program's, so that their points stay apart."""
+    if isinstance(against, Mapping):
+        return open_program(Target(name=f"{program.name}@old"), ProgramFlags(program=dict(against)))
+    if (against := convert(against, str, "--against")).startswith(_GIT):
+        revision = against.removeprefix(_GIT)
+        return load_program(_check_out(program, revision), f"{program.name}@{revision}")
+    if ":" not in against and Path(against).expanduser().is_dir():
+        opponent = open_program(Target(), ProgramFlags(path=Path(against).expanduser()))
+    else:
+        target = Target.parse(against, "program")
+        if target.module != "program":
+            raise CkError(f"--against takes program:NAME, a directory or git:REVISION, not {against}; see `compare`")
+        try:
+            opponent = open_program(target, ProgramFlags())
+        except NotFoundError as error:
+            advice = "" if ":" in against else f"; for a revision, give --against=git:{against}"
+            raise NotFoundError(f"{error}{advice}") from error
+    return replace(opponent, name=f"{opponent.name}@old") if opponent.name == program.name else opponent
+
+
+def _check_out(program: Program, revision: str) -> Path:
+    """The program's directory as it was at a revision, with the directories beside it that it reads."""
+    try:
+        return _unpacked(program, revision)
+    except (GitError, tarfile.TarError) as error:
+        raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}") from error
+
+
+def _unpacked(program: Program, revision: str) -> Path:
+    top = Path(run_git(program.directory, "rev-parse", "--show-toplevel").strip())
+    commit = run_git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
+    own = program.directory.resolve().relative_to(top)
+    outside = {path.resolve().parent for name, path in program.files.items() if name.startswith("..")}
+    folders = sorted({str(own), *(str(path.relative_to(top)) for path in outside if path.is_relative_to(top))})
+    tree = home.cache_dir() / "programs" / digest_of(commit, folders)
+    if not tree.exists():
+        with NamedTemporaryFile() as archive, suppress(FileExistsError), staged_directory(tree) as stage:
+            run_git(top, "archive", "--format=tar", f"--output={archive.name}", commit, "--", *folders)
+            with tarfile.open(archive.name) as files:
+                files.extractall(stage, filter="data")
+    return tree / own
+
+
+def measure_against(
+    pairs: Mapping[Executor, list[Pair]],
+    protocol: Protocol,
+    ledger: Ledger,
+    flags: AgainstFlags,
+) -> tuple[list[Point], dict[str, Any]]:
+    """The points of both sides, and the keys that the comparison adds to the result."""
+    protocol = replace(protocol, paired=True, seconds=4 * protocol.seconds)
+    if not protocol.repetitions:
+        count = sum(map(len, pairs.values()))
+        max_time = protocol.max_time if protocol.max_noise else protocol.max_time / max(count, 1)
+        protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
+    batches = {executor: [[job for job in pair if job] for pair in own] for executor, own in pairs.items()}
+    measured = measure_batches(batches, protocol, ledger)
+    sides = [[measured[job] if job else None for job in pair] for own in pairs.values() for pair in own]
+    cases = [(_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
+    comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
+    points = [point for pair in sides for point in pair if point]
+    return points, {"rows": comparison["rows"], "comparison": comparison}
+
+
+def _label(*sides: Point | None, several_devices: bool) -> str:
+    first, *others = filter(None, sides)
+    rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
+    return describe_point(first) + rivals + (f" on {first['provenance']['device']['name']}" if several_devices else "")

@@ -1,0 +1,86 @@
+"""The flags that say which program runs, on what and where; and opening what they name."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Target
+from ckrepo.lookup import find_entry
+from ckrepo.settings import load_settings
+from ckrepo.values import Seconds
+from ckrepo_modules.device.description import host_device
+from ckrepo_modules.device.selection import NoDeviceError, choose_devices
+from ckrepo_modules.engine.executor import Executor, LocalExecutor
+from ckrepo_modules.engine.multi_device import group_by_model
+from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
+from ckrepo_modules.program.description.inline import write_inline_program
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
+from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.program.runner import find_runner
+
+
+@dataclass(frozen=True)
+class ProgramFlags:
+    """
+    Args:
+        path: A directory with a program.yaml, used in place of an entry.
+        program: The program as a dict, with source text, functions and arrays; for access().
+        variant: The variants, or all.
+        dataset: The datasets, for a program that reads one.
+        dataset_tags: Use every dataset that has all of these tags.
+        device: cpu, gpu, an index or part of a name; a list, or all. By default the first working GPU, else a CPU.
+        cluster: The address of a Dask scheduler, or its scheduler file, to use its workers' devices.
+        timeout: The limit for a point's build, and for each of its launches.
+    """
+
+    path: Path | None = None
+    program: dict[str, Any] | None = None
+    variant: list[str] | None = None
+    dataset: list[str] | None = None
+    dataset_tags: list[str] | None = None
+    device: list[str] | None = None
+    cluster: str | None = None
+    timeout: Seconds = DEFAULT_TIMEOUT
+
+
+def open_program(target: Target, flags: ProgramFlags) -> Program:
+    if flags.program is not None:
+        if flags.path:
+            raise CkError("give the program as a dict or with --path, not both")
+        directory = write_inline_program(flags.program)
+        try:
+            return replace(load_program(directory, target.name or "inline"), is_inline=True)
+        except CkError as error:  # the user never wrote that file
+            raise CkError(str(error).replace(str(directory / DESCRIPTION_FILE), "the program")) from error
+    if flags.path:
+        directory = flags.path.resolve()
+        directory = directory.parent if directory.name == DESCRIPTION_FILE else directory
+        return load_program(directory, target.name or directory.name)
+    if not target.name:
+        raise CkError("name a program, as in program:NAME, or its directory with --path; `list program` shows them")
+    entry = find_entry(target._replace(module="program"), only=True)
+    return load_program(entry.path, entry.name)
+
+
+@contextmanager
+def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Executor]]:
+    """One executor for each model of device that the flags name."""
+    wishes = flags.device or [wish.strip() for wish in (load_settings().device or "").split(",") if wish]
+    on_opencl = {name for name, variant in program.variants.items() if find_runner(variant.runner).uses_opencl}
+    with ExitStack() as stack:
+        if flags.cluster:
+            from ckrepo_modules.engine.cluster.client import cluster_executors
+
+            executors = stack.enter_context(cluster_executors(flags.cluster, program, wishes, bool(on_opencl)))
+        elif not on_opencl:
+            executors = [LocalExecutor(host_device())]
+        else:
+            try:
+                executors = [LocalExecutor(device) for device in choose_devices(wishes)]
+            except NoDeviceError:
+                if not flags.variant or {"all", *on_opencl}.intersection(flags.variant):
+                    raise
+                executors = [LocalExecutor(host_device())]
+        yield [stack.enter_context(executor) for executor in group_by_model(executors)]

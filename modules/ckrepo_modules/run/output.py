@@ -1,0 +1,140 @@
+"""The table that `run` prints."""
+
+from typing import Any
+
+from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.statistics import NOISY, noise, point_interval
+from ckrepo_modules.compare.output import show_comparison
+
+_METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
+_NOT_SHOWN = ("time_ms", "rel_error", "kernel_work_group_size")
+_LOG_LINES = 12
+_MOST_EXPLAINED = 20
+
+
+def show_run(result: dict[str, Any]) -> str:
+    by_device: dict[str, list[Point]] = {}
+    for point in result["points"]:
+        by_device.setdefault(describe_device(point["provenance"]["device"]), []).append(point)
+    parts = [_show_device(result["program"], device, points) for device, points in by_device.items()]
+    parts.append("\n".join(_footnotes(result)))
+    if "comparison" in result:
+        parts.append(show_comparison(result["comparison"]))
+    return "\n\n".join(filter(None, parts))
+
+
+def describe_device(device: dict[str, Any]) -> str:
+    platform = "" if device["platform"] == "host" else f", {device['platform']}"
+    return f"{device['name']} ({device['type']}{platform})"
+
+
+def _problem(point: Point) -> dict[str, Any]:
+    tunables = point["provenance"]["tunables"]
+    dataset = {"dataset": point["dataset"]} if "dataset" in point else {}
+    return dataset | {name: value for name, value in point["params"].items() if name not in tunables}
+
+
+def _tuning(point: Point) -> dict[str, Any]:
+    return {name: point["params"][name] for name in point["provenance"]["tunables"]}
+
+
+def _words(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={format_value(value)}" for name, value in values.items())
+
+
+def _show_device(program: str, device: str, points: list[Point]) -> str:
+    problems = [_problem(point) for point in points]
+    names = list(dict.fromkeys(name for problem in problems for name in problem))
+    varying = [name for name in names if any(problem.get(name) != problems[0].get(name) for problem in problems)]
+    fixed = _words({name: problems[0][name] for name in names if name not in varying})
+    columns: dict[str, list[Any]] = {name: [problem.get(name) for problem in problems] for name in varying}
+    if any(point["program"] != program for point in points):
+        columns["program"] = [point["program"] for point in points]
+    columns["variant"] = [_variant(point) for point in points]
+    columns["status"] = [point["status"] for point in points]
+    columns["time ms"] = [point["metrics"].get("time_ms") for point in points]
+    columns["95% interval"] = [_interval(point) for point in points]
+    for metric in dict.fromkeys([*_METRIC_HEADINGS, *(name for point in points for name in point["metrics"])]):
+        if metric not in _NOT_SHOWN:
+            columns[_METRIC_HEADINGS.get(metric, metric)] = [point["metrics"].get(metric) for point in points]
+    columns[f"vs {points[0]['provenance'].get('baseline')}"] = _speed_ups(points)
+    columns["note"] = [", ".join(_remarks(point)) for point in points]
+    columns["configuration"] = [_words(_tuning(point)) for point in points]
+    shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
+    title = f"{program} on {device}{': ' if fixed else ''}{fixed}"
+    return f"{title}\n{format_table(list(shown), zip(*shown.values(), strict=True))}"
+
+
+def _variant(point: Point) -> str:
+    provenance = point["provenance"]
+    beside_gpu = provenance["ran_on"] == "host" and provenance["device"]["type"] == "gpu"
+    return f"{point['variant']} (host)" if beside_gpu else point["variant"]
+
+
+def _interval(point: Point) -> str:
+    interval = point_interval(point["samples"].get("time_ms", []), point.get("processes"))
+    return "..".join(map(format_value, interval)) if interval else ""
+
+
+def _speed_ups(points: list[Point]) -> list[str]:
+    """How many times as fast as the baseline variant each point is, on the same problem."""
+    times = [point["metrics"].get("time_ms") for point in points]
+    keys = [(point["program"], str(_problem(point))) for point in points]
+    baseline: dict[tuple[str, str], float] = {}
+    for point, key, time in zip(points, keys, times, strict=True):
+        if time and point["variant"] == point["provenance"].get("baseline"):
+            baseline[key] = min(time, baseline.get(key, time))
+    return [
+        f"{baseline[key] / time:.3g}x" if time and key in baseline else ""
+        for key, time in zip(keys, times, strict=True)
+    ]
+
+
+def _noise(point: Point) -> float:
+    return noise(point["samples"].get("time_ms", []), point.get("processes")) or 0
+
+
+def _remarks(point: Point) -> list[str]:
+    remarks = [f"noisy ±{_noise(point):.0%}"] if _noise(point) > NOISY else []
+    if point["status"] == "ok" and not point.get("verified"):
+        remarks.append("not verified")
+    return [*remarks, "reused"] if point.get("reused") else remarks
+
+
+def _footnotes(result: dict[str, Any]) -> list[str]:
+    points: list[Point] = result["points"]
+    lines = explain_failures(points)
+    lines += [*result.get("tuned_from", ()), *result["notes"]]
+    if noisy := sum(_noise(point) > NOISY for point in points):
+        lines.append(
+            f"{count_of(noisy, 'noisy result')}: the median is uncertain by more than {NOISY:.0%}. "
+            "Stop other work on the machine, or sample for longer with --max-noise=2%."
+        )
+    if reused := sum(bool(point.get("reused")) for point in points):
+        lines.append(
+            f"{count_of(reused, 'point')} reused from the experiment; --again or --retry-failed measures anew."
+        )
+    if "path" in result:
+        lines.append(f"recorded in {result['path']}")
+    return lines
+
+
+def explain_failures(points: list[Point]) -> list[str]:
+    """Failures first, each with the start of its log unless that was just shown."""
+    unwell = sorted(
+        (point for point in points if point["status"] != "ok"), key=lambda point: point["status"] == "skipped"
+    )
+    lines, logs = [], set()
+    for point in unwell[:_MOST_EXPLAINED]:
+        name = " ".join(filter(None, (point["variant"], _words(_problem(point)), _words(_tuning(point)))))
+        lines.append(f"{point['status']}: {name}: {point.get('message', '')}")
+        if is_failure(point["status"]) and (log := point.get("log", "")) not in logs:
+            logs.add(log)
+            rows = log.splitlines()
+            lines += [
+                f"    {row}" for row in (rows[:_LOG_LINES] if point["status"] == "build_failed" else rows[-_LOG_LINES:])
+            ]
+    if len(unwell) > _MOST_EXPLAINED:
+        lines.append(f"... and {len(unwell) - _MOST_EXPLAINED:,} more; --out=json has them all")
+    return lines

@@ -1,0 +1,105 @@
+"""Chooses the cases of `run --against`: a job of the new program, and the old one's that it is compared with."""
+
+from dataclasses import replace
+from itertools import groupby
+
+from ckrepo import CkError
+from ckrepo_modules.program.description.model import Job, Program, default_job
+from ckrepo_modules.program.description.values import check_parameter
+from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.run.flags import ProgramFlags
+from ckrepo_modules.run.sweep import Case, Sweep, with_defaults
+from ckrepo_modules.run.tuned import TunedConfigurations
+
+Pair = tuple[Job | None, Job | None]  # a variant that only one side has stands alone
+
+
+def pair_up(jobs: list[Job], opponent: Program, sweep: Sweep, ours: TunedConfigurations) -> list[Pair]:
+    """`ours.origins` is left with the tuned jobs of both sides."""
+    theirs = TunedConfigurations(opponent, ours.device, ours.objective, ignored=ours.ignored)
+    pairing = _Pairing(sweep, ours, theirs)
+    pairs = [pair for _, group in groupby(jobs, lambda job: job.problem.key) for pair in pairing.pairs(list(group))]
+    origins = ours.origins | theirs.origins
+    ours.origins = {job: origins[job] for pair in pairs for job in pair if job and job in origins}
+    ours.passed_over.clear()
+    return pairs
+
+
+class _Pairing:
+    def __init__(self, sweep: Sweep, ours: TunedConfigurations, theirs: TunedConfigurations) -> None:
+        self.sweep, self.ours, self.theirs = sweep, ours, theirs
+        self.new, self.old = ours.program, theirs.program
+
+    def pairs(self, jobs: list[Job]) -> list[Pair]:
+        """For the jobs of one problem."""
+        first, named = jobs[0], self.sweep.variant_names
+        _check_same_problem(first, self.old)
+        if "all" in named and self.new.variants.keys() & self.old.variants.keys():
+            gone = [job for job in _jobs(self.theirs, first, "all") if job.variant.name not in self.new.variants]
+            kept = [self._pair(job) if job.variant.name in self.old.variants else (job, None) for job in jobs]
+            return [*kept, *((None, job) for job in gone)]
+        if named or self.sweep.swept:
+            return [self._pair(job) for job in jobs]
+        # What a plain `run` takes on either side, and whatever else the edit touched.
+        winner = _jobs(self.theirs, first, None)[0]
+        if winner.variant.name not in self.new.variants:
+            return [(first, winner)]
+        others = dict.fromkeys(name for name in (winner.variant.name, *self._edited()) if name != first.variant.name)
+        more = [job for name in others for job in _jobs(self.ours, first, name)]
+        return [self._pair(job) for job in (first, *more) if job is first or (suits(job) and not skip_reason(job))]
+
+    def _edited(self) -> list[str]:
+        """The variants of both sides with a change in a file that is not common to all."""
+        return [
+            name
+            for name, variant in self.new.variants.items()
+            if name in self.old.variants
+            for file in set(variant.files) - set(self.new.shared_files)
+            if self.new.digests[file] != self.old.digests.get(file)
+        ]
+
+    def _pair(self, new: Job) -> Pair:
+        """With the variant of the same name, or else the old program's own choice. Hand-set tunables go to both."""
+        rivals = [variant for variant in self.old.variants.values() if not variant.baseline]
+        by_name = new.variant.name in self.old.variants or (self.sweep.variant_names and len(rivals) > 1)
+        old = _jobs(self.theirs, new, new.variant.name if by_name else None)[0]
+        if given := {name: value for name, value in new.tuning.items() if name in self.sweep.swept}:
+            return new, default_job(self.old, old.variant, old.problem, old.device, given)
+        if new.variant.name != old.variant.name or (new in self.ours.origins) == (old in self.theirs.origins):
+            return new, old
+        return _alike(new, old) if new in self.ours.origins else _alike(old, new)[::-1]
+
+
+def _jobs(side: TunedConfigurations, like: Job, variant: str | None) -> list[Job]:
+    """What `run` takes on that side for the same problem."""
+    params = with_defaults(side.program.params, like.problem.params) | like.problem.params
+    sweep = Sweep(side.program, ProgramFlags(variant=[variant] if variant else None), {})
+    return sweep.jobs(Case(replace(like.problem, params=params), {}), like.device, side.choose)
+
+
+def _alike(tuned: Job, untuned: Job) -> tuple[Job, Job]:
+    """A side that was never tuned, as a fresh edit is, takes the other's configuration.
+
+    Both take their defaults if it cannot, or if those differ, since then they are what the edit changed.
+    """
+    usual = default_job(tuned.program, tuned.variant, tuned.problem, tuned.device)
+    shared = {name: value for name, value in tuned.tuning.items() if name in untuned.tuning}
+    if all(
+        usual.tuning[name] == untuned.tuning[name] and shared[name] in untuned.variant.tune[name] for name in shared
+    ):
+        borrowed = default_job(untuned.program, untuned.variant, untuned.problem, untuned.device, shared)
+        if not skip_reason(borrowed):
+            return tuned, borrowed
+    return usual, untuned
+
+
+def _check_same_problem(job: Job, opponent: Program) -> None:
+    if job.program.params and not job.program.params.keys() & opponent.params.keys():
+        raise CkError(
+            f"{opponent.name} has none of the parameters of {job.program.name}, so they solve different problems"
+        )
+    for name in job.problem.params.keys() & opponent.params.keys():
+        try:
+            check_parameter(name, job.problem.params[name], opponent.params[name])
+        except CkError as error:
+            raise CkError(f"{opponent.name} cannot solve the same problem: {error}") from error

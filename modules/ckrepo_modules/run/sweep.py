@@ -1,0 +1,177 @@
+"""What the flags and a plan ask for: problems, variants and tunables, as jobs."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.actions import spell_flag
+from ckrepo.errors import nearest, suggest
+from ckrepo.values import convert
+from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.dataset.source import Dataset, datasets_tagged, open_dataset
+from ckrepo_modules.device.description import Device
+from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
+from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
+from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
+from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
+from ckrepo_modules.program.loader import flag_names
+from ckrepo_modules.run.flags import ProgramFlags
+from ckrepo_modules.run.tuned import Chooser
+
+Given = Mapping[str, Any]  # parameter or tunable -> what the user typed
+
+
+@dataclass(frozen=True)
+class Case:
+    """A problem, and the tunables that were given with it."""
+
+    problem: Problem
+    tunables: Given
+
+
+class Sweep:
+    """Making one checks every name and value, before any device is opened."""
+
+    def __init__(
+        self, program: Program, flags: ProgramFlags, given: Given, *, plan: str | None = None, seed: int = 0
+    ) -> None:
+        self.program = program
+        if plan is not None and plan not in program.plans:
+            raise CkError(f"program {program.name!r} has no plan {plan!r}{suggest(plan, program.plans)}")
+        self.plan = program.plans[plan] if plan else Plan()
+        self.variant_names: list[str] = flags.variant or convert(
+            self.plan.variant or [], list[str], "the plan's variant"
+        )
+        self.variants = [program.variant(name) for name in dict.fromkeys(self.variant_names) if name != "all"]
+        if not self.variants or "all" in self.variant_names:
+            self.variants = list(program.variants.values())
+        self.tunables = {name for variant in self.variants for name in variant.tune}
+        self.cases: list[Case] = []
+        self._points = 0
+        datasets = self._datasets(flags)
+        settings = [self.plan.params | case | dict(given) for case in self._plan_cases()]
+        self._check_names({name for setting in settings for name in setting}, given, datasets)
+        self.swept = {name for setting in settings for name in setting} & self.tunables
+        seen = set()
+        for dataset, setting in itertools.product(datasets, settings):
+            tunables = {name: value for name, value in setting.items() if name in self.tunables}
+            for params in self._problems(setting, dataset, self._count_tunings(tunables)):
+                problem = Problem(params, dataset, seed)
+                if (key := (problem.key, str(tunables))) not in seen:  # a flag can override what set cases apart
+                    seen.add(key)
+                    self.cases.append(Case(problem, tunables))
+
+    def _datasets(self, flags: ProgramFlags) -> list[Dataset | None]:
+        if not self.program.spec.dataset:
+            if flags.dataset or flags.dataset_tags:
+                raise CkError(f"program {self.program.name!r} reads no dataset")
+            return [None]
+        tagged = datasets_tagged(flags.dataset_tags) if flags.dataset_tags else []
+        planned = convert(self.plan.dataset or [self.program.spec.dataset], list[str], "the plan's dataset")
+        return [*map(open_dataset, flags.dataset or ([] if tagged else planned)), *tagged]
+
+    def _plan_cases(self) -> list[dict[str, Any]]:
+        cases: Any = evaluate(self.plan.cases, {}) if isinstance(self.plan.cases, str) else self.plan.cases
+        if cases is not None and not (
+            isinstance(cases, list) and cases and all(isinstance(case, dict) for case in cases)
+        ):
+            raise CkError("a plan's 'cases' must give a list of {parameter: value}")
+        return cases or [{}]
+
+    def _check_names(self, names: set[str], given: Given, datasets: list[Dataset | None]) -> None:
+        known = {*self.program.params, *self.tunables, *(name for one in datasets if one for name in one.params)}
+        for name in sorted(names - known):
+            if owners := [variant.name for variant in self.program.variants.values() if name in variant.tune]:
+                if name in given:
+                    raise CkError(
+                        f"{spell_flag(name)} tunes {', '.join(owners)}, which is not among the variants to run"
+                    )
+            else:
+                near = nearest(spell_flag(name), map(spell_flag, known | flag_names()))
+                advice = f"; did you mean {near!r}?" if near else suggest(name, known)
+                raise CkError(f"program {self.program.name!r} has no parameter {name!r}{advice}")
+
+    def _count_tunings(self, tunables: Given) -> int:
+        counts = [math.prod(map(len, self._values(variant, tunables).values())) for variant in self.variants]
+        return sum(counts) if self.variant_names else max(counts)
+
+    def _values(self, variant: Variant, tunables: Given) -> dict[str, list[Scalar]]:
+        return {
+            name: tunable_values(name, tunables[name], listed)
+            for name, listed in variant.tune.items()
+            if name in tunables
+        }
+
+    def _problems(self, setting: Given, dataset: Dataset | None, tunings: int) -> Iterator[dict[str, Scalar]]:
+        own = {name: Parameter(default=value) for name, value in (dataset.params if dataset else {}).items()}
+        declared = self.program.params | {name: item for name, item in own.items() if name not in self.program.params}
+        examples = with_defaults(declared, {})
+        values = {
+            name: parameter_values(name, setting[name], declared[name], examples[name])
+            for name in declared
+            if name in setting
+        }
+        self._points += math.prod(map(len, values.values())) * tunings
+        if self._points > MAX_POINTS:
+            raise CkError(f"this sweep has more than {MAX_POINTS:,} points; narrow it, or let autotune search it")
+        for combination in itertools.product(*values.values()):
+            yield with_defaults(declared, dict(zip(values, combination, strict=True)))
+
+    def jobs(self, case: Case, device: Device, tuned: Chooser) -> list[Job]:
+        """`tuned` gives the best recorded configuration of some variants, if there is one, from their default jobs."""
+        first = self.variants[0]
+        check_sizes(
+            Job(self.program, first, case.problem, {name: listed[0] for name, listed in first.tune.items()}, device)
+        )
+        if self.variant_names:
+            named = [one for one in self.variants if one.name in self.variant_names or can_ever_run(one, device)]
+            groups = [self._variant_jobs(variant, case, device) for variant in named]
+            jobs = [[tuned(group) or group[0]] if _is_free(group[0], case) else group for group in groups]
+            return [job for group in jobs for job in group]
+        groups = [self._variant_jobs(one, case, device) for one in self._candidates(case)]
+        fitting = [group for group in groups if any(suits(job) and not skip_reason(job) for job in group)]
+        if fitting and not case.tunables:
+            return [tuned([group[0] for group in fitting]) or fitting[0][0]]
+        runnable = [group for group in groups if not all(map(skip_reason, group))]
+        possible = [group for group in groups if can_ever_run(group[0].variant, device)]
+        return (fitting or runnable or possible or groups)[0]
+
+    def _candidates(self, case: Case) -> list[Variant]:
+        """With no variant named: those that have the given tunables, and not the baseline unless it stands alone."""
+        having = [variant for variant in self.variants if case.tunables.keys() <= variant.tune.keys()]
+        if not having:
+            raise CkError(f"no one variant has all of {', '.join(case.tunables)}; choose with --variant")
+        return [variant for variant in having if not variant.baseline] or having
+
+    def _variant_jobs(self, variant: Variant, case: Case, device: Device) -> list[Job]:
+        values = self._values(variant, case.tunables)
+        tunings = (dict(zip(values, combination, strict=True)) for combination in itertools.product(*values.values()))
+        return [default_job(self.program, variant, case.problem, device, tuning) for tuning in tunings]
+
+
+def _is_free(job: Job, case: Case) -> bool:
+    return bool(job.tuning) and not case.tunables.keys() & job.tuning.keys()
+
+
+def with_defaults(declared: Mapping[str, Parameter], given: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    params: dict[str, Scalar] = {}
+    for name, parameter in declared.items():
+        if name in given:
+            params[name] = given[name]
+        else:
+            params[name] = evaluate(parameter.like, params) if parameter.like else parameter.default  # type: ignore[assignment]
+            check_parameter(name, params[name], parameter)
+    return params
+
+
+def check_some_fit(jobs: list[Job]) -> None:
+    """A size beyond the device is one skipped point of a sweep, but an error if nothing is left to run."""
+    reason = None
+    for job in jobs:
+        if not (reason := memory_objection(job, job.program.arrays)):
+            return
+    if reason:
+        raise CkError(f"too large: {reason}")

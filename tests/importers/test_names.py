@@ -1,0 +1,167 @@
+"""What `import` takes a column for, other names for it, and importing a file again with other flags."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from recorded import record
+
+RESULTS = Path(__file__).parents[1] / "fixtures" / "results"
+SHEET = """Date,Machine,Kernel,N,Threads,Time (ms),Speed-up
+03/11/2026,node01,naive,64,1,0.4,1.0x
+03/11/2026,node01,fast,64,1,0.2,2x
+10/11/2026,node02,naive,64,1,0.1,-
+"""
+# Id -> time, as the first release stored them.
+SHEET_IDS = {"5d5d7297f1778302": 0.4, "a89e1089b2a05710": 0.2, "6e8d40aae05baa71": 0.1}
+SWEEP_IDS = {"588aea378cc77433": 1000.0, "11a47d5619cea35b": 2000.0}
+
+
+@pytest.fixture
+def bring(ck):
+    def call(text, expect=0, **flags):
+        Path("f").write_text(text)
+        return ck("import", "experiment:x", file="f", expect=expect, **flags)
+
+    return call
+
+
+@pytest.fixture
+def held(ck):
+    return lambda columns: [tuple(row.values()) for row in ck("table", "experiment:x", columns=columns)["rows"]]
+
+
+def sweep(command, **values):
+    settings = [dict(zip(values, map(str, row), strict=True)) for row in zip(*values.values(), strict=True)]
+    results = [{"command": command.format(**one), "mean": 1 + i, "parameters": one} for i, one in enumerate(settings)]
+    return json.dumps({"results": results})
+
+
+def test_a_usual_spreadsheet_is_understood_and_it_says_how(ck, cli, held):
+    Path("f").write_text(SHEET)
+    done = cli("import", "experiment:x", "--file=f")
+    assert "Kernel as variant, Machine as device, Date as date, Speed-up as metric" in done.stdout
+    assert "tunables: Threads\n" in done.stdout and "--dates=" in done.stderr
+    winners = [(row["device"], row["variant"], row["speedup"]) for row in ck("best", "experiment:x")["rows"]]
+    assert winners == [("node01", "fast", 2), ("node02", "naive", None)]
+    assert not any(stamp.startswith(("2026-11", "2026-03")) for (stamp,) in held("timestamp"))
+
+
+@pytest.mark.parametrize(
+    ("dates", "pattern"), [(("2026-11-10", "2026/11/03"), None), (("10/11/2026", "03/11/2026"), "%d/%m/%Y")]
+)
+def test_the_latest_day_counts_and_is_not_pooled_with_others(import_points, dates, pattern):
+    text = "date,n,time_ms\n{0},1,5\n{0},1,6\n{1},1,9\n".format(*dates)
+    (point,) = import_points(text, dates=pattern, newest=True)
+    assert (point["samples"]["time_ms"], point["timestamp"][:10]) == ([5, 6], "2026-11-10")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "variant", "params"),
+    [
+        ("kernel,gpu,time_ms\n3x3,yes,1", {}, "default", {"kernel": "3x3", "gpu": "yes"}),
+        ("kernel,Implementation,time_ms\ngemm,mkl,1", {}, "mkl", {"kernel": "gemm"}),
+        ("variant,method,time_ms\na,cg,1", {}, "a", {"method": "cg"}),
+        ("method,time_ms\ncg,1", {"tunables": "method"}, "default", {"method": "cg"}),
+        ("method,time_ms\ncg,1", {"variant": "v"}, "v", {"method": "cg"}),
+        ("method,time_ms\ncg,1", {"rename": "method=method"}, "default", {"method": "cg"}),
+        ("Lib,N,Wall\nmkl,8,1", {"rename": "lib=variant,N=n,Wall=time_ms"}, "mkl", {"n": 8}),
+        ("variant,time_ms\nold,1", {"rename": "old=new", "constants": "a=0.1,T=f"}, "new", {"a": 0.1, "T": "f"}),
+    ],
+)
+def test_the_values_and_the_flags_outweigh_a_usual_name(import_points, text, flags, variant, params):
+    (point,) = import_points(text, **flags)
+    assert (point["variant"], point["params"], point["metrics"]) == (variant, params, {"time_ms": 1})
+
+
+def test_every_format_can_be_renamed(import_points):
+    add, *_ = import_points(RESULTS / "google.json", rename="arg1=k,BM_add=add,cpu_time_ms=cpu")
+    assert (add["variant"], add["params"]) == ("add", {"n": 64, "k": 8}) and "cpu" in add["samples"]
+    first, *_ = import_points(RESULTS / "kernel_tuner.json", rename="block=LX,T=variant")
+    assert (first["variant"], first["provenance"]["tunables"]) == ("float", ["LX"])
+    points = import_points(sweep("ssh {at} x", at=["p", "q"]), rename="at=device")
+    assert [(one["provenance"]["device"]["name"], one["params"]) for one in points] == [("p", {}), ("q", {})]
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ({"rename": "N"}, "takes pairs"),
+        ({"rename": "Thread=t"}, "did you mean 'Threads'"),
+        ({"rename": "N=Threads"}, "two columns"),
+        ({"rename": "naive=fast"}, "one variant of"),
+        ({"constants": "N=1"}, "has already"),
+        ({"constants": "device=x"}, "--device"),
+        ({"dates": "%Y"}, "does not fit"),
+    ],
+)
+def test_names_that_cannot_be_given_are_refused(ck, bring, flags, advice):
+    assert advice in bring(SHEET, expect=1, **flags)["error"]
+    assert ck("list", "experiment:x")["lst"] == []
+
+
+@pytest.mark.parametrize(
+    ("command", "values"),
+    [
+        ("T={t} ./pi {n}", {"n": [1000, 1000, 4000], "t": [1, 2, 1]}),
+        ("run1 -j 2 {n}000", {"n": [1, 2, 3]}),
+        ("mul {m} {n}", {"m": [1, 1, 2, 2], "n": [1, 2, 1, 2]}),
+        ("gzip {file} -{level}", {"file": ["a", "g"], "level": [6, 6]}),
+        ("named", {"n": [1, 2]}),
+    ],
+)
+def test_a_hyperfine_sweep_is_one_variant(import_points, command, values):
+    assert {point["variant"] for point in import_points(sweep(command, **values))} == {command}
+    assert {point["variant"] for point in import_points(sweep(command, **values), variant="v")} == {"v"}
+
+
+def test_each_correction_of_the_flags_replaces_the_rows(bring, held):
+    text = SHEET.replace("Time (ms)", "Time")
+    bring(text, unit="s")
+    for flags in (
+        {"ignore": "Date,Speed-up", "tunables": "none"},
+        {"unit": "ms", "rename": "N=n"},
+        {"dates": "%d/%m/%Y", "constants": "a=1"},
+        {"program": "p", "unit": "us"},
+        {},
+    ):
+        result = bring(text, **{"unit": "s"} | flags)
+        assert (result["added"], result["replaced"], len(held("point"))) == (0, 3, 3), flags
+    header, *rows = text.splitlines()
+    result = bring("\n".join([header, "11/11/2026,node02,fast,64,1,7,", *reversed(rows)]), unit="ms")
+    assert (result["added"], result["replaced"], sorted(held("time_ms"))) == (1, 3, [(0.1,), (0.2,), (0.4,), (7,)])
+
+
+def test_rows_that_another_file_has_too_are_not_taken_from_it(bring, held):
+    for device, time in (("a", 5), ("b", 6)):
+        bring(f"n,time_ms,status\n1,1,ok\n2,{time},ok\n3,,timeout\n", device=device)
+    assert held("device") == [("a",)] * 3 + [("b",)] * 3
+
+
+def test_a_sheet_with_a_column_for_each_variant_is_imported_once_for_each(bring, held):
+    for one, other in ("ab", "ba"):
+        bring("n,a,b\n1,5,5\n", time=one, unit="ms", ignore=other, variant=one)
+    assert held("variant") == [("a",), ("b",)]
+
+
+@pytest.mark.parametrize("flags", [{}, {"program": "p"}])
+@pytest.mark.parametrize(
+    ("text", "ids"), [(SHEET, SHEET_IDS), (sweep("pi {n}", n=[1, 2]), SWEEP_IDS)], ids=["csv", "hyperfine"]
+)
+def test_what_the_first_release_imported_is_replaced(bring, held, text, ids, flags):
+    stored = {"variant": "old", "params": {}, "status": "ok", "samples": {}, "provenance": {"origin": "imported"}}
+    record("x", [stored | {"point": point, "metrics": {"time_ms": time}} for point, time in ids.items()])
+    assert bring(text, **flags)["replaced"] == len(ids) == len(held("point"))
+    assert ("old",) not in held("variant")
+
+
+@pytest.mark.parametrize("module", ["dataset", "experiment"])
+def test_adding_a_file_is_pointed_to_import(ck, module):
+    assert f"`ck-lite import {module}:x --file=f`" in ck("add", f"{module}:x", file="f", expect=1)["error"]
+
+
+@pytest.mark.parametrize("name", ["../m.npy", "m.npy"])
+def test_a_file_given_as_a_dataset_is_pointed_to_import(ck, name):
+    Path(name).touch()
+    assert f"import dataset:NAME --file={name}" in ck("run", "program:spmv", dataset=name, expect=16)["error"]
