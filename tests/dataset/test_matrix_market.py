@@ -145,6 +145,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(import_, content):
         (text("coordinate real skew-symmetric", "2 2 1", "2 2 7"), "cannot hold 7.0 at (2,2)"),
         (text("coordinate complex hermitian", "2 2 1", "1 1 7 1"), "cannot hold"),
         (text("coordinate integer general", "1 1 2", *[f"1 1 {2**62}"] * 2), "64 bits"),
+        (text("coordinate integer general", "1 1 1", f"1 1 {2**63}"), "beyond a 64-bit integer"),
+        (text("array integer general", "1 1", f"{2**63}"), "64-bit integer"),
+        (text("coordinate integer skew-symmetric", "2 2 1", f"2 1 {-(2**63)}"), "64 bits"),
+        (text("coordinate unsigned-integer skew-symmetric", "2 2 1", "2 1 1"), "write `real`"),
+        (text("array real skew-symmetric", "2 2", *"123456"), "more entries than the 1"),
+        (text("array real symmetric", "2 2", *"12"), "2 of the 3 entries"),
+        (GENERAL.replace("1.5", "1.5\0"), "line 4"),
         (text("array real general", "2 3", "1 2 3", "4 5 6"), "look like rows"),
         (text("array real symmetric", "2 2", *"1221"), "more entries than the 3"),
         (gzip.compress(GENERAL.encode())[:-12], "download it again"),
@@ -165,11 +172,12 @@ def test_a_member_of_an_archive_can_be_chosen(import_):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-def test_a_fault_deep_in_a_large_file_is_named_by_its_line(import_, line_end):
+@pytest.mark.parametrize("fault", ["1 1 oops", "1 2 3"])
+def test_a_fault_deep_in_a_large_file_is_named_by_its_line(import_, line_end, fault):
     lines = ["1 1 0.123456789"] * 200_000
-    lines[170_000] = "1 1 oops"
-    content = text("coordinate real general", "1 1 200000", *lines).replace("\n", line_end)
-    assert "line 170003 is '1 1 oops'" in import_(content, expect=1)["error"]
+    lines[170_000] = f"% a remark\n\n{fault}"
+    content = text("coordinate real general", "% made up", "1 1 200000", *lines).replace("\n", line_end)
+    assert f"line 170006 is '{fault}'" in import_(content, expect=1)["error"]
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def _read_data(source: DataFile) -> Any:
         return binary.read_npy(source.file)
     if start.startswith(binary.ZIP_MAGIC):
         return binary.read_npz(source.file)
-    from ckrepo_modules.dataset.market import read_market  # Arrow is slow to import
+    from ckrepo_modules.dataset.market import read_market  # SciPy is slow to import
 
     with open_matrix_file(source.file, source.member) as text:
         return read_market(text)

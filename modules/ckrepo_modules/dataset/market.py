@@ -1,171 +1,146 @@
-"""Reads Matrix Market. SciPy's reader is not used, since it takes 1.5D+02 for 1.5 and 1,5 for 1 without a word."""
+"""Reads Matrix Market with SciPy, behind a strict check: alone, SciPy takes 1.5D+02 for 1.5 and 1,5 for 1."""
 
-import os
-from collections import deque
+import io
+import re
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from importlib import import_module
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.io import mmread
+from scipy.sparse import coo_array
 
 from ckrepo import CkError, timer
-from ckrepo_modules.dataset.market_header import VALUE_COLUMNS, Header, read_header
-from ckrepo_modules.dataset.number_lines import Columns, first_refused_line, parse_lines
+from ckrepo_modules.dataset.market_header import MAX_LINE_BYTES, Header, read_header
 
-BLOCK_BYTES = 4 << 20  # each call to Arrow costs a millisecond
-MAX_LINE_BYTES = 16 << 20
-_THREADS = min(os.cpu_count() or 1, 8)
-
-
-class _OutsideMatrixError(ValueError):
-    pass
+BLOCK_BYTES = 1 << 17
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_WHOLE = r"-?\d++"
+_REAL = r"-?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|inf|infinity|nan)"
+_VALUES = {"pattern": {}, "complex": {"real": _REAL, "imaginary": _REAL}}
+_VALUES |= {"real": {"value": _REAL}, "double": {"value": _REAL}}
+_VALUES |= {"integer": {"value": _WHOLE}, "unsigned-integer": {"value": _WHOLE}}
+_FORTRAN = bytes.maketrans(b"Dd\v\f", b"ee  ")
+_COMMENT_OR_PLUS = re.compile(rb"%.*|\+(?<!\S\+)(?=[\d.iInN])")
+_BARE_EXPONENT = re.compile(rb"(\.\d*+)(?=[-+]\d{3}(?!\S))")  # Fortran writes 1.5E-100 as 1.5-100
 
 
 def read_market(stream: IO[bytes]) -> Any:
     """A SciPy CSR array, with symmetry expanded and repeated positions summed. `stream` must be seekable."""
-    header = read_header(stream)
-    with timer("parse"), ThreadPoolExecutor(1) as aside:
-        aside.submit(import_module, "scipy.sparse")  # it takes as long as parsing 100 MB
-        columns = _read_columns(stream, header)
-    with timer("convert to CSR"):
-        i, j = columns[:2] if header.layout == "coordinate" else _array_positions(stream, header)
-        values = _values(columns[2:] if header.layout == "coordinate" else columns, header)
-        if header.symmetry != "general":
-            _check_triangle(i, j, values, header)
-        matrix = _assemble(i, j, values, header)
-        if values.dtype.kind in "iu" and len(values):
-            _check_integer_range(matrix, i, j, values, header)
-        return matrix
-
-
-def _column_types(header: Header) -> list[str]:
-    return ["int32", "int32"] * (header.layout == "coordinate") + VALUE_COLUMNS[header.field]
-
-
-def _parse_block(header: Header, text: bytearray) -> Columns:
-    dtypes = _column_types(header)
-    if header.layout == "array":
-        return parse_lines(text, dtypes, flowing=len(dtypes) == 1)
-    i, j, *values = parse_lines(text, dtypes)
-    if len(i) and (min(i.min(), j.min()) < 1 or i.max() > header.rows or j.max() > header.cols):
-        raise _OutsideMatrixError
-    return [i - 1, j - 1, *values]
-
-
-def _blocks(stream: Any) -> Iterator[bytearray]:
-    """The rest of the stream, in pieces that end where a line does. Each is read into its place, and never copied."""
-    rest = bytearray()
-    while True:
-        block = rest.ljust(len(rest) + BLOCK_BYTES)
-        if not (count := stream.readinto(memoryview(block)[len(rest) :])):
-            break
-        size = len(rest) + count
-        end = block.rfind(b"\n", 0, size) + 1 or block.rfind(b"\r", 0, size - 1) + 1
-        rest = block[end:size]
-        del block[end:]
-        if block:
-            yield block
-        if len(rest) > MAX_LINE_BYTES:
-            raise CkError(f"a line is longer than {MAX_LINE_BYTES >> 20} MB; write one entry on each line")
-    yield rest
-
-
-def _parsed_blocks(stream: IO[bytes], header: Header) -> Iterator[Columns]:
-    """Parse a few blocks ahead, on threads, and yield them in order."""
-    waiting: deque[tuple[int, bytearray, Future[Columns]]] = deque()
-
-    def oldest() -> Columns:
-        offset, text, future = waiting.popleft()
-        try:
-            return future.result()
-        except ValueError:
-            raise CkError(_explain_refusal(stream, offset, text, header)) from None
-
-    offset = stream.seek(header.size)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for text in _blocks(stream):
-            waiting.append((offset, text, pool.submit(_parse_block, header, text)))
-            offset += len(text)
-            if len(waiting) > _THREADS + 1:
-                yield oldest()
-        while waiting:
-            yield oldest()
-
-
-def _read_columns(stream: IO[bytes], header: Header) -> Columns:
-    columns = [np.empty(header.entries, dtype) for dtype in _column_types(header)]
-    count = 0
-    for parts in _parsed_blocks(stream, header):
-        end = count + len(parts[0])
-        if end > header.entries:
-            raise CkError(f"it holds more entries than the {header.entries:,} that its header calls for")
-        for column, part in zip(columns, parts, strict=True):
-            column[count:end] = part
-        count = end
-    if count < header.entries:
-        raise CkError(
-            f"it holds {count:,} of the {header.entries:,} entries that its header calls for; is it cut short?"
-        )
-    return columns
-
-
-def _explain_refusal(stream: IO[bytes], offset: int, text: bytearray, header: Header) -> str:
-    index, line = first_refused_line(text, partial(_parse_block, header))
-    stream.seek(0)
-    for block in _blocks(stream):
-        index += len(block[:offset].splitlines())
-        if (offset := offset - len(block)) <= 0:
-            break
-    place = f"line {index + 1} is {line.strip()[:80].expandtabs(1).decode(errors='replace')!r}"
+    text = io.TextIOWrapper(stream, "latin-1")  # it takes any line end, and a comment in any encoding
     try:
-        _parse_block(header, line)
-    except _OutsideMatrixError:
-        return f"{place}, outside the {header.rows} x {header.cols} matrix; indices start at 1"
-    except ValueError:
-        pass
-    names = {"pattern": [], "complex": ["real", "imaginary"]}.get(header.field, ["value"])
-    form = " ".join(["row", "column"] * (header.layout == "coordinate") + names)
-    numbers = "decimal points and no commas" if "float64" in _column_types(header) else "whole numbers within 64 bits"
-    return f"{place}, but a {header.layout} {header.field} file needs `{form}`, with {numbers}"
+        header = read_header(text)
+        with timer("parse"):
+            matrix = _parse(text, header)
+    finally:
+        text.detach()
+    with timer("convert to CSR"):
+        if header.layout == "array":  # its zeros are entries too, apart from a diagonal that is not stored
+            stored = ~np.eye(header.rows, dtype=bool) if header.symmetry == "skew-symmetric" else True
+            positions = np.nonzero(np.broadcast_to(stored, matrix.shape))
+            matrix = coo_array((matrix[positions], positions), shape=matrix.shape)
+        if header.symmetry != "general":
+            _check_symmetry(matrix, header)
+        csr = matrix.tocsr()
+        if header.field.endswith("integer") and csr.nnz:
+            _check_integer_range(matrix, csr, header)
+        return csr
 
 
-def _array_positions(stream: IO[bytes], header: Header) -> Columns:
-    """The array format goes column by column, and with symmetry holds only the lower triangle."""
-    if header.symmetry != "general":
-        j, i = np.triu_indices(header.rows, k=int(header.symmetry == "skew-symmetric"))
-        return [i.astype(np.int32), j.astype(np.int32)]
-    stream.seek(header.size)
-    first_line = next(_blocks(stream)).lstrip().splitlines()[0].partition(b"%")[0]
-    if header.field != "complex" and min(header.rows, header.cols) > 1 and len(first_line.split()) == header.cols:
+class _BlockStream:
+    """What SciPy reads from. An error cannot pass through its C++, so it ends the stream and is kept."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self.blocks, self.block = blocks, io.BytesIO()
+        self.error: BaseException | None = None
+
+    def read(self, size: int = -1) -> bytes:
+        if data := self.block.read(size):
+            return data
+        try:
+            self.block = io.BytesIO(next(self.blocks, b""))
+        except BaseException as error:
+            self.error = error
+        return self.block.read(size)
+
+
+def _parse(text: IO[str], header: Header) -> Any:
+    source = _BlockStream(_checked_blocks(text, header))
+    try:
+        matrix = mmread(source)
+    except (ValueError, OverflowError) as error:
+        raise source.error or CkError(_explain(str(error), text, header)) from None
+    if source.error:
+        raise source.error
+    return matrix
+
+
+def _explain(message: str, text: IO[str], header: Header) -> str:
+    """SciPy's complaint about a well-formed line: an index or an integer is out of range."""
+    if not (found := re.match(r"Line (\d+): ", message)) or header.layout == "array":
+        return f"a value does not fit a 64-bit {header.field} ({message}); write `real` in the banner"
+    text.seek(0)
+    line = _quote(int(found[1]), next(islice(text, int(found[1]) - 1, None)))
+    limit = f", or beyond a 64-bit {header.field}" if header.field.endswith("integer") else ""
+    return f"{line}, outside the {header.rows} x {header.cols} matrix{limit}; indices start at 1"
+
+
+def _quote(number: int, line: str) -> str:
+    return f"line {number} is {line.strip()[:80].expandtabs(1)!r}"
+
+
+def _checked_blocks(text: IO[str], header: Header) -> Iterator[bytes]:
+    """The file as SciPy reads it rightly. With all digits as 0 few lines differ, and only those are matched."""
+    columns = ({"row": _WHOLE, "column": _WHOLE} if header.layout == "coordinate" else {}) | _VALUES[header.field]
+    flowing = len(columns) == 1  # an array's values may share a line
+    entry = "[ \t]++".join(columns.values()) + (f"(?:[ \t]++{columns['value']})*+" if flowing else "")
+    is_plain = re.compile(f"[ \t]*+(?:{entry}[ \t]*+)?".encode(), re.IGNORECASE).fullmatch
+    yield header.as_plain_text()
+    number, count = header.lines, 0
+    while original := text.read(BLOCK_BYTES) + text.readline(MAX_LINE_BYTES):
+        if len(original) - original.rfind("\n") > MAX_LINE_BYTES:
+            raise CkError(f"a line is longer than {MAX_LINE_BYTES >> 20} MB; write one entry on each line")
+        block = original.encode("latin-1").removesuffix(b"\n")
+        distinct = set(shapes := block.translate(_DIGITS_AS_ZERO).split(b"\n"))
+        if not all(map(is_plain, distinct)):
+            block = _BARE_EXPONENT.sub(rb"\1e", _COMMENT_OR_PLUS.sub(b"", block.translate(_FORTRAN)))
+            distinct = set(shapes := block.translate(_DIGITS_AS_ZERO).split(b"\n"))
+            if refused := {shape for shape in distinct if not is_plain(shape)}:
+                at = next(at for at, shape in enumerate(shapes) if shape in refused)
+                line = _quote(number + at + 1, original.split("\n")[at])
+                numbers = "decimal points and no commas" if _REAL in columns.values() else "whole numbers"
+                kind = f"{header.layout} {header.field}"
+                raise CkError(f"{line}, but a {kind} file needs `{' '.join(columns)}`, with {numbers}")
+        number += len(shapes)
+        if flowing:
+            if not count and header.symmetry == "general":
+                _check_not_rows(block, header)
+            block = b"\n".join(values := block.split())
+            count += len(values)
+        else:
+            count += len(shapes) - sum(shapes.count(shape) for shape in distinct if not shape.strip())
+        if count > header.entries:
+            raise CkError(f"it holds more entries than the {header.entries:,} that its header calls for")
+        yield block + b"\n"
+    if count < header.entries:
+        raise CkError(f"it holds {count:,} of the {header.entries:,} entries that its header calls for; is it cut off?")
+
+
+def _check_not_rows(block: bytes, header: Header) -> None:
+    if min(header.rows, header.cols) > 1 and len(block.lstrip().partition(b"\n")[0].split()) == header.cols:
         raise CkError("its lines look like rows, but the array format goes by columns; write one value on each line")
-    rows, cols = np.arange(header.rows, dtype=np.int32), np.arange(header.cols, dtype=np.int32)
-    return [np.tile(rows, header.cols), np.repeat(cols, header.rows)]
 
 
-def _values(columns: Columns, header: Header) -> NDArray[Any]:
-    if header.field == "pattern":
-        return np.ones(header.entries)
-    if header.field == "complex":
-        return np.column_stack(columns).view(np.complex128).ravel()  # arithmetic would turn inf into NaN
-    return columns[0]
-
-
-def _mirrored(values: NDArray[Any], symmetry: str) -> NDArray[Any]:
-    return -values if symmetry == "skew-symmetric" else values.conj() if symmetry == "hermitian" else values
-
-
-def _check_triangle(i: NDArray[Any], j: NDArray[Any], values: NDArray[Any], header: Header) -> None:
-    """Refuse what contradicts the symmetry, or would be counted twice by it."""
+def _check_symmetry(matrix: Any, header: Header) -> None:
+    """Refuse what contradicts the symmetry, or was counted twice by it."""
+    i, j, values = matrix.row, matrix.col, matrix.data
     if header.symmetry != "symmetric":
         on_diagonal = np.flatnonzero(i == j)
         forbidden = values[on_diagonal] if header.symmetry == "skew-symmetric" else values[on_diagonal].imag
         for at in on_diagonal[forbidden != 0][:1]:
             raise CkError(f"a {header.symmetry} matrix cannot hold {values[at]} at ({i[at] + 1},{j[at] + 1})")
-    above, below = i < j, i > j
-    if above.any() and below.any():
+    i, j = i[: header.entries], j[: header.entries]  # SciPy puts the mirrored entries after the stored ones
+    if header.layout == "coordinate" and (above := i < j).any() and (below := i > j).any():
         side = np.int64(header.rows)
         for position in np.intersect1d(i[above] * side + j[above], j[below] * side + i[below])[:1]:
             row, col = position // side + 1, position % side + 1
@@ -175,18 +150,10 @@ def _check_triangle(i: NDArray[Any], j: NDArray[Any], values: NDArray[Any], head
             )
 
 
-def _assemble(i: NDArray[Any], j: NDArray[Any], values: NDArray[Any], header: Header) -> Any:
-    from scipy.sparse import coo_array
-
-    if header.symmetry != "general":
-        off = i != j
-        values = np.concatenate([values, _mirrored(values[off], header.symmetry)])
-        i, j = np.concatenate([i, j[off]]), np.concatenate([j, i[off]])
-    return coo_array((values, (i, j)), shape=(header.rows, header.cols)).tocsr()
-
-
-def _check_integer_range(matrix: Any, i: NDArray[Any], j: NDArray[Any], values: NDArray[Any], header: Header) -> None:
-    """Sums and negations of integers wrap around silently; those of floats show where."""
-    may_wrap = max(int(values.max()), -int(values.min())) * len(values) >= 2**63 or values.dtype.kind == "u"
-    if may_wrap and (abs(_assemble(i, j, values.astype(float), header).data - matrix.data) > 2.0**62).any():
-        raise CkError("an integer passes 64 bits once it is mirrored or summed; write `real` in the banner")
+def _check_integer_range(matrix: Any, csr: Any, header: Header) -> None:
+    """Sums and negations of integers wrap around silently; sums of floats show where."""
+    low, high = int(matrix.data.min()), int(matrix.data.max())
+    if max(high, -low) * matrix.nnz >= 2**63:
+        sums = coo_array((matrix.data.astype(float), (matrix.row, matrix.col)), shape=matrix.shape).tocsr()
+        if (abs(sums.data - csr.data) > 2.0**62).any() or (low == -(2**63) and header.symmetry == "skew-symmetric"):
+            raise CkError("an integer passes 64 bits once it is mirrored or summed; write `real` in the banner")

@@ -1,25 +1,16 @@
 """The banner and size line of a Matrix Market file."""
 
-import io
 import re
 from typing import IO, NamedTuple
 
 from ckrepo.errors import CkError, suggest
 from ckrepo_modules.dataset.sparse import check_size
 
-MAX_HEADER_BYTES = 16 << 20
-VALUE_COLUMNS = {
-    "real": ["float64"],
-    "double": ["float64"],
-    "integer": ["int64"],
-    "unsigned-integer": ["uint64"],  # SciPy writes it
-    "complex": ["float64", "float64"],
-    "pattern": [],
-}
+MAX_LINE_BYTES = 16 << 20  # and the most that the header can take
 _BANNER_WORDS = {
     "object": ["matrix"],
     "format": ["coordinate", "array"],
-    "field": list(VALUE_COLUMNS),
+    "field": ["real", "double", "integer", "unsigned-integer", "complex", "pattern"],
     "symmetry": ["general", "symmetric", "skew-symmetric", "hermitian"],
 }
 
@@ -31,31 +22,34 @@ class Header(NamedTuple):
     rows: int
     cols: int
     entries: int  # as stored, before symmetry is expanded
-    size: int  # in bytes
+    lines: int
+
+    def as_plain_text(self) -> bytes:
+        """The header in as many lines as the file's, so that SciPy's line numbers hold."""
+        sizes = [self.rows, self.cols, self.entries][: 3 if self.layout == "coordinate" else 2]
+        banner = f"%%MatrixMarket matrix {self.layout} {self.field} {self.symmetry}"
+        return "\n".join([banner, *"%" * (self.lines - 2), " ".join(map(str, sizes)), ""]).encode()
 
 
-def read_header(stream: IO[bytes]) -> Header:
+def read_header(text: IO[str]) -> Header:
+    """`text` is decoded as Latin-1."""
     words: list[str] = []
-    size = 0
-    lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="")  # a comment can be in any encoding
-    try:
-        while size < MAX_HEADER_BYTES and (line := lines.readline(MAX_HEADER_BYTES)):
-            size += len(line.encode(errors="surrogateescape"))
-            line = line.removeprefix("\ufeff").strip()
-            if not words and re.match("%%? ?matrixmarket", line, re.IGNORECASE):
-                words = _banner_words(line)
-            elif line and not line.startswith("%"):
-                if not words:
-                    break
-                return Header(words[0], words[1], words[2], *_sizes(line, words[0], words[2]), size)
-    finally:
-        lines.detach()
+    size = number = 0
+    while size < MAX_LINE_BYTES and (line := text.readline(MAX_LINE_BYTES)):
+        size, number = size + len(line), number + 1
+        line = line.removeprefix("\xef\xbb\xbf").strip()  # the BOM of UTF-8
+        if not words and re.match("%%? ?matrixmarket", line, re.IGNORECASE):
+            words = _banner_words(line)
+        elif line and not line.startswith("%"):
+            if not words:
+                break
+            return Header(words[0], words[1], words[2], *_sizes(line, words[0], words[2]), number)
     if not words:
         raise CkError(
             "it does not start with a line like `%%MatrixMarket matrix coordinate real general` in ASCII or UTF-8, "
             "and is no .npy or .npz file; for raw binary give --dtype"
         )
-    raise CkError(f"no size line follows the banner within {MAX_HEADER_BYTES >> 20} MB")
+    raise CkError(f"no size line follows the banner within {MAX_LINE_BYTES >> 20} MB")
 
 
 def _banner_words(line: str) -> list[str]:
