@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from recorded import record
-
 CLEAN = "variant,n,time_ms,status\na,1024,1250.5,ok\nb,64,0.25,ok\nb,4096,,timeout\n"
 EXPECTED = [("a", {"n": 1024}, "ok", 1250.5), ("b", {"n": 64}, "ok", 0.25), ("b", {"n": 4096}, "timeout", None)]
 
@@ -181,19 +179,18 @@ def test_a_column_that_numbers_repetitions_is_no_parameter(ck, import_points, na
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "times", "reason"),
+    ("name", "values"),
     [
-        ("iterations", [1, 2, 3], [5, 5, 5], "how many"),
-        ("reps", [10, 100, 1000], [5, 5, 5], "how many"),
-        ("iter", [10, 20, 30], [5, 5, 5], "count up by one"),
-        ("iteration", [1, 2, 3], [5, 9.8, 15], "time grows"),
-        ("run", ["cold", "warm"], [5, 4], "not whole numbers"),
-        ("iter", [100], [5], ""),
+        ("iterations", [1, 2, 3]),
+        ("iter", [1, 2, 3]),
+        ("iter_num", [1, 2, 3]),
+        ("pass", [1, 1, 0]),
+        ("rep", [10, 100, 1000]),
+        ("run", ["cold", "warm"]),
     ],
 )
-def test_a_real_parameter_of_a_like_name_stays_one(import_points, capsys, name, values, times, reason):
-    assert [one["params"][name] for one in import_points(repeated(name, values, times))] == values
-    assert reason in capsys.readouterr().err
+def test_an_amount_of_work_or_a_setting_is_no_counter(import_points, name, values):
+    assert [one["params"][name] for one in import_points(repeated(name, values, [5] * len(values)))] == values
 
 
 def test_the_user_can_say_which_columns_are_counters(import_points):
@@ -209,17 +206,10 @@ def test_a_file_with_a_counter_grows_by_its_new_repetitions(ck, import_points):
 
 
 def test_rows_that_were_imported_with_their_counter_as_a_parameter_are_replaced(ck, cli):
-    """The first release stored the row `8,1,1,9.0` under this id."""
-    stored = {
-        "point": "fc18b4f3a99f01ea",
-        "variant": "default",
-        "params": {"n": 8, "block": 1, "rep": 1},
-        "status": "ok",
-    }
-    record("x", [stored | {"metrics": {"time_ms": 9.0}, "samples": {}, "provenance": {"origin": "imported"}}])
     Path("f.csv").write_text(repeated("rep", [1, 2, 3]))
+    ck("import", "experiment:x", file="f.csv", counters="none")
     shown = cli("import", "experiment:x", "--file=f.csv").stdout
-    assert "added 5 points" in shown and "1 were there from another reading" in shown and "counters: rep" in shown
+    assert "added 0 points" in shown and "6 were there from another reading" in shown and "counters: rep" in shown
     for counters, replaced in ((None, 0), ("none", 6), (None, 6)):
         result = ck("import", "experiment:x", file="f.csv", counters=counters)
         assert (result["added"], result["replaced"]) == (0, replaced)
@@ -234,11 +224,3 @@ def test_what_comes_late_in_a_long_file_counts_as_it_does_early(ck, import_point
     Path("f.csv").write_text(text.replace(",,timeout", ",1,ok").replace("2,ok", "-2,ok"))
     assert "time of -2" in ck("import", "experiment:x", file="f.csv", expect=1)["error"]
     assert ck("list", "experiment:x")["lst"] == []
-
-
-@pytest.mark.parametrize(
-    ("name", "values"), [("iter_num", [10, 100, 1000]), ("run_no", [1, 2, 3]), ("pass", [1, 1, 0])]
-)
-def test_an_amount_of_work_or_a_flag_is_no_counter(import_points, name, values):
-    text = f"{name},time_ms\n" + "".join(f"{value},{value + 0.5}\n" for value in values)
-    assert [point["params"][name] for point in import_points(text)] == values

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import ckrepo
 
-FILES = sorted((Path(__file__).parents[1] / "fixtures" / "results").iterdir())
+FILES = sorted(file for file in (Path(__file__).parents[1] / "fixtures" / "results").iterdir() if file.is_file())
 PIECES = [*'"\\{}[],;:\t\n\r\0#', "", " ", "-", "e999", "9" * 400, "NaN", "null", "\\ud800", "\\u0000", "²", "٣", "İ"]
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from([*PIECES, "\ud800", 10**400, 1e308]),

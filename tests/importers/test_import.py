@@ -312,3 +312,20 @@ def test_our_own_spmv_run_exports_with_the_matrices_as_x(ck):
     assert (written["xargs"], written["yargs"]) == (["one.mtx", "two.v2.mtx"], ["variant=scalar", "variant=scipy"])
     medians = sorted(float(result["timing"]["flops"][0]) for result in written["results"])
     assert medians == pytest.approx(sorted(point["metrics"]["gflops"] for point in run["points"]), rel=1e-5)
+
+
+def test_a_format_declares_the_units_and_directions_that_it_knows(ck, import_points):
+    t4 = text_of("t4.json").replace('"GB/s", "value": 7.5, "unit": ""', '"used", "value": 7.5, "unit": "J"')
+    tuner = text_of("kernel_tuner.json").replace("GFLOP/s", "GFLOPS/W")
+    google = text_of("google.json").replace("misses", "allocs_per_iter")
+    for text, flags, declared in (
+        (t4, {}, {"used": {"unit": "J", "direction": "minimize"}}),
+        (t4, {"rename": "used=e"}, {"e": {"unit": "J", "direction": "minimize"}}),
+        (tuner, {}, {"GFLOPS/W": {"direction": "maximize"}}),
+        (google, {}, {"allocs_per_iter": {"direction": "minimize"}}),
+        (text_of("pytest.json"), {}, {"ops": {"unit": "calls/s", "direction": "maximize"}}),
+    ):
+        assert import_points(text, **flags)[0]["provenance"]["metrics"] == declared
+    import_points(t4, into="x")
+    exported = json.loads(ck("export", "experiment:x", format="t4")["text"])
+    assert {item["name"]: item["unit"] for item in exported["results"][0]["measurements"]}["used"] == "J"

@@ -5,17 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from recorded import record
-
 RESULTS = Path(__file__).parents[1] / "fixtures" / "results"
 SHEET = """Date,Machine,Kernel,N,Threads,Time (ms),Speed-up
 03/11/2026,node01,naive,64,1,0.4,1.0x
 03/11/2026,node01,fast,64,1,0.2,2x
 10/11/2026,node02,naive,64,1,0.1,-
 """
-# Id -> time, as the first release stored them.
-SHEET_IDS = {"5d5d7297f1778302": 0.4, "a89e1089b2a05710": 0.2, "6e8d40aae05baa71": 0.1}
-SWEEP_IDS = {"588aea378cc77433": 1000.0, "11a47d5619cea35b": 2000.0}
 
 
 @pytest.fixture
@@ -143,17 +138,6 @@ def test_a_sheet_with_a_column_for_each_variant_is_imported_once_for_each(bring,
     for one, other in ("ab", "ba"):
         bring("n,a,b\n1,5,5\n", time=one, unit="ms", ignore=other, variant=one)
     assert held("variant") == [("a",), ("b",)]
-
-
-@pytest.mark.parametrize("flags", [{}, {"program": "p"}])
-@pytest.mark.parametrize(
-    ("text", "ids"), [(SHEET, SHEET_IDS), (sweep("pi {n}", n=[1, 2]), SWEEP_IDS)], ids=["csv", "hyperfine"]
-)
-def test_what_the_first_release_imported_is_replaced(bring, held, text, ids, flags):
-    stored = {"variant": "old", "params": {}, "status": "ok", "samples": {}, "provenance": {"origin": "imported"}}
-    record("x", [stored | {"point": point, "metrics": {"time_ms": time}} for point, time in ids.items()])
-    assert bring(text, **flags)["replaced"] == len(ids) == len(held("point"))
-    assert ("old",) not in held("variant")
 
 
 @pytest.mark.parametrize("module", ["dataset", "experiment"])

@@ -15,9 +15,8 @@ from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.recorder import EncodedPoints, add_encoded, add_tags, open_for_recording, read_holdings
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, open_document
-from ckrepo_modules.importers.finishing import Finisher
-from ckrepo_modules.importers.readings import read_otherwise
-from ckrepo_modules.importers.renaming import read_renamed
+from ckrepo_modules.importers.identity import find_overlap
+from ckrepo_modules.importers.rows import Rows
 
 _HOOK = "ck_importers"
 _LAST_RESORT = "csv"  # nearly any text passes for it, so outside plugins are asked first
@@ -45,50 +44,40 @@ def import_(
     if not target.name or target.is_pattern:
         raise CkError("name one experiment to import to, as in experiment:NAME")
     chosen = (format_.lower(), registry().find_provided(_HOOK, format_.lower(), "import format")) if format_ else None
+    described = str(file)
     with paused_gc():
-        points, importer, finisher = _read(file, chosen, encoding, options)
-        entry, added, replaced = _store(target, points, importer, finisher)
+        try:
+            with timer("read file"):
+                document = open_document(file, encoding)
+                name, importer = chosen or _recognise(document)
+                described, rows = f"{file} as {name}", Rows(document, name, importer, options)
+                points = EncodedPoints((point["point"], point) for point in rows.points())
+        except CkError as error:
+            raise CkError(f"cannot import {described}: {error}") from error
+        except RecursionError as error:
+            raise CkError(f"cannot import {described}: it is nested too deeply") from error
+        with timer("record"):
+            entry, added, replaced = _store(target, points, rows)
     add_tags(entry, tags or ())
-    document, statuses = finisher.document, finisher.statuses
     for warning in document.warnings[:_MOST_WARNINGS]:
         say(f"warning: {file}: {warning}")
-    counts = {"added": max(0, added - replaced), "replaced": replaced, "points_count": statuses.total()}
-    read = {"format": finisher.format, "warnings": document.warnings, "roles": document.roles}
-    return {**entry.identity(), **counts, "statuses": dict(statuses), **read, **finisher.classes()}
-
-
-def _read(
-    file: Path, chosen: tuple[str, Importer] | None, encoding: str | None, options: ImportOptions
-) -> tuple[EncodedPoints, Importer, Finisher]:
-    described, points = str(file), EncodedPoints()
-    try:
-        with timer("read file"):
-            document = open_document(file, encoding)
-            name, importer = chosen or _recognise(document)
-            described = f"{file} as {name}"
-            read = read_renamed(importer, document, options)
-        finisher = Finisher(document, name, options)
-        for batch in finisher.finish(read):
-            with timer("record"):
-                points.add((point["point"], point) for point in batch)
-    except CkError as error:
-        raise CkError(f"cannot import {described}: {error}") from error
-    except RecursionError as error:
-        raise CkError(f"cannot import {described}: it is nested too deeply") from error
-    return points, importer, finisher
+    counts = {"added": max(0, added - replaced), "replaced": replaced, "points_count": len(rows.keys)}
+    read = {"format": name, "warnings": document.warnings, "roles": document.roles, "counters": document.counters}
+    kinds = {
+        kind: [name for name, tuned in rows.parameters.items() if tuned == (kind == "tunables")]
+        for kind in ("parameters", "tunables")
+    }
+    return {**entry.identity(), **counts, "statuses": dict(rows.statuses), **read, **kinds}
 
 
 def _recognise(document: Document) -> tuple[str, Importer]:
-    names, last = [], []
+    names = []
     for name, importer in registry().each_provided(_HOOK):
         names.append(name)
-        if name == _LAST_RESORT:
-            last.append((name, importer))
-        elif importer.recognises(document):
+        if name != _LAST_RESORT and importer.recognises(document):
             return name, importer
-    for name, importer in last:
-        if importer.recognises(document):
-            return name, importer
+    if (importer := registry().find_provided(_HOOK, _LAST_RESORT, "import format")).recognises(document):
+        return _LAST_RESORT, importer
     if document.looks_like_json and document.json_error:
         raise CkError(document.json_error)
     if document.has_keys("ConfigurationSpace"):
@@ -98,7 +87,7 @@ def _recognise(document: Document) -> tuple[str, Importer]:
     raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME says what is amiss")
 
 
-def _store(target: Target, points: EncodedPoints, importer: Importer, finisher: Finisher) -> tuple[Entry, int, int]:
+def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, int, int]:
     """The experiment, how many points it was given, and how many of another reading of the file it lost.
 
     A new experiment appears with its points in it, so a failure leaves no empty one.
@@ -108,8 +97,12 @@ def _store(target: Target, points: EncodedPoints, importer: Importer, finisher: 
             return create_entry(target, fill=lambda staged: add_encoded(staged, points)), len(points.lines), 0
     entry = open_for_recording(str(target))
     holdings = read_holdings(entry)
-    doubtful = any(map(finisher.reads_unlike, holdings.provenances)) and not points.lines.keys() >= holdings.ids
-    stale = read_otherwise(entry, importer, finisher, points.lines) if doubtful else []
+    if holdings.ids >= rows.keys.keys():
+        return entry, 0, 0
+    held, stale, runs = find_overlap(entry, rows)
+    if runs:
+        again = rows.again(rows.options).points(runs) if len(held) < len(rows.keys) else ()
+        points = EncodedPoints((point["point"], point) for point in again if point["point"] not in held)
     return entry, add_encoded(entry, points, replacing=stale, holdings=holdings), len(stale)
 
 

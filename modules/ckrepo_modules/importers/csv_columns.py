@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ckrepo import CkError
-from ckrepo.errors import suggest
 from ckrepo_modules.common.point import RESERVED_COLUMNS
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
+from ckrepo_modules.importers.fields import find_name, plain_name
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
-_EXPORTED_FACTS = {"machine", "ran_on", "run_id", "cold_cache", "source_hash", "samples"}
+_EXPORTED_FACTS = {"machine", "run_id", "cold_cache", "source_hash", "samples"}
+_EXPORTED = RESERVED_COLUMNS | {"ran_on"}  # 0.2.0 wrote that column too
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
 _PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
 _PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
 _PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu"}  # nothing should be chosen across these
+_COUNTER = re.compile(
+    r"(run|rep|repeat|repetition|replicate|trial|attempt|sample|iteration)(_?(no|nr|number)|_?(?P<id>id|idx|index))?"
+)
 
 
 class Roles(NamedTuple):
@@ -28,11 +32,6 @@ class Roles(NamedTuple):
     params: dict[str, str]
     time_factor: float  # the milliseconds in one unit of the time column
     exported: bool  # ck-lite wrote the file
-
-
-def plain_name(name: str) -> str:
-    """`Time (ms)`, `TIME-MS` and `timeMs` are all time_ms."""
-    return "_".join(re.findall(r"(?:[^\W_]|/)+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()))
 
 
 def is_measurement(name: str, options: ImportOptions) -> bool:
@@ -56,7 +55,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
     exported = is_exported(names)
     if exported:  # the table has its parameters before the status, and its metrics after
-        named_metrics |= set(names[names.index("status") :]) - RESERVED_COLUMNS
+        named_metrics |= set(names[names.index("status") :]) - _EXPORTED
     roles = Roles({}, {}, {}, _time_factor(time, options) if time else 1.0, exported)
     for name in names:
         plain = plain_name(name)
@@ -68,7 +67,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
             group, own_name = roles.metrics, fields.metric_name(name)
         elif plain in _FACTS or (exported and name in _EXPORTED_FACTS):
             group, own_name = roles.facts, plain
-        elif plain in _PROSE or (exported and name in RESERVED_COLUMNS):
+        elif plain in _PROSE or (exported and name in _EXPORTED):
             continue
         else:
             group, own_name = roles.params, fields.parameter_name(name)
@@ -80,13 +79,20 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     return roles
 
 
-def find_name(wanted: str, names: Iterable[str], flag: str) -> str:
-    """The name as the file spells it."""
-    names = list(names)
-    alike = [name for name in names if name == wanted] or [n for n in names if plain_name(n) == plain_name(wanted)]
-    if not alike:
-        raise CkError(f"{flag} names {wanted[:80]!r}, which it does not have{suggest(wanted, names)}")
-    return alike[0]
+def find_counters(params: dict[str, list[Any]], options: ImportOptions) -> list[str]:
+    """The columns that only number the repetitions of a case: those in --counters, or else such as `rep`."""
+    if options.counters is not None:
+        return [find_name(name, params, "--counters") for name in fields.unless_none(options.counters)]
+    tuned = set(map(plain_name, options.tunables or ()))
+    named = {name: found for name in params if (found := _COUNTER.fullmatch(plain_name(name)))}
+    return [name for name, found in named.items() if found[0] not in tuned and (found["id"] or _counts(params[name]))]
+
+
+def _counts(values: list[Any]) -> bool:
+    """Whether they go up by one, as 1, 01 or run1 do. A fifth may have been dropped as outliers."""
+    found = [re.fullmatch(r"[^\W\d]*[ _#-]?([0-9]{1,18})", str(value)) for value in set(values) - {None}]
+    numbers = [int(match[1]) for match in found if match]
+    return len(numbers) == len(found) > 0 and len(numbers) >= 0.8 * (max(numbers) - min(numbers) + 1)
 
 
 def _known_metric(plain: str) -> str | None:

@@ -6,9 +6,10 @@ from datetime import datetime
 from ckrepo import CkError
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
-from ckrepo_modules.importers.csv_columns import is_exported, plain_name
+from ckrepo_modules.importers.csv_columns import is_exported
 from ckrepo_modules.importers.csv_sheet import Sheet
 from ckrepo_modules.importers.document import Document
+from ckrepo_modules.importers.fields import match_name, plain_name
 
 DATE = "`date`"  # a column that no parameter is made of
 # Of several in one sheet, the first counts: beside an implementation, a kernel is the problem.
@@ -24,8 +25,7 @@ _TIME_OF_DAY = re.compile(r"[ T]+\d\d?:.*")
 
 def new_name(column: str, document: Document) -> str:
     """A column's name after --rename."""
-    alike = (new for old, new in document.renames.items() if plain_name(old) == plain_name(column))
-    return document.renames.get(column) or next(alike, column)
+    return document.renames.get(match_name(column, document.renames) or "", column)
 
 
 def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> tuple[Sheet, list[str]]:
@@ -33,12 +33,11 @@ def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> 
     names = {column: column for column in sheet.columns}
     chosen = set()
     for old in list(document.renames):
-        alike = [old] if old in names else [column for column in names if plain_name(column) == plain_name(old)]
-        if alike:  # else it may be a variant's name
-            names[alike[0]] = document.renames.pop(old)
-            chosen.add(alike[0])
+        if column := match_name(old, names):  # else it may be a variant's name
+            names[column] = document.renames.pop(old)
+            chosen.add(column)
     metrics = []
-    if not document.literal and not is_exported(list(names)):
+    if not is_exported(list(names)):
         flagged = [options.time or "", *(options.metrics or ()), *(options.ignore or ())]
         flagged = list(map(plain_name, [*flagged, *(options.tunables or ()), *(options.counters or ())]))
         free = {plain_name(c): c for c in names if c not in chosen and plain_name(c) not in flagged}

@@ -10,12 +10,12 @@ from ckrepo.errors import suggest
 from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
-from ckrepo_modules.importers.counters import choose_counters
-from ckrepo_modules.importers.csv_columns import Roles, assign_roles, is_measurement, is_tunable, plain_name
+from ckrepo_modules.importers.csv_columns import Roles, assign_roles, find_counters, is_measurement, is_tunable
 from ckrepo_modules.importers.csv_names import DATE, new_name, read_dates, rename_columns
 from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, plain_measurements, to_measurement
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
 from ckrepo_modules.importers.document import Document
+from ckrepo_modules.importers.fields import plain_name
 
 _STATUS_WORDS: dict[str, Status] = {
     **{status: status for status in STATUSES},
@@ -26,8 +26,7 @@ _STATUS_WORDS: dict[str, Status] = {
     "skip": "skipped",
 }
 _SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
-_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "ran_on", "run_id", "cold_cache", "source_hash")
-_CASE_FACTS = ("program", "variant", "dataset", "device")
+_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "source_hash")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
 
@@ -68,9 +67,9 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         metrics["time_ms"] = [time and time * roles.time_factor for time in metrics["time_ms"]]
     params = {name: _parameters(sheet.columns[column], mark, column, document) for name, column in roles.params.items()}
     if not roles.exported or options.counters:
-        cases = {name: sheet.columns[roles.facts[name]] for name in _CASE_FACTS if name in roles.facts}
-        document.counters = choose_counters(params, cases, metrics.get("time_ms", ()), options, document)
-    tuning = fields.tuning_provenance([name for name in params if is_tunable(name) and name not in document.counters])
+        document.counters = find_counters(params, options)
+    params = {name: values for name, values in params.items() if name not in document.counters}
+    tuning = fields.tuning_provenance(list(filter(is_tunable, params)))
     if DATE in sheet.columns:
         stamps, sheet.columns["`day`"] = read_dates(sheet.columns[DATE], options.dates, document)
         sheet.columns[DATE] = stamps
@@ -108,7 +107,7 @@ def _points(
 
 
 def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
-    *device, machine, ran_on, run_id, cold_cache, source_hash = source
+    *device, machine, run_id, cold_cache, source_hash = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
         provenance["device"] = known
@@ -116,8 +115,6 @@ def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
         provenance["details"] = {"day": day}
     if machine:
         provenance["host"] = {"machine": machine}
-    if ran_on:
-        provenance["ran_on"] = "host" if ran_on == "host" else "device"
     if run_id:
         provenance["run_id"] = run_id
     if source_hash:

@@ -32,10 +32,9 @@ class Document:
         self.name = name
         self.text = text
         self.warnings: list[str] = []
-        self.counters: list[str] = []  # parameters that only number repetitions: they go into ids, but are not stored
+        self.counters: list[str] = []  # columns that only number repetitions, and are left out
         self.renames: dict[str, str] = {}  # --rename; a reader takes out those that it applies itself
         self.roles: dict[str, str] = {}  # what a reader took a column for, by a guess that the user should see
-        self.literal = False  # read it as the first release did, with no such guesses, to find what that stored
 
     def warn(self, message: str) -> None:
         """Tell the user of something that the import leaves out or had to assume."""
@@ -115,13 +114,9 @@ def _without_wrapping(text: str) -> str:
 
 
 def _read_bytes(path: Path) -> bytes:
-    too_large = CkError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit; split it")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
-    with path.open("rb") as stream:
-        content = stream.read(MAX_BYTES + 1)  # a pipe has no size to check
-    if len(content) > MAX_BYTES:
-        raise too_large
+    with path.open("rb") as stream:  # a pipe has no size to check, so it is read up to the limit
+        if path.stat().st_size > MAX_BYTES or len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+            raise CkError(f"it is larger than {MAX_BYTES >> 20} MiB, the limit; split it")
     return _gunzip(content) if content.startswith(_GZIP) else content
 
 

@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.metrics import Direction, find_metric
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance, Status
 from ckrepo_modules.common.statistics import middle
 
 UNNAMED_VARIANT = "default"
-# Ids depend on these, so the set must not grow. The table itself renames a parameter that a later column collides with.
-_RENAMED = RESERVED_COLUMNS - {"cold_cache"}
+NO_PROVENANCE: Provenance = {}
+_RENAMED = RESERVED_COLUMNS - {"cold_cache"}  # the table itself renames a parameter of that name
 
 _UNIT_SPELLINGS = {
     1e3: "s sec secs second seconds",
@@ -33,6 +35,34 @@ def milliseconds_in(unit: str) -> float:
         return MILLISECONDS[unit.strip().casefold()]
     except KeyError:
         raise CkError(f"{unit[:40]!r} is no unit of time; expected s, ms, us or ns") from None
+
+
+def plain_name(name: str) -> str:
+    """`Time (ms)`, `TIME-MS` and `timeMs` are all time_ms."""
+    return "_".join(re.findall(r"(?:[^\W_]|/)+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).casefold()))
+
+
+def match_name(wanted: str, names: Collection[str]) -> str | None:
+    """The name as the file spells it."""
+    return wanted if wanted in names else next((name for name in names if plain_name(name) == plain_name(wanted)), None)
+
+
+def find_name(wanted: str, names: Collection[str], flag: str) -> str:
+    if (name := match_name(wanted, names)) is None:
+        raise CkError(f"{flag} names {wanted[:80]!r}, which it does not have{suggest(wanted, names)}")
+    return name
+
+
+def unless_none(names: list[str] | None) -> list[str]:
+    """The names in a flag that can also say `none`."""
+    return [] if names in (None, ["none"]) else list(names or ())
+
+
+def declare(name: str, unit: str = "", direction: Direction | None = None) -> dict[str, dict[str, Any]]:
+    """A metric for the provenance. Without a direction, its name or else its unit may tell one."""
+    name = metric_name(name)
+    direction = direction or find_metric(name).direction or find_metric(f"value ({unit})").direction
+    return {name: {key: value for key, value in (("unit", unit), ("direction", direction)) if value}}
 
 
 def metric_name(name: str) -> str:

@@ -16,6 +16,9 @@ from ckrepo_modules.importers.document import Document, check_shape
 _AGGREGATE_SUFFIX = re.compile(r"_(mean|median|stddev|cv|BigO|RMS)$")
 _OLD_NON_FINITE = re.compile(r'(?<=": )(-?)(nan|inf)(?=,?$)', re.MULTILINE)  # as versions before 1.5 wrote them
 _BOOKKEEPING = {"family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"}
+_METRICS = fields.declare("bytes_per_second", "B/s") | fields.declare("items_per_second", "items/s")
+_METRICS |= fields.declare("allocs_per_iter", "", "minimize") | fields.declare("max_bytes_used", "B")
+_METRICS |= fields.declare("total_allocated_bytes", "B") | fields.declare("net_heap_growth", "B")
 _CONTEXT_KEPT = ("mhz_per_cpu", "cpu_scaling_enabled", "load_avg", "library_version", "library_build_type")
 
 
@@ -48,6 +51,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         document = Document(document.name, text)
     file = document.parse(_File)
     provenance = _provenance(file.context)
+    provenance["metrics"] = {name: keys for name, keys in _METRICS.items() if f'"{name}"' in document.text}
     plain_names = {row.name for row in file.benchmarks}
     cases: dict[str, list[tuple[_Row, dict[str, Any]]]] = {}
     for row, everything in zip(file.benchmarks, document.json["benchmarks"], strict=True):

@@ -37,13 +37,11 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
-    provenance: Provenance = {"ran_on": "host"}
+    provenance: Provenance = {}
     seen = Counter[tuple[str, str]]()
     results = document.parse(_File).results
     settings = [one.parameters or ({} if one.parameter is None else {"parameter": one.parameter}) for one in results]
-    choices = [
-        _templates(one.command, {} if document.literal else given) for one, given in zip(results, settings, strict=True)
-    ]
+    choices = [_templates(one.command, given) for one, given in zip(results, settings, strict=True)]
     fits = Counter(template for templates in choices for template in templates)
     for result, given, templates in zip(results, settings, choices, strict=True):
         params = fields.parameters({name: fields.typed(str(value)) for name, value in given.items()})

@@ -8,11 +8,15 @@ from typing import Any
 from msgspec import Struct
 
 from ckrepo import CkError
+from ckrepo_modules.common.metrics import Direction
 from ckrepo_modules.common.point import Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
 
+# The objectives whose direction Kernel Tuner knows, and which their names do not tell ck-lite.
+OBJECTIVES: dict[str, Direction] = {"cost": "minimize", "loss": "minimize"}
+OBJECTIVES |= dict.fromkeys(("GFLOPS/W", "TFLOPS/W", "GFLOP/J", "TFLOP/J", "fitness"), "maximize")
 _FAILURES: dict[str, Status] = {
     "CompilationFailedConfig": "build_failed",
     "RuntimeFailedConfig": "launch_failed",
@@ -50,6 +54,8 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
             raise
         file = _close_unfinished(document).parse(_File)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in file.tune_params_keys])
+    if known := {name: {"direction": way} for name, way in OBJECTIVES.items() if document.has_keys(name)}:
+        provenance["metrics"] = known
     if file.device_name:
         provenance["device"] = {"name": file.device_name}
     sizes = file.problem_size if isinstance(file.problem_size, list) else [file.problem_size]

@@ -11,6 +11,8 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
 
+_METRICS = fields.declare("ops", "calls/s")
+
 
 class _Stats(Struct):
     median: float
@@ -51,7 +53,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         if uses[repr((variant, params))] > 1:
             params["id"] = _test_id(benchmark)
         details = {"commit": commit, "group": benchmark.group, "extra_info": benchmark.extra_info}
-        provenance: Provenance = {"ran_on": "host", "host": host, "details": {k: v for k, v in details.items() if v}}
+        provenance: Provenance = {"host": host, "metrics": _METRICS, "details": {k: v for k, v in details.items() if v}}
         stats = benchmark.stats
         whole = stats.data if stats.data and len(stats.data) == stats.rounds else []  # else trimmed: not the samples
         times = [1e3 * time for time in check_shape(whole, list[float])]

@@ -15,8 +15,7 @@ from ckrepo_modules.importers.rocsparse import METRICS
 
 def export_rocsparse(export: Export) -> str:
     """x is the dataset, or else the first parameter that varies. What varies at one x makes the series."""
-    table = export.table
-    newest = newest_runs(table)
+    newest = newest_runs(export.table)
     table = newest.filter(status == "ok" for status in newest.column("status"))
     if not len(table):
         raise CkError("no point is ok, and rocsparse-bench JSON cannot hold failures; export as csv")

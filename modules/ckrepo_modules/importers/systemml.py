@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.timers import TimerRow
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
@@ -27,33 +27,32 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     sections = _TITLE.split(document.text)
     if len(sections) == 1:
         raise CkError("no line starts with 'Heavy hitter instructions'; run the script with -stats")
-    provenance: Provenance = {"ran_on": "host"}
     for number in range(1, len(sections)):
         rows, doubts = read_table(sections[number].split("\n"))
         for doubt in doubts:
             document.warn(f"table {number}: {doubt}")
         totals = {_TOTAL_METRICS[kind.lower()]: to_milliseconds(t) for kind, t in _TOTAL.findall(sections[number - 1])}
-        script = [_script(rows, totals, provenance)] if rows or totals else []
-        for point in (*script, *_instructions(rows, provenance)):
+        script = [_script(rows, totals)] if rows or totals else []
+        for point in (*script, *_instructions(rows)):
             point["processes"] = [number] * len(point["samples"].get("time_ms", ()))  # a run is a process of its own
             yield point
 
 
-def _script(rows: list[TimerRow], totals: dict[str, float], provenance: Provenance) -> Point:
+def _script(rows: list[TimerRow], totals: dict[str, float]) -> Point:
     # Workers and embedded runs print 0.000. The rows cannot stand in for it, since they include each other.
     metrics = {name: value for name, value in totals.items() if totals.get("time_ms")}
-    point = fields.measured("script", {}, [metrics["time_ms"]] if metrics else [], metrics, provenance)
+    point = fields.measured("script", {}, [metrics["time_ms"]] if metrics else [], metrics, fields.NO_PROVENANCE)
     point["timers"] = rows
     return point
 
 
-def _instructions(rows: list[TimerRow], provenance: Provenance) -> Iterator[Point]:
+def _instructions(rows: list[TimerRow]) -> Iterator[Point]:
     seen = Counter[str]()
     for row in rows:
         seen[row["name"]] += 1
         params: dict[str, Any] = {"occurrence": seen[row["name"]]} if seen[row["name"]] > 1 else {}
         time_ms = float(round(1e3 * row["seconds"]))
-        yield fields.measured(row["name"], params, [time_ms], {"count": float(row["count"])}, provenance)
+        yield fields.measured(row["name"], params, [time_ms], {"count": float(row["count"])}, fields.NO_PROVENANCE)
 
 
 IMPORTER = Importer(recognises, read)

@@ -11,6 +11,7 @@ from ckrepo_modules.common.point import Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
+from ckrepo_modules.importers.kernel_tuner import OBJECTIVES
 
 EXTENSION_FORMAT = 1
 STATUSES: dict[str, Status] = {
@@ -74,7 +75,11 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     file = document.parse(_File)
     names = dict.fromkeys(name for result in file.results for name in result.configuration)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in names])
-    own, unit = None if document.literal else file.metadata.ck_lite, file.metadata.timeunit or options.unit
+    units = {item.name: item.unit for result in file.results for item in result.measurements}
+    for name, unit in units.items():
+        if name not in _TIME_NAMES and (unit or name in OBJECTIVES):
+            provenance.setdefault("metrics", {}).update(fields.declare(name, unit or "", OBJECTIVES.get(name)))
+    own, unit = file.metadata.ck_lite, file.metadata.timeunit or options.unit
     if own and own.format > EXTENSION_FORMAT:
         raise CkError("a later release of ck-lite wrote it; upgrade ck-lite")
     for result in file.results:

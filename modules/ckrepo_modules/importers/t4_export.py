@@ -4,20 +4,19 @@ import math
 from typing import Any
 
 from ckrepo.documents import strict_json
+from ckrepo_modules.common.metrics import declared_metrics, find_metric
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.selection import newest_runs
 from ckrepo_modules.importers.t4 import EXTENSION_FORMAT, STATUSES
 
 _INVALIDITY = {status: invalidity for invalidity, status in STATUSES.items()} | {"crashed": "runtime"}
-_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}
 _KEPT = ("program", "variant", "dataset", "params", "status", "message", "metrics", "processes", "intervals")
 
 
 def export_t4(export: Export) -> str:
     """Other tools tell points apart by the configuration alone, so whatever else does so goes there too."""
-    table = export.table
-    table = newest_runs(table)
+    table = newest_runs(export.table)
     telling = table.varying(["program", "device", "dataset", "variant"])
     constant = set(table.parameters) - set(table.varying(table.parameters)) if table.tunables else set()
     provenances = {id(provenance): provenance for provenance in table.provenances}
@@ -34,8 +33,9 @@ def export_t4(export: Export) -> str:
 def _result(point: Point, telling: dict[str, Any], constant: set[str], provenance: int) -> dict[str, Any]:
     samples = dict(point["samples"])
     runtimes = samples.pop("time_ms", [])
+    declared = declared_metrics([point["provenance"]])
     measurements = [
-        {"name": "time" if name == "time_ms" else name, "value": value, "unit": _unit(name)}
+        {"name": "time" if name == "time_ms" else name, "value": value, "unit": find_metric(name, declared).unit}
         for name, value in point["metrics"].items()
         if math.isfinite(value)
     ]
@@ -50,7 +50,3 @@ def _result(point: Point, telling: dict[str, Any], constant: set[str], provenanc
         "objectives": ["time"],
         "ck_lite": {"point": kept | {"samples": samples}, "provenance": provenance},
     }
-
-
-def _unit(metric: str) -> str:
-    return "ms" if metric.endswith("_ms") else _UNITS.get(metric, "")
