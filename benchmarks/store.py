@@ -21,7 +21,7 @@ from statistics import median
 import ckrepo
 from ckrepo.repos import write_description
 from ckrepo_modules.experiment.recorder import add_points, open_for_recording
-from ckrepo_modules.experiment.search import find_points
+from ckrepo_modules.experiment.search import find_experiments
 from real_ck import RealCk, ck_python
 
 POINTS, MANY_POINTS, ENTRIES = 1000, 100_000, 10_000
@@ -166,10 +166,10 @@ def measure_many_points():
 
     def search():
         start = time.perf_counter()
-        assert len(find_points(source_hashes=["program-7"])) == 20
+        assert len(find_experiments("", ["program-7"])) == 1
         return None, time.perf_counter() - start
 
-    yield "find one program's points in 300 experiments, ms", *in_turns(9, search, None)
+    yield "find one program's among 300 experiments, ms", *in_turns(9, search, None)
 
 
 def make_entries(repository, module, access):

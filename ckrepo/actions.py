@@ -37,6 +37,14 @@ class Action(NamedTuple):
     no_entries: bool = False  # on a module's `list`: it lists other things, so the entry actions do not apply
 
 
+class OtherKeys(dict[str, Any]):
+    """An action with a parameter of this type gets there the keys that are none of its flags, whatever their names."""
+
+    def __init__(self, keys: Mapping[str, Any] | None = None, flags: Mapping[str, bool] | None = None) -> None:
+        super().__init__(keys or {})
+        self.flags = flags or {}  # each of the action's flags -> whether the request gave it
+
+
 class Flag(NamedTuple):
     key: str
     parameter: str
@@ -60,6 +68,7 @@ class Signature(NamedTuple):
     flags: dict[str, Flag]
     groups: dict[str, Any]
     takes_rest: bool
+    other_keys: str | None  # the parameter of the type `OtherKeys`
 
 
 def spell_flag(key: str) -> str:
@@ -72,20 +81,22 @@ def read_signature(function: Any, group: str | None = None) -> Signature:
     hints = typing.get_type_hints(function, include_extras=True)
     summary, helps = _split_docstring(function)
     flags: dict[str, Flag] = {}
-    subject, groups, takes_rest = None, {}, False
+    subject, groups, takes_rest, other_keys = None, {}, False, None
     for name, parameter in inspect.signature(function).parameters.items():
         kind = without_none(hints.get(name, Any))
         if parameter.kind is parameter.VAR_KEYWORD:
             takes_rest = True
         elif parameter.kind is not parameter.KEYWORD_ONLY and not _is_group(function):
             subject = kind
+        elif kind is OtherKeys:
+            takes_rest, other_keys = True, name
         elif _is_group(kind):
             groups[name] = kind
             flags |= read_signature(kind, name).flags
         else:
             key = name.removesuffix("_")
             flags[key] = Flag(key, name, kind, parameter.default, helps.get(name) or helps.get(key, ""), group)
-    return Signature(summary, subject, flags, groups, takes_rest)
+    return Signature(summary, subject, flags, groups, takes_rest, other_keys)
 
 
 def _is_group(kind: Any) -> bool:

@@ -32,6 +32,16 @@ def access(request: Mapping[str, Any] | Sequence[str] | str) -> dict[str, Any]:
     return serve(request, default_out="", started=time.perf_counter())
 
 
+def perform(request: Mapping[str, Any]) -> dict[str, Any]:
+    """As `access`, but an error is raised."""
+    refresh_registry()
+    request = normalise_keys(request)
+    try:
+        return _perform(request, read_common_flags(request), time.perf_counter())[1]
+    except OSError as error:
+        raise CkError(describe_os_error(error)) from error
+
+
 def serve(request: Mapping[str, Any] | Sequence[str] | str, *, default_out: str, started: float) -> dict[str, Any]:
     out = default_out
     try:

@@ -39,7 +39,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that this one could be a slip for."""
     from difflib import get_close_matches
 
-    by_folded_case = {choice.casefold(): choice for choice in sorted(known)}
+    by_folded_case = {choice.casefold(): choice for choice in sorted(known) if choice != name}
     found = get_close_matches(name.casefold()[:200], by_folded_case, n=1)
     return by_folded_case[found[0]] if found else None
 

@@ -96,9 +96,8 @@ class Registry:
         self.load_outside()
         return self._actions
 
-    def builtin_actions(self, name: str, module: str) -> list[Action]:
-        own = [action for plugin, action in self._actions if self.packages[plugin] == "ck-lite"]
-        return [action for action in own if (action.name, action.module) == (name, module)]
+    def builtin_actions(self, module: str) -> list[Action]:
+        return [one for plugin, one in self._actions if self.packages[plugin] == "ck-lite" and one.module == module]
 
     def actions_named(self, name: str) -> list[Action]:
         for _ in self._widening():

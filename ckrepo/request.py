@@ -1,13 +1,13 @@
 """A request's keys, checked and turned into the arguments of an action."""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from ckrepo.actions import Action, Flag, Signature, read_signature, spell_flag
+from ckrepo.actions import Action, OtherKeys, Signature, read_signature, resolve, spell_flag
 from ckrepo.entries import Entry
-from ckrepo.errors import CkError, suggest
+from ckrepo.errors import CkError, nearest, suggest
 from ckrepo.heavy_hitters import DEFAULT_ROWS
 from ckrepo.lookup import find_entry
 from ckrepo.names import Target, module_name
@@ -68,12 +68,16 @@ def read_common_flags(request: Mapping[str, Any]) -> CommonFlags:
     return flags
 
 
-def _second_name_advice(flags: Iterable[Flag], target: Target, names: Any) -> str:
-    """Point to the flag that takes another entry of the module, if the help tells of one."""
-    fitting = [flag.spelling for flag in flags if flag.help.startswith(f"The {target.module} ")]
-    if fitting and isinstance(names, list) and len(names) == 1:
-        return f"did you mean {fitting[0]}={names[0]}?"
-    return "flags start with --"
+def advise_on_flag(flag: str, known: Collection[str], module: str, otherwise: str | None = None) -> str:
+    """The end of a message about an unknown flag: the module's actions that have it, or else the nearest known one."""
+    owners = [
+        action.name
+        for action in registry().builtin_actions(module)
+        if flag in (one.spelling for one in read_signature(resolve(action.function)).flags.values())
+    ]
+    if owners:
+        return f"; {flag} is a flag of {', '.join(owners)}"
+    return suggest(flag, known) if otherwise is None or nearest(flag, known) else otherwise
 
 
 def call_action(action: Action, function: Any, target: Target, request: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -81,20 +85,19 @@ def call_action(action: Action, function: Any, target: Target, request: Mapping[
     known = {*ADDRESS_KEYS, *COMMON.flags, *signature.flags}
     rest = {key: value for key, value in request.items() if key not in known}
     if "cids" in rest:
-        advice = _second_name_advice(signature.flags.values(), target, rest["cids"])
-        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; {advice}")
+        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; flags start with --")
     if rest and not signature.takes_rest:
-        key = next(iter(rest))
-        if "file" in rest and action.name in ("add", "update") and registry().builtin_actions("import", target.module):
-            raise CkError(f"{action.name} has no flag --file; use `ck-lite import {target} --file={rest['file']}`")
-        flags = [flag.spelling for flag in (*signature.flags.values(), *COMMON.flags.values())]
-        raise CkError(f"{action.name} has no flag {spell_flag(key)}{suggest(spell_flag(key), flags)}")
-    for flag in signature.flags.values():
-        if flag.default is inspect.Parameter.empty and flag.key not in request:
-            raise CkError(f"{action.name} needs {flag.spelling}: {flag.help}")
+        flag = spell_flag(next(iter(rest)))
+        flags = [spell_flag(key) for key in known if key not in ADDRESS_KEYS]
+        raise CkError(f"{action.name} has no flag {flag}{advise_on_flag(flag, flags, target.module)}")
+    for own in signature.flags.values():
+        if own.default is inspect.Parameter.empty and own.key not in request:
+            raise CkError(f"{action.name} needs {own.spelling}: {own.help}")
     arguments = _convert_flags(signature, request)
     for name, group in signature.groups.items():
         arguments[name] = group(**_convert_flags(signature, request, name))
+    if signature.other_keys:
+        arguments[signature.other_keys], rest = OtherKeys(rest, {key: key in request for key in known}), {}
     if rest and (clash := rest.keys() & inspect.signature(function).parameters.keys()):
         raise CkError(f"{action.name} has no flag {spell_flag(clash.pop())}")
     target = target._replace(module=target.module or action.module or "")

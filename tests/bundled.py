@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ckrepo_modules.device.description import Device, host_facts
-from ckrepo_modules.program.description.model import default_job
+from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.program.loader import load_program
 from programs import edit

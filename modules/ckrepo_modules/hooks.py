@@ -39,3 +39,9 @@ def ck_exporters() -> Mapping[str, object]:
 def ck_point_files() -> Mapping[str, object]:
     """Return `PointFiles` classes, which read another tool's points in place, by the prefix of their files' names."""
     raise NotImplementedError
+
+
+@hookspec
+def ck_observers() -> Mapping[str, object]:
+    """Return `Observer` classes, which measure more than time, by the name that `--observe` gives."""
+    raise NotImplementedError

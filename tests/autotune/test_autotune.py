@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from ckrepo import Target
+from ckrepo_modules.autotune.live.profiles import GPU
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.experiment.selection import select_table
 from programs import COMMAND, copy_program, edit, statuses, t1_file, wait_until, write_program
@@ -108,7 +109,7 @@ def test_the_objective_gflops_gives_the_same_best_as_time(ck):
 def test_a_final_speaks_only_for_its_own_objective_and_space(ck):
     path = reporting("{X}", tune={"X": [50, 1, 9]})
     assert chosen(ck("autotune", path=path, objective="time_ms - 2 * X")["best"]) == {"X": 50}
-    assert chosen(ck("run", path=path)["points"][0]) == {"X": 1}
+    assert chosen(ck("run", path=path)["points"][0]) == {"X": 50}
     assert chosen(ck("autotune", path=path)["best"]) == {"X": 1}
     assert chosen(ck("autotune", path=path, X=9)["best"]) == {"X": 9}
     assert chosen(ck("run", path=path)["points"][0]) == {"X": 1}
@@ -199,7 +200,7 @@ def test_nothing_is_built_while_the_cpu_is_timed(ck):
 
 @pytest.mark.parametrize("strategy", ["model", "exhaustive"])
 def test_beside_a_gpu_builds_go_on_while_others_are_measured(ck, monkeypatch, strategy):
-    monkeypatch.setattr(Task, "on_gpu", True)
+    monkeypatch.setattr(Task, "profile", GPU)
     ran = Path("ran").absolute()
     # Every build but the default's ends only once something has been measured.
     build = ["sh", "-c", f"until [ {{X}} = 1 ] || [ -e {ran} ]; do sleep 0.01; done; [ {{X}} != 3 ]"]

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from bundled import device
 from ckrepo_modules.device.selection import find_devices
-from ckrepo_modules.program.description.model import Job, Problem, default_job
+from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.program.loader import load_program
 from oclgrind import complaints, needs_oclgrind

@@ -3,7 +3,7 @@ import pytest
 from bundled import ROOT, bundled
 from ckrepo import Target
 from ckrepo.lookup import find_entry
-from ckrepo_modules.experiment.search import read_points
+from ckrepo_modules.experiment.points import read_points
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "entries" / "experiment").glob("[!.]*")))
@@ -13,4 +13,4 @@ def test_shipped_points_were_measured_on_the_sources_as_they_are(name):
     program = bundled(points[0]["program"])
     assert any(point["status"] == "ok" and point["verified"] for point in points)
     for point in points:
-        assert point["provenance"]["source_hash"] == program.variants[point["variant"]].source_hash
+        assert point["provenance"]["source_hash"] in program.variants[point["variant"]].hashes

@@ -86,7 +86,8 @@ def test_the_table_shows_what_ran_beside_a_gpu_and_no_work_group_limit(ck):
     limited["metrics"]["kernel_work_group_size"] = 8192
     record("x", [limited, measured("t", 2, "numpy", n=8, facts={"ran_on": "host"})])
     result = ck("table", "experiment:x")
-    assert "ran_on" in result["shown"] and "kernel_work_group_size" not in result["shown"]
+    assert [row["device_type"] for row in result["rows"]] == ["gpu", "cpu"]
+    assert "device" in result["shown"] and "kernel_work_group_size" not in result["shown"]
     assert result["rows"][0]["kernel_work_group_size"] == 8192
 
 

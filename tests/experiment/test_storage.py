@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from ckrepo import CkError
 from ckrepo.names import random_uid
 from ckrepo.repos import write_description
+from ckrepo_modules.experiment.points import read_points
 from ckrepo_modules.experiment.recorder import Recorder, add_points, open_for_recording
-from ckrepo_modules.experiment.search import find_points, read_points
+from ckrepo_modules.experiment.search import find_experiments
 from recorded import point, record
 from work_trees import git
 
@@ -351,7 +352,7 @@ def test_check_finds_unreadable_metadata_in_any_module(ck):
 def test_a_newer_format_asks_for_an_upgrade_and_is_never_touched(ck):
     add(ck, 1)
     newer = segments(ck)[0].with_name("newer.jsonl")
-    newer.write_text('{"ck_lite_format": 2}\n')
+    newer.write_text('{"ck_lite_format": 3}\n')
     for action in ("table", "list_points", "compact", "check"):
         assert "upgrade ck-lite" in ck(action, "experiment:x", expect=1)["error"]
     ck("check", "experiment:x", repair=True, expect=1)
@@ -369,18 +370,16 @@ def test_a_spoiled_or_unwritable_cache_costs_only_time(ck, home):
     assert ids(ck) == held
 
 
-def test_the_search_of_all_experiments_follows_changes_and_passes_over_damage(ck):
-    def found(**keys):
-        return sorted((entry.name, one["params"]["n"]) for entry, one in find_points(**keys))
+def test_the_search_of_all_experiments_follows_changes(ck):
+    def found(*wanted):
+        return sorted(entry.name for entry in find_experiments(*wanted))
 
     for name, source in (("a", "one"), ("b", "two"), ("c", "one")):
         record(name, [point(n=n, source={"source_hash": source}) | {"program": "p"} for n in (1, 2)])
-    assert found(source_hashes=["one"]) == [("a", 1), ("a", 2), ("c", 1), ("c", 2)]
-    ck("delete_points", "experiment:a", where="n == 1")
-    [path] = segments(ck, "c")
-    path.write_bytes(path.read_bytes().replace(b'"n":2', b'"n":3'))
-    assert found(program="p") == [("a", 2), ("b", 1), ("b", 2)]
-    assert found(program="q") == []
+    assert found("another name", ["one"]) == ["a", "c"]
+    ck("rm", "experiment:a", force=True)
+    record("b", [point(n=3) | {"program": "q"}])
+    assert (found("p"), found("q"), found("r")) == (["b", "c"], ["b"], [])
 
 
 def test_non_finite_numbers_stay_distinct_and_json_output_is_strict(cli):

@@ -82,11 +82,6 @@ def test_best_uses_the_newest_run_and_says_so(ck, sweep, capsys):
     assert len(cells(ck, "n")) == 7 and len(cells(ck, "n", newest=True)) == 6
 
 
-def test_the_final_measurement_of_a_search_outranks_a_lucky_quick_one(ck):
-    record("x", [point(time=1, source=SWEEP, V=1), point(time=2, source=SWEEP | {"details": {"final": True}}, V=2)])
-    assert cells(ck, "V", "best") == [(2,)]
-
-
 def test_machines_with_the_same_device_stay_apart(ck):
     record("x", [point(time=time, source=on_device("GPU") | {"host": {"machine": f"m{time}"}}) for time in (1, 2)])
     assert cells(ck, "machine", "best") == [("m1",), ("m2",)]

@@ -143,7 +143,7 @@ def test_against_a_git_revision(ck):
     assert "nonesuch" in ck("run", path=directory, against="git:nonesuch", expect=1)["error"]
 
 
-def test_a_held_point_is_reused_only_while_all_that_made_it_is_the_same(ck, double):
+def test_a_recorded_point_is_reused_only_while_all_that_made_it_is_the_same(ck, double):
     def reused(**keys):
         keys = {"n": 256, "repetitions": 3} | keys
         return [bool(point.get("reused")) for point in ck("run", path=double, record="e", **keys)["points"]]
@@ -153,7 +153,7 @@ def test_a_held_point_is_reused_only_while_all_that_made_it_is_the_same(ck, doub
     assert reused(repetitions=2) == [True]
     for change in ({"repetitions": 5}, {"seed": 1}, {"again": True}, {"V": 2}, {"cold_cache": True}):
         assert reused(**change) == [False]
-    for file, comment in (("factor.h", "// x"), ("reference.py", "# x"), ("program.yaml", "# x")):
+    for file, comment in (("factor.h", "// x"), ("reference.py", "# x")):
         assert reused() == [True]
         (double / file).write_text(f"{(double / file).read_text()}\n{comment}\n")
         assert reused() == [False]
@@ -226,54 +226,6 @@ def test_replay_says_what_differs(ck, double):
 def test_replay_takes_only_values_that_the_program_lists(ck, double):
     ck("run", path=double, V=8, record="e", repetitions=1)
     assert "V='8'" in ck("replay", "experiment:e", path=double, expect=1)["error"]
-
-
-def tunable_program(defaults=None):
-    tuned = {"runner": "command", "command": ["echo", "took {100 + abs(V - 3) * 10}"], "tune": {"V": [1, 2, 3, 4]}}
-    tuned |= {
-        "metrics": {"time_ms": r"took (\d+)"},
-        "expect": "took",
-        "constraints": ["V <= n"],
-        "defaults": defaults or {},
-    }
-    slow = tuned | {"command": ["echo", "took 999"]}
-    return write_program("tunable", {"params": {"n": 100}, "variants": {"first": tuned, "slow": slow}})
-
-
-def chosen(result):
-    (point,) = result["points"]
-    return point["variant"], point["params"]["V"]
-
-
-@pytest.mark.parametrize(("default", "elsewhere"), [("1 if n <= 100 else 2", 2), ("1", 1)], ids=["regime", "narrow"])
-def test_a_record_stays_at_its_own_size_if_the_default_changes_or_nearly_won(ck, default, elsewhere):
-    directory = tunable_program({"V": default})
-    if elsewhere == 1:
-        edit(directory / "program.yaml", "* 10", "* 1")
-    ck("run", path=directory, V="all", record="e", repetitions=1)
-    assert chosen(ck("run", path=directory, repetitions=1)) == ("first", 3)
-    assert chosen(ck("run", path=directory, n=110, repetitions=1)) == ("first", elsewhere)
-
-
-def test_run_takes_the_best_recorded_configuration_where_it_is_valid(ck):
-    directory = tunable_program()
-    ck("run", path=directory, variant="slow", V="all", record="slow-ones", repetitions=1)
-    assert chosen(ck("run", path=directory, repetitions=1)) == ("first", 1)
-    ck("run", path=directory, V="all", record="e", repetitions=1)
-    result = ck("run", path=directory, n=5000, repetitions=1)
-    assert chosen(result) == ("first", 3)
-    assert "local:experiment:e, measured at n=100" in result["tuned_from"][0]
-    assert chosen(ck("run", path=directory, n=2, repetitions=1)) == ("first", 2)
-    assert chosen(ck("run", path=directory, untuned=True, repetitions=1)) == ("first", 1)
-    edit(directory / "program.yaml", "999", "998")
-    assert chosen(ck("run", path=directory, repetitions=1)) == ("first", 1)
-
-
-def test_a_distant_record_does_not_override_a_default_that_follows_the_size(ck):
-    directory = tunable_program({"V": "1 if n < 1000 else 4"})
-    ck("run", path=directory, V="all", record="e", repetitions=1)
-    assert chosen(ck("run", path=directory, n=500, repetitions=1)) == ("first", 3)
-    assert chosen(ck("run", path=directory, n=5000, repetitions=1)) == ("first", 4)
 
 
 def test_the_settings_file_gives_defaults(ck, double, home):

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from ckrepo import Target
-from ckrepo_modules.autotune.explorer import cost_of
-from ckrepo_modules.autotune.flags import NONE, SearchFlags
+from ckrepo_modules.autotune.flags import NONE
 from ckrepo_modules.autotune.grid import CHOICE, Grid, distinct_rows
 from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.vectorised import Array
+from ckrepo_modules.common.expressions import UnknownNameError
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.selection import select_entries
 from ckrepo_modules.experiment.table import Table
 
@@ -26,14 +28,15 @@ def named_tables(names: Sequence[str]) -> list[Table]:
     return [Table.load([entry]) for target in targets for entry in select_entries(target)]
 
 
-def costs_in(table: Table, flags: SearchFlags) -> Array:
-    pairs = zip(table.column("status"), table.column(flags.objective), strict=True)
-    return np.array([cost_of(value if status == "ok" else None, flags) for status, value in pairs])
+def costs_in(table: Table, objective: Objective) -> Array:
+    pairs = zip(table.column("status"), table.column(objective.expression), strict=True)
+    return np.array([objective.cost(value if status == "ok" else None) for status, value in pairs])
 
 
 def rows_in(table: Table, grid: Grid) -> Array:
     """The grid's row for each point, with -1 for a value that it does not list."""
-    return grid.locate({name: table.column(name) for name in grid.tunables if table.has(name)}, len(table))
+    columns = {name: column for name in grid.tunables if table.has(column := parameter_column(name))}
+    return grid.locate({name: table.column(column) for name, column in columns.items()}, len(table))
 
 
 def group_rows(keys: Iterable[Any]) -> dict[Any, list[int]]:
@@ -44,7 +47,7 @@ def group_rows(keys: Iterable[Any]) -> dict[Any, list[int]]:
 
 
 def gather_experience(
-    tables: Sequence[Table], space: Space, flags: SearchFlags, here: Mapping[str, Any]
+    tables: Sequence[Table], space: Space, objective: Objective, here: Mapping[str, Any]
 ) -> list[Experience]:
     """One source for each device and problem, the nearest first. `here` holds the same columns for this search."""
     tunables = {name for grid in space.grids.values() for name in grid.tunables}
@@ -59,7 +62,7 @@ def gather_experience(
                 found.append((_distance(here, there), -len(rows), label, table, rows))
     sources: list[Experience] = []
     for *_, label, table, rows in sorted(found, key=lambda item: item[:3]):
-        if len(sources) < MOST_SOURCES and (source := _experience(label, table.take(rows), space, flags)):
+        if len(sources) < MOST_SOURCES and (source := _experience(label, table.take(rows), space, objective)):
             sources.append(source)
     return sources
 
@@ -73,12 +76,12 @@ def _distance(here: Mapping[str, Any], there: Mapping[str, Any]) -> float:
     return math.hypot(*(apart(value, there.get(name)) for name, value in here.items()))
 
 
-def _experience(label: str, table: Table, space: Space, flags: SearchFlags) -> Experience | None:
-    if table.has(flags.objective) or not flags.objective.isidentifier():
-        table, _ = table.newest()
-    else:
+def _experience(label: str, table: Table, space: Space, objective: Objective) -> Experience | None:
+    table, _ = table.newest()
+    try:
+        costs, variants = costs_in(table, objective), np.array(table.column("variant"), object)
+    except UnknownNameError:  # it was recorded without that metric
         return None
-    costs, variants = costs_in(table, flags), np.array(table.column("variant"), object)
     unnamed = np.array([not program for program in table.column("program")]) & ~np.isin(variants, list(space.grids))
     source = Experience(label, {}, {})
     for variant, grid in space.grids.items():

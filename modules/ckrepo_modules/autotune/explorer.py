@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,20 +18,18 @@ def find_strategy(name: str) -> StrategyFactory:
     return factory
 
 
-def cost_of(value: Any, flags: SearchFlags) -> float:
-    """The cost of a point with this value of the objective. Without a finite value it counts as a failure."""
-    if not isinstance(value, int | float | None):
-        raise CkError(f"cannot rank by {flags.objective}: it holds {value!r}, which is no number")
-    return flags.sign * value if value is not None and math.isfinite(value) else math.inf
-
-
 class Explorer:
-    """Hands out each valid configuration at most once, beginning with the first of the `defaults`."""
+    """Hands out each valid configuration at most once, beginning with the first of the `defaults`, and `incumbents`."""
 
     def __init__(
-        self, space: Space, flags: SearchFlags, experience: Sequence[Experience], defaults: Sequence[Configuration] = ()
+        self,
+        space: Space,
+        flags: SearchFlags,
+        experience: Sequence[Experience],
+        defaults: Sequence[Configuration] = (),
+        incumbents: Sequence[Configuration] = (),
     ) -> None:
-        self._space, self._name, self._first = space, flags.strategy, list(defaults[:1])
+        self._space, self._name, self._first = space, flags.strategy, [*defaults[:1], *incumbents]
         self._most = min(flags.evaluations or math.inf, space.size if space.exact else math.inf)
         self.costs: dict[Configuration, float] = {}  # NaN: in flight
         with timer("strategy"):

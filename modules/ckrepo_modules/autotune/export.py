@@ -6,51 +6,58 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.documents import strict_json
+from ckrepo_modules.common.metrics import Objective, describe_value
+from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
-from ckrepo_modules.experiment.ranking import best_rows
+from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
 from ckrepo_modules.experiment.selection import newest_runs
-from ckrepo_modules.experiment.table import Table
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _TYPE_NAME = re.compile(r"[A-Za-z_]\w*( [A-Za-z_]\w*)*", re.ASCII)
 
 
-def _best_configurations(table: Table) -> list[dict[str, Any]]:
-    table = newest_runs(table)
+def _best_configurations(export: Export) -> list[dict[str, Any]]:
+    table = newest_runs(export.table)
     # The baseline is what the others are measured against, and has no configuration to hand over.
     rivals = [one.get("baseline") != name for one, name in zip(table.provenances, table.column("variant"), strict=True)]
-    table = table.filter(rivals) if any(rivals) else table
-    if not (points := table.points([rows[0] for rows in best_rows(table)])):
-        raise CkError("no point is ok and has a time, so there is no best configuration to export")
-    configurations = []
-    for point in points:
-        provenance, params = point["provenance"], point["params"]
-        tunables = provenance.get("tunables", ())
-        cold = {"cold_cache": True} if provenance.get("cold_cache") else {}
-        configurations.append(
-            {
-                "program": point.get("program", ""),
-                "device": provenance.get("device", {}).get("name", ""),
-                "dataset": point.get("dataset", ""),
-                "problem": {name: value for name, value in params.items() if name not in tunables} | cold,
-                "variant": point["variant"],
-                "configuration": {name: value for name, value in params.items() if name in tunables},
-                "metrics": point["metrics"],
-                "verified": point.get("verified", False),
-                "source_hash": provenance.get("source_hash", ""),
-                "point": point["point"],
-            }
-        )
-    return configurations
+    parts = split_by_objective(table.filter(rivals) if any(rivals) else table, export.ranking)
+    bests = [
+        _describe(point, objective)
+        for objective, part in parts.items()
+        for point in part.points(rows[0] for rows in best_rows(part, objective))
+    ]
+    if not bests:
+        raise CkError(f"no point is ok and has {next(iter(parts)).expression}, so there is no best configuration")
+    return bests
+
+
+def _describe(point: Point, objective: Objective) -> dict[str, Any]:
+    provenance = point["provenance"]
+    return {
+        "program": point.get("program", ""),
+        "device": provenance.get("device", {}).get("name", ""),
+        "dataset": point.get("dataset", ""),
+        "problem": problem_of(point) | ({"cold_cache": True} if provenance.get("cold_cache") else {}),
+        "variant": point["variant"],
+        "configuration": tunables_of(point),
+        "objective": objective.expression,
+        "maximize": objective.maximize,
+        "value": objective.value(point),
+        "metrics": point["metrics"],
+        "verified": point.get("verified", False),
+        "quick": provenance.get("quick", False),
+        "source_hash": provenance.get("source_hash", ""),
+        "point": point["point"],
+    }
 
 
 def export_json(export: Export) -> str:
-    return strict_json({"version": 1, "best": _best_configurations(export.table)}) + "\n"
+    return strict_json({"version": 1, "best": _best_configurations(export)}) + "\n"
 
 
 def export_c_header(export: Export) -> str:
     """One best gives plain macros. Of several, the includer picks one by defining its name."""
-    bests = _best_configurations(export.table)
+    bests = _best_configurations(export)
     lines = ["/* The best recorded configurations, written by ck-lite. */", "#pragma once", ""]
     if len(bests) == 1:
         return "\n".join([*lines, *_macros(bests[0]), ""])
@@ -76,8 +83,10 @@ def _selectors(bests: list[dict[str, Any]]) -> list[str]:
 
 
 def _macros(best: dict[str, Any]) -> list[str]:
-    about = f"{', '.join([*_setting(best).values(), best['variant']])}: {best['metrics']['time_ms']:.4g} ms"
-    about += "" if best["verified"] else ", not verified"
+    about = (
+        f"{', '.join([*_setting(best).values(), best['variant']])}: {describe_value(best['value'], best['objective'])}"
+    )
+    about += ("" if best["verified"] else ", not verified") + (", a quick trial" if best["quick"] else "")
     lines = [f"/* {re.sub(r'[^ -~]|[*?]', '_', about)} */", f"#define TUNED_VARIANT {_quoted(best['variant'])}"]
     for name, value in best["configuration"].items():
         macro = re.sub(r"\W", "_", name, flags=re.ASCII)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure
 from ckrepo_modules.run.output import explain_failures, show_run
 
@@ -18,10 +19,6 @@ def describe_choice(point: Point) -> str:
     return describe_point(
         {**point, "dataset": "", "params": {name: value for name, value in point["params"].items() if name in tunables}}
     )
-
-
-def describe_value(value: Any, objective: str) -> str:
-    return f"{format_value(value)} {'ms' if objective == 'time_ms' else objective}"
 
 
 def describe_size(size: int, exact: bool, noun: str = "configuration") -> str:
@@ -82,9 +79,12 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     if best:
         lines.append(
             f"best: {describe_value(search['value'], search['objective'])}{_gain(search)}: {describe_choice(best)}"
+            + " (a quick trial)" * best["provenance"].get("quick", False)
         )
         if not best.get("verified"):
-            lines.append("`run` will not take it, as the program gives nothing to verify it against")
+            lines.append("it is not verified, as the program gives nothing to check it against")
+        if search["unmet"]:
+            lines.append(f"`run` keeps {search['unmet']}, which this search did not measure")
         if search["unlisted"]:
             lines.append(
                 f"`run` will not take it until program.yaml lists its value of {', '.join(search['unlisted'])}"
@@ -98,7 +98,7 @@ def _gain(search: dict[str, Any]) -> str:
         return ", the default"
     if search["default_value"] is None:
         return ""
-    if search["objective"] == "time_ms" and search["value"] > 0:
+    if search["objective"] == "time_ms" and not search["maximize"] and search["value"] > 0:
         return f", {search['default_value'] / search['value']:.2f}x as fast as the default"
     return f", against {format_value(search['default_value'])} for the default"
 

@@ -15,6 +15,7 @@ from ckrepo_modules.autotune.grid import find_keys, grid_of
 from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
+from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.table import Table
 
 
@@ -38,7 +39,8 @@ class RecordedSpace:
                 f"the points differ in {', '.join(varying)}, but a search is for one problem on one device; "
                 f'choose one, as in --where="{name} == {value!r}"'
             )
-        self.table, self.costs = table, costs_in(table, flags)
+        self.objective = objective_of(table, flags)
+        self.table, self.costs = table, costs_in(table, self.objective)
         self.setting = {name: table.column(name)[0] for name in setting}
         grids, self._lookup = {}, {}
         for variant, members in sorted(group_rows(table.column("variant")).items()):
@@ -51,9 +53,9 @@ class RecordedSpace:
         self.space = Space(grids)
         self.optimum = float(min(self.costs[rows].min() for _, rows in self._lookup.values()))
 
-    def experience(self, tables: Sequence[Table], flags: SearchFlags) -> list[Experience]:
+    def experience(self, tables: Sequence[Table]) -> list[Experience]:
         here = {name: value for name, value in self.setting.items() if name not in ("program", "machine")}
-        return gather_experience(tables, self.space, flags, here)
+        return gather_experience(tables, self.space, self.objective, here)
 
     def search(self, flags: SearchFlags, experience: Sequence[Experience] = ()) -> Iterator[int]:
         """The table's rows, in the order that the strategy evaluates them."""

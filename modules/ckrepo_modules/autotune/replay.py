@@ -26,19 +26,20 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
     result: dict[str, Any] = {"space_size": recorded.space.size, "best": None, "points": []}
     if search.dry_run:
         return result | {"variants": {name: grid.size for name, grid in recorded.space.grids.items()}}
-    experience = recorded.experience(named_tables(search.warm_start or ()), search)
+    experience = recorded.experience(named_tables(search.warm_start or ()))
+    objective, sign = recorded.objective, -1 if recorded.objective.maximize else 1
     rows = list(
         recorded.search(replace(search, evaluations=USUAL_EVALUATIONS) if search.unbounded else search, experience)
     )
     points, costs = recorded.table.points(rows), recorded.costs[rows].tolist()
-    result |= {"points": points, "objective": search.objective, "warm_start": [one.label for one in experience]}
+    result |= {"points": points, "objective": objective.expression, "warm_start": [one.label for one in experience]}
     if min(costs, default=math.inf) == math.inf:
-        message = f"none of the {len(points):,} points evaluated is ok and has {search.objective}"
+        message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"
         raise VerdictError(message, code=_NOTHING_WORKED, result=result)
     at = costs.index(min(costs))
     return result | {
         "best": points[at],
         "best_at": at + 1,
-        "value": search.sign * costs[at],
-        "optimum": search.sign * recorded.optimum,
+        "value": sign * costs[at],
+        "optimum": sign * recorded.optimum,
     }

@@ -9,6 +9,8 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo.terminal import format_value
 from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
 from ckrepo_modules.common.point import Point, Provenance
 
@@ -81,15 +83,21 @@ class Objective(NamedTuple):
         return self == other or (self.is_speed and other.is_speed)
 
     def value(self, point: Point) -> Any:
-        """None for a point that is not ok."""
+        """None for a point that is not ok, or lacks a metric."""
         if point["status"] != "ok":
             return None
         if self.expression in point["metrics"]:
             return point["metrics"][self.expression]
         try:
             return evaluate(self.expression, point["params"] | point["metrics"])
-        except UnknownNameError as error:
-            raise CkError(f"the variant {point['variant']} cannot be ranked by --objective: {error}") from error
+        except UnknownNameError:
+            return None
+
+    def require(self, point: Point) -> None:
+        """Raise if a point that is ok cannot be ranked."""
+        if point["status"] == "ok" and self.value(point) is None:
+            name = min(parse_expression(self.expression).names - {*point["params"], *point["metrics"]}, default="value")
+            raise CkError(f"{point['variant']} has no metric {name!r} to rank by{suggest(name, point['metrics'])}")
 
     def cost(self, value: Any) -> float:
         """Less is always better. Without a finite value the cost is infinite."""
@@ -128,11 +136,15 @@ class DirectionFlags:
     ) -> Objective:
         """The direction is the flags', else that of the last `stored` objective like it, else that of the metrics."""
         expression = expression.strip()
-        expression = expression[1:-1] if re.fullmatch("`[^`]+`", expression) else expression
+        quoted = re.fullmatch("`[^`]+`", expression)
+        expression = expression[1:-1] if quoted else expression
         earlier = [one for one in stored if one.expression == expression]
         if earlier and not self.direction:
             return earlier[-1]
-        if not (direction := self.direction or direction_of(expression, declared, parameters)):
+        direction = self.direction or (
+            find_metric(expression, declared).direction if quoted else direction_of(expression, declared, parameters)
+        )
+        if not direction:
             raise CkError(f"ranking by {expression} needs a direction; add --maximize or --minimize")
         return Objective(expression, direction == "maximize")
 
@@ -184,3 +196,7 @@ def direction_of(
         return None if expression in parameters else find_metric(expression).direction
     found = sign(parse_expression(expression).tree)
     return "maximize" if found == 1 else "minimize" if found == -1 else None
+
+
+def describe_value(value: Any, expression: str) -> str:
+    return f"{format_value(value)} {'ms' if expression == 'time_ms' else expression}"

@@ -13,11 +13,11 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 RATES = frozenset({"gflops", "gbps", "Gflops/s", "GFLOP/s", "ops", "bytes_per_second", "items_per_second"})
 _RATE_NAME = r"(?i)((^|[ _(])(bandwidth|throughput|speedup|[kmgt]?flops|[mg]bps|[fq]ps|per_s(ec(ond)?)?)|/s(ec)?)\)?$"
 
-# Columns that the table of points has of its own, so no parameter can have one of these names.
+# Columns that the table of points has of its own, so a parameter of such a name gets `param_` before it.
 RESERVED_COLUMNS = frozenset(
     {"point", "experiment", "program", "variant", "dataset", "status", "message", "device", "device_type", "driver"}
     | {"machine", "ran_on", "origin", "verified", "source_hash", "run_id", "timestamp", "samples", "processes"}
-    | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error", "cold_cache"}
+    | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error", "cold_cache", "quick"}
 )
 ORIGINAL = "ck_point"  # the key of provenance.details that holds a point as it was given to `add`
 
@@ -31,8 +31,14 @@ class Provenance(TypedDict, total=False):
     version: str  # ck-lite's
     device: dict[str, Any]  # name, type ("cpu" or "gpu"), vendor, platform, driver, and limits
     host: dict[str, Any]  # machine (an anonymous id), cpu, cores, os, python
-    ran_on: Literal["device", "host"]  # a Python or command variant runs on the host, beside a GPU too
-    source_hash: str  # the variant's sources and includes, program.yaml and the reference
+    ran_on: Literal["device", "host"]
+    beside: dict[str, Any]  # for a variant that ran on the host: the GPU that the run was for
+    source_hash: str  # the variant's revision
+    format_1_hash: str  # what format 1 called the same source; its own points have none
+    git: dict[str, Any]  # `commit`, and whether the work tree was `dirty`
+    compiler: str  # its name and version
+    quick: bool  # a search's quick trial
+    clock_offset: float  # seconds that order the point after others whose timestamps lie in the future
     seed: int
     cold_cache: bool
     baseline: str  # the name of the program's baseline variant
@@ -84,3 +90,18 @@ def describe_point(point: Point) -> str:
     """The configuration in a few words, such as `tiled n=1024 BM=64`."""
     words = [point["variant"], point.get("dataset", ""), *(f"{key}={value}" for key, value in point["params"].items())]
     return " ".join(word for word in words if word)
+
+
+def tunables_of(point: Point) -> dict[str, Any]:
+    return {name: value for name, value in point["params"].items() if name in point["provenance"].get("tunables", ())}
+
+
+def problem_of(point: Point) -> dict[str, Any]:
+    """The parameters that are not tunables."""
+    tunables = point["provenance"].get("tunables", ())
+    return {name: value for name, value in point["params"].items() if name not in tunables}
+
+
+def run_device(point: Point) -> dict[str, Any]:
+    """The device that the point's run was for. A variant on the host runs beside it."""
+    return point["provenance"].get("beside") or point["provenance"].get("device", {})

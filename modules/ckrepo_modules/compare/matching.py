@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.finals import is_final
 from ckrepo_modules.common.point import more_is_better
 from ckrepo_modules.compare.cases import row_labels
 from ckrepo_modules.compare.columns import column_of, lone_constants, some, swept_alike, why_no_case
@@ -101,7 +100,7 @@ def _match(new: Table, rows: Iterable[int], old: Table, columns: list[str], best
     new_machines, machines, times = new.column("machine"), old.column("machine"), old.column("timestamp")
     merits = _merits(old, best_by) if best_by else [0.0] * len(old)
     new_merits = _merits(new, best_by) if best_by else [0.0] * len(new)
-    quick = [one.get("action") == "autotune" and not is_final(one) for one in old.provenances] if best_by else []
+    quick = old.column("quick") if best_by else []
     for key, new_rows in wanted.items():
         ranked = sorted(candidates.get(key, ()), key=lambda row: (merits[row], times[row] or ""))
         on_machine = {machines[row]: row for row in ranked}

@@ -73,11 +73,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def host_device() -> Device:
-    """The processor itself, for programs that need no OpenCL."""
-    host = host_facts()
-    facts = {"name": host["cpu"], "type": "cpu", "vendor": "", "platform": "host", "driver": host["os"]}
-    limits = {"compute_units": host["cores"], "global_mem_size": host["memory"], "max_alloc_size": host["memory"]}
+def host_device(host: dict[str, Any] | None = None) -> Device:
+    """The processor itself: that of this machine, or of the one with these facts."""
+    host = host_facts() if host is None else host
+    facts = {"name": host.get("cpu", "CPU"), "type": "cpu", "vendor": "", "platform": "host", "driver": host.get("os")}
+    limits = {"compute_units": host.get("cores")} | dict.fromkeys(
+        ("global_mem_size", "max_alloc_size"), host.get("memory")
+    )
     absent = dict.fromkeys(("max_work_group_size", "local_mem_size", "cache_size", "compute_capability"), 0)
     return Device(HOST_INDEX, facts | limits | absent | {"vector_width": 1, "fp64": True, "extensions": []}, host)
 

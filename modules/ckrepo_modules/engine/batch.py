@@ -190,7 +190,7 @@ class Batch:
 
     def _admit(self, entrant: _Entrant, worker: Worker, process: int) -> None:
         protocol, held = self.protocol, entrant.measurement
-        entrant.ask(worker, "admit", entrant.job, timeout=protocol.timeout)
+        held.compiler = entrant.ask(worker, "admit", entrant.job, timeout=protocol.timeout)
         try:
             entrant.ask(worker, "prepare", timeout=max(protocol.timeout, PREPARATION_SECONDS))
         except PointFailure as failure:

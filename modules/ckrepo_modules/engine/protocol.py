@@ -28,6 +28,8 @@ class Protocol:
     max_time: float = 30.0  # ...or a batch has taken this many seconds
     timeout: float = DEFAULT_TIMEOUT  # seconds, for a build and for each launch
     cold_cache: bool = False
+    observers: tuple[str, ...] = ()
+    quick: bool = False  # a search's quick trial, for which any recorded point can stand in
     cutoff_ms: float | None = None  # a point whose launch is slower is verified, but not sampled further
     first_launch_timeout: float | None = None  # seconds after which a first launch is given up as hopeless
     save_outputs: Path | None = None
@@ -54,6 +56,7 @@ class Measurement:
     message: str = ""
     log: str = ""
     printed: str = ""  # what the job itself printed while it was verified
+    compiler: str = ""
     verified: bool = False
     complete: bool = True  # False if it was cut short for being slow, so that it cannot stand in for a full one
     metrics: dict[str, float] = field(default_factory=dict)

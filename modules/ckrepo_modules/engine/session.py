@@ -48,11 +48,12 @@ def build(job: Job) -> dict[str, Any]:
     return runner_of(job).build(job)
 
 
-def admit(number: int, job: Job) -> None:
-    """Take a job, and build it."""
+def admit(number: int, job: Job) -> str:
+    """Take a job and build it, and say with which compiler."""
     # The jobs of a batch stay together, even if a second program adds a parameter to the problem.
     _state.jobs[number] = JobData(job, _state.store if _state.jobs else _store_for(job.problem))
     build(job)
+    return runner_of(job).compiler(job)
 
 
 def prepare(number: int) -> None:

@@ -12,6 +12,7 @@ from ckrepo.files import stamp_of
 from ckrepo.names import derived_uid
 from ckrepo_modules.common.point import ORIGINAL, RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
+from ckrepo_modules.experiment.order import order_of
 from ckrepo_modules.experiment.point_files import find_point_files, read_point_files
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order
@@ -29,6 +30,8 @@ PROVENANCE = "`provenance"  # marshalled: each added point has its own, and few 
 FILE = "`file"  # the segment's name; empty for a point that CK wrote or that is still spooled
 LINE = "`line"
 ENTRY = "`entry"
+ORDER = "`order"  # a time by which later points sort after earlier ones
+KEY = "`key"  # equal for measurements of which one can stand in for the other
 
 STANDARD_METRICS = ("time_ms", "gflops", "gbps", "max_abs_diff", "rel_error")
 _OWN = ("timestamp", "program", "variant", "dataset", "status", "message", "verified")
@@ -80,7 +83,7 @@ def _load(entry: Entry) -> Loaded:
 
 
 def _living(columns: Columns, turns: dict[str, int]) -> Columns:
-    order = living_order(columns["point"], columns["timestamp"], turns)
+    order = living_order(columns["point"], columns[ORDER], turns)
     return columns if order == list(range(len(columns["point"]))) else take(columns, order)
 
 
@@ -116,6 +119,7 @@ def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
         columns[FILE] += [name] * len(segment.points)
         columns[LINE] += segment.line_numbers
     columns["point"] = [point["point"] for point in points]
+    columns[ORDER], columns[KEY] = list(map(order_of, points)), [point.get("key") for point in points]
     for name in _OWN:
         columns[name] = _shared([point.get(name) for point in points])
     provenances = {id(point["provenance"]): point["provenance"] for point in points}
@@ -127,13 +131,24 @@ def _columns_of(segments: Iterable[tuple[str, Segment]]) -> Columns:
     labels = [_labels_of(provenance) for provenance in provenances.values()]
     names = dict.fromkeys(chain.from_iterable(labels))
     _check_size(len(points), len(names) + len(columns))
-    return take({parameter_column(name): _scalars([one.get(name) for one in labels]) for name in names}, rows) | columns
+    cells = take({parameter_column(name): _scalars([one.get(name) for one in labels]) for name in names}, rows)
+    return columns | {name: _overlaid(columns.get(name), values) for name, values in cells.items()}
+
+
+def _overlaid(values: list[Any] | None, others: list[Any] | None) -> list[Any]:
+    """Two columns of one name, of which the first counts where a row has both."""
+    if values and others:
+        return [other if value is None else value for value, other in zip(values, others, strict=True)]
+    return values or others or []
 
 
 def _labels_of(provenance: Provenance) -> dict[str, Any]:
     """Facts that get a column, but neither tell cases apart nor were measured."""
     labels = provenance.get("details", {}).get("labels")
-    return labels if isinstance(labels, dict) else {}
+    facts = {"compiler": provenance.get("compiler"), **provenance.get("git", {})}
+    return {name: fact for name, fact in facts.items() if fact is not None} | (
+        labels if isinstance(labels, dict) else {}
+    )
 
 
 def _shared(values: list[Any]) -> list[Any]:
@@ -183,6 +198,7 @@ def _provenance_columns(provenances: list[Provenance]) -> Columns:
         for name, (records, key) in sources.items()
     }
     columns["cold_cache"] = [bool(one.get("cold_cache")) for one in provenances]
+    columns["quick"] = [bool(one.get("quick")) for one in provenances]
     columns[PROVENANCE] = [marshal.dumps(_without_original(one)) for one in provenances]
     columns[SHAPE] = [
         (tuple(one.get("tunables", ())), tuple(one.get("swept", ())), tuple(_labels_of(one))) for one in provenances
@@ -196,10 +212,7 @@ def _measurements(points: list[Point]) -> Columns:
     _check_size(len(points), len(param_names) + len(metric_names))
     columns = {parameter_column(name): _scalars([row.get(name) for row in params]) for name in param_names}
     for name in metric_names:
-        values: list[Any] = [row.get(name) for row in metrics]
-        if same_name := columns.get(metric_column(name)):
-            values = [param if value is None else value for value, param in zip(values, same_name, strict=True)]
-        columns[metric_column(name)] = values
+        columns[metric_column(name)] = _overlaid([row.get(name) for row in metrics], columns.get(metric_column(name)))
     intervals = [_time_interval(point) for point in points]
     columns["time_ms_low"] = [interval[0] for interval in intervals]
     columns["time_ms_high"] = [interval[1] for interval in intervals]

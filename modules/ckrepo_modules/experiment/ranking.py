@@ -1,15 +1,18 @@
-"""Which points are best."""
+"""The one ranking of a table's rows: the winner of the standing choice first, and the others by their value."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ckrepo import CkError
-from ckrepo_modules.common.finals import aim_of, is_final, outranked
-from ckrepo_modules.common.point import more_is_better
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
+from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
 
 _SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
+
+Key = tuple[Any, ...]
 
 
 def recorded_name(table: Table, metric: str) -> str:
@@ -18,43 +21,90 @@ def recorded_name(table: Table, metric: str) -> str:
     return next((name for name in (metric, *names) if name in table.metrics), metric)
 
 
-def problem_columns(table: Table, by: Sequence[str] | None = None) -> list[str]:
-    """Points that agree in these solve the same problem on the same device, so they can be ranked."""
-    if by is not None:
-        return ["device", "machine", *table.conditions, *by]
-    return ["program", "device", "machine", "dataset", *table.parameters, *table.conditions]
+def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
+    """What the flags name; else what the latest choice was made for; else the time, or the only metrics there are."""
+    choices = sorted((choice for choice, _, _ in _choices_in(table)), key=lambda choice: choice["order"])
+    stored = list(map(choice_objective, choices))
+    usual = stored[-1].expression if stored else recorded_name(table, "time_ms")
+    usual = usual if stored or usual in table.metrics else next(iter(table.metrics), usual)
+    expression = recorded_name(table, flags.objective or usual)
+    table.column(expression)  # a slip in a name is the first thing to tell
+    expression = expression if expression.isidentifier() or not table.has(expression) else f"`{expression}`"
+    return flags.objective_for(expression, table.declared_metrics, [*table.parameters, *table.tunables], stored)
 
 
-def best_rows(
-    table: Table,
-    objective: str = "time_ms",
-    *,
-    by: Sequence[str] | None = None,
-    top: int = 1,
-    maximize: bool | None = None,
-) -> list[list[int]]:
-    """For each problem and device, the rows of its `top` points that are ok, best first.
+def rank(table: Table, objective: Objective) -> Callable[[int], Key]:
+    """A sort key for rows, least for the best. Its first item is infinite for a row that is not ok or has no value."""
+    pairs = zip(table.column("status"), table.column(objective.expression), strict=True)
+    costs = [objective.cost(value) if status == "ok" else math.inf for status, value in pairs]
+    promoted: dict[int, Key] = {}
+    for row, rivals, among in _winners(table, objective):
+        if costs[row] < math.inf:  # it goes just before the best of those that it was chosen from
+            place = min(map(costs.__getitem__, rivals)), -2 if among == ALL_VARIANTS else -1
+            promoted[row] = min(place, promoted.get(row, place))
+    return lambda row: promoted.get(row) or (costs[row], 0)
 
-    A tuning run measures its leaders again at its end. Those points outrank the quick measurements of that run.
-    """
-    sign = -1 if more_is_better(objective, maximize) else 1
-    values, provenances = table.column(objective), table.provenances
-    groups: dict[Any, list[int]] = defaultdict(list)
-    keys = table.keys(problem_columns(table, by))
-    for row, (key, status, value) in enumerate(zip(keys, table.column("status"), values, strict=True)):
-        if status == "ok" and value is not None and value == value:  # NaN ranks nowhere
-            if not isinstance(value, int | float):
-                raise CkError(f"cannot rank by {objective}: it holds {value!r}, which is no number")
-            groups[key].append(row)
 
-    any_final = any(map(is_final, dict(zip(map(id, provenances), provenances, strict=True)).values()))
+def best_rows(table: Table, objective: Objective, *, by: Sequence[str] | None = None, top: int = 1) -> list[list[int]]:
+    """For each problem and device, the rows of its `top` points that are ok, best first."""
+    key, groups = rank(table, objective), defaultdict(list)
+    for row, problem in enumerate(table.keys(group_columns(table, by))):
+        if key(row)[0] < math.inf:
+            groups[problem].append(row)
+    return [sorted(rows, key=key)[:top] for rows in groups.values()]
 
-    def ranked(rows: list[int]) -> list[int]:
-        if not any_final:
-            return sorted(rows, key=values.__getitem__, reverse=sign < 0)[:top]
-        beaten = dict(
-            zip(rows, outranked([provenances[row] for row in rows], aim_of(objective, maximize)), strict=True)
-        )
-        return sorted(rows, key=lambda row: (beaten[row], sign * values[row]))[:top]
 
-    return [ranked(rows) for rows in groups.values()]
+def group_columns(table: Table, by: Sequence[str] | None) -> list[str]:
+    return table.problem_columns if by is None else ["device", "machine", *table.conditions, *by]
+
+
+def split_by_objective(table: Table, flags: ObjectiveFlags) -> dict[Objective, Table]:
+    """With no flag, each problem is ranked by what its own latest choice was made for."""
+    usual = objective_of(table, flags)
+    choices = [] if flags.given else sorted(_choices_in(table), key=lambda item: item[0]["order"])
+    own = {problem: choice_objective(choice) for choice, problem, _ in choices}
+    if set(own.values()) <= {usual}:
+        return {usual: table}
+    objectives = [own.get(problem, usual) for problem in table.keys(table.problem_columns)]
+    return {one: table.filter(other == one for other in objectives) for one in dict.fromkeys(objectives)}
+
+
+def _configurations(table: Table) -> list[str]:
+    return ["variant", *table.tunables]
+
+
+def _choices_in(table: Table) -> Iterator[tuple[Choice, Key, Key]]:
+    """The choices for the table's problems and revisions, each with the problem and configuration of its winner."""
+    # Whether a sweep of format 1 met the default is not known here, so its points rank by value alone.
+    choices = [one for one in table.choices if not one.get("inferred") or one["variant"] in one["measured"]]
+    if not choices:
+        return
+    rows = {point: row for row, point in enumerate(table.whole.column("point"))}
+    choices = [choice for choice in choices if choice["point"] in rows]
+    winners = table.whole.take(rows[choice["point"]] for choice in choices)
+    columns = table.problem_columns
+    present = set(table.keys([*columns, "source_hash"]))
+    for choice, problem, configuration in zip(
+        choices, winners.keys(columns), winners.keys(_configurations(table)), strict=True
+    ):
+        if (*problem, choice["source_hash"]) in present:
+            yield choice, problem, configuration
+
+
+def _winners(table: Table, objective: Objective) -> Iterator[tuple[int, list[int], str]]:
+    """For each standing choice: its winner's row, the rows that it was chosen from, and its `among`."""
+    scopes: dict[tuple[Key, str], list[Choice]] = defaultdict(list)
+    configurations = {}
+    for choice, problem, configuration in _choices_in(table):
+        scopes[problem, choice["among"]].append(choice)
+        configurations[choice["point"]] = configuration
+    if not scopes:
+        return
+    rivals, own = defaultdict(list), table.keys(_configurations(table))
+    for row, problem in enumerate(table.keys(table.problem_columns)):
+        rivals[problem, ALL_VARIANTS].append(row)
+        rivals[problem, own[row][0]].append(row)
+    for scope, choices in scopes.items():
+        if (standing := standing_choice(choices, objective)) and standing["value"] is not None:
+            winners = [row for row in rivals[scope] if own[row] == configurations[standing["point"]]]
+            yield from ((row, rivals[scope], scope[1]) for row in winners[-1:])

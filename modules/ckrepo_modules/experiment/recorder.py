@@ -3,7 +3,6 @@
 import os
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from datetime import UTC, datetime
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -16,9 +15,10 @@ from ckrepo.gc_pause import paused_gc
 from ckrepo.lookup import list_entries
 from ckrepo.names import random_uid
 from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.experiment.order import timestamp_now
 from ckrepo_modules.experiment.storage.contents import latest_turns, read_segments
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write
-from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
+from ckrepo_modules.experiment.storage.records import Choice, PointEncoder, digest, encode
 from ckrepo_modules.experiment.storage.segments import make_header, write_segment
 from ckrepo_modules.experiment.storage.spool import Spool
 
@@ -57,10 +57,6 @@ def add_tags(entry: Entry, tags: Sequence[str], meta: dict[str, Any] | None = No
         kind_of(entry.module).write_meta(entry, new)
 
 
-def timestamp_now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
 class Recorder:
     """`with Recorder(entry) as recorder: recorder.add(point)`. When the block ends, the points are in the entry."""
 
@@ -85,6 +81,9 @@ class Recorder:
                 self._encoder = PointEncoder()  # the provenance may not have been written
                 raise
         return point_id
+
+    def add_choices(self, choices: Iterable[Choice]) -> None:
+        self._spool.append(list(map(encode, choices)))
 
     def __exit__(self, *_: object) -> None:
         try:
@@ -127,7 +126,9 @@ class EncodedPoints:
         wanted = [point_id not in without for point_id in self.lines]
         shared = (line for ref in dict.fromkeys(compress(self._refs, wanted)) for line in self._provenance_lines[ref])
         if lines := [*marks, *shared, *compress(self.lines.values(), wanted)]:
-            header = make_header(self._encoder.programs, self._encoder.source_hashes, bool(marks))
+            header = make_header(
+                self._encoder.programs, [known for _, known in self._known.values()], marks=bool(marks)
+            )
             write_segment(entry, header, lines)
         return sum(wanted)
 
@@ -189,7 +190,7 @@ def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
     turns = latest_turns(read_segments(entry, ids_only=True))
     living = {point_id: turn for point_id in ids if not (turn := turns.get(point_id, 0)) % 2}
     if living:
-        write_segment(entry, make_header(has_marks=True), _mark_lines(living))
+        write_segment(entry, make_header(marks=True), _mark_lines(living))
 
 
 def _mark_lines(last_turns: dict[str, int]) -> list[bytes]:

@@ -14,8 +14,8 @@ def latest_revisions(table: Table) -> Table:
         return table
     scopes = _scopes(table)
     latest = _latest(table, scopes)
-    rows = zip(scopes, table.column("source_hash"), strict=True)
-    return table.filter(not source or source == latest[scope] for scope, source in rows)
+    rows = zip(scopes, _revisions(table), strict=True)
+    return table.filter(not revision or revision == latest[scope] for scope, revision in rows)
 
 
 def revision_notes(table: Table, current: Table | None = None) -> list[str]:
@@ -41,6 +41,12 @@ def _scopes(table: Table) -> list[tuple[Any, ...]]:
     return [(problem if own.get("details", {}).get("inline") else (), *scope) for own, problem, scope in rows]
 
 
-def _latest(table: Table, scopes: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], str]:
-    sources, timestamps = table.column("source_hash"), table.column("timestamp")
-    return {scopes[row]: sources[row] for row in sorted(range(len(table)), key=timestamps.__getitem__) if sources[row]}
+def _revisions(table: Table) -> list[str | None]:
+    """Each row's. A hash of format 1 counts as the revision of the same source, where a later point tells which."""
+    same = {one.get("format_1_hash"): one.get("source_hash") for one in table.whole.distinct_provenances}
+    return [source and same.get(source, source) for source in table.column("source_hash")]
+
+
+def _latest(table: Table, scopes: list[tuple[Any, ...]]) -> dict[tuple[Any, ...], str | None]:
+    revisions, rows = _revisions(table), sorted(range(len(table)), key=table.orders.__getitem__)
+    return {scopes[row]: revisions[row] for row in rows if revisions[row]}

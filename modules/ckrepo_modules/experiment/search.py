@@ -1,92 +1,94 @@
-"""Whole points: those of one experiment, or those of one program from all of them."""
+"""Finds a program's experiments and choices in all repositories, at a cost that does not grow with their points."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from ckrepo import CkError, Entry, Target, timer
 from ckrepo.files import is_settled, stamp_of
 from ckrepo.lookup import list_entries
-from ckrepo_modules.common.point import Point
-from ckrepo_modules.experiment.point_files import find_point_files, read_point_files
+from ckrepo.names import derived_uid
+from ckrepo_modules.experiment.inferred_choices import infer_choices
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
-from ckrepo_modules.experiment.storage.contents import despite_compaction, living_points, read_segments, report_damage
+from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_points
 from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
-from ckrepo_modules.experiment.storage.segments import Segment, read_header, read_or_report
+from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.storage.segments import (
+    CHOICES,
+    FORMAT_1,
+    MARKS,
+    Header,
+    read_front,
+    read_header,
+    read_or_report,
+)
 from ckrepo_modules.experiment.storage.spool import any_spools, recover_spools
 
-_MARKS = "marks"
 
-# Directory of segments -> (its stamp, program or source hash -> the segments that hold it).
-_Index = dict[str, tuple[Any, dict[str, list[str]]]]
-
-
-def read_points(entry: Entry) -> list[Point]:
-    """Every point, CK's first and then ours, oldest first. Points of one run share their `provenance` dict."""
-    theirs, damage = read_point_files(find_point_files(entry))
-    report_damage(entry, damage)
-    return [*theirs, *living_points(read_segments(entry))]
-
-
-def find_points(*, source_hashes: Collection[str] = (), program: str = "") -> list[tuple[Entry, Point]]:
-    """From all repositories, the points that have one of these hashes or this program, without their samples.
-
-    Damaged segments are passed over, since a value in them may be wrong.
-    """
-    wanted = {*(f"source {source}" for source in source_hashes), f"program {program}"}
-    with timer("search records"):
-        path = cache_path("search", "index")
-        known: _Index = load_cached(path) or {}
-        index: _Index = {}
-        spooled = any_spools()
-        found = []
-        for entry in list_entries(Target("", "experiment", "")):
-            with suppress(OSError, CkError):
-                segments = recover_spools(entry) if spooled else []
-                segments += despite_compaction(partial(_segments_with, wanted, entry, known, index))
-                found += [
-                    (entry, _without_samples(point))
-                    for point in (living_points(segments) if segments else ())
-                    if point["provenance"].get("source_hash") in source_hashes
-                    or (program and point.get("program") == program)
-                ]
-        if index != known:
-            store_cached(path, index)
+def find_experiments(program: str, source_hashes: Collection[str] = ()) -> list[Entry]:
+    """Those that hold points of this program, or of one of these revisions under any name."""
+    wanted, found = {program, *source_hashes}, []
+    path = cache_path("search", "index")
+    known, index = load_cached(path) or {}, {}  # directory -> its stamp, and its programs and revisions
+    spooled = any_spools()
+    for entry in list_entries(Target("", "experiment", "")):
+        with suppress(OSError, CkError):
+            if spooled:
+                recover_spools(entry)
+            stamp = stamp_of(os.stat(f"{entry.directory}/{SEGMENTS}"))  # noqa: PTH116
+            known_stamp, names = known.get(entry.directory, (None, ()))
+            if known_stamp != stamp:
+                headers = despite_compaction(partial(_headers, entry)).values()
+                names = {name for header in headers for name in (*header.programs, *header.source_hashes)}
+            index[entry.directory] = stamp if is_settled(stamp) else None, names
+            if not wanted.isdisjoint(names):
+                found.append(entry)
+    if index != known:
+        store_cached(path, index)
     return found
 
 
-def _segments_with(wanted: set[str], entry: Entry, known: _Index, index: _Index) -> list[Segment]:
-    directory = f"{entry.directory}/{SEGMENTS}"
-    try:
-        status = os.stat(directory)  # noqa: PTH116
-    except FileNotFoundError:
-        return []
-    stamp, holders = known.get(directory, (None, {}))
-    if stamp != stamp_of(status):
-        stamp = stamp_of(status) if is_settled(stamp_of(status)) else None
-        holders = _index_segments(entry)
-    index[directory] = stamp, holders
-    names = {name for key in wanted for name in holders.get(key, ())}
-    if not names:
-        return []
-    segments = [read_or_report(f"{directory}/{name}") for name in sorted({*names, *holders.get(_MARKS, ())})]
-    return [Segment([], marks=segment.marks) if segment.damage else segment for segment in segments]
+def find_choices(program: str, source_hashes: Collection[str]) -> Iterator[tuple[Entry, Choice]]:
+    with timer("search records"):
+        found = []
+        for entry in find_experiments(program, source_hashes):
+            with suppress(OSError, CkError):
+                found.append((entry, read_choices(entry)))
+    return (
+        (entry, choice)
+        for entry, choices in found
+        for choice in choices
+        if choice["program"] == program or choice["source_hash"] in source_hashes
+    )
 
 
-def _index_segments(entry: Entry) -> dict[str, list[str]]:
-    holders: dict[str, list[str]] = {}
+def read_choices(entry: Entry) -> list[Choice]:
+    """An experiment's choices, less those whose winning point was deleted."""
+    return despite_compaction(partial(_read_choices, entry))
+
+
+def _read_choices(entry: Entry) -> list[Choice]:
+    path = cache_path("choices", derived_uid(os.path.realpath(entry.directory)))
+    files = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
+    known_files, stored, known_sources, inferred = load_cached(path) or ({}, [], [], [])
+    if known_files != files:
+        holds = {path: set(header.holds) for path, header in _headers(entry).items()}
+        fronts = [read_front(path) for path in holds if holds[path] & {MARKS, CHOICES}]
+        deleted = {point for point, turn in latest_turns(fronts).items() if turn % 2}
+        stored = [choice for front in fronts for choice in front.choices if choice["point"] not in deleted]
+        old = [path for path in holds if FORMAT_1 in holds[path]]
+        if known_sources != (sources := [*old, *sorted(deleted if old else ())]):
+            segments = [segment for segment in map(read_or_report, old) if not segment.damage]
+            inferred = infer_choices([point for point in living_points(segments) if point["point"] not in deleted])
+        if files:
+            store_cached(path, (files, stored, sources, inferred))
+    return [*inferred, *stored]
+
+
+def _headers(entry: Entry) -> dict[str, Header]:
+    headers = {}
     for file in list_segments(entry.directory):
         with suppress(ValueError, PermissionError, CkError):
-            header = read_header(file.path)
-            keys = [f"program {name}" for name in header.programs] + [f"source {one}" for one in header.source_hashes]
-            for key in keys + [_MARKS] * header.has_marks:
-                holders.setdefault(key, []).append(file.name)
-    return holders
-
-
-def _without_samples(point: Point) -> Point:
-    point["samples"] = {}
-    point.pop("processes", None)
-    return point
+            headers[file.path] = read_header(file.path)
+    return headers

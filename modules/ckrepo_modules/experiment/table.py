@@ -11,11 +11,14 @@ from ckrepo import CkError, Entry
 from ckrepo.errors import suggest
 from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, parse_expression
+from ckrepo_modules.common.metrics import Metrics, declared_metrics
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.experiment.columns import (
     ENTRY,
     FILE,
+    KEY,
     LINE,
+    ORDER,
     PROVENANCE,
     SHAPE,
     STANDARD_METRICS,
@@ -24,13 +27,16 @@ from ckrepo_modules.experiment.columns import (
     Shape,
     concatenate,
     load_columns,
+    metric_column,
     take,
 )
 from ckrepo_modules.experiment.copies import parts_of
+from ckrepo_modules.experiment.points import read_points
 from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
-from ckrepo_modules.experiment.search import read_points
+from ckrepo_modules.experiment.search import read_choices
 from ckrepo_modules.experiment.storage.contents import report_damage
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
+from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.storage.segments import read_segment
 
 if TYPE_CHECKING:
@@ -38,7 +44,7 @@ if TYPE_CHECKING:
 
 _FIRST = ("point", "experiment", "program", "variant", "dataset")
 _LAST = ("samples", "processes", "verified", "message", "device", "device_type", "driver", "machine", "ran_on")
-_LAST_OF_ALL = ("cold_cache", "origin", "source_hash", "run_id", "timestamp")
+_LAST_OF_ALL = ("cold_cache", "quick", "origin", "source_hash", "run_id", "timestamp")
 
 
 class Table:
@@ -119,9 +125,28 @@ class Table:
         return ["cold_cache"] if any(self.column("cold_cache")) else []
 
     @property
+    def problem_columns(self) -> list[str]:
+        """Rows that agree in these solve the same problem on the same device, so they can be ranked."""
+        return ["program", "device", "machine", "dataset", *self.parameters, *self.conditions]
+
+    @property
     def case_columns(self) -> list[str]:
-        """Rows that agree in these are the same case."""
+        """Rows of one device that agree in these are the same case: one configuration on one problem."""
         return ["program", "variant", "dataset", *self.parameters, *self.swept, *self.conditions]
+
+    @cached_property
+    def declared_metrics(self) -> Metrics:
+        declared = declared_metrics(self.distinct_provenances)
+        return {metric_column(name): metric for name, metric in declared.items()}
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """Those of the whole experiments."""
+        return (
+            self.whole.choices
+            if self._whole is not None
+            else [one for entry in self.entries for one in read_choices(entry)]
+        )
 
     @cached_property
     def names(self) -> list[str]:
@@ -136,8 +161,24 @@ class Table:
     @cached_property
     def provenances(self) -> list[Provenance]:
         """One for each row; rows of a run share theirs."""
-        distinct = {content: marshal.loads(content) for content in set(self._columns[PROVENANCE])}
-        return list(map(distinct.__getitem__, self._columns[PROVENANCE]))
+        return list(map(self._provenances.__getitem__, self._columns[PROVENANCE]))
+
+    @property
+    def distinct_provenances(self) -> Iterable[Provenance]:
+        return self._provenances.values()
+
+    @cached_property
+    def _provenances(self) -> dict[bytes, Provenance]:
+        return {content: marshal.loads(content) for content in dict.fromkeys(self._columns[PROVENANCE])}
+
+    @property
+    def orders(self) -> list[str]:
+        """For each row a time, by which later points sort after earlier ones whatever their clocks said."""
+        return self._columns[ORDER]
+
+    @property
+    def reuse_keys(self) -> list[str | None]:
+        return self._columns[KEY]
 
     @property
     def segment_names(self) -> list[str]:
@@ -223,8 +264,7 @@ class Table:
         """
         keys = self.keys(self.varying(["experiment", "device", "machine", *self.case_columns]))
         keys = list(zip(keys, apart, strict=True)) if apart else keys
-        timestamps = self._columns["timestamp"]
-        last = {keys[row]: row for row in sorted(range(len(self)), key=timestamps.__getitem__)}
+        last = {keys[row]: row for row in sorted(range(len(self)), key=self.orders.__getitem__)}
         left_out = len(self) - len(last)
         if left_out and "imported" in self._columns["origin"]:
             groups = find_repetitions(self._columns, keys, sorted(last.values()))

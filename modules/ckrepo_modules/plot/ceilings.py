@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.errors import VerdictError
+from ckrepo.dispatch import perform
 from ckrepo.lookup import list_entries
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.device.selection import NoDeviceError, find_devices
-from ckrepo_modules.experiment.search import find_points
+from ckrepo_modules.experiment.points import read_points
+from ckrepo_modules.experiment.search import find_experiments
 
 TAG = "ceilings"
 
@@ -22,10 +23,12 @@ class Ceilings(NamedTuple):
 def find_ceilings(provenance: Provenance) -> Ceilings:
     """Recorded ones, from the same machine if there are any; else measured now, if the device is here."""
     program, device = _program(), provenance.get("device", {})
+    points = (point for entry in find_experiments(program.name) for point in read_points(entry))
     recorded = [
         point
-        for _, point in find_points(program=program.name)
-        if point["provenance"].get("device", {}).get("name") == device.get("name")
+        for point in points
+        if (point.get("program"), point["provenance"].get("device", {}).get("name"))
+        == (program.name, device.get("name"))
     ]
     own = [point for point in recorded if _machine(point["provenance"]) == _machine(provenance)]
     if found := _peaks(own, "recorded") or _peaks(recorded, "recorded on another machine"):
@@ -71,15 +74,5 @@ def _local_index(device: dict[str, Any]) -> int | None:
 
 
 def _measure(program: Entry, index: int) -> list[Point]:
-    from ckrepo_modules.engine.results import RecordFlags
-    from ckrepo_modules.run.action import TimingFlags, run
-    from ckrepo_modules.run.against import AgainstFlags
-    from ckrepo_modules.run.flags import ProgramFlags
-
-    flags = ProgramFlags(path=program.path, variant=["all"], device=[str(index)])
-    try:
-        result = run(Target(), flags=flags, timing=TimingFlags(), recording=RecordFlags(), versus=AgainstFlags())
-    except VerdictError:  # its exit status would be taken for the plot's
-        return []
-    points: list[Point] = result["points"]
-    return points
+    result = perform({"action": "run", "path": program.path, "variant": "all", "device": index})
+    return [] if result["return"] else list(result["points"])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
@@ -26,13 +27,13 @@ def suits(job: Job) -> bool:
     return not variant.baseline and all(map(job.value, variant.requires)) and bool(job.value(variant.suits))
 
 
+@lru_cache(maxsize=1 << 14)  # each step from the plan to the point asks
 def skip_reason(job: Job) -> str | None:
     for rule in job.variant.requires:
         if not job.value(rule):
             return f"it requires {rule}"
-    for rule in job.variant.constraints:
-        if not job.value(rule):
-            return f"the constraint {rule} does not hold"
+    if job.broken_constraint is not None:
+        return f"the constraint {job.broken_constraint} does not hold"
     return memory_objection(job, job.variant.arrays) or runner_of(job).objection(job)
 
 

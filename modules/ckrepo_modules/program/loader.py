@@ -1,28 +1,25 @@
 """Reads a program's directory into a checked `Program`, running none of its code."""
 
-import keyword
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ckrepo import CkError, timer
-from ckrepo.actions import read_signature
 from ckrepo.documents import read_mapping
 from ckrepo.errors import suggest
-from ckrepo.registry import load_from_plugin, registry
-from ckrepo.request import ADDRESS_KEYS, COMMON
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.common.expressions import evaluate
-from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo_modules.common.metrics import Direction, Metric, find_metric
 from ckrepo_modules.program.description.commas import with_expressions_whole
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
 from ckrepo_modules.program.description.reader import Function, Reader
+from ckrepo_modules.program.description.revision import revision_of
 from ckrepo_modules.program.description.schema import (
     FILLS,
     VARIANT_PREFIX,
     Array,
+    MetricKeys,
     Parameter,
     Plan,
     ProgramSection,
@@ -38,7 +35,6 @@ from ckrepo_modules.program.runner import find_runner
 
 _RUNNERS_BY_KEY = {"function": "python", "command": "command"}
 _GIVEN_NAMES = ("device", "dataset")
-_FUNCTION_ARGUMENTS = ("rng", "expected")
 
 
 def load_program(directory: Path, name: str) -> Program:
@@ -62,32 +58,26 @@ def _no_description(directory: Path, name: str) -> CkError:
     )
 
 
-@cache
-def flag_names() -> frozenset[str]:
-    """A parameter is set by a flag of its name, so it cannot have the name of another flag."""
-    names = {*ADDRESS_KEYS, *COMMON.flags, "cids", "help"}
-    for name in ("run", "autotune"):
-        for action in registry().builtin_actions(name, "program"):
-            names |= read_signature(load_from_plugin(action.function, name)).flags.keys()
-    return frozenset(names)
-
-
 class _Loader:
     def __init__(self, origin: Path) -> None:
         self.reader = Reader(origin)
-        self.reader.find(origin.name)
-        self.spec = self.reader.section(with_expressions_whole(read_mapping(origin)), ProgramSection, "")
+        document = with_expressions_whole(read_mapping(origin))
+        if isinstance(document.get("tolerance"), int | float):
+            raise self.reader.error("tolerance", "give it as {rtol: 1e-4, atol: 0}, or as file.py:function")
+        self.spec = self.reader.section(document, ProgramSection, "")
         self.functions: dict[str, Function] = {}
-        self.files: dict[str, Path] = {}
-        self.digests: dict[str, str] = {}
+        self.files = {origin.name: origin}
+        self.digests = {origin.name: file_digest(origin)}
 
     def load(self, name: str) -> Program:
         spec, reader = self.spec, self.reader
         if not spec.variants:
             raise reader.error("variants", "describe at least one variant")
-        reader.names = None if spec.dataset else set(_GIVEN_NAMES)  # a dataset brings parameters of its own
-        params = {key: self._parameter(key, value) for key, value in spec.params.items()}
         sections = {key: self._split_variant(key, value) for key, value in spec.variants.items()}
+        # A dataset brings parameters of its own. A program's own name hides one that ck-lite gives.
+        taken = {*spec.params, *(key for section, _ in sections.values() for key in section.tune)}
+        reader.names = None if spec.dataset else set(_GIVEN_NAMES) - taken
+        params = {key: self._parameter(key, value) for key, value in spec.params.items()}
         # What all variants share can depend on a tunable, such as the element type.
         shared = Reader(reader.origin, names=reader.names)
         shared.files = reader.files
@@ -104,17 +94,16 @@ class _Loader:
         if sum(variant.baseline for variant in variants.values()) > 1:
             raise reader.error("variants", "mark only one variant as the baseline")
         plans = {key: reader.section(value, Plan, f"plans.{key}") for key, value in spec.plans.items()}
+        metrics = {key: self._metric(key, value) for key, value in spec.metrics.items()}
         return Program(
-            name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans,
+            name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans, metrics,
             self.functions, tuple(sorted(reader.files)), self.files, self.digests,
         )  # fmt: skip
 
-    def _define(self, reader: Reader, names: Iterable[str], key: str, *, settable: bool = False) -> None:
+    def _define(self, reader: Reader, names: Iterable[str], key: str) -> None:
         for name in names:
-            if not name.isidentifier() or keyword.iskeyword(name):
+            if not name.isidentifier():
                 raise reader.error(key, f"{name!r} cannot be a name: use letters, digits and _")
-            if name in (*_GIVEN_NAMES, *_FUNCTION_ARGUMENTS) or (settable and name in RESERVED_COLUMNS | flag_names()):
-                raise reader.error(key, f"{name!r} is the name of a flag, column or value of ck-lite's own; rename it")
             if reader.names is not None:
                 if name in reader.names:
                     raise reader.error(key, f"{name!r} is defined twice; rename one")
@@ -132,8 +121,15 @@ class _Loader:
                 raise self.reader.error(key, "give it a default value")
             parameter.default = parameter.choices[0]
         self.reader.expression(parameter.like, f"{key}.like")
-        self._define(self.reader, [name], "params", settable=True)
+        self._define(self.reader, [name], "params")
         return parameter
+
+    def _metric(self, name: str, value: Any) -> Metric:
+        given = value if isinstance(value, dict) else {"direction": value}
+        if given.get("direction") not in (None, *get_args(Direction)):
+            raise self.reader.error(f"metrics.{name}", "give the direction as minimize or maximize")
+        keys = self.reader.section(given, MetricKeys, f"metrics.{name}")
+        return Metric(name, keys.unit, keys.direction or find_metric(name).direction)
 
     def _derive(self, reader: Reader, derived: dict[str, Any]) -> None:
         for name, formula in derived.items():
@@ -204,7 +200,7 @@ class _Loader:
 
     def _variant(self, name: str, section: VariantSection, keys: dict[str, Any], shared: dict[str, Array]) -> Variant:
         reader = Reader(self.reader.origin, f"variants.{name}", self.reader.names)
-        self._define(reader, section.tune, "tune", settable=True)
+        self._define(reader, section.tune, "tune")
         self._define(reader, self.spec.derived, "derived")
         self._derive(reader, section.derived)
         tune = {key: _tunable_values(reader, key, values) for key, values in section.tune.items()}
@@ -229,6 +225,7 @@ class _Loader:
         files = self.reader.files | reader.files
         self.files |= files
         self.digests |= {file: file_digest(path) for file, path in files.items() if file not in self.digests}
+        digests = {file: self.digests[file] for file in files}
         return Variant(
             name=name,
             runner=section.runner,
@@ -245,15 +242,24 @@ class _Loader:
             flops=self.spec.flops if section.flops is None else section.flops,
             bytes=self.spec.bytes if section.bytes is None else section.bytes,
             files=tuple(sorted(files)),
-            source_hash=digest_of({file: self.digests[file] for file in files}),
+            source_hash=revision_of(name, section, keys, self.spec, shared, digests, files.values()),
+            format_1_hash=digest_of(digests | {DESCRIPTION_FILE: self.digests[DESCRIPTION_FILE]}),
         )
 
     def _with_reference_source(self, variants: dict[str, Variant]) -> dict[str, Variant]:
         """A variant that is the reference belongs to the source of all the others."""
         if not (self.spec.reference or "").startswith(VARIANT_PREFIX):
             return variants
-        judge = variants[str(self.spec.reference).removeprefix(VARIANT_PREFIX)].source_hash
-        return {name: replace(item, source_hash=digest_of(item.source_hash, judge)) for name, item in variants.items()}
+        judge = variants[str(self.spec.reference).removeprefix(VARIANT_PREFIX)]
+        default = [values[0] for values in judge.tune.values()], judge.defaults, judge.constraints
+        return {
+            name: replace(
+                variant,
+                source_hash=digest_of(variant.source_hash, judge.source_hash, default),
+                format_1_hash=digest_of(variant.format_1_hash, judge.format_1_hash),
+            )
+            for name, variant in variants.items()
+        }
 
 
 def _make_sizes_whole(params: dict[str, Parameter], arrays: dict[str, Array]) -> None:

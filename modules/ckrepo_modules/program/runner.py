@@ -1,7 +1,7 @@
 """What a runner plugin provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -53,6 +53,7 @@ class Runner(ABC):
 
     Keys: type[Section] = Section  # the keys that it adds to a variant
     uses_opencl = False
+    metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
 
     def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
         """Check the variant's keys, noting the files they name. The result becomes `job.variant.settings`."""
@@ -64,6 +65,10 @@ class Runner(ABC):
 
     def options(self, job: Job) -> str:
         """The build options, for the record."""
+        return ""
+
+    def compiler(self, job: Job) -> str:
+        """The name and version of what builds the job, for the record."""
         return ""
 
     def toolchain(self, job: Job) -> object:
@@ -90,6 +95,10 @@ def find_runner(name: str) -> Runner:
 
 def runner_of(job: Job) -> Runner:
     return find_runner(job.variant.runner)
+
+
+def runs_on_host(job: Job) -> bool:
+    return not runner_of(job).uses_opencl
 
 
 def runs_on_gpu(job: Job) -> bool:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of, printable
+from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point, is_failure
 from ckrepo_modules.compare.cases import choose_metric, row_labels
 from ckrepo_modules.experiment.actions.stats import sum_timers
 from ckrepo_modules.experiment.hosts import host_names, host_notes
-from ckrepo_modules.experiment.ranking import best_rows, problem_columns
+from ckrepo_modules.experiment.ranking import best_rows, objective_of
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
@@ -53,8 +54,8 @@ def _listed(values: list[Any]) -> str:
 def best(table: Table) -> Listing:
     """The winner of each problem that has several contenders."""
     metric = choose_metric(table)
-    winners = [rows[0] for rows in best_rows(table, metric, top=2) if len(rows) > 1]
-    problem, metrics = table.varying(problem_columns(table)), list(standard_metrics(table)) or [metric]
+    winners = [rows[0] for rows in best_rows(table, objective_of(table, ObjectiveFlags()), top=2) if len(rows) > 1]
+    problem, metrics = table.varying(table.problem_columns), list(standard_metrics(table)) or [metric]
     shown = table.take(winners[:_MOST_BEST])
     labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
     for row, host in host_names(shown).items():

@@ -1,4 +1,4 @@
-"""The actions that measure what the user names: `run`, `compile` and `replay`."""
+"""The actions that measure what the user names: `run`, `compile` and `replay`; and `choose`."""
 
 from ckrepo import Action, hookimpl
 
@@ -8,6 +8,7 @@ def ck_actions() -> list[Action]:
     show_run = f"{__name__}.output:show_run"
     return [
         Action("run", f"{__name__}.action:run", "program", show_run, python_only=("comparison",)),
+        Action("choose", f"{__name__}.choose:choose", "program", f"{__name__}.choose:show_choose"),
         Action("compile", f"{__name__}.compile:compile_", "program", f"{__name__}.compile:show_compile"),
         Action("replay", f"{__name__}.replay:replay", "experiment", show_run, python_only=("comparison",)),
     ]

@@ -3,25 +3,30 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target
+from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo.settings import load_settings
 from ckrepo.values import Count, Fraction, Seconds
+from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.significance import processes_needed
 from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.results import Ledger, RecordFlags
+from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.decisions import record_sweep
+from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.pairs import pair_up
 from ckrepo_modules.run.sweep import Sweep
-from ckrepo_modules.run.tuned import TunedConfigurations
+from ckrepo_modules.run.tuned import Tuning
 
 FAILED_POINT = 4
 MAX_REPETITIONS = 1_000_000
@@ -76,64 +81,71 @@ def run(
     plan: str | None = None,
     seed: int = 0,
     untuned: bool = False,
-    objective: str = "time_ms",
+    ranking: ObjectiveFlags,
+    observing: ObserverFlags,
     timing: TimingFlags,
     recording: RecordFlags,
     versus: AgainstFlags,
-    **params: Any,
+    params: OtherKeys,
 ) -> dict[str, Any]:
     """Build, verify and time a program. This executes the entry's code.
 
     Each parameter and tunable of the program is a flag too. A list or range makes a sweep: --n=256,512,
-    --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all.
+    --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all. One that has the name of a flag is --param.NAME.
 
     Args:
         plan: A named sweep of the program's.
         seed: The seed of the random inputs.
-        untuned: Take the program's defaults, not the best recorded configuration.
-        objective: The metric by which recorded configurations rank.
+        untuned: Take the program's defaults, not the recorded choice.
     """
     if recording.tags and recording.record is None:
         raise CkError("--tags are for the experiment that --record names; to choose datasets, use --dataset-tags")
     program = open_program(target, flags)
-    sweep = Sweep(program, flags, params, plan=plan, seed=seed)
+    sweep = Sweep(program, flags, program_values(program, params), plan=plan, seed=seed)
     opponent = open_opponent(versus.against, program) if versus.against else None
+    tune = partial(
+        Tuning, flags=ranking, observed=observed_metrics(observing.names), cold_cache=timing.cold_cache, ignored=untuned
+    )
     with open_executors(program, flags) as executors:
-        tuned = {
-            executor: TunedConfigurations(program, executor.device, objective, ignored=untuned)
-            for executor in executors
-        }
-        work = {executor: plan_jobs(sweep, executor, tuned[executor].choose) for executor in executors}
+        tunings = {executor: tune(program, executor.device) for executor in executors}
+        work = {executor: plan_jobs(sweep, executor, tunings[executor].choose) for executor in executors}
         pairs = {
-            executor: pair_up(jobs, opponent, sweep, tuned[executor]) for executor, jobs in work.items() if opponent
+            executor: pair_up(jobs, sweep, tunings[executor], tune(opponent, executor.device))
+            for executor, jobs in work.items()
+            if opponent
         }
         verdicts = sum(map(len, (pairs or work).values())) if recording.record is not None or opponent else 0
         protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
-        with Ledger("run", recording, sweep.swept) as ledger:
+        protocol = replace(protocol, observers=observing.names)
+        remarks: dict[str, Any] = {"tuned_from": list(dict.fromkeys(_tuned_lines(list(tunings.values()))))}
+        notes = list(dict.fromkeys(note for tuning in tunings.values() for note in tuning.notes))
+        with RunRecord("run", recording, sweep.swept) as record:
             if opponent:
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
-                points, compared = measure_against(pairs, protocol, ledger, versus)
-                compared["against"] = opponent.name
+                points, compared = measure_against(pairs, protocol, record, versus)
+                remarks |= compared | {"against": opponent.name}
             else:
-                points, compared = measure_jobs(work, protocol, ledger), {}
-    result = describe_run(program, executors, points, ledger) | compared
-    result["tuned_from"] = list(dict.fromkeys(_tuned_lines(list(tuned.values()))))
-    result["notes"] += dict.fromkeys(note for records in tuned.values() for note in records.passed_over)
+                measured = measure_jobs(work, protocol, record)
+                points = list(measured.values())
+                for executor, jobs in work.items():
+                    record_sweep(record, tunings[executor], {job: measured[job] for job in jobs})
+    result = describe_run(program, executors, points, record) | remarks
+    result["notes"] += notes
     raise_on_failure(result)
     if opponent:
         versus.raise_on_bad_news(result)
     return result
 
 
-def _tuned_lines(tuned: list[TunedConfigurations]) -> Iterator[str]:
-    for records in tuned:
-        place = f" on {records.device.name} ({records.device.facts['platform']})" if len(tuned) > 1 else ""
-        for job, origin in records.origins.items():
+def _tuned_lines(tunings: list[Tuning]) -> Iterator[str]:
+    for tuning in tunings:
+        place = f" on {tuning.device.name} ({tuning.device.facts['platform']})" if len(tunings) > 1 else ""
+        for job, origin in tuning.origins.items():
             yield f"{job.variant.name}{place}: the best recorded configuration, from {origin}"
 
 
-def describe_run(program: Program, executors: list[Executor], points: list[Point], ledger: Ledger) -> dict[str, Any]:
+def describe_run(program: Program, executors: list[Executor], points: list[Point], record: RunRecord) -> dict[str, Any]:
     ran = {point["variant"] for point in points if point["status"] == "ok"}
     return {
         "program": program.name,
@@ -143,7 +155,7 @@ def describe_run(program: Program, executors: list[Executor], points: list[Point
         "notes": [
             f"{name}: {note}" for name in program.variants if name in ran for note in _notes(program, name, points)
         ],
-        **({"experiment": ledger.entry.cid, "path": str(ledger.entry.path)} if ledger.entry else {}),
+        **({"experiment": record.entry.cid, "path": str(record.entry.path)} if record.entry else {}),
     }
 
 

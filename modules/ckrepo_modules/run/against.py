@@ -13,11 +13,11 @@ from ckrepo.errors import NotFoundError
 from ckrepo.files import staged_directory
 from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.point import Point, describe_point
+from ckrepo_modules.common.point import Point, describe_point, run_device
 from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.results import Ledger
+from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo.git import GitError, run_git
@@ -51,7 +51,8 @@ def open_opponent(against: Any, program: Program) -> Program:
         return open_program(Target(name=f"{program.name}@old"), ProgramFlags(program=dict(against)))
     if (against := convert(against, str, "--against")).startswith(_GIT):
         revision = against.removeprefix(_GIT)
-        return load_program(_check_out(program, revision), f"{program.name}@{revision}")
+        directory, commit = _check_out(program, revision)
+        return replace(load_program(directory, f"{program.name}@{revision}"), commit=commit)
     if ":" not in against and Path(against).expanduser().is_dir():
         opponent = open_program(Target(), ProgramFlags(path=Path(against).expanduser()))
     else:
@@ -66,15 +67,15 @@ def open_opponent(against: Any, program: Program) -> Program:
     return replace(opponent, name=f"{opponent.name}@old") if opponent.name == program.name else opponent
 
 
-def _check_out(program: Program, revision: str) -> Path:
-    """The program's directory as it was at a revision, with the directories beside it that it reads."""
+def _check_out(program: Program, revision: str) -> tuple[Path, str]:
+    """The program's directory as it was at a revision, with the directories beside it that it reads; and the commit."""
     try:
         return _unpacked(program, revision)
     except (GitError, tarfile.TarError) as error:
         raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}") from error
 
 
-def _unpacked(program: Program, revision: str) -> Path:
+def _unpacked(program: Program, revision: str) -> tuple[Path, str]:
     top = Path(run_git(program.directory, "rev-parse", "--show-toplevel").strip())
     commit = run_git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
     own = program.directory.resolve().relative_to(top)
@@ -86,13 +87,13 @@ def _unpacked(program: Program, revision: str) -> Path:
             run_git(top, "archive", "--format=tar", f"--output={archive.name}", commit, "--", *folders)
             with tarfile.open(archive.name) as files:
                 files.extractall(stage, filter="data")
-    return tree / own
+    return tree / own, commit
 
 
 def measure_against(
     pairs: Mapping[Executor, list[Pair]],
     protocol: Protocol,
-    ledger: Ledger,
+    record: RunRecord,
     flags: AgainstFlags,
 ) -> tuple[list[Point], dict[str, Any]]:
     """The points of both sides, and the keys that the comparison adds to the result."""
@@ -102,7 +103,7 @@ def measure_against(
         max_time = protocol.max_time if protocol.max_noise else protocol.max_time / max(count, 1)
         protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
     batches = {executor: [[job for job in pair if job] for pair in own] for executor, own in pairs.items()}
-    measured = measure_batches(batches, protocol, ledger)
+    measured = measure_batches(batches, protocol, record)
     sides = [[measured[job] if job else None for job in pair] for own in pairs.values() for pair in own]
     cases = [(_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
@@ -113,4 +114,4 @@ def measure_against(
 def _label(*sides: Point | None, several_devices: bool) -> str:
     first, *others = filter(None, sides)
     rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
-    return describe_point(first) + rivals + (f" on {first['provenance']['device']['name']}" if several_devices else "")
+    return describe_point(first) + rivals + (f" on {run_device(first)['name']}" if several_devices else "")

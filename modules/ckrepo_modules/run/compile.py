@@ -5,7 +5,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from ckrepo import CkError, Target, timer
+from ckrepo.actions import OtherKeys
 from ckrepo.terminal import format_table
+from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.engine.executor import Executor
@@ -13,15 +15,15 @@ from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import runner_of
 from ckrepo_modules.run.action import raise_on_failure
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.output import describe_device
 from ckrepo_modules.run.sweep import Sweep
-from ckrepo_modules.run.tuned import TunedConfigurations
+from ckrepo_modules.run.tuned import Tuning
 
 
 def compile_(
-    target: Target, *, flags: ProgramFlags, plan: str | None = None, untuned: bool = False, **params: Any
+    target: Target, *, flags: ProgramFlags, plan: str | None = None, untuned: bool = False, params: OtherKeys
 ) -> dict[str, Any]:
     """Build what `run` would measure, and show the build log and each kernel's use of resources.
 
@@ -29,16 +31,16 @@ def compile_(
 
     Args:
         plan: A named sweep of the program's.
-        untuned: Take the program's defaults, not the best recorded configuration.
+        untuned: Take the program's defaults, not the recorded choice.
     """
     if flags.cluster:
         raise CkError("compile builds on this machine; run and autotune take --cluster")
     program = open_program(target, flags)
-    sweep = Sweep(program, flags, params, plan=plan)
+    sweep = Sweep(program, flags, program_values(program, params), plan=plan)
     points: list[dict[str, Any]] = []
     with open_executors(program, flags) as executors:
         for executor in executors:
-            tuned = (lambda _: None) if untuned else TunedConfigurations(program, executor.device).choose
+            tuned = Tuning(program, executor.device, ObjectiveFlags(), ignored=untuned).choose
             with timer("build"):
                 points += _build_all(plan_jobs(sweep, executor, tuned), executor, flags.timeout)
     result = {"program": program.name, "device": executors[0].device.record(), "points": points}

@@ -1,14 +1,16 @@
 """The flags that say which program runs, on what and where; and opening what they name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target
+from ckrepo.actions import OtherKeys, spell_flag
 from ckrepo.lookup import find_entry
 from ckrepo.settings import load_settings
+from ckrepo.terminal import say
 from ckrepo.values import Seconds
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.selection import NoDeviceError, choose_devices
@@ -19,6 +21,20 @@ from ckrepo_modules.program.description.inline import write_inline_program
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.program.runner import find_runner
+
+
+@dataclass(frozen=True)
+class ObserverFlags:
+    """
+    Args:
+        observe: Observers that plugins provide, which add metrics to each point.
+    """
+
+    observe: list[str] | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.observe or ()))
 
 
 @dataclass(frozen=True)
@@ -84,3 +100,19 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
                     raise
                 executors = [LocalExecutor(host_device())]
         yield [stack.enter_context(executor) for executor in group_by_model(executors)]
+
+
+def program_values(program: Program, keys: OtherKeys) -> OtherKeys:
+    """The values of parameters and tunables. `--param.NAME` reaches one that has the name of a flag."""
+    names = {*program.params, *(name for variant in program.variants.values() for name in variant.tune)}
+    values = OtherKeys({}, keys.flags)
+    for key, value in keys.items():
+        nested = key == "param" and isinstance(value, Mapping)
+        for name, item in value.items() if nested else [(key.removeprefix("param."), value)]:
+            if name in values:
+                raise CkError(f"the parameter {name} is given twice")
+            values[name] = item
+    for name in sorted(names - values.keys()):
+        if keys.flags.get(name):
+            say(f"note: {spell_flag(name)} is a flag of ck-lite's; --param.{name} sets the program's {name}")
+    return values

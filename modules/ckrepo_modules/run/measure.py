@@ -12,10 +12,9 @@ from ckrepo_modules.engine.build_pool import builders_for
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.results import Ledger
+from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import Job, Problem
-from ckrepo_modules.run.sweep import Sweep, check_some_fit
-from ckrepo_modules.run.tuned import Chooser
+from ckrepo_modules.run.sweep import Chooser, Sweep, check_some_fit
 
 # A batch's points finish together, so this is also the most that an interruption costs.
 _BATCH_SIZE = 8
@@ -23,7 +22,7 @@ _BATCH_SIZE = 8
 Batches = list[list[Job]]
 
 
-def plan_jobs(sweep: Sweep, executor: Executor, tuned: Chooser) -> list[Job]:
+def plan_jobs(sweep: Sweep, executor: Executor, tuned: Chooser = lambda default, _: default) -> list[Job]:
     problems: dict[Any, Problem] = {}
     jobs = {}
     for case in sweep.cases:
@@ -51,25 +50,25 @@ def make_batches(jobs: Iterable[Job], executor: Executor) -> Batches:
     return batches
 
 
-def measure_jobs(work: Mapping[Executor, Sequence[Job]], protocol: Protocol, ledger: Ledger) -> list[Point]:
+def measure_jobs(work: Mapping[Executor, Sequence[Job]], protocol: Protocol, record: RunRecord) -> dict[Job, Point]:
     """A point for each job, in order."""
     points: dict[Job, Point] = {}
     missing = {}
     for executor, jobs in work.items():
         if not protocol.save_outputs:
-            points |= {job: point for job in jobs if (point := ledger.held(job, protocol, executor.devices))}
+            points |= record.cache.lookup(jobs, protocol, executor.devices)
         missing[executor] = make_batches((job for job in jobs if job not in points), executor)
-    points |= measure_batches(missing, protocol, ledger)
-    return [points[job] for jobs in work.values() for job in jobs]
+    points |= measure_batches(missing, protocol, record)
+    return {job: points[job] for jobs in work.values() for job in jobs}
 
 
-def measure_batches(work: Mapping[Executor, Batches], protocol: Protocol, ledger: Ledger) -> dict[Job, Point]:
+def measure_batches(work: Mapping[Executor, Batches], protocol: Protocol, record: RunRecord) -> dict[Job, Point]:
     points = {}
     total = sum(len(batch) for batches in work.values() for batch in batches)
     streams = [executor.measure(batches, protocol) for executor, batches in work.items()]
     with _progress(total) as advance, closing(merged(streams)) as measured:
         for job, measurement in measured:
-            points[job] = ledger.add(job, measurement, protocol)
+            points[job] = record.add(job, measurement, protocol)
             if measurement.printed:
                 say(measurement.printed)
             advance(describe_point(points[job]))

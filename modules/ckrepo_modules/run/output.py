@@ -3,7 +3,7 @@
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import Point, is_failure, problem_of, run_device, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise, point_interval
 from ckrepo_modules.compare.output import show_comparison
 
@@ -16,7 +16,7 @@ _MOST_EXPLAINED = 20
 def show_run(result: dict[str, Any]) -> str:
     by_device: dict[str, list[Point]] = {}
     for point in result["points"]:
-        by_device.setdefault(describe_device(point["provenance"]["device"]), []).append(point)
+        by_device.setdefault(describe_device(run_device(point)), []).append(point)
     parts = [_show_device(result["program"], device, points) for device, points in by_device.items()]
     parts.append("\n".join(_footnotes(result)))
     if "comparison" in result:
@@ -30,13 +30,7 @@ def describe_device(device: dict[str, Any]) -> str:
 
 
 def _problem(point: Point) -> dict[str, Any]:
-    tunables = point["provenance"]["tunables"]
-    dataset = {"dataset": point["dataset"]} if "dataset" in point else {}
-    return dataset | {name: value for name, value in point["params"].items() if name not in tunables}
-
-
-def _tuning(point: Point) -> dict[str, Any]:
-    return {name: point["params"][name] for name in point["provenance"]["tunables"]}
+    return ({"dataset": point["dataset"]} if "dataset" in point else {}) | problem_of(point)
 
 
 def _words(values: dict[str, Any]) -> str:
@@ -60,16 +54,14 @@ def _show_device(program: str, device: str, points: list[Point]) -> str:
             columns[_METRIC_HEADINGS.get(metric, metric)] = [point["metrics"].get(metric) for point in points]
     columns[f"vs {points[0]['provenance'].get('baseline')}"] = _speed_ups(points)
     columns["note"] = [", ".join(_remarks(point)) for point in points]
-    columns["configuration"] = [_words(_tuning(point)) for point in points]
+    columns["configuration"] = [_words(tunables_of(point)) for point in points]
     shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
     title = f"{program} on {device}{': ' if fixed else ''}{fixed}"
     return f"{title}\n{format_table(list(shown), zip(*shown.values(), strict=True))}"
 
 
 def _variant(point: Point) -> str:
-    provenance = point["provenance"]
-    beside_gpu = provenance["ran_on"] == "host" and provenance["device"]["type"] == "gpu"
-    return f"{point['variant']} (host)" if beside_gpu else point["variant"]
+    return f"{point['variant']} (host)" if "beside" in point["provenance"] else point["variant"]
 
 
 def _interval(point: Point) -> str:
@@ -97,6 +89,8 @@ def _noise(point: Point) -> float:
 
 def _remarks(point: Point) -> list[str]:
     remarks = [f"noisy ±{_noise(point):.0%}"] if _noise(point) > NOISY else []
+    if point["provenance"].get("quick"):
+        remarks.append("quick trial")
     if point["status"] == "ok" and not point.get("verified"):
         remarks.append("not verified")
     return [*remarks, "reused"] if point.get("reused") else remarks
@@ -127,7 +121,7 @@ def explain_failures(points: list[Point]) -> list[str]:
     )
     lines, logs = [], set()
     for point in unwell[:_MOST_EXPLAINED]:
-        name = " ".join(filter(None, (point["variant"], _words(_problem(point)), _words(_tuning(point)))))
+        name = " ".join(filter(None, (point["variant"], _words(_problem(point)), _words(tunables_of(point)))))
         lines.append(f"{point['status']}: {name}: {point.get('message', '')}")
         if is_failure(point["status"]) and (log := point.get("log", "")) not in logs:
             logs.add(log)

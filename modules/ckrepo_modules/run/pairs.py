@@ -4,29 +4,29 @@ from dataclasses import replace
 from itertools import groupby
 
 from ckrepo import CkError
-from ckrepo_modules.program.description.model import Job, Program, default_job
+from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.description.values import check_parameter
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.flags import ProgramFlags
-from ckrepo_modules.run.sweep import Case, Sweep, with_defaults
-from ckrepo_modules.run.tuned import TunedConfigurations
+from ckrepo_modules.run.sweep import Setting, Sweep, with_defaults
+from ckrepo_modules.run.tuned import Tuning
 
 Pair = tuple[Job | None, Job | None]  # a variant that only one side has stands alone
 
 
-def pair_up(jobs: list[Job], opponent: Program, sweep: Sweep, ours: TunedConfigurations) -> list[Pair]:
+def pair_up(jobs: list[Job], sweep: Sweep, ours: Tuning, theirs: Tuning) -> list[Pair]:
     """`ours.origins` is left with the tuned jobs of both sides."""
-    theirs = TunedConfigurations(opponent, ours.device, ours.objective, ignored=ours.ignored)
     pairing = _Pairing(sweep, ours, theirs)
     pairs = [pair for _, group in groupby(jobs, lambda job: job.problem.key) for pair in pairing.pairs(list(group))]
     origins = ours.origins | theirs.origins
     ours.origins = {job: origins[job] for pair in pairs for job in pair if job and job in origins}
-    ours.passed_over.clear()
+    ours.notes.clear()
     return pairs
 
 
 class _Pairing:
-    def __init__(self, sweep: Sweep, ours: TunedConfigurations, theirs: TunedConfigurations) -> None:
+    def __init__(self, sweep: Sweep, ours: Tuning, theirs: Tuning) -> None:
         self.sweep, self.ours, self.theirs = sweep, ours, theirs
         self.new, self.old = ours.program, theirs.program
 
@@ -49,13 +49,25 @@ class _Pairing:
         return [self._pair(job) for job in (first, *more) if job is first or (suits(job) and not skip_reason(job))]
 
     def _edited(self) -> list[str]:
-        """The variants of both sides with a change in a file that is not common to all."""
-        return [
-            name
+        """The variants that the edit touched, unless it touched what they all share."""
+        both = [
+            (variant, self.old.variants[name])
             for name, variant in self.new.variants.items()
             if name in self.old.variants
-            for file in set(variant.files) - set(self.new.shared_files)
-            if self.new.digests[file] != self.old.digests.get(file)
+        ]
+        edited = [
+            new
+            for new, old in both
+            if (new.source_hash, new.tune, new.defaults) != (old.source_hash, old.tune, old.defaults)
+        ]
+        return [
+            variant.name
+            for variant in edited
+            if len(edited) < len(both)
+            or any(
+                self.new.digests[file] != self.old.digests.get(file)
+                for file in {*variant.files} - {*self.new.shared_files}
+            )
         ]
 
     def _pair(self, new: Job) -> Pair:
@@ -70,11 +82,11 @@ class _Pairing:
         return _alike(new, old) if new in self.ours.origins else _alike(old, new)[::-1]
 
 
-def _jobs(side: TunedConfigurations, like: Job, variant: str | None) -> list[Job]:
+def _jobs(side: Tuning, like: Job, variant: str | None) -> list[Job]:
     """What `run` takes on that side for the same problem."""
     params = with_defaults(side.program.params, like.problem.params) | like.problem.params
     sweep = Sweep(side.program, ProgramFlags(variant=[variant] if variant else None), {})
-    return sweep.jobs(Case(replace(like.problem, params=params), {}), like.device, side.choose)
+    return sweep.jobs(Setting(replace(like.problem, params=params), {}), like.device, side.choose)
 
 
 def _alike(tuned: Job, untuned: Job) -> tuple[Job, Job]:

@@ -6,12 +6,12 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.errors import suggest
 from ckrepo.values import Count, Fraction, Seconds
-from ckrepo_modules.common.point import Point, describe_point
+from ckrepo_modules.common.point import Point, describe_point, run_device
 from ckrepo_modules.compare.verdicts import compare_pairs
 from ckrepo_modules.device.selection import find_devices
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
-from ckrepo_modules.engine.results import Ledger, RecordFlags
-from ckrepo_modules.experiment.search import read_points
+from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
+from ckrepo_modules.experiment.points import read_points
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.run.action import TimingFlags, describe_run, raise_on_failure
@@ -62,16 +62,13 @@ def replay(
     several_processes = len(set(old.get("processes", ()))) > 1
     timing = TimingFlags(repetitions=repetitions, cold_cache=provenance.get("cold_cache", False))
     protocol = timing.protocol(timeout, planned=None, verdicts=int(several_processes))
-    recording = RecordFlags(record=record, again=True)
-    with (
-        open_executors(program, flags) as executors,
-        Ledger("replay", recording, provenance.get("swept", ())) as ledger,
-    ):
-        points = measure_jobs({executors[0]: plan_jobs(sweep, executors[0], lambda _: None)[:1]}, protocol, ledger)
+    recording, swept = RecordFlags(record=record, again=True), provenance.get("swept", ())
+    with open_executors(program, flags) as executors, RunRecord("replay", recording, swept) as run:
+        points = list(measure_jobs({executors[0]: plan_jobs(sweep, executors[0])[:1]}, protocol, run).values())
     comparison = compare_pairs([(describe_point(old), points[0], old)], threshold=threshold, interleaved=False)
     differences = _differences(old, points[0])
     comparison["notes"] = [note for note in comparison["notes"] if "differ" not in note]
-    result = describe_run(program, executors, points, ledger)
+    result = describe_run(program, executors, points, run)
     result["notes"] += differences or ["The source, device and driver are the same as recorded."]
     result |= {"recorded": old, "differences": differences, "rows": comparison["rows"], "comparison": comparison}
     raise_on_failure(result)
@@ -91,7 +88,7 @@ def _find_point(entry: Entry, start: str) -> Point:
 
 
 def _recorded_device(point: Point) -> list[str] | None:
-    recorded = point["provenance"].get("device", {})
+    recorded = run_device(point)
     if recorded.get("platform") == "host":
         return None
     same = [one for one in find_devices() if all(one.facts[key] == recorded.get(key) for key in ("name", "platform"))]
@@ -115,13 +112,16 @@ def _allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
 
 
 def _differences(old: Point, new: Point) -> list[str]:
+    same = {new["provenance"]["format_1_hash"]: new["provenance"]["source_hash"]}
+
     def facts(point: Point) -> dict[str, Any]:
         provenance = point["provenance"]
         device = provenance.get("device", {})
         return {
-            "source": provenance.get("source_hash", "")[:12],
+            "source": same.get(source := provenance.get("source_hash", ""), source)[:12],
             "dataset": provenance.get("details", {}).get("dataset_checksum", "")[:12],
             "build options": point.get("options", ""),
+            "compiler": provenance.get("compiler") if "compiler" in old["provenance"] else None,
             "device": device.get("name"),
             "driver": f"{device.get('platform')} {device.get('driver')}",
             "machine": provenance.get("host", {}).get("machine"),

@@ -2,30 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo.actions import spell_flag
-from ckrepo.errors import nearest, suggest
+from ckrepo.actions import OtherKeys, spell_flag
+from ckrepo.errors import suggest
+from ckrepo.request import advise_on_flag
 from ckrepo.values import convert
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.dataset.source import Dataset, datasets_tagged, open_dataset
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
+from ckrepo_modules.experiment.choices import ALL_VARIANTS
+from ckrepo_modules.program.defaults import default_job, usual_job
+from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
-from ckrepo_modules.program.loader import flag_names
 from ckrepo_modules.run.flags import ProgramFlags
-from ckrepo_modules.run.tuned import Chooser
 
+Chooser = Callable[[Job, str], Job]  # from a default, and the variant or ALL_VARIANTS, to the job to run
 Given = Mapping[str, Any]  # parameter or tunable -> what the user typed
 
 
 @dataclass(frozen=True)
-class Case:
+class Setting:
     """A problem, and the tunables that were given with it."""
 
     problem: Problem
@@ -49,7 +51,7 @@ class Sweep:
         if not self.variants or "all" in self.variant_names:
             self.variants = list(program.variants.values())
         self.tunables = {name for variant in self.variants for name in variant.tune}
-        self.cases: list[Case] = []
+        self.cases: list[Setting] = []
         self._points = 0
         datasets = self._datasets(flags)
         settings = [self.plan.params | case | dict(given) for case in self._plan_cases()]
@@ -62,7 +64,7 @@ class Sweep:
                 problem = Problem(params, dataset, seed)
                 if (key := (problem.key, str(tunables))) not in seen:  # a flag can override what set cases apart
                     seen.add(key)
-                    self.cases.append(Case(problem, tunables))
+                    self.cases.append(Setting(problem, tunables))
 
     def _datasets(self, flags: ProgramFlags) -> list[Dataset | None]:
         if not self.program.spec.dataset:
@@ -90,8 +92,8 @@ class Sweep:
                         f"{spell_flag(name)} tunes {', '.join(owners)}, which is not among the variants to run"
                     )
             else:
-                near = nearest(spell_flag(name), map(spell_flag, known | flag_names()))
-                advice = f"; did you mean {near!r}?" if near else suggest(name, known)
+                flags = [spell_flag(one) for one in (*known, *(given.flags if isinstance(given, OtherKeys) else ()))]
+                advice = advise_on_flag(spell_flag(name), flags, "program", otherwise=suggest(name, known))
                 raise CkError(f"program {self.program.name!r} has no parameter {name!r}{advice}")
 
     def _count_tunings(self, tunables: Given) -> int:
@@ -120,8 +122,7 @@ class Sweep:
         for combination in itertools.product(*values.values()):
             yield with_defaults(declared, dict(zip(values, combination, strict=True)))
 
-    def jobs(self, case: Case, device: Device, tuned: Chooser) -> list[Job]:
-        """`tuned` gives the best recorded configuration of some variants, if there is one, from their default jobs."""
+    def jobs(self, case: Setting, device: Device, tuned: Chooser) -> list[Job]:
         first = self.variants[0]
         check_sizes(
             Job(self.program, first, case.problem, {name: listed[0] for name, listed in first.tune.items()}, device)
@@ -129,30 +130,31 @@ class Sweep:
         if self.variant_names:
             named = [one for one in self.variants if one.name in self.variant_names or can_ever_run(one, device)]
             groups = [self._variant_jobs(variant, case, device) for variant in named]
-            jobs = [[tuned(group) or group[0]] if _is_free(group[0], case) else group for group in groups]
+            jobs = [[tuned(group[0], group[0].variant.name)] if _is_free(group[0], case) else group for group in groups]
             return [job for group in jobs for job in group]
+        if not case.tunables and (usual := usual_job(self.program, case.problem, device)):
+            return [tuned(usual, ALL_VARIANTS)]
         groups = [self._variant_jobs(one, case, device) for one in self._candidates(case)]
         fitting = [group for group in groups if any(suits(job) and not skip_reason(job) for job in group)]
-        if fitting and not case.tunables:
-            return [tuned([group[0] for group in fitting]) or fitting[0][0]]
         runnable = [group for group in groups if not all(map(skip_reason, group))]
         possible = [group for group in groups if can_ever_run(group[0].variant, device)]
-        return (fitting or runnable or possible or groups)[0]
+        group = (fitting or runnable or possible or groups)[0]
+        return group if case.tunables else [tuned(group[0], group[0].variant.name)]
 
-    def _candidates(self, case: Case) -> list[Variant]:
+    def _candidates(self, case: Setting) -> list[Variant]:
         """With no variant named: those that have the given tunables, and not the baseline unless it stands alone."""
         having = [variant for variant in self.variants if case.tunables.keys() <= variant.tune.keys()]
         if not having:
             raise CkError(f"no one variant has all of {', '.join(case.tunables)}; choose with --variant")
         return [variant for variant in having if not variant.baseline] or having
 
-    def _variant_jobs(self, variant: Variant, case: Case, device: Device) -> list[Job]:
+    def _variant_jobs(self, variant: Variant, case: Setting, device: Device) -> list[Job]:
         values = self._values(variant, case.tunables)
         tunings = (dict(zip(values, combination, strict=True)) for combination in itertools.product(*values.values()))
         return [default_job(self.program, variant, case.problem, device, tuning) for tuning in tunings]
 
 
-def _is_free(job: Job, case: Case) -> bool:
+def _is_free(job: Job, case: Setting) -> bool:
     return bool(job.tuning) and not case.tunables.keys() & job.tuning.keys()
 
 

@@ -1,173 +1,222 @@
-"""The best recorded configuration for a job's device and source."""
+"""The configuration that `run` takes: the winner of a program's standing choice on one device."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 from ckrepo import CkError, Entry
-from ckrepo.errors import suggest
-from ckrepo_modules.common.finals import aim_of, outranked
-from ckrepo_modules.common.point import Point, more_is_better
-from ckrepo_modules.device.description import Device, model_of
-from ckrepo_modules.experiment.search import find_points
-from ckrepo_modules.program.description.model import Job, Program, Variant, default_job
-from ckrepo_modules.program.description.schema import Scalar
-from ckrepo_modules.program.limits import skip_reason
-
-_NARROW = 0.05
-
-Chooser = Callable[[list[Job]], Job | None]
-_Problem = tuple[str, tuple[tuple[str, Any], ...]]  # a dataset, and parameters
-_Found = tuple[Entry, Point]
-
-
-def _allowed_tuning(variant: Variant, params: Mapping[str, Any]) -> dict[str, Scalar] | None:
-    """A record's tunables, if `program.yaml` lists each value: they reach a compiler, and may be a stranger's."""
-    if all(params.get(name) in listed for name, listed in variant.tune.items()):
-        return {name: listed[listed.index(params[name])] for name, listed in variant.tune.items()}
-    return None
+from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.device.description import Device
+from ckrepo_modules.experiment.choices import (
+    ALL_VARIANTS,
+    Case,
+    choice_objective,
+    configuration_id,
+    decide,
+    standing_choice,
+)
+from ckrepo_modules.experiment.search import find_choices
+from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.program.defaults import default_job, usual_job
+from ckrepo_modules.program.description.model import Job, Problem, Program
+from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.run.nearest import ProblemIndex
+from ckrepo_modules.run.objective import program_objective
 
 
-class TunedConfigurations:
-    """Those that were recorded for `program`. `origins` says, for each job that `choose` gave, where it came from."""
+class Origin(NamedTuple):
+    entry: Entry
+    choice: Choice
 
-    def __init__(self, program: Program, device: Device, objective: str = "time_ms", *, ignored: bool = False) -> None:
-        self.program, self.device, self.objective, self.ignored = program, device, objective, ignored
-        self.origins: dict[Job, str] = {}
-        self.passed_over: list[str] = []  # why a default ran although there has been a search
+    def __str__(self) -> str:
+        choice = self.choice
+        sizes = " ".join(f"{name}={value}" for name, value in choice["problem"].items())
+        facts = {
+            f"measured at {sizes}": sizes,
+            f"chosen by {choice['objective']}": not choice_objective(choice).is_speed,
+            "a quick trial": choice["quick"],
+            "not verified": not choice["verified"],
+        }
+        return ", ".join([self.entry.cid, *(text for text, holds in facts.items() if holds)])
+
+
+class Scope(NamedTuple):
+    """What choices compete for."""
+
+    among: str
+    case: Case
+
+
+class Tuning:
+    """`origins` says where each job that `choose` gave came from. If `ignored`, it gives the defaults."""
+
+    def __init__(
+        self,
+        program: Program,
+        device: Device,
+        flags: ObjectiveFlags,
+        *,
+        observed: Metrics | None = None,
+        cold_cache: bool = False,
+        ignored: bool = False,
+    ) -> None:
+        self.program, self.device, self.cold_cache, self.ignored = program, device, cold_cache, ignored
+        self.origins: dict[Job, Origin] = {}
+        self.notes: dict[str, None] = {}  # why a choice was passed over
+        self._standing: dict[Scope, Origin | None] = {}
+        self._defaults: dict[Scope, Job | None] = {}
+        self._indices: dict[Scope, ProblemIndex] = {}
+        self._tables: dict[Entry, Table] = {}
+        self.objective: Objective | None = None  # None: each case follows its own latest choice
+        if flags.given:
+            stored = sorted((origin.choice for origin in self.recorded), key=lambda choice: choice["order"])
+            self.objective = program_objective(program, flags, observed or {}, list(map(choice_objective, stored)))
 
     @cached_property
-    def _found(self) -> list[_Found]:
-        """The points of this source or this name. A new driver seldom changes which configuration is best."""
-        sources = {variant.source_hash for variant in self.program.variants.values()}
-        return [
-            (entry, point)
-            for entry, point in find_points(source_hashes=sources, program=self.program.name)
-            if model_of(point["provenance"].get("device", {}))[:-1] == self.device.model[:-1]
-        ]
+    def recorded(self) -> list[Origin]:
+        """The program's choices for this device, of any revision."""
+        hashes = {one for variant in self.program.variants.values() for one in variant.hashes}
+        device = list(Case.of(self.device.facts, "", False, {}).device)
+        return [Origin(*found) for found in find_choices(self.program.name, hashes) if found[1]["device"] == device]
 
     @cached_property
-    def _by_problem(self) -> dict[_Problem, list[_Found]]:
-        """The newest point of each configuration, so that a later failure withdraws an earlier success."""
-        variants = self.program.variants
-        newest: dict[_Problem, dict[str, _Found]] = defaultdict(dict)
-        for entry, point in sorted(self._found, key=lambda item: item[1].get("timestamp", "")):
-            variant, provenance = variants.get(point["variant"]), point["provenance"]
-            if variant and provenance.get("source_hash") == variant.source_hash:
-                params = sorted((name, value) for name, value in point["params"].items() if name not in variant.tune)
-                if all(isinstance(value, Scalar) for _, value in params):
-                    configuration = str((variant.name, sorted(point["params"].items())))
-                    newest[point.get("dataset", ""), tuple(params)][configuration] = entry, point
-        by_problem = {problem: list(points.values()) for problem, points in newest.items()}
-        metrics = {name for points in by_problem.values() for _, point in points for name in point["metrics"]}
-        if metrics and self.objective not in {*metrics, "time_ms"}:
-            raise CkError(f"no recorded point has the metric {self.objective!r}{suggest(self.objective, metrics)}")
-        return by_problem
+    def current(self) -> dict[Scope, list[Origin]]:
+        """The choices whose winner is of today's revision."""
+        current = defaultdict(list)
+        for origin in self.recorded:
+            variant = self.program.variants.get(origin.choice["variant"])
+            if variant and origin.choice["source_hash"] in variant.hashes:
+                with suppress(TypeError):  # a parameter that is no scalar, in a stranger's record
+                    current[Scope(origin.choice["among"], Case.of_choice(origin.choice))].append(origin)
+        return dict(current)
 
-    def choose(self, defaults: list[Job]) -> Job | None:
-        """The best configuration of these variants at the nearest recorded problem where one is valid.
-
-        The first of `defaults` is what runs otherwise.
-        """
-        if self.ignored:
-            return None
-        problem, names = defaults[0].problem, {job.variant.name for job in defaults}
+    def scope(self, among: str, problem: Problem) -> Scope:
         dataset = problem.dataset.name if problem.dataset else ""
-        distances = {key: _distance(problem.params, dict(key[1])) for key in self._by_problem if key[0] == dataset}
-        for key in sorted((key for key in distances if distances[key] < math.inf), key=distances.__getitem__):
-            try:
-                there = _default_at(defaults[0], dict(key[1]))
-            except CkError:
-                continue
-            # A default that changes with the size marks another regime, of which the record says nothing.
-            if there.tuning != defaults[0].tuning:
-                continue
-            if not _was_challenged(there, [point for _, point in self._by_problem[key] if point["variant"] in names]):
-                continue
-            ranked = self._ranked(self._by_problem[key], defaults)
-            if there.variant.defaults and there.problem.params != problem.params and self._nearly_best(there, ranked):
+        return Scope(among, Case.of(self.device.facts, dataset, self.cold_cache, problem.params))
+
+    def choose(self, default: Job, among: str) -> Job:
+        """The tuned job to run in place of `default`, or else that. `among` is its variant, or ALL_VARIANTS."""
+        if self.ignored or not self.recorded:
+            return default
+        if found := self.winner(default, among):
+            self.origins[found[0]] = found[1]
+        job = found[0] if found else default
+        self._explain(job, among)
+        return job
+
+    def winner(self, default: Job, among: str) -> tuple[Job, Origin] | None:
+        """That of the standing choice at the nearest problem where it is valid here."""
+        for origin, exact in self._candidates(default, among):
+            if origin.choice["value"] is None:  # the winner failed when it ran again
                 return None
-            for entry, point in ranked:
-                variant = self.program.variants[point["variant"]]
-                tuning = _allowed_tuning(variant, point["params"])
-                job = None if tuning is None else replace(defaults[0], variant=variant, tuning=tuning)
-                if job and not skip_reason(job):
-                    sizes = " ".join(f"{name}={value}" for name, value in key[1])
-                    self.origins[job] = f"{entry.cid}, measured at {sizes}" if sizes else entry.cid
-                    return job
-        self.passed_over += self._unused_searches(defaults)
+            if (job := self._job(origin.choice, default)) and (exact or job.variant is default.variant or suits(job)):
+                return job, origin
         return None
 
+    def _candidates(self, default: Job, among: str) -> Iterator[tuple[Origin, bool]]:
+        """Nearest first, each with whether it is for this very problem. A warm choice will do for a cold run."""
+        problem = default.problem
+        for scope in (self.scope(one, problem) for one in dict.fromkeys([among, default.variant.name])):
+            for wanted in dict.fromkeys([scope, Scope(scope.among, scope.case._replace(cold_cache=False))]):
+                if origin := self.standing(wanted, problem):
+                    yield origin, True
+                for other in self._others(wanted):
+                    # A choice tells what beat the default, so it says nothing where the default is another.
+                    usual = self.default(other, problem)
+                    same = usual and usual.variant is default.variant and usual.tuning == default.tuning
+                    if same and (origin := self.standing(other, problem)):
+                        yield origin, False
+
+    def _others(self, wanted: Scope) -> Iterator[Scope]:
+        kind = Scope(wanted.among, wanted.case._replace(problem=()))
+        if kind not in self._indices:
+            alike = (case.problem for among, case in self.current if (among, case[:-1]) == (kind.among, kind.case[:-1]))
+            self._indices[kind] = ProblemIndex(alike)
+        problems = self._indices[kind].nearest_first(wanted.case.problem)
+        return (Scope(kind.among, kind.case._replace(problem=one)) for one in problems if one != wanted.case.problem)
+
+    def default(self, scope: Scope, like: Problem) -> Job | None:
+        """What runs untuned in a scope. `like` gives the dataset."""
+        if scope not in self._defaults:
+            self._defaults[scope], problem = None, replace(like, params=dict(scope.case.problem))
+            with suppress(CkError):  # the program may no longer take that problem
+                self._defaults[scope] = (
+                    default_job(self.program, self.program.variants[scope.among], problem, self.device)
+                    if scope.among
+                    else usual_job(self.program, problem, self.device)
+                )
+        return self._defaults[scope]
+
+    def standing(self, scope: Scope, like: Problem) -> Origin | None:
+        if scope not in self.current:
+            return None
+        if scope not in self._standing:
+            origins = {id(one.choice): one for one in self.current[scope] if self._counts(one.choice, scope, like)}
+            choices = [origin.choice for origin in origins.values()]
+            if found := standing_choice(choices, self.objective):
+                self._standing[scope] = origins[id(found)]
+            else:
+                found = standing_choice(choices)
+                self._standing[scope] = self._decide_again(origins[id(found)]) if found else None
+        return self._standing[scope]
+
+    def _counts(self, choice: Choice, scope: Scope, like: Problem) -> bool:
+        """Format 1 did not note whether a sweep met the default."""
+        if not choice.get("inferred") or not (default := self.default(scope, like)):
+            return True
+        return not {default.variant.name, job_id(default)}.isdisjoint(choice["measured"])
+
+    def _decide_again(self, origin: Origin) -> Origin | None:
+        """For an objective that no choice was made for, rank the points that another was made from."""
+        entry, choice = origin
+        table = self._tables[entry] = self._tables.get(entry) or Table.load([entry])
+        if self.objective is None or choice["point"] not in table.column("point"):
+            return None
+        variants = self.program.variants.values()
+        rivals = {one for variant in variants if choice["among"] or not variant.baseline for one in variant.hashes}
+        keys = table.keys(table.problem_columns)
+        wanted = keys[table.column("point").index(choice["point"])]
+        rows = zip(keys, table.column("source_hash"), strict=True)
+        points = table.filter(key == wanted and source in rivals for key, source in rows).newest()[0].points()
+        self.objective.require(next((one for one in points if one["point"] == choice["point"]), points[0]))
+        return Origin(entry, decide(points, self.objective, choice["among"], choice["order"]))
+
+    def _job(self, choice: Choice, default: Job) -> Job | None:
+        """Only listed values are taken from a record, since they reach a compiler and may be a stranger's."""
+        variant, given = self.program.variants[choice["variant"]], choice["tunables"]
+        if unlisted := [name for name, listed in variant.tune.items() if given.get(name) not in listed]:
+            self.notes[f"the chosen value of {unlisted[0]} is not taken, as program.yaml does not list it"] = None
+            return None
+        tuning = {name: listed[listed.index(given[name])] for name, listed in variant.tune.items()}
+        job = replace(default, variant=variant, tuning=tuning)
+        return None if skip_reason(job) else job
+
+    def _explain(self, job: Job, among: str) -> None:
+        name = job.variant.name
+        for outdated in sorted(self._outdated):
+            if among in (ALL_VARIANTS, outdated):
+                self.notes[f"{outdated} counts as untuned, as its source has changed since it was tuned"] = None
+        if among == ALL_VARIANTS and self.scope(among, job.problem) not in self.current:
+            for other in self.program.variants.values():
+                if (
+                    other is not job.variant
+                    and not other.baseline
+                    and self.scope(other.name, job.problem) in self.current
+                ):
+                    advice = "`autotune` with no --variant compares them"
+                    self.notes[f"{other.name} was tuned without meeting {name}; {advice}"] = None
+
     @cached_property
-    def _searches(self) -> set[tuple[str, str | None]]:
-        """Each variant that `autotune` has searched, with the source that it had."""
-        return {
-            (point["variant"], point["provenance"].get("source_hash"))
-            for _, point in self._found
-            if point["provenance"].get("action") == "autotune"
+    def _outdated(self) -> set[str]:
+        """The variants that were tuned, but only in an earlier revision."""
+        return {origin.choice["among"] for origin in self.recorded} & self.program.variants.keys() - {
+            scope.among for scope in self.current
         }
 
-    def _unused_searches(self, defaults: list[Job]) -> list[str]:
-        sources = {job.variant.name: job.variant.source_hash for job in defaults if job.variant.tune}
-        searched = {(name, source == sources[name]) for name, source in self._searches if name in sources}
-        default, current = defaults[0].variant.name, sorted(name for name, is_current in searched if is_current)
-        if current and default not in current:
-            return [
-                f"{', '.join(current)} was tuned without meeting {default}; `autotune` with no --variant compares them"
-            ]
-        if searched and not current:
-            return [
-                f"{default} ran untuned, as the source has changed since `autotune`; a new search starts from the old"
-            ]
-        return []
 
-    def _nearly_best(self, job: Job, ranked: list[_Found]) -> bool:
-        """A narrow win over the default is no reason to leave, at another size, one that was chosen for it."""
-        return any(
-            math.isclose(point["metrics"][self.objective], ranked[0][1]["metrics"][self.objective], rel_tol=_NARROW)
-            for _, point in ranked
-            if (point["variant"], point["params"]) == (job.variant.name, job.params)
-        )
-
-    def _ranked(self, found: list[_Found], defaults: list[Job]) -> list[_Found]:
-        names = [job.variant.name for job in defaults]
-        usable = [
-            (entry, point)
-            for entry, point in found
-            if point["variant"] in names
-            and point["status"] == "ok"
-            and point.get("verified")
-            and math.isfinite(point["metrics"].get(self.objective, math.nan))
-        ]
-        sign = -1 if more_is_better(self.objective) else 1
-        beaten = outranked([point["provenance"] for _, point in usable], aim_of(self.objective))
-        ranks = [(sign * point["metrics"][self.objective], point.get("timestamp", "")) for _, point in usable]
-        return [usable[at] for at in sorted(range(len(usable)), key=lambda at: (beaten[at], ranks[at]))]
-
-
-def _was_challenged(default: Job, points: list[Point]) -> bool:
-    """Others are evidence against the default only if they have met it, or come from a search of its variant."""
-    own = [point for point in points if point["variant"] == default.variant.name]
-    defaults = [point for point in own if point["params"] == default.params]
-    searched = any(point["provenance"].get("action") == "autotune" for point in own)
-    return len(points) > len(defaults) and bool(defaults or searched or skip_reason(default))
-
-
-def _default_at(job: Job, params: dict[str, Scalar]) -> Job:
-    return default_job(job.program, job.variant, replace(job.problem, params=params), job.device)
-
-
-def _distance(wanted: Mapping[str, Any], recorded: Mapping[str, Any]) -> float:
-    """The log of the largest ratio between sizes, with a little for the others; infinite if anything else differs."""
-    if wanted.keys() != recorded.keys():
-        return math.inf
-    ratios = [0.0]
-    for name, value in wanted.items():
-        if value != (other := recorded[name]):
-            if not all(isinstance(number, int | float) and number > 0 for number in (value, other)):
-                return math.inf
-            ratios.append(abs(math.log(value) - math.log(other)))
-    return max(ratios) - 1e-3 + 1e-4 * sum(ratios)
+def job_id(job: Job) -> str:
+    return configuration_id(job.variant.name, job.tuning)

@@ -27,10 +27,14 @@ class PythonSettings(NamedTuple):
 
 class PythonRunner(Runner):
     Keys = PythonKeys
+    metrics = ()
 
     def read(self, keys: PythonKeys, arrays: Mapping[str, Array], reader: Reader) -> PythonSettings:
         setup = reader.function(keys.setup, "setup") if keys.setup else None
         return PythonSettings(reader.function(keys.function, "function"), setup)
+
+    def compiler(self, job: Job) -> str:
+        return f"Python {job.device.host['python']}"
 
     def toolchain(self, job: Job) -> object:
         return job.device.host["python"], _installed_packages(), run_variables()

@@ -1,15 +1,25 @@
-"""`autotune program:P`. Every `run` reads this signature, so what is slow to import waits until it is needed."""
+"""`autotune program:P`."""
 
 from typing import Any
 
 from ckrepo import Target
+from ckrepo.actions import OtherKeys
+from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.flags import SearchFlags
-from ckrepo_modules.engine.results import RecordFlags
-from ckrepo_modules.run.flags import ProgramFlags, open_program
+from ckrepo_modules.autotune.live.searches import tune_program
+from ckrepo_modules.autotune.t1 import read_t1
+from ckrepo_modules.engine.run_record import RecordFlags
+from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_program, program_values
 
 
 def autotune(
-    target: Target, *, flags: ProgramFlags, search: SearchFlags, recording: RecordFlags, **params: Any
+    target: Target,
+    *,
+    flags: ProgramFlags,
+    search: SearchFlags,
+    observing: ObserverFlags,
+    recording: RecordFlags,
+    params: OtherKeys,
 ) -> dict[str, Any]:
     """Search for a program's best configuration. This executes the entry's code.
 
@@ -18,12 +28,7 @@ def autotune(
     a minute for each problem. A parameter's flag sets the problem; a tunable's, such as --V=2,4, narrows the space.
     """
     if search.space and not (target.name or flags.path or flags.program or params):
-        from ckrepo_modules.autotune.constraints import ConstrainedGrid
-        from ckrepo_modules.autotune.t1 import read_t1
-
         grid = ConstrainedGrid(*read_t1(search.space))
         return {"space_size": grid.size, "exact": grid.size == grid.listed, "variants": {}, "best": None, "points": []}
     program = open_program(target, flags)
-    from ckrepo_modules.autotune.live.campaign import tune_program
-
-    return tune_program(program, flags, search, recording, params)
+    return tune_program(program, flags, search, observing.names, recording, program_values(program, params))

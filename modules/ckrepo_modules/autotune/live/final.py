@@ -4,14 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ckrepo_modules.autotune.live.profiles import TimingProfile
 from ckrepo_modules.autotune.space import Configuration
 from ckrepo_modules.common.point import Point
 
 _MOST_LEADERS = 8
 _FEWEST_LEADERS = 3
 _MOST_YARDSTICKS = 4
-_STEADY_REACH, _NOISY_REACH = 0.25, 0.6  # of the best cost; a quick measurement further behind is no bad luck
-_STEADY_SECONDS, _NOISY_SECONDS = 0.3, 1.5
 _CHEAP_SECONDS = 0.025  # a yardstick that is this quick enters however far behind it is
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_ROUNDS = 3, 15, 50
 _LAUNCHES_A_SAMPLE = 2  # after a rival has had the caches, a launch warms them
@@ -21,7 +20,6 @@ class Final(NamedTuple):
     entrants: list[Configuration]
     repetitions: int
     seconds: float  # that it will take, roughly
-    yardsticks: Sequence[Configuration] = ()  # the entrants that are no leaders
 
 
 def plan_final(
@@ -29,8 +27,7 @@ def plan_final(
     points: Mapping[Configuration, Point],
     yardsticks: Sequence[Configuration],
     allowance: float,
-    *,
-    steady: bool,
+    profile: TimingProfile,
 ) -> Final:
     """`costs` holds the best few that are ok, best first. Affordable yardsticks enter too, to show what was gained."""
 
@@ -39,8 +36,7 @@ def plan_final(
         return max(metrics.get("wall_ms", 0), metrics["time_ms"], 0.01) / 1e3
 
     best = min(costs.values(), default=math.inf)
-    reach = _STEADY_REACH if steady else _NOISY_REACH
-    close = [one for one, cost in costs.items() if cost - best <= reach * abs(best)][:_MOST_LEADERS]
+    close = [one for one, cost in costs.items() if cost - best <= profile.reach * abs(best)][:_MOST_LEADERS]
     entrants = max(close, [one for one, cost in costs.items() if cost - best <= abs(best)][:_FEWEST_LEADERS], key=len)
     while len(entrants) > _FEWEST_LEADERS and sum(map(launch, entrants)) * _USUAL_ROUNDS > allowance:
         entrants.pop()
@@ -51,7 +47,7 @@ def plan_final(
     others = [one for one in others if points[one]["status"] == "ok" and launch(one) <= affordable][:_MOST_YARDSTICKS]
     entrants += others
     one_round = sum(map(launch, entrants))
-    wanted = max((_STEADY_SECONDS if steady else _NOISY_SECONDS) / one_round, _USUAL_ROUNDS)
+    wanted = max(profile.final_seconds / one_round, _USUAL_ROUNDS)
     rounds = min(allowance / one_round / _LAUNCHES_A_SAMPLE - 1, wanted)
     repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))
-    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round, others)
+    return Final(entrants, repetitions, (repetitions + 1) * _LAUNCHES_A_SAMPLE * one_round)

@@ -5,54 +5,45 @@ from typing import NamedTuple
 
 from ckrepo import CkError
 from ckrepo_modules.autotune.experience import gather_experience, group_rows, named_tables, rows_in
-from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.strategy import Configuration, Experience
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.results import Ledger
-from ckrepo_modules.experiment.search import find_points
+from ckrepo_modules.engine.result_cache import ResultCache
+from ckrepo_modules.engine.run_record import RunRecord
+from ckrepo_modules.experiment.columns import parameter_column
+from ckrepo_modules.experiment.search import find_experiments
 from ckrepo_modules.experiment.table import Table
 
 
 class History(NamedTuple):
-    held: dict[Configuration, Point]  # in the order they were first evaluated
-    runs: list[str]  # the earlier searches that this one carries on, whole
+    resumed: dict[Configuration, Point]  # in the order they were first evaluated
     experience: list[Experience]
 
 
-def read_history(task: Task, flags: SearchFlags, ledger: Ledger, protocol: Protocol) -> History:
-    held, runs = _resume(task, ledger, protocol)
-    if flags.warm_start is None:
-        tables = []
-        for entry in dict.fromkeys(entry for entry, _ in find_points(program=task.program.name)):
-            with suppress(CkError):  # guidance is not worth failing for
-                table = Table.load([entry])
-                tables.append(table.filter(name == task.program.name for name in table.column("program")))
-    else:
-        tables = named_tables(flags.warm_start)
+def read_history(
+    task: Task, objective: Objective, warm_start: list[str] | None, record: RunRecord, protocol: Protocol
+) -> History:
+    resumed = _resume(task, record.cache, protocol)
+    tables = named_tables(warm_start or ())
+    entries = [*find_experiments(task.program.name), *filter(None, [record.entry])] if warm_start is None else []
+    for entry in {entry.directory: entry for entry in entries}.values():
+        with suppress(CkError):  # guidance is not worth failing for
+            table = Table.load([entry])
+            tables.append(table.filter(name == task.program.name for name in table.column("program")))
     # Points that the search resumes from are results, not hints.
-    resumed = {point["provenance"].get("source_hash") for point in held.values()}
-    for place, table in enumerate(tables):
-        if ledger.entry and table.entries[0].directory == ledger.entry.directory:
-            pairs = zip(_is_here(table, task), table.column("source_hash"), strict=True)
-            tables[place] = table.filter(not (here and source in resumed) for here, source in pairs)
-    return History(held, runs, gather_experience(tables, task.space, flags, task.setting))
+    keys = {point["key"] for point in resumed.values()}
+    tables = [table.filter(key not in keys for key in table.reuse_keys) for table in tables]
+    return History(resumed, gather_experience(tables, task.space, objective, task.setting))
 
 
-def _is_here(table: Table, task: Task) -> list[bool]:
-    setting = task.setting | {"program": task.program.name}
-    if not all(map(table.has, setting)):
-        return [False] * len(table)
-    wanted = [value or None for value in setting.values()]
-    return [[value or None for value in key] == wanted for key in table.keys(list(setting))]
-
-
-def _resume(task: Task, ledger: Ledger, protocol: Protocol) -> tuple[dict[Configuration, Point], list[str]]:
-    if not ledger.entry or ledger.flags.again:
-        return {}, []
-    table = Table.load([ledger.entry])
-    table = table.filter(_is_here(table, task))
+def _resume(task: Task, cache: ResultCache, protocol: Protocol) -> dict[Configuration, Point]:
+    """The table narrows the space to the configurations that are worth looking up."""
+    problem = {parameter_column(name): value for name, value in task.problem.params.items()}
+    if not (table := cache.table) or not all(map(table.has, problem)):
+        return {}
+    table = table.filter(key == tuple(problem.values()) for key in table.keys(list(problem)))
     inside: dict[int, Configuration] = {}
     for variant, members in group_rows(table.column("variant")).items():
         if grid := task.space.grids.get(variant):
@@ -60,10 +51,5 @@ def _resume(task: Task, ledger: Ledger, protocol: Protocol) -> tuple[dict[Config
             for member, row, allowed in zip(members, rows.tolist(), grid.allows(rows), strict=True):
                 if allowed:
                     inside[member] = Configuration(variant, tuple(row))
-    held = {}
-    for configuration in dict.fromkeys(inside[row] for row in sorted(inside)):
-        if point := ledger.held(task.job(configuration), protocol, task.executor.devices, in_full=False):
-            held[configuration] = point
-    resumed = {point["provenance"].get("run_id") for point in held.values()}
-    runs = group_rows(table.column("run_id"))
-    return held, [run for run, rows in runs.items() if run in resumed and all(row in inside for row in rows)]
+    jobs = {task.job(one): one for one in dict.fromkeys(inside[row] for row in sorted(inside))}
+    return {jobs[job]: point for job, point in cache.lookup(jobs, protocol, task.executor.devices).items()}

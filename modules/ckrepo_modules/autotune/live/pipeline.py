@@ -22,7 +22,7 @@ class Pipeline:
 
     def __init__(self, task: Task, timeout: float, *, blind: bool, evaluations: int | None) -> None:
         self._executor, self._timeout, self._blind = task.executor, timeout, blind
-        self._overlapped = task.on_gpu
+        self._overlapped = task.profile.builds_overlap
         slots, devices = task.executor.build_slots, len(task.executor.devices)
         if blind:
             self._depth = slots * (_BLIND_DEPTH if self._overlapped else 4)
@@ -32,7 +32,7 @@ class Pipeline:
             self._depth = max(devices, min(slots + spare, max(2, evaluations // 6) if evaluations else slots + spare))
         self._flight: dict[Job, Build | None] = {}
         self._first = True
-        self._dismissal: threading.Thread | None = None
+        self._stopping: threading.Thread | None = None
 
     def batches(self, propose: Callable[[], Job | None], deadline: float) -> list[list[Job]]:
         """What to measure next, a batch for each device. Nothing, if the proposals or the time have run out."""
@@ -46,7 +46,7 @@ class Pipeline:
                 return []
         ready = [job for job, build in self._flight.items() if build is None or build.done()]
         if self._blind and self._overlapped and len(ready) == len(self._flight) < self._depth:
-            self._dismiss_builders()
+            self._stop_builders()
         devices = len(self._executor.devices)
         # One at a time, so that each meets the newest cut-off; but a remote executor builds only within a batch.
         ready = ready[: devices if self._executor.is_local else self._executor.build_slots]
@@ -72,17 +72,17 @@ class Pipeline:
                 _, unfinished = wait(builds, seconds, FIRST_COMPLETED if self._overlapped else ALL_COMPLETED)
         return self._overlapped or not unfinished
 
-    def _dismiss_builders(self) -> None:
-        """A GPU's driver takes about a second to see them off, which can pass while the last jobs are measured."""
+    def _stop_builders(self) -> None:
+        """Closing the builders' GPU contexts takes about 1 s, which can pass while the last jobs are measured."""
         failures = (build and isinstance(build.result(), PointFailure) for build in self._flight.values())
-        if not self._dismissal and not any(failures):  # the executor would forget those, and build them again
-            self._dismissal = threading.Thread(target=self._executor.stop_building, daemon=True)
-            self._dismissal.start()
+        if not self._stopping and not any(failures):  # the executor would forget those, and build them again
+            self._stopping = threading.Thread(target=self._executor.stop_building, daemon=True)
+            self._stopping.start()
 
     def stop(self) -> None:
         """End the builds that nothing waits for any more, so that they disturb no timing."""
-        if self._dismissal:
-            self._dismissal.join()
+        if self._stopping:
+            self._stopping.join()
         if any(build and not build.done() for build in self._flight.values()):
             self._executor.stop_building()
         self._flight.clear()

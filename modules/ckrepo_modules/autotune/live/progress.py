@@ -9,9 +9,9 @@ from typing import Any
 
 from ckrepo.terminal import count_of, is_watched, printable, say
 from ckrepo_modules.autotune.flags import SearchFlags
-from ckrepo_modules.autotune.live.objective import value_of
 from ckrepo_modules.autotune.live.tuner import Tuner
-from ckrepo_modules.autotune.output import describe_choice, describe_size, describe_value
+from ckrepo_modules.autotune.output import describe_choice, describe_size
+from ckrepo_modules.common.metrics import describe_value
 
 _WORTH_A_LINE = 0.01  # a gain, as a fraction
 
@@ -19,7 +19,7 @@ _WORTH_A_LINE = 0.01  # a gain, as a fraction
 @contextmanager
 def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Callable[[], None]]:
     """Yields what to call after each point. Every gain gets a line, and a terminal also gets a bar."""
-    space, history = tuner.task.space, tuner.history
+    space, history, objective = tuner.task.space, tuner.history, tuner.objective
     setting = " ".join(
         f"{name}={value}" for name, value in tuner.task.setting.items() if name != "device" and value != ""
     )
@@ -27,8 +27,8 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
         f"tuning {' '.join(filter(None, (tuner.task.program.name, setting)))} on {tuner.task.executor.device.name}: "
         f"{describe_size(space.size, space.exact)} of {', '.join(space.grids)}"
     )
-    if history.held:
-        say(f"resuming from {count_of(len(history.held), 'recorded point')}; --again starts afresh")
+    if history.resumed:
+        say(f"resuming from {count_of(len(history.resumed), 'recorded point')}; --again starts afresh")
     if history.experience:
         say(f"guided by {'; '.join(source.label for source in history.experience)}")
     bar: Any = None
@@ -43,7 +43,7 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
     def report() -> None:
         nonlocal told
         if best := tuner.best:
-            value, cost = describe_value(value_of(best, flags.objective), flags.objective), tuner.cost(best)
+            value, cost = describe_value(objective.value(best), objective.expression), tuner.cost(best)
             if cost + _WORTH_A_LINE * abs(cost) < told:
                 told = cost
                 with nullcontext() if bar is None else bar.external_write_mode(sys.stderr):
@@ -60,6 +60,6 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
             yield report
         except KeyboardInterrupt:
             if best := tuner.best:
-                value = describe_value(value_of(best, flags.objective), flags.objective)
+                value = describe_value(objective.value(best), objective.expression)
                 say(f"\nthe best of {len(tuner.points):,} so far: {value}  {describe_choice(best)}")
             raise

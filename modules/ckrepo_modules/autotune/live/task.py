@@ -1,17 +1,19 @@
 """What is to be tuned: a program's space for one problem on one device."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo.actions import OtherKeys
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.live.profiles import CPU, GPU, TimingProfile
 from ckrepo_modules.autotune.space import Configuration, Space
 from ckrepo_modules.autotune.t1 import T1Space, read_t1
 from ckrepo_modules.engine.executor import Executor
-from ckrepo_modules.program.description.model import Job, Problem, Program, Variant, default_job
+from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
 from ckrepo_modules.program.description.values import tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, suits
 from ckrepo_modules.program.runner import find_runner
@@ -38,9 +40,10 @@ class Task:
         return [self.program.variants[name] for name in self.space.grids]
 
     @cached_property
-    def on_gpu(self) -> bool:
-        """Whether every timing is a GPU's, which is steady, and which work on the host does not disturb."""
-        return self.executor.device.type == "gpu" and all(find_runner(one.runner).uses_opencl for one in self.variants)
+    def profile(self) -> TimingProfile:
+        """A GPU's, if every timing is one: they are steady, and work on the host does not disturb them."""
+        on_host = any(not find_runner(variant.runner).uses_opencl for variant in self.variants)
+        return CPU if on_host or self.executor.device.type == "cpu" else GPU
 
     @property
     def setting(self) -> dict[str, Any]:
@@ -52,7 +55,7 @@ class Task:
 class TuningRequest:
     """What the flags and a T1 file ask for. Making one checks every name and value, before any device is opened."""
 
-    def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: Mapping[str, Any]) -> None:
+    def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: OtherKeys) -> None:
         self.program, self._named = program, [name for name in flags.variant or () if name != "all"]
         self._every = "all" in (flags.variant or ())
         self._t1 = read_t1(search.space) if search.space else T1Space({}, [])
@@ -64,7 +67,11 @@ class TuningRequest:
             if len(values) != 1 or name in tunables or name in program.params
         }
         given = from_file | dict(params)
-        sweep = Sweep(program, flags, {name: value for name, value in given.items() if name not in tunables})
+        sweep = Sweep(
+            program,
+            flags,
+            OtherKeys({name: value for name, value in given.items() if name not in tunables}, params.flags),
+        )
         self.problems = [case.problem for case in sweep.cases]
         narrowed = {name: value for name, value in given.items() if name in tunables}
         self._variants = [

@@ -118,7 +118,7 @@ def _repair(entry: Entry, problem: Damage) -> str:
     directory_to_write(entry, path.parent.name)
     aside = directory_to_write(entry, SET_ASIDE) / f"{path.stem}-{random_uid()[:8]}{path.suffix}"
     aside.parent.mkdir(exist_ok=True)
-    if salvage and (salvage.points or salvage.marks):
+    if salvage and (salvage.points or salvage.marks or salvage.choices):
         rewrite_segments(entry, [salvage], shifted=True)
     path.rename(aside)
     return (f"kept {count_of(len(salvage.points), 'point')}; " if salvage else "") + f"the file is now {aside}"

@@ -7,6 +7,7 @@ from ckrepo import CkError, Target
 from ckrepo.errors import suggest
 from ckrepo.files import write_atomically
 from ckrepo.registry import registry
+from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.experiment.selection import Selection, select_table
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
@@ -18,11 +19,17 @@ class Export(NamedTuple):
     """What a function of the hook `ck_exporters` gets. It returns the file's text, or None if it wrote `file`."""
 
     table: Table
+    ranking: ObjectiveFlags  # for a format that holds the best configurations
     file: Path | None
 
 
 def export(
-    target: Target, *, selection: Selection, format_: str | None = None, file: Path | None = None
+    target: Target,
+    *,
+    selection: Selection,
+    ranking: ObjectiveFlags,
+    format_: str | None = None,
+    file: Path | None = None,
 ) -> dict[str, Any]:
     """Write points for another tool.
 
@@ -38,7 +45,7 @@ def export(
     if not len(table):
         raise CkError(f"there are no points to export; see `ck-lite table {target}`")
     result = {"format": name, "points_count": len(table)}
-    if (text := exporter(Export(table, file))) is not None:
+    if (text := exporter(Export(table, ranking, file))) is not None:
         if file is None:
             return result | {"text": text}
         write_atomically(file, text.encode(errors="backslashreplace"))

@@ -11,11 +11,10 @@ from ckrepo.documents import strict_json
 from ckrepo.files import write_atomically
 from ckrepo.terminal import count_of, format_table, format_value, say
 from ckrepo.values import Count, convert, to_switch
-from ckrepo_modules.common.point import RATES
+from ckrepo_modules.common.metrics import ObjectiveFlags, find_metric
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
-from ckrepo_modules.experiment.hosts import host_names, host_notes
 from ckrepo_modules.experiment.pivot import pivot_notes, pivot_table
-from ckrepo_modules.experiment.ranking import best_rows, problem_columns, recorded_name
+from ckrepo_modules.experiment.ranking import best_rows, group_columns, recorded_name, split_by_objective
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.samples import by_sample
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
@@ -106,34 +105,34 @@ def best(
     *,
     selection: Selection,
     layout: Layout,
-    objective: str = "time_ms",
-    maximize: bool | None = None,
+    ranking: ObjectiveFlags,
     by: Expressions | None = None,
     top: Count = 1,
 ) -> dict[str, Any]:
-    """Show the best point for each problem and device, from the newest run of each case.
+    """Show the best point for each problem and device: the recorded choice, or else the best of the newest runs.
 
     Args:
-        objective: The metric or expression to rank by. More is better for rates such as gflops, and less otherwise.
-        maximize: Say whether more is better.
         by: The columns that tell problems apart; by default the program, the dataset and the problem's parameters.
         top: Show this many points for each.
     """
     points = newest_runs(select_table(target, selection))
-    objective = recorded_name(points, objective)
-    groups = best_rows(points, objective, by=by, top=top, maximize=maximize)
-    if not groups:
-        raise CkError(f"no point is ok and has {objective}; see `ck-lite table {target}`")
-    if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.provenances):
+    rows, objectives, place = [], [], {point: row for row, point in enumerate(points.column("point"))}
+    for objective, part in split_by_objective(points, ranking).items():
+        objectives.append(objective.expression)
+        ids = part.column("point")
+        rows += [place[ids[row]] for group in best_rows(part, objective, by=by, top=top) for row in group]
+    if not rows:
+        raise CkError(f"no point is ok and has {objectives[0]}; see `ck-lite table {target}`")
+    if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.distinct_provenances):
         say("all choices compete, since CK's form does not say which are sizes; --by=NAME gives the best for each")
-    problem = problem_columns(points, by)
-    winners = points.take(row for rows in groups for row in rows).sorted_by(problem)
-    if not winners.has(objective):
-        winners = winners.with_columns({objective: winners.column(objective)}, [*winners.names, objective])
+    problem = group_columns(points, by)
+    winners = points.take(rows).sorted_by(problem)
+    if computed := [name for name in objectives if not winners.has(name)]:
+        winners = winners.with_columns({name: winners.column(name) for name in computed}, [*winners.names, *computed])
     # Whatever the candidates differed in is part of the answer, even if all the winners agree on it.
     chosen = [name for name in points.varying(points.tunables) if name in winners.names]
-    main = [*points.varying(problem), "variant", *chosen, objective, *_main_columns(winners), "point"]
-    return _present(winners, layout, list(dict.fromkeys(main)), host_notes(winners))
+    main = [*points.varying(problem), "variant", *chosen, *objectives, *_main_columns(winners), "point"]
+    return _present(winners, layout, list(dict.fromkeys(main)))
 
 
 def _main_columns(points: Table) -> list[str]:
@@ -143,14 +142,14 @@ def _main_columns(points: Table) -> list[str]:
         setting = [name for name in setting if name != "machine"]
     if len(latest_revisions(points)) < len(points):
         setting.append("source_hash")
-    if host_names(points):
-        setting.append("ran_on")
+    if any(points.column("quick")):
+        setting.append("quick")
     numbering = [name for name in ("sample", "process") if name in points.names]
     metrics = [name for name in points.metrics if name in points.names and name not in _NO_RESULTS]
     if len(metrics) > _MOST_METRICS_SHOWN:  # CK's points have dozens
-        metrics = [name for name in metrics if name in STANDARD_METRICS or name in RATES] or metrics[
-            :_MOST_METRICS_SHOWN
-        ]
+        metrics = [
+            name for name in metrics if name in STANDARD_METRICS or find_metric(name).direction == "maximize"
+        ] or metrics[:_MOST_METRICS_SHOWN]
     message = ["message"] if any(points.column("message")) else []
     return list(dict.fromkeys([*setting, "status", *numbering, *metrics, *message]))
 

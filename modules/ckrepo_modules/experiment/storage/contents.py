@@ -7,6 +7,7 @@ from ckrepo import CkError, Entry, timer
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.experiment.order import order_of
 from ckrepo_modules.experiment.storage.layout import list_segments
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
@@ -67,5 +68,5 @@ def living_order(ids: list[str], timestamps: list[str], turns: dict[str, int]) -
 
 def living_points(segments: list[Segment]) -> list[Point]:
     points = [point for segment in segments for point in segment.points]
-    ids, timestamps = [point["point"] for point in points], [point["timestamp"] for point in points]
+    ids, timestamps = [point["point"] for point in points], list(map(order_of, points))
     return [points[position] for position in living_order(ids, timestamps, latest_turns(segments))]

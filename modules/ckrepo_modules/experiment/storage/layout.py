@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo import CkError, Entry
 
-FORMAT = 1
+FORMAT = 2
 SEGMENTS = "points"
 META_RECORDS = "meta"
 SET_ASIDE = "damaged"

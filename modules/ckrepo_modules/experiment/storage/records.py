@@ -1,8 +1,8 @@
-"""One line of a segment: a header, a provenance, a point or a mark. docs/storage-format.md describes them."""
+"""One line of a segment: a header, a provenance, a point, a mark or a choice. docs/storage-format.md describes them."""
 
 import json
 from hashlib import sha256
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, NotRequired, Required, TypedDict
 
 import msgspec
 
@@ -29,6 +29,30 @@ class Mark(TypedDict):
     mark: Literal["deleted", "restored"]
     turn: int  # odd for a deletion
     points: list[str]
+
+
+class Choice(TypedDict):
+    """What a search or a sweep decided for one case."""
+
+    record: Literal["choice"]
+    order: str  # a time that is later than that of every choice its writer knew
+    program: str
+    device: list[str]  # its name, platform and compute units
+    dataset: str
+    problem: dict[str, Any]
+    cold_cache: bool
+    among: str  # the variant whose configurations competed, or "" for all variants
+    objective: str
+    maximize: bool
+    variant: str
+    tunables: dict[str, Any]
+    source_hash: str
+    point: str
+    value: float | None  # None if nothing worked, which withdraws the choice before it
+    verified: bool
+    quick: bool
+    measured: list[str]  # ids of its leading configurations, and of those among the others that had won before
+    inferred: NotRequired[bool]  # from points of format 1, which had no choices; never stored
 
 
 def _plain(value: Any) -> Any:
@@ -61,7 +85,7 @@ def as_plain_data(value: Any) -> Any:
 
 
 def decode(line: bytes) -> Any:
-    """A StoredPoint, a ProvenanceRecord or a Mark. Raises ValueError for anything else."""
+    """A StoredPoint, ProvenanceRecord, Mark, Choice or later release's `record`. Raises ValueError for all else."""
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"it is longer than {MAX_LINE_BYTES:,} bytes")
     try:
@@ -71,6 +95,8 @@ def decode(line: bytes) -> Any:
             record: Any = _decode_point(line)
         except (msgspec.DecodeError, UnicodeError):  # a mark, damage, or a value that msgspec refuses, such as NaN
             record = json.loads(line)
+            if isinstance(record, dict) and "record" in record:
+                return msgspec.convert(record, Choice) if record["record"] == "choice" else {"record": record["record"]}
             if isinstance(record, dict) and "variant" not in record and "point" not in record:
                 return msgspec.convert(record, Mark if "mark" in record else ProvenanceRecord)
             record = msgspec.convert(record, StoredPoint)
@@ -90,7 +116,6 @@ class PointEncoder:
 
     def __init__(self) -> None:
         self.programs: set[str] = set()
-        self.source_hashes: set[str] = set()
         self._written: set[str] = set()
 
     def provenance_lines(self, provenance: Provenance) -> tuple[str, list[bytes]]:
@@ -100,7 +125,6 @@ class PointEncoder:
             return ref, []
         line = _checked(encode({"ref": ref, "provenance": provenance}))
         self._written.add(ref)
-        self.source_hashes.add(provenance.get("source_hash", ""))
         return ref, [line]
 
     def point_line(self, point: Point, point_id: str, timestamp: str, ref: str) -> bytes:

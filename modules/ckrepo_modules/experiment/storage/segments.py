@@ -1,9 +1,10 @@
 """Segments: files of records that are named after their content and never change."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from hashlib import shake_128
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from ckrepo import Entry
 from ckrepo.files import read_bytes, write_atomically
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.experiment.storage import format_1
 from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format, directory_to_write
-from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Mark, decode, digest, encode
+from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Choice, Mark, decode, digest, encode
 
 # Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
 SMALL_BYTES = 2 * 2**20
@@ -22,6 +24,7 @@ _GIT_PIECE_BYTES = 64
 _COMMON_POINT_BYTES = 1024
 _CHANCE_LIKENESS_BYTES = 2**20  # git compares short hashes of the pieces, so long texts also agree by chance
 _POINT = re.compile(rb' *{"point"')
+MARKS, CHOICES, FORMAT_1 = "marks", "choices", "format 1"  # the last: points that were measured before format 2
 
 
 class Header(NamedTuple):
@@ -29,7 +32,7 @@ class Header(NamedTuple):
 
     programs: list[str]
     source_hashes: list[str]
-    has_marks: bool
+    holds: list[str]  # of MARKS, CHOICES and FORMAT_1
 
 
 @dataclass
@@ -40,13 +43,23 @@ class Segment:
     points: list[Point] = field(default_factory=list)
     line_numbers: list[int] = field(default_factory=list)  # where each point is in `lines`
     marks: list[Mark] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
     provenances: dict[str, Provenance] = field(default_factory=dict)
-    shared: list[tuple[Any, bytes]] = field(default_factory=list)  # the provenances and marks, with their lines
+    shared: list[tuple[Any, bytes]] = field(default_factory=list)  # all records but the points, with their lines
     damage: str = ""
 
 
-def make_header(programs: Iterable[str] = (), source_hashes: Iterable[str] = (), has_marks: bool = False) -> Header:
-    return Header(sorted(set(programs) - {""}), sorted(set(source_hashes) - {""}), has_marks)
+def make_header(
+    programs: Iterable[str] = (),
+    provenances: Collection[Provenance] = (),
+    *,
+    marks: bool = False,
+    choices: Collection[Choice] = (),
+) -> Header:
+    programs = {*programs, *(choice["program"] for choice in choices)}
+    sources = {*(one.get("source_hash", "") for one in provenances), *(choice["source_hash"] for choice in choices)}
+    holds = {MARKS: marks, CHOICES: choices, FORMAT_1: any(map(format_1.is_measured, provenances))}
+    return Header(sorted(programs - {""}), sorted(sources - {""}), [name for name in holds if holds[name]])
 
 
 def header_line(header: Header, **more: Any) -> bytes:
@@ -86,17 +99,18 @@ def rewrite_segments(
     """
     if chosen is None:
         chosen = [pair for source in sources for pair in points_with_lines(source)]
+    used = {id(point["provenance"]): point["provenance"] for point, _ in chosen}
     header = make_header(
         (point.get("program", "") for point, _ in chosen),
-        (point["provenance"].get("source_hash", "") for point, _ in chosen),
-        any(source.marks for source in sources),
+        used.values(),
+        marks=any(source.marks for source in sources),
+        choices=[choice for source in sources for choice in source.choices],
     )
-    refs = {id(point["provenance"]) for point, _ in chosen}
     shared = [
         line
         for source in sources
         for record, line in source.shared
-        if "mark" in record or id(record["provenance"]) in refs
+        if "provenance" not in record or id(record["provenance"]) in used
     ]
     indents = (len(line) - len(line.lstrip()) for source in sources for line in source.lines[1:2])
     indent = b" " * ((max(indents, default=0) + 1) % _GIT_PIECE_BYTES if shifted else 0)
@@ -113,12 +127,22 @@ def read_header(path: str) -> Header:
         return _parse_header(stream.readline(MAX_LINE_BYTES), path)
 
 
+def read_front(path: str) -> Segment:
+    """The marks and choices of a sealed segment. They stand before its points, which may be many."""
+    with Path(path).open("rb") as stream:
+        segment = Segment([line.rstrip() for line in takewhile(lambda line: not _POINT.match(line), stream)])
+    _decode_lines(segment, range(len(segment.lines)), path, ids_only=False)
+    return segment
+
+
 def _parse_header(line: bytes, path: str) -> Header:
     """Raises ValueError if it is damaged, and CkError if a newer release wrote it."""
     try:
         header = msgspec.json.decode(line)
         check_format(header, path)
-        return Header([*map(str, header["programs"])], [*map(str, header["source_hashes"])], bool(header["has_marks"]))
+        if header["ck_lite_format"] == 1:
+            header["holds"] = [MARKS] * bool(header["has_marks"]) + [FORMAT_1] * bool(header["source_hashes"])
+        return Header(*([*map(str, header[key])] for key in Header._fields))
     except (KeyError, TypeError, RecursionError, msgspec.DecodeError) as error:
         raise ValueError("it is no header") from error
 
@@ -157,7 +181,7 @@ def _decode_lines(segment: Segment, numbers: Iterable[int], path: str, ids_only:
                 _parse_header(line, path)
             elif line:
                 record: Any = decode(line)
-                if "point" in record:
+                if "ref" in record and "point" in record:
                     record["provenance"] = segment.provenances.get(record.pop("ref"))
                     if record["provenance"] is None:
                         raise ValueError("the point's provenance is missing")
@@ -175,8 +199,10 @@ def _keep_shared(segment: Segment, record: Any, line: bytes) -> None:
     segment.shared.append((record, line))
     if "mark" in record:
         segment.marks.append(record)
-    else:
-        segment.provenances[record["ref"]] = record["provenance"]
+    elif "provenance" in record:
+        segment.provenances[record["ref"]] = format_1.upgrade(record["provenance"])
+    elif record["record"] == "choice":
+        segment.choices.append(record)
 
 
 def read_or_report(path: str, *, ids_only: bool = False) -> Segment:

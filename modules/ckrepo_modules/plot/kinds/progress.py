@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
-from ckrepo_modules.common.finals import is_final
 from ckrepo_modules.common.point import is_failure, more_is_better
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.compare.overtaking import Floats
@@ -24,7 +23,9 @@ from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, m
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     table = latest_revisions(chart.history)
-    if len(searched := table.filter(not is_final(provenance) for provenance in table.provenances)):
+    if len(
+        searched := table.filter(not provenance.get("details", {}).get("final") for provenance in table.provenances)
+    ):
         table = searched  # the leaders that are measured again at the end are no evaluations
     by = chart.by or table.varying(["experiment", "device", "program", "dataset", *table.parameters, *table.conditions])
     searches = defaultdict(list)

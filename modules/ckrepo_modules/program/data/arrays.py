@@ -76,9 +76,14 @@ class JobData(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         if name in self._inputs:
             return self.store_for(name).get_or_make(self.key(name), lambda: self._make(name))
-        if name == "dataset":
-            return dataset_contents(self.job.problem, self.store)
-        return self.rng("") if name == "rng" else self.job.names[name]
+        if self._is_given(name):
+            return self.rng("") if name == "rng" else dataset_contents(self.job.problem, self.store)
+        return self.job.names[name]
+
+    def _is_given(self, name: str) -> bool:
+        """Whether it is `rng` or `dataset`, and the program has not taken that name."""
+        variant = self.job.variant
+        return name in ("rng", "dataset") and name not in {*self.job.params, *variant.derived, *variant.arrays}
 
     def __contains__(self, name: object) -> bool:
         return name in self._inputs or name == "rng" or name in self.job.names
@@ -137,7 +142,7 @@ class JobData(Mapping[str, Any]):
 
     def _dependencies(self, name: str) -> object:
         job = self.job
-        if name in ("rng", "dataset"):
+        if self._is_given(name):
             return job.problem.seed if name == "rng" else job.problem.key
         if name not in self._inputs:
             return job.names[name]
@@ -196,7 +201,9 @@ class JobData(Mapping[str, Any]):
 
     def _generate(self, name: str) -> dict[str, Values]:
         def call() -> dict[str, Values]:
-            arguments = {key: self.rng(name) if key == "rng" else self[key] for key in self._generator_arguments(name)}
+            arguments = {key: self[key] for key in self._generator_arguments(name)}
+            if "rng" in arguments and self._is_given("rng"):
+                arguments["rng"] = self.rng(name)
             made = call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments)
             named = made if isinstance(made, Mapping) else {_ALONE: made}
             return {str(key): as_array(values) for key, values in named.items()}

@@ -16,7 +16,7 @@ from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values, as_array, fits_shape
-from ckrepo_modules.program.description.model import default_job
+from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.schema import VARIANT_PREFIX, Tolerance, is_array_file
 from ckrepo_modules.program.runner import runner_of
 

@@ -12,6 +12,7 @@ from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo_modules.common.digests import file_digest
 from ckrepo_modules.common.expressions import ExpressionError, evaluate
+from ckrepo_modules.common.metrics import Metric
 from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.reader import Function
@@ -43,7 +44,12 @@ class Variant:
     flops: Formula | None
     bytes: Formula | None
     files: tuple[str, ...]
-    source_hash: str
+    source_hash: str  # its revision
+    format_1_hash: str  # by which records of format 1 know the same source
+
+    @property
+    def hashes(self) -> tuple[str, str]:
+        return self.source_hash, self.format_1_hash
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +63,13 @@ class Program:
     arrays: dict[str, Array]
     variants: dict[str, Variant]
     plans: dict[str, Plan]
+    metrics: dict[str, Metric]  # those that it declares
     functions: dict[str, Function]  # by the text that names them
     shared_files: tuple[str, ...]  # those that every variant depends on
     files: dict[str, Path]
     digests: dict[str, str]
     is_inline: bool = False  # given as a dict, so that its source holds its problem too
+    commit: str | None = None  # that it was taken from, where its directory is no work tree
 
     @property
     def baseline(self) -> str | None:
@@ -75,9 +83,11 @@ class Program:
 
     def unused(self, variant: Variant, names: list[str]) -> list[str]:
         """Those that the variant's files hold only once, where they are defined."""
-        sources = [self.files[file] for file in variant.files if names and not file.endswith((".npy", ".npz"))]
+        sources = [
+            self.files[file] for file in {DESCRIPTION_FILE, *variant.files} if not file.endswith((".npy", ".npz"))
+        ]
         with suppress(OSError):  # it may have been moved since the run began
-            text = b"\n".join(path.read_bytes() for path in sources)
+            text = b"\n".join(path.read_bytes() for path in sources if names)
             return [name for name in names if len(re.findall(rb"\b%b\b" % name.encode(), text)) == 1]
         return []
 
@@ -147,6 +157,10 @@ class Job:
     def params(self) -> dict[str, Scalar]:
         return self.problem.params | self.tuning
 
+    @cached_property
+    def broken_constraint(self) -> Formula | None:
+        return next((rule for rule in self.variant.constraints if not self.value(rule)), None)
+
     def value(self, formula: Formula) -> Any:
         return evaluate(formula, self.names)
 
@@ -184,19 +198,3 @@ class Job:
         if name not in DTYPES:
             raise ExpressionError(f"no element type {name!r}{suggest(name, DTYPES)}")
         return DTYPES[name]
-
-
-def default_job(
-    program: Program, variant: Variant, problem: Problem, device: Device, given: Mapping[str, Scalar] | None = None
-) -> Job:
-    """The job with the `given` tunables, and the variant's defaults for the others."""
-    given = given or {}
-    tuning = {name: given.get(name, values[0]) for name, values in variant.tune.items()}
-    for name, formula in variant.defaults.items():
-        if name not in given:
-            is_listed = formula in variant.tune[name]
-            value = formula if is_listed else Job(program, variant, problem, tuning, device).value(formula)
-            if value not in variant.tune[name]:
-                raise CkError(f"variants.{variant.name}.defaults.{name} gives {value!r}, which 'tune' does not list")
-            tuning[name] = variant.tune[name][variant.tune[name].index(value)]
-    return Job(program, variant, problem, tuning, device)

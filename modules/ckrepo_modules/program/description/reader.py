@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -52,22 +53,30 @@ class Reader:
 
     def section(self, value: Any, kind: type[T], key: str, *, also_known: Iterable[str] = ()) -> T:
         """`value` as the msgspec type `kind`."""
+        self._check_keys(value, kind, key, set(also_known), set())
         try:
             return msgspec.convert(value, kind)
         except msgspec.ValidationError as error:
             problem, _, path = str(error).partition(" - at ")
-            place = (key + path.rpartition("$")[2].rstrip("`")).lstrip(".")
-            if unknown := re.match("Object contains unknown field `(.*)`", problem):
-                problem = f"unknown key {unknown[1]!r}{suggest(unknown[1], [*_keys_of(kind), *also_known])}"
-                if unknown[1].count(")") > unknown[1].count("("):
-                    problem = "put quotes around an expression that has a comma"
-            elif place == "tolerance" and problem.startswith("Expected"):
-                problem = "give it as {rtol: 1e-4, atol: 0}, or as file.py:function"
-            elif missing := re.match("Object missing required field `(.*)`", problem):
-                problem = f"add the key {missing[1]!r}"
-            else:
-                problem = re.sub(r"`([^`]*)`", _in_plain_words, problem).lower()
-            raise self.error(place, problem) from error
+            place = key + path.rpartition("$")[2].rstrip("`")
+            raise self.error(place, re.sub(r"`([^`]*)`", _in_plain_words, problem).lower()) from error
+
+    def _check_keys(self, value: Any, kind: Any, key: str, also_known: set[str], above: set[str]) -> None:
+        """msgspec would find an unknown or missing key too, but could not say what was meant."""
+        if isinstance(value, list):
+            for place, item in enumerate(value):
+                self._check_keys(item, kind, f"{key}[{place}]", also_known, above)
+        elif isinstance(value, dict) and (fields := _fields_of(kind)):
+            known = {*fields, *also_known}
+            for name in (str(name) for name in value if name not in fields):
+                if name.count(")") > name.count("("):
+                    raise self.error(key, "put quotes around an expression that has a comma")
+                advice = "; it belongs one level further out" if name in above else suggest(name, known)
+                raise self.error(key, f"unknown key {name!r}{advice}")
+            for name, field in fields.items():
+                if field.required and name not in value:
+                    raise self.error(key, f"add the key {name!r}")
+                self._check_keys(value.get(name), field.type, f"{key}.{name}", set(), known)
 
     def expression(self, formula: Any, key: str, extra_names: Iterable[str] = ()) -> None:
         if formula is None:
@@ -182,8 +191,9 @@ def _in_plain_words(types: re.Match[str]) -> str:
     return " or ".join(_PLAIN_WORDS.get(name, name) for name in types[1].split(" | "))
 
 
-def _keys_of(kind: Any) -> list[str]:
-    """The keys of a struct and of those inside it."""
-    if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
-        return [key for inner in getattr(kind, "__args__", ()) for key in _keys_of(inner)]
-    return [key for field in msgspec.structs.fields(kind) for key in (field.encode_name, *_keys_of(field.type))]
+@cache
+def _fields_of(kind: Any) -> dict[str, msgspec.structs.FieldInfo]:
+    """Those of a struct, or of the one in a list or a union."""
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    return {} if get_origin(kind) is dict else next(filter(None, map(_fields_of, get_args(kind))), {})

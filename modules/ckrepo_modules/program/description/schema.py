@@ -1,7 +1,7 @@
 """The keys of `program.yaml`. docs/program-yaml.md says what they mean."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -76,6 +76,11 @@ class Tolerance(Section):
     atol: Formula | None = None
 
 
+class MetricKeys(Section):
+    unit: str = ""
+    direction: Literal["minimize", "maximize"] | None = None
+
+
 class Plan(Section):
     description: str = ""
     variant: list[str] | str | None = None
@@ -115,6 +120,7 @@ class ProgramSection(Section):
     check: str | None = None
     flops: Formula | None = None
     bytes: Formula | None = None
+    metrics: dict[str, Any] = {}
     plans: dict[str, Any] = {}
     ck_keys: dict[str, Formula] = {}
     files: list[str] = []

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,8 @@ from ckrepo_modules.runners.environment import build_variables, run_variables
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
 
+# Only these are asked for a version: a build script would take the question for an order to build.
+_COMPILER = re.compile(r"(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|icp?x|ifx|rustc)(-[\d.]+)?$")
 _LOG = ".build-log"
 _COMPILED = (b"\x7fELF", b"!<arch>")  # how programs, objects and libraries begin
 
@@ -44,6 +47,11 @@ class CommandRunner(Runner):
 
     def options(self, job: Job) -> str:
         return " && ".join(map(shlex.join, _build_steps(job)))
+
+    def compiler(self, job: Job) -> str:
+        tools = ["cc" if step[0] in ("make", "cmake") else step[0] for step in _build_steps(job) if step]
+        paths = (shutil.which(tool) for tool in tools if _COMPILER.search(tool) and not tool.startswith("."))
+        return "; ".join(dict.fromkeys(_version(path, Path(path).stat().st_mtime_ns) for path in paths if path))
 
     def toolchain(self, job: Job) -> object:
         return _tools(job), run_variables()
@@ -64,6 +72,13 @@ class CommandRunner(Runner):
 
         self.build(job)
         return CommandTrial(job, data, build_path(self.build_id(job)))
+
+
+@cache
+def _version(compiler: str, changed: int) -> str:
+    """`changed` is its date, which lets an upgrade past the cache."""
+    printed = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace", check=False)
+    return next((line for line in printed.stdout.splitlines() if re.search(r"\d\.\d", line)), Path(compiler).name)
 
 
 def _tools(job: Job) -> object:
@@ -89,6 +104,7 @@ def _copy_source(source: Path, copy: Path) -> None:
 
 
 def _build_in(directory: Path, job: Job) -> str:
+    directory.mkdir(parents=True, exist_ok=True)
     for name in job.variant.files:
         if not Path(name).is_absolute():
             _copy_source(job.program.checked_file(name), place_for(directory, name))

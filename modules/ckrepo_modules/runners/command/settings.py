@@ -10,6 +10,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate, parse_expression
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula
 from ckrepo_modules.program.runner import Job, Reader, Section
@@ -153,7 +154,7 @@ def _split(text: str) -> list[str]:
 
 def missing_file_advice(job: Job, output: str) -> str:
     """Name a file that the failed step seems to want, and that the program has but does not declare."""
-    declared = {name.partition("/")[0] for name in job.variant.files}
+    declared = {DESCRIPTION_FILE, *(name.partition("/")[0] for name in job.variant.files)}
     for path in job.program.directory.iterdir():
         if path.name not in declared and re.search(rf"(?<![\w.]){re.escape(path.name)}\b", output, re.IGNORECASE):
             return f"; if it needs {path.name}, list that under 'files' in program.yaml"

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class OpenClRunner(Runner):
     Keys = OpenClKeys
     uses_opencl = True
+    metrics = ("kernel_work_group_size",)
 
     def read(self, keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return settings.read_settings(keys, arrays, reader)
@@ -42,6 +43,9 @@ class OpenClRunner(Runner):
     def options(self, job: Job) -> str:
         defined = [f"-D{name}={value}" for name, value in settings.macros(job).items()]
         return " ".join([*defined, *job.variant.settings.options])
+
+    def compiler(self, job: Job) -> str:
+        return f"{job.device.facts['platform']} {job.device.facts['driver']}"
 
     def toolchain(self, job: Job) -> object:
         return os.environ.get("PYOPENCL_BUILD_OPTIONS")

@@ -2,39 +2,52 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import NONE, SearchFlags
-from ckrepo_modules.autotune.live.objective import check_objective, value_of
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.engine.multi_device import merged
-from ckrepo_modules.engine.results import Ledger, RecordFlags
+from ckrepo_modules.engine.observer import observed_metrics
+from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
+from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.tuned import Tuning
 
 Result = dict[str, Any]
 
 
 def tune_program(
-    program: Program, flags: ProgramFlags, search: SearchFlags, recording: RecordFlags, params: Mapping[str, Any]
+    program: Program,
+    flags: ProgramFlags,
+    search: SearchFlags,
+    observers: tuple[str, ...],
+    recording: RecordFlags,
+    params: OtherKeys,
 ) -> Result:
     started = time.monotonic()
-    wishes = TuningRequest(program, flags, search, params)
+    request = TuningRequest(program, flags, search, params)
+    observed = observed_metrics(observers)
+    search = replace(search, objective=search.objective or Objective().expression)
+    protocol = Protocol(timeout=flags.timeout, observers=observers)
     find_strategy(search.strategy)
     named_tables(search.warm_start or ())
     name = program.name if recording.record is None else recording.record
     recording = replace(recording, record=None if name.lower() == NONE else name)
     with open_executors(program, flags) as executors:
-        by_executor = [[wishes.task(problem, executor) for problem in wishes.problems] for executor in executors]
+        by_executor = [[request.task(problem, executor) for problem in request.problems] for executor in executors]
         tasks = [task for own in by_executor for task in own]
         if search.dry_run:
             counts = [_count(task) for task in tasks]
@@ -45,14 +58,14 @@ def tune_program(
                 raise CkError(
                     f"no configuration meets the constraints with {setting}; list more values, or loosen them"
                 )
-            check_objective(task, search.objective)
+            Tuning(program, task.executor.device, search, observed=observed)  # checks the objective
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
-        with Ledger("autotune", recording, swept) as ledger:
+        with RunRecord("autotune", recording, swept) as record:
             # On one machine, builds for one device would disturb the timings of another.
             queues = by_executor if flags.cluster else [tasks]
-            searches = list(merged([_tune_each(queue, search, ledger, flags.timeout, started) for queue in queues]))
+            searches = list(merged([_tune_each(queue, search, record, protocol, started) for queue in queues]))
     points = [point for one in searches for point in one.pop("points")]
-    result: Result = searches[0] | describe_run(program, executors, points, ledger) | {"searches": searches}
+    result: Result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
     winners = {one["best"]["variant"] for one in searches if one["best"]}
     result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
     for one in searches:
@@ -74,32 +87,34 @@ def _count(task: Task) -> Result:
 
 
 def _tune_each(
-    tasks: list[Task], search: SearchFlags, ledger: Ledger, timeout: float, started: float
+    tasks: list[Task], search: SearchFlags, record: RunRecord, protocol: Protocol, started: float
 ) -> Iterator[Result]:
     """Each task gets an equal share of the time that is left, and learns from those before it."""
     deadline = search.budget and started + search.budget
     for done, task in enumerate(tasks):
-        tuner = Tuner(task, search, ledger, timeout)
+        tuner = Tuner(task, search, record, protocol)
         with progress_of(tuner, search, started) as report:
             tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
-        yield _describe(tuner, search, time.monotonic() - started)
+        yield _describe(tuner, time.monotonic() - started)
         started = time.monotonic()
 
 
-def _describe(tuner: Tuner, search: SearchFlags, seconds: float) -> Result:
-    best, default = tuner.best, tuner.default
+def _describe(tuner: Tuner, seconds: float) -> Result:
+    best, default, objective = tuner.best, tuner.default, tuner.objective
     listed = tuner.task.program.variants[best["variant"]].tune if best else {}
     return _count(tuner.task) | {
         "best": best,
         "points": list(tuner.points.values()),
-        "finalists": sorted(tuner.finalists.values(), key=tuner.rank),
+        "finalists": rank_points(tuner.finalists.values(), objective),
         "default": default,
-        "objective": search.objective,
-        "value": best and value_of(best, search.objective),
-        "default_value": default and value_of(default, search.objective),
+        "objective": objective.expression,
+        "maximize": objective.maximize,
+        "value": best and objective.value(best),
+        "default_value": default and objective.value(default),
         "statuses": dict(Counter(point["status"] for point in tuner.points.values())),
-        "resumed": len(tuner.history.held),
+        "resumed": len(tuner.history.resumed),
         "seconds": seconds,
         "warm_start": [source.label for source in tuner.history.experience],
+        "unmet": tuner.unmet,
         "unlisted": [name for name, values in listed.items() if best and best["params"][name] not in values],
     }

@@ -1,0 +1,59 @@
+"""Turns a measurement into a point. The rates that follow from the time are worked out here."""
+
+import sys
+from pathlib import Path
+from statistics import fmean, median
+
+from ckrepo import home
+from ckrepo_modules.common.point import Point
+from ckrepo_modules.engine.protocol import Measurement
+from ckrepo_modules.experiment.order import timestamp_now
+from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.runner import runner_of, runs_on_gpu
+
+
+def point_of(job: Job, measurement: Measurement) -> Point:
+    samples = dict(measurement.samples)
+    metrics = {name: median(values) for name, values in samples.items()}
+    if samples and min(samples["time_ms"]) > 0:
+        for name, work in (("gflops", job.variant.flops), ("gbps", job.variant.bytes)):
+            if work is not None:
+                per_ms = job.amount(work) / 1e6
+                samples[name] = [float(f"{per_ms / time:.7g}") for time in samples["time_ms"]]
+                metrics[name] = per_ms / metrics["time_ms"]
+    point: Point = {
+        "timestamp": timestamp_now(),
+        "program": job.program.name,
+        "variant": job.variant.name,
+        "params": job.params,
+        "status": measurement.status,
+        "verified": measurement.verified,
+        "metrics": metrics | measurement.metrics,
+        "samples": samples,
+        "processes": measurement.processes,
+        "timers": [row | {"seconds": round(row["seconds"], 6)} for row in measurement.timers],
+    }
+    if measurement.crowding and not runs_on_gpu(job):
+        point["crowding"] = round(fmean(measurement.crowding), 2)
+    if job.problem.dataset:
+        point["dataset"] = job.problem.dataset.name
+    if measurement.status != "ok":
+        point["message"] = _without_paths(measurement.message, job)
+        point["log"] = _without_paths(measurement.log, job)
+    if measurement.status != "skipped":
+        point["options"] = _without_paths(runner_of(job).options(job), job)
+    return point
+
+
+def _without_paths(text: str, job: Job) -> str:
+    """Records get shared, and a path tells the user's name."""
+    places = {
+        f"{job.program.directory}/": "",
+        str(home.cache_dir()): "<cache>",
+        sys.prefix: "<python>",
+        str(Path.home()): "~",
+    }
+    for path, stand_in in places.items():
+        if len(path) > len("/usr"):
+            text = text.replace(path, stand_in)
+    return text

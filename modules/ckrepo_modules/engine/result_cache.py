@@ -1,0 +1,81 @@
+"""Finds the recorded points that can stand in for measuring a job."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.statistics import noise
+from ckrepo_modules.device.description import Device
+from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.experiment.revisions import latest_revisions
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.limits import skip_reason
+from ckrepo_modules.program.runner import runner_of
+
+_PROCESSES_FOR_AN_INTERVAL = 6
+_CHECKS = 3  # raise it when inputs or checks change, so that no point is reused that might now fail
+
+
+def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
+    """A hash of all that a point's result depends on."""
+    problem = job.problem
+    return digest_of(
+        _CHECKS, job.program.name, job.variant.source_hash, job.params, skip_reason(job), problem.key[1], problem.seed,
+        device.model, device.host["machine"], protocol.cold_cache, sorted(protocol.observers),
+        device.toolchain or runner_of(job).toolchain(job),
+    )  # fmt: skip
+
+
+class ResultCache:
+    """`table` is the experiment as the run found it, or None if nothing may be reused."""
+
+    def __init__(self, table: Table | None, *, retry_failed: bool = False) -> None:
+        self.table, self._retry_failed = table, retry_failed
+        self._renewed: dict[Any, str] = {}
+
+    @cached_property
+    def _rows(self) -> dict[str | None, int]:
+        """The newest row with each key."""
+        return {key: row for row, key in enumerate(self.table.reuse_keys)} if self.table else {}
+
+    def lookup(self, jobs: Iterable[Job], protocol: Protocol, devices: Sequence[Device]) -> dict[Job, Point]:
+        """For each job its newest point from one of these devices, if that can stand in for measuring it."""
+        if not self.table:
+            return {}
+        machines = {device.host["machine"]: device for device in devices}.values()
+        rows = {job: max(self._rows.get(reuse_key(job, protocol, one), -1) for one in machines) for job in jobs}
+        rows = {job: row for job, row in rows.items() if row >= 0}
+        points = dict(zip(rows, self.table.points(rows.values()), strict=True))
+        return {
+            job: point | {"reused": True}
+            for job, point in points.items()
+            if not self._renews(job, point) and self._suffices(point, protocol)
+        }
+
+    @cached_property
+    def _current(self) -> set[str]:
+        assert self.table is not None
+        return set(latest_revisions(self.table).column("point"))
+
+    def _renews(self, job: Job, point: Point) -> bool:
+        """After an edit is undone, one point is measured anew, which makes its revision the latest again."""
+        scope = job.variant.source_hash, job.device.model, point["provenance"].get("host", {}).get("machine")
+        return point["point"] not in self._current and self._renewed.setdefault(scope, point["key"]) == point["key"]
+
+    def _suffices(self, point: Point, protocol: Protocol) -> bool:
+        details = point["provenance"].get("details", {})
+        if is_failure(point["status"]):
+            out_of_time = point["status"] == "timeout" and not (protocol.quick and details.get("cut_short"))
+            return not self._retry_failed and not (out_of_time and details.get("timeout", 0) < protocol.timeout)
+        if point["status"] == "skipped" or protocol.quick:
+            return True
+        times, processes = point["samples"].get("time_ms", []), point.get("processes") or [0]
+        if point["provenance"].get("quick") or len(times) < (protocol.repetitions or 1):
+            return False
+        if protocol.max_noise is not None and (noise(times, point.get("processes")) or 0) > protocol.max_noise:
+            return False
+        # A larger sweep asks for more processes, which alone is no reason to measure its recorded part again.
+        return len(set(processes)) >= min(protocol.processes, _PROCESSES_FOR_AN_INTERVAL)

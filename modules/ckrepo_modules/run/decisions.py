@@ -1,0 +1,76 @@
+"""The choices that a sweep or a search has earned the right to record."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from ckrepo import Entry
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.engine.run_record import RunRecord
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, decide, winner_id
+from ckrepo_modules.experiment.order import offset_past, shifted, timestamp_now
+from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.run.tuned import Tuning, job_id
+
+
+def record_sweep(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point]) -> None:
+    """A sweep decides only among the values that `run` may take."""
+    problems: dict[object, dict[Job, Point]] = defaultdict(dict)
+    for job, point in points.items():
+        if all(value in job.variant.tune[name] for name, value in job.tuning.items()):
+            problems[job.problem.key][job] = point
+    contested = [
+        own for own in problems.values() if len(own) > 1 or any(is_failure(one["status"]) for one in own.values())
+    ]
+    if record.entry and contested:
+        order = _next_order(tuning)
+        record.add_choices([choice for own in contested for choice in _choices(tuning, own, record.entry, order, None)])
+
+
+def record_search(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point], finalists: Sequence[Point]) -> None:
+    """`points` are those of one problem."""
+    if record.entry and points:
+        record.add_choices(list(_choices(tuning, points, record.entry, _next_order(tuning), finalists)))
+
+
+def _next_order(tuning: Tuning) -> str:
+    return shifted(timestamp_now(), offset_past(max((one.choice["order"] for one in tuning.recorded), default="")))
+
+
+def _choices(
+    tuning: Tuning, points: Mapping[Job, Point], entry: Entry, order: str, finalists: Sequence[Point] | None
+) -> Iterator[Choice]:
+    """One among all variants and one for each, as far as the default was met. `finalists` is None for a sweep."""
+    problem = next(iter(points)).problem
+    searched = set() if finalists is None else {job.variant.name for job in points}
+    overall = False
+    for among in [ALL_VARIANTS, *dict.fromkeys(job.variant.name for job in points)]:
+        scope = tuning.scope(among, problem)
+        earlier = sorted(tuning.current.get(scope, ()), key=lambda origin: origin.choice["order"])
+        objective = tuning.objective or _usual_objective(tuning, among, problem)
+        rivals = {
+            job_id(job): point
+            for job, point in points.items()
+            if (job.variant.name == among or not (among or job.variant.baseline))
+            and (is_failure(point["status"]) or objective.value(point) is not None)
+        }
+        if not rivals or not (default := tuning.default(scope, problem)):
+            continue
+        winner = tuning.winner(default, among)
+        incumbent = rivals.get(job_id(winner[0])) if winner else None
+        met = overall or incumbent is not None or job_id(default) in rivals or default.variant.name in searched
+        overall = overall or (met and not among)
+        if met and (searched or len(rivals) > 1 or (incumbent and is_failure(incumbent["status"]))):
+            leaders = [point for point in finalists or () if any(point is rival for rival in rivals.values())]
+            winners = {winner_id(origin.choice) for origin in earlier}
+            choice = decide(list(rivals.values()), objective, among, order, finalists=leaders, earlier_winners=winners)
+            if not earlier or (earlier[-1].entry.cid, earlier[-1].choice | {"order": order}) != (entry.cid, choice):
+                yield choice
+
+
+def _usual_objective(tuning: Tuning, among: str, problem: Problem) -> Objective:
+    """A sweep that names none must not undo a search for another one than time."""
+    default = tuning.default(tuning.scope(among, problem), problem)
+    winner = tuning.winner(default, among) if default else None
+    return choice_objective(winner[1].choice) if winner else Objective()

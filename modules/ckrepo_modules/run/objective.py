@@ -1,0 +1,34 @@
+"""The objective that flags name for a program."""
+
+from collections.abc import Iterable
+
+from ckrepo import CkError
+from ckrepo.errors import suggest
+from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.common.metrics import BUILT_IN, Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.runner import find_runner
+
+_RATE_KEYS = {"gflops": "flops", "gbps": "bytes"}
+
+
+def program_objective(program: Program, flags: ObjectiveFlags, observed: Metrics, stored: list[Objective]) -> Objective:
+    """`stored` are those of earlier choices, the latest last."""
+    expression = flags.objective or (stored[-1] if stored else Objective()).expression
+    parameters = {*program.params, *(name for variant in program.variants.values() for name in variant.tune)}
+    if expression not in (one.expression for one in stored):
+        _check_names(program, expression, [*parameters, *observed])
+    return flags.objective_for(expression, {**observed, **program.metrics}, parameters, stored)
+
+
+def _check_names(program: Program, expression: str, known: Iterable[str]) -> None:
+    """Refuse what no point can have, as far as that is known before measuring."""
+    variants = program.variants.values()
+    reported = [find_runner(variant.runner).metrics for variant in variants]
+    if None in reported:
+        return
+    lacking = {rate for rate, key in _RATE_KEYS.items() if all(getattr(one, key) is None for one in variants)}
+    names = {*known, *BUILT_IN, *(name for own in reported for name in own or ())} - lacking
+    for name in sorted(parse_expression(expression).names - names):
+        advice = f"; add the key {_RATE_KEYS[name]!r} to program.yaml" if name in lacking else suggest(name, names)
+        raise CkError(f"--objective names {name!r}, which this program does not measure{advice}")
