@@ -18,6 +18,14 @@ def point(variant="a", time=1.0, *, status="ok", noise=0.005, count=12, processe
     return made
 
 
+def scored(value, *arguments, **keys):
+    """A point with a metric `score`, whose direction no name tells."""
+    made = point(*arguments, **keys)
+    made["samples"]["score"] = [value * time / made["metrics"]["time_ms"] for time in made["samples"]["time_ms"]]
+    made["metrics"]["score"] = value
+    return made
+
+
 def record(name, points):
     add_points(open_for_recording(name), list(points))
 
@@ -33,11 +41,13 @@ def h100_or_cpu(name):
 def beside(device, variant="numpy", time=1.0, **params):
     """A point that ran on the host of a GPU called H100, or of a CPU."""
     source = h100_or_cpu(device) | {"ran_on": "host", "host": {"cpu": "Xeon"}}
+    if device == "H100":
+        source |= on_device("Xeon", "cpu", platform="host") | {"beside": source["device"]}
     return point(variant, time, source=source, **params)
 
 
 def kernel_and_numpy(device, time, numpy_time):
-    source = h100_or_cpu(device) | {"ran_on": "device"}
+    source = h100_or_cpu(device) | {"ran_on": "device", "host": {"cpu": "Xeon"}}
     return [
         one for n in (1, 2, 3) for one in (point("k", time, n=n, source=source), beside(device, time=numpy_time, n=n))
     ]

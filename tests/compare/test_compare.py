@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckrepo_modules.compare.verdicts import compare_pairs
-from recorded import beside, h100_or_cpu, kernel_and_numpy, on_device, point, record
+from recorded import h100_or_cpu, kernel_and_numpy, on_device, point, record, scored
 
 
 def verdicts(result):
@@ -76,7 +76,7 @@ def test_rates_are_turned_round(ck):
 def test_a_time_of_zero_is_inconclusive():
     for new, old in ((point(time=0), point()), (point(), point(time=0)), (point(time=0), point(time=0))):
         row = judge(new, old)
-        assert (row["verdict"], row["reason"]) == ("inconclusive", "time_ms is 0")
+        assert (row["verdict"], row["reason"]) == ("inconclusive", "time_ms is 0, and a ratio needs values above 0")
 
 
 def test_many_cases_need_more_evidence_than_one():
@@ -262,7 +262,7 @@ def test_a_case_is_not_named_by_a_dozen_settings_that_all_share(ck):
 @pytest.mark.parametrize(
     ("metric", "is_rate"),
     [(name, True) for name in ("bandwidth", "Throughput", "read_MB/s", "Speed (MB/s)", "tflops", "tokens_per_sec")]
-    + [(name, False) for name in ("joules", "bandwidth_error", "steps", "peak_mb")],
+    + [(name, False) for name in ("joules", "bandwidth_error", "peak_mb")],
 )
 def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
     for variant, value in (("low", 10), ("high", 20)):
@@ -270,6 +270,41 @@ def test_a_users_own_rate_is_better_when_greater(ck, metric, is_rate):
         ck("add", "experiment:e", dict={"choices": {"variant": variant}, "characteristics_list": samples})
     assert ck("best", "experiment:e", objective=metric)["rows"][0]["variant"] == ("high" if is_rate else "low")
     ck("compare", "experiment:e", baseline_variant="high", metric=metric, expect=3 if is_rate else 0)
+
+
+def test_a_metric_of_unknown_direction_is_not_compared_until_it_has_one(ck):
+    for name, value in (("old", 50), ("new", 25)):
+        Path("f.csv").write_text("variant,gflops_per_watt\n" + "".join(f"a,{value + i / 10}\n" for i in range(6)))
+        ck("import", f"experiment:{name}", file="f.csv", metrics="gflops_per_watt")
+    for keys in ({}, {"metric": "gflops_per_watt"}, {"objective": "gflops_per_watt"}):
+        assert (
+            "add --maximize or --minimize" in ck("compare", "experiment:new", baseline="old", expect=1, **keys)["error"]
+        )
+        (row,) = ck("compare", "experiment:new", baseline="old", maximize=True, expect=3, **keys)["rows"]
+        assert (row["verdict"], row["ratio"]) == ("slower", pytest.approx(2, rel=0.01))
+    assert ck("compare", "experiment:new", baseline="old", minimize=True)["counts"] == {"faster": 1}
+
+
+def test_a_declared_direction_needs_no_flag(ck, cli):
+    for name, value in (("old", 50), ("new", 25)):
+        record(name, [scored(value, source={"metrics": {"score": {"unit": "", "direction": "maximize"}}})])
+    shown = cli("compare", "experiment:new", "--baseline=old", "--objective=score", expect=3).stdout
+    assert "geometric mean of old score / new score 2" in shown
+
+
+def test_an_expression_is_judged_by_its_value_in_each_sample(ck):
+    record("old", [point(n=2)])
+    record("new", [point(time=2, n=2)])
+    (row,) = ck("compare", "experiment:new", baseline="old", objective="n / time_ms ** 2", expect=3)["rows"]
+    assert (row["old"], row["new"], row["ratio"]) == pytest.approx((2, 0.5, 4), rel=0.02)
+
+
+@pytest.mark.parametrize("value", [None, math.nan])
+def test_a_case_that_lost_its_metric_is_missing(ck, value):
+    record("old", [scored(5)])
+    record("new", [point() if value is None else scored(value)])
+    (row,) = ck("compare", "experiment:new", baseline="old", objective="score", maximize=True, expect=4)["rows"]
+    assert row["reason"] == "only the baseline has a value of score"
 
 
 def ran_on(device, variant, time=1.0, program="p", **keys):
@@ -288,7 +323,7 @@ def test_two_devices_that_each_ran_one_variant_are_compared_and_it_says_so(ck):
     assert verdicts(result) == {"mma n=1 vs packed": "faster", "both n=2": "faster"}
     assert result["rows"][0]["ratio"] == pytest.approx(1 / 8, rel=0.02)
     notes = "\n".join(result["notes"])
-    assert "mma with the baseline's packed" in notes and "the device differs" in notes and "source" not in notes
+    assert "the device differs" in notes and "source" not in notes
 
 
 def test_variants_that_a_device_skipped_do_not_count_as_its_own(ck):
@@ -313,10 +348,35 @@ def test_work_of_the_host_does_not_count_as_the_gpus_against_another_device(ck):
     keys = {"device": "gpu", "baseline_device": "cpu"}
     result = ck("compare", "experiment:e", **keys)
     assert (result["counts"], result["geometric_mean"]) == ({"faster": 3}, pytest.approx(0.25, rel=0.02))
-    assert "left out, since it ran on the host and not on the GPU: numpy" in result["notes"]
+    assert "numpy ran on Xeon (host), so it is left out" in result["notes"]
     alone = ck("compare", "experiment:e", variant="numpy", expect=3, **keys)
-    assert "the device differs: EPYC in the baseline, Xeon (host) now" in alone["notes"]
-    assert ck("compare", "experiment:e", device="gpu", baseline_variant="numpy")["counts"] == {"faster": 3}
+    assert "the device differs: EPYC in the baseline, Xeon now" in alone["notes"]
+
+
+def test_a_baseline_on_the_host_pairs_with_the_gpu_of_its_run(ck):
+    record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 8))
+    for keys, ratios in (({"device": "gpu"}, [0.11] * 3), ({}, [0.11] * 3 + [0.5] * 3)):
+        result = ck("compare", "experiment:e", baseline_variant="numpy", **keys)
+        assert [row["ratio"] for row in result["rows"]] == pytest.approx(ratios, rel=0.03)
+        assert "numpy ran on Xeon (host)" in result["notes"]
+
+
+def test_devices_of_one_experiment_are_compared_by_their_winners(ck):
+    record("e", [ran_on("Xeon", name, time) for name, time in (("packed", 4), ("blocked", 6), ("naive", 20))])
+    record("e", [ran_on("H100", name, time) for name, time in (("mma", 1), ("tiled", 3), ("naive", 10))])
+    keys = {"device": "gpu", "baseline_device": "cpu"}
+    rows = ck("compare", "experiment:e", **keys)["rows"]
+    assert {row["case"]: round(row["ratio"], 2) for row in rows} == {"mma vs packed": 0.25, "naive": 0.5}
+    record("e", [ran_on("H100", "tiled", status="wrong_result")])
+    assert verdicts(ck("compare", "experiment:e", expect=4, **keys))["tiled"] == "failed"
+
+
+def test_a_device_that_is_gone_from_its_machine_fails_the_gate(ck):
+    cpu, gpu = (point(source=h100_or_cpu(name) | {"host": {"machine": "m"}}) for name in ("Xeon", "H100"))
+    record("old", [cpu, gpu])
+    record("new", [cpu])
+    assert verdicts(ck("compare", "experiment:new", baseline="old", expect=4)) == {"a": "same", "a H100": "missing"}
+    assert ck("compare", "experiment:new", baseline="old", device="cpu")["counts"] == {"same": 1}
 
 
 def test_the_headings_name_the_baseline_and_the_way_of_the_ratio(cli):
@@ -327,12 +387,12 @@ def test_the_headings_name_the_baseline_and_the_way_of_the_ratio(cli):
     assert "ratio old/new" in cli("compare", "experiment:e", "--baseline=e", "--metric=gflops").stdout
 
 
-def test_a_second_experiment_on_the_command_line_is_pointed_to_its_flag(cli):
-    assert "--baseline=experiment:b" in cli("compare", "experiment:a", "experiment:b", expect=1).stderr
+def test_a_second_experiment_on_the_command_line_is_refused(cli):
+    assert "takes one name" in cli("compare", "experiment:a", "experiment:b", expect=1).stderr
 
 
 def tuned(variant, time, *, action="autotune", final=False, **keys):
-    source = {"action": action, "tunables": ["LX"], "swept": ["LX"], "details": {"final": final}}
+    source = {"action": action, "tunables": ["LX"], "swept": ["LX"], "quick": action == "autotune" and not final}
     return point(variant, time, source=source, count=1 if action == "autotune" and not final else 12, **keys)
 
 
@@ -348,6 +408,14 @@ def test_a_lucky_trial_of_the_baseline_does_not_shield_a_slower_variant(ck):
     assert verdicts(ck("compare", "experiment:e", baseline_variant="base", expect=3)) == {"new LX=8": "slower"}
 
 
+def test_a_quick_trial_is_named_as_one(ck):
+    record("e", [tuned("base", 2, LX=1), tuned("new", 1, LX=2), tuned("new", 1, LX=8, final=True)])
+    assert list(verdicts(ck("compare", "experiment:e", baseline_variant="base"))) == [
+        "new LX=2 (quick trial) (against a quick trial)",
+        "new LX=8 (against a quick trial)",
+    ]
+
+
 def test_variants_of_a_sweep_pair_like_with_like_and_a_gap_is_missing(ck):
     record("e", [tuned("base", lx, action="run", LX=lx) for lx in (1, 2, 4)])
     record("e", [tuned("new", lx / 2, action="run", LX=lx) for lx in (2, 4)])
@@ -355,32 +423,27 @@ def test_variants_of_a_sweep_pair_like_with_like_and_a_gap_is_missing(ck):
     assert verdicts(result) == {"new LX=2": "faster", "new LX=4": "faster", "base LX=1": "missing"}
 
 
-def test_a_constant_that_one_side_lacks_keeps_no_cases_apart(ck):
+def test_an_ignored_column_keeps_no_cases_apart(ck):
     record("old", [point(n=1), point(n=2), point(n=3)])
     record("new", [point(time=2, n=1, a=0.1), point(n=2, a=0.1)])
-    result = ck("compare", "experiment:new", baseline="old", expect=4)
+    assert "add --ignore=a " in ck("compare", "experiment:new", baseline="old", expect=1)["error"]
+    result = ck("compare", "experiment:new", baseline="old", ignore="a", expect=4)
     assert list(verdicts(result).values()) == ["slower", "same", "missing"]
-    assert "only the new points have a, always 0.1; cases are matched without it" in result["notes"]
+    assert "not 'b'" in ck("compare", "experiment:new", baseline="old", ignore="b", expect=1)["error"]
 
 
 @pytest.mark.parametrize(
     ("new", "cause"),
     [
-        ([point(n=1, a=1), point(n=1, a=2)], "only the new points have a; `import` can --rename"),
+        ([point(n=1, a=1), point(n=1, a=2)], "only the new points have a; add --ignore=a "),
         ([point(N=2)], "only the new points have N; only the baseline has n"),
         ([point(n=2)], "n is 1 in the baseline but 2 now"),
-        ([point("b", n=1)], "variant is a in the baseline but b now; --baseline-variant"),
+        ([point("b", n=1)], "variant is a in the baseline but b now; add --ignore=variant "),
+        ([point(n=1, source={"cold_cache": True})], "add --ignore=cold_cache "),
     ],
 )
 def test_without_a_case_in_common_it_names_what_differs(ck, new, cause):
     record("old", [point(n=1)])
     record("new", new)
     error = ck("compare", "experiment:new", baseline="old", expect=1)["error"]
-    assert cause in error and ("--baseline-variant" in error) == ("variant" in cause)
-
-
-@pytest.mark.parametrize(("status", "code", "cases"), [("ok", 0, []), ("wrong_result", 4, ["numpy n=9"])])
-def test_work_of_the_host_is_left_out_at_sizes_that_the_baseline_lacks_unless_it_failed(ck, status, code, cases):
-    record("e", [*kernel_and_numpy("H100", 1, 9), *kernel_and_numpy("EPYC", 4, 5), beside("H100", n=9, status=status)])
-    result = ck("compare", "experiment:e", device="gpu", baseline_device="cpu", expect=code)
-    assert [row["case"] for row in result["rows"] if row["variant"] == "numpy"] == cases
+    assert cause in error

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from ckrepo_modules.compare.overtaking import find_lead
-from recorded import kernel_and_numpy, on_device, point, record
+from ckrepo_modules.compare.lead import find_lead
+from recorded import kernel_and_numpy, on_device, point, record, scored
 
 
 def sweep(variant, time_at, sizes=range(1, 201), **options):
@@ -83,4 +83,14 @@ def test_work_of_the_host_does_not_compete_as_the_gpus(ck):
     assert [row["leader"] for row in result["rows"]] == ["H100"]
     assert result["notes"] == ["numpy ran on Xeon (host), so it is left out"]
     (row,) = ck("crossover", "experiment:e", variant="numpy")["rows"]
-    assert row["variants"] == ["Xeon (host)", "EPYC"]
+    assert row["variants"] == ["Xeon", "EPYC"]
+    (row,) = ck("crossover", "experiment:e", device="gpu")["rows"]
+    assert (row["variants"], row["leader"]) == (["k", "numpy"], "k")
+
+
+def test_a_metric_needs_a_direction_and_values_above_zero(ck):
+    record("e", [scored(value, name, n=n) for n in range(1, 9) for name, value in (("a", 9), ("b", 20 * n - 50))])
+    assert "--maximize" in ck("crossover", "experiment:e", objective="score", expect=1)["error"]
+    result = ck("crossover", "experiment:e", objective="score", maximize=True)
+    assert (result["rows"][0]["leader"], result["rows"][0]["sizes"]) == ("b", 6)
+    assert "score is 0 or less at 2 sizes" in result["notes"][0]

@@ -55,9 +55,9 @@ def test_a_picture_says_that_an_earlier_source_is_left_out(caption):
     assert told in caption() and told in caption("compare", baseline_variant="b")
 
 
-def test_a_winner_that_ran_on_the_host_is_not_passed_off_as_the_gpus(ck, pivot):
-    record("e", kernel_and_numpy("H100", 5, 1))
-    assert "numpy ran on Xeon (host)" in ck("best", "experiment:e")["caption"]
-    assert "numpy ran on Xeon (host)" in pivot()
-    page = Path(ck("report", "experiment:e")["file"]).read_text()
-    assert "numpy ran on Xeon (host)" in page and page.count("numpy on Xeon (host)") == 3
+def test_a_baseline_on_the_host_shares_the_rows_of_its_gpu(ck):
+    record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 5))
+    result = ck("table", "experiment:e", pivot=True, where="n == 1")
+    cells = [(row["device"], round(row["k"]), round(row["numpy"])) for row in result["rows"]]
+    assert cells == [("EPYC", 4, 5), ("H100", 1, 9)]
+    assert "numpy ran on Xeon (host)" in result["caption"]

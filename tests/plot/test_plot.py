@@ -237,11 +237,11 @@ def test_the_numbers_never_replace_the_file_that_was_imported(ck):
 
 def test_work_of_the_host_is_not_labelled_as_the_gpus(ck):
     record("e", kernel_and_numpy("H100", 1, 9) + kernel_and_numpy("EPYC", 4, 5))
-    assert sorted(legend(ck("plot", "experiment:e"))) == ["k EPYC", "k H100", "numpy EPYC", "numpy Xeon (host)"]
+    assert sorted(legend(ck("plot", "experiment:e"))) == ["k EPYC", "k H100", "numpy EPYC", "numpy Xeon"]
     ck("plot", "experiment:e", device="gpu", file="gpu.svg")
     assert "e on H100" in texts("gpu.svg") and any("numpy ran on Xeon (host)" in text for text in texts("gpu.svg"))
     ck("plot", "experiment:e", device="gpu", variant="numpy", file="host.svg")
-    assert "e on Xeon (host)" in texts("host.svg")
+    assert "e on Xeon" in texts("host.svg")
 
 
 @pytest.mark.parametrize("file", ["a.png", "a.pdf"])

@@ -10,12 +10,15 @@ from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo.values import Fraction
-from ckrepo_modules.compare.cases import choose_metric, require_points
-from ckrepo_modules.compare.matching import match_cases
+from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.compare.case_pairs import match_cases
+from ckrepo_modules.compare.cases import choose_objective, require_points
 from ckrepo_modules.compare.output import markdown_comparison, show_comparison
 from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
+from ckrepo_modules.experiment.caveats import some
+from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts
 from ckrepo_modules.experiment.revisions import revision_notes
-from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries
+from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, select_entries
 from ckrepo_modules.experiment.table import Table
 
 _TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
@@ -27,10 +30,12 @@ def compare(
     target: Target,
     *,
     selection: Selection,
+    ranking: ObjectiveFlags,
     baseline: str | None = None,
     baseline_variant: str | None = None,
     baseline_device: str | None = None,
     threshold: Fraction = DEFAULT_THRESHOLD,
+    ignore: list[str] | None = None,
     metric: str | None = None,
     strict: bool = False,
     format_: Literal["text", "markdown"] = "text",
@@ -45,7 +50,8 @@ def compare(
         baseline_variant: Compare the other variants with this one. With no baseline at all, it is the program's own.
         baseline_device: Compare the other devices with this one.
         threshold: The least change that counts.
-        metric: What to compare. The default is time_ms. Rates are turned round, so a ratio over 1 is always worse.
+        ignore: Match cases without these columns, such as a parameter that only one side has.
+        metric: Another name for --objective. A ratio over 1 is always worse, so it is old / new where more is better.
         strict: Exit with 3 for an inconclusive case too.
         format: markdown suits a pull request.
         file: Also write the table (.md, .txt) or a plot of the ratios (.png, .svg, .pdf).
@@ -64,24 +70,21 @@ def compare(
         baseline_variant = _own_baseline(new)
     within_one = old is new
     old_selection = replace(selection, device=baseline_device or selection.device, status=None)
-    old = require_points(
-        narrow(old, replace(old_selection, variant=[baseline_variant]) if baseline_variant else old_selection)
-    )
-    new = require_points(narrow(new, selection))
+    wanted = choose_objective(narrow_with_hosts(old, Filters(device=old_selection.device)), ranking, metric)
+    old_selection = replace(old_selection, variant=[baseline_variant]) if baseline_variant else old_selection
+    old, new = require_points(narrow_with_hosts(old, old_selection)), require_points(narrow_with_hosts(new, selection))
+    old = _without_hosts(old) or old if baseline_device else old
     if within_one:
         taken = set(old.column("point"))
-        new = new.filter(point not in taken for point in new.column("point"))
-        if not len(new):
+        if not (new := new.filter(point not in taken for point in new.column("point"))):
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
     # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
     history, new = new, newest_runs(new)
     old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
-    metric = choose_metric(old, metric)
-    pairs, notes = match_cases(
-        new, old, metric, across_variants=bool(baseline_variant), across_devices=bool(baseline_device)
-    )
-    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, metric=metric)
-    comparison["notes"][:0] = notes
+    new, old, winners, notes = _choose_devices(new, old, ignore or [], asked=bool(baseline_device), gate=not within_one)
+    pairs, more = match_cases(new, old, wanted, ignore or [], across_variants=bool(baseline_variant), winners=winners)
+    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, objective=wanted)
+    comparison["notes"][:0] = notes = [*notes, *more]
     if baseline_variant:
         comparison["sides"] = ["variant", baseline_variant]
     elif baseline_device and within_one:
@@ -93,6 +96,38 @@ def compare(
         result |= _write(comparison, file, title, [*revision_notes(history), *notes])
     raise_on_bad_news(comparison, result)
     return result
+
+
+def _choose_devices(
+    new: Table, old: Table, ignore: list[str], *, asked: bool, gate: bool
+) -> tuple[Table, Table, bool, list[str]]:
+    """The sides, whether their winners are compared, and notes. A device that both sides have meets itself."""
+    # Another name is not enough: the machines of a CI service change, and a lost variant must still show.
+    kinds = sorted(str(kind) for table in (new, old) for kind in set(_without_hosts(table).column("device_type")))
+    if across := asked or kinds == ["cpu", "gpu"]:
+        notes = [f"{note}, so it is left out" for note in beside_gpus(new)[1] if _without_hosts(new)]
+        new, old = _without_hosts(new) or new, _without_hosts(old) or old
+    else:
+        (new, notes), (old, old_notes) = beside_gpus(new), beside_gpus(old)
+        notes = list(dict.fromkeys([*notes, *old_notes]))
+    ours, theirs = set(new.column("device")), old.column("device")
+    if ours.isdisjoint(theirs) or "device" in ignore:
+        if old.varying(["device"]) and "device" not in ignore:
+            raise CkError(f"the baseline has several devices ({some(theirs)}); choose one with --baseline-device")
+        ran = old.where("status == 'ok'")
+        return new, old, across and not (gate and ran.free_of(ran.problem_columns, ["variant"])), notes
+    # One baseline can serve several machines, but a device that is gone from its machine must show as missing.
+    places = [machine or device for device, machine in old.keys(["device", "machine"])]
+    shared = {place for place, device in zip(places, theirs, strict=True) if device in ours}
+    old = old.filter(place in shared for place in places)
+    if gone := set(theirs) - set(old.column("device")):
+        notes.append(f"the baseline's points from {some(gone)} are left out: no new point is from their machine")
+    return new, old, False, notes
+
+
+def _without_hosts(table: Table) -> Table:
+    """Between devices, numpy beside a GPU says nothing of the GPU."""
+    return table.filter("beside" not in provenance for provenance in table.provenances)
 
 
 def _experiment(name: str) -> Target:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from ckrepo_modules.common.point import Point, more_is_better
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval, process_medians
 from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test
 
@@ -15,7 +16,7 @@ _MOST_DRIFT = math.log(1.5)  # beyond what crowding explains; else a few stray p
 
 
 class Evidence(NamedTuple):
-    ratio: float | None  # new time / old time
+    ratio: float | None  # new / old, or old / new where more is better
     interval: tuple[float, float] | None = None
     p: float | None = None  # None: there was no test, and the interval stands in for one
     method: str = ""
@@ -23,15 +24,16 @@ class Evidence(NamedTuple):
     best_ratio: float | None = None  # of separate runs' best samples, which other work disturbs least
 
 
-def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence:
+def weigh(new: Point, old: Point, objective: Objective, *, interleaved: bool) -> Evidence:
+    metric, maximize = objective
     if metric not in new["metrics"] or metric not in old["metrics"]:
         return Evidence(None, lack=f"no {metric} was recorded")
     busier = math.log1p(new["crowding"]) - math.log1p(old["crowding"]) if "crowding" in new and "crowding" in old else 0
-    if more_is_better(metric):  # the old rate over the new is the ratio of times
+    if maximize:  # the old rate over the new is the ratio of times
         new, old = old, new
     values = new["metrics"][metric], old["metrics"][metric]
     if unusable := [value for value in values if not 0 < value < math.inf]:
-        return Evidence(0.0 if values[0] == 0 < values[1] else None, lack=f"{metric} is {unusable[0]:g}")
+        return Evidence(None, lack=f"{metric} is {unusable[0]:g}, and a ratio needs values above 0")
     ratio = values[0] / values[1]
     samples = new["samples"].get(metric, ()), old["samples"].get(metric, ())
     if min(map(len, samples)) < 2:
@@ -49,7 +51,7 @@ def weigh(new: Point, old: Point, metric: str, *, interleaved: bool) -> Evidence
     shift, best_ratio = mann_whitney(*units), None
     if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
         shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
-        ours, theirs = map(max if more_is_better(metric) else min, logs)
+        ours, theirs = map(max if maximize else min, logs)
         best_ratio = math.exp(ours - theirs)
     lack = f"too few {method} ({len(units[0])} and {len(units[1])})"
     return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio)

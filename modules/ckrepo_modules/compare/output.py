@@ -3,7 +3,7 @@
 from typing import Any
 
 from ckrepo.terminal import format_table, format_value
-from ckrepo_modules.common.point import more_is_better
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.compare.verdicts import Comparison, Row, headline
 from ckrepo_modules.experiment.text_tables import escape_markdown, format_markdown
 
@@ -31,12 +31,15 @@ def summarise(comparison: Comparison) -> str:
 
 
 def ratio_name(comparison: Comparison) -> str:
-    return "{} time / {} time".format(*comparison["sides"])
+    (new, old), metric = comparison["sides"], comparison["metric"]
+    if Objective(metric, comparison["maximize"]).is_speed:
+        return f"{new} time / {old} time"
+    return f"{old} {metric} / {new} {metric}" if comparison["maximize"] else f"{new} {metric} / {old} {metric}"
 
 
 def _headings(comparison: Comparison) -> list[str]:
     metric, (new, old) = comparison["metric"], comparison["sides"]
-    ratio = f"ratio {old}/{new}" if more_is_better(metric) else f"ratio {new}/{old}"
+    ratio = f"ratio {old}/{new}" if comparison["maximize"] else f"ratio {new}/{old}"
     return ["case", f"{old} {metric}", f"{new} {metric}", ratio, "95% interval", "verdict", "reason"]
 
 

@@ -1,5 +1,7 @@
 """A comparison as a picture: each case's ratio and interval, against the band that counts as the same."""
 
+from typing import Any
+
 from ckrepo_modules.common.figures import (
     BLUE,
     GREY,
@@ -13,12 +15,7 @@ from ckrepo_modules.common.figures import (
 from ckrepo_modules.compare.output import ratio_name, summarise
 from ckrepo_modules.compare.verdicts import Comparison
 
-_LOOKS = {
-    "slower": (VERMILION, ">"),
-    "faster": (BLUE, "<"),
-    "same": (GREY, "o"),
-    "inconclusive": ("#aaaaaa", "d"),
-}
+_LOOKS = {"slower": (VERMILION, ">"), "faster": (BLUE, "<"), "same": (GREY, "o"), "inconclusive": ("#aaaaaa", "d")}
 
 
 def draw_ratios(comparison: Comparison, title: str, captions: list[str]) -> Picture:
@@ -35,10 +32,8 @@ def draw_ratios(comparison: Comparison, title: str, captions: list[str]) -> Pict
                 ratios = [row["ratio"] or 1 for row in drawn.values()]
                 axes.plot(ratios, list(drawn), marker, color=colour, markersize=5, label=verdict)
         if absent := [at for at, row in enumerate(rows) if not row["ratio"]]:
-            edge = axes.get_yaxis_transform()
-            axes.plot(
-                [0.01] * len(absent), absent, "x", color="black", transform=edge, label="failed, or on\none side only"
-            )
+            look: Any = {"color": "black", "transform": axes.get_yaxis_transform(), "label": "no ratio"}
+            axes.plot([0.01] * len(absent), absent, "x", **look)
         names_down(axes, [row["case"] for row in rows])
         number_axis(axes, "x", log=True)
         axes.set_xlabel(f"{ratio_name(comparison)}, with its 95% interval (less is better)")

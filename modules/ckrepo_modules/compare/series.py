@@ -2,23 +2,24 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import is_failure, more_is_better
-from ckrepo_modules.compare.cases import IDENTITY, label_of
-from ckrepo_modules.compare.overtaking import Floats
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.compare.cases import IDENTITY, best_first, first_rows, label_of
+from ckrepo_modules.compare.lead import Floats
 from ckrepo_modules.experiment.table import Table
 
 _HUGE = 1e300
 
 
 @dataclass
-class Series:
+class DataSeries:
     """One item for each x that the series has. A value is NaN unless its point is ok; so are unknown bounds."""
 
     label: str
@@ -68,36 +69,31 @@ def results_of(table: Table, metric: str) -> Floats:
     if str in set(map(type, column)):
         text = next(value for value in column if isinstance(value, str))
         raise CkError(f"{metric} holds text such as {text[:40]!r}; choose a metric: {', '.join(table.metrics)}")
-    statuses = table.column("status")
-    return np.array(
-        [
-            v if s == "ok" and v is not None and abs(v) < _HUGE else math.nan
-            for v, s in zip(column, statuses, strict=True)
-        ],
-        dtype=float,
+    rows = zip(column, table.column("status"), strict=True)
+    return np.array([v if s == "ok" and v is not None and abs(v) < _HUGE else math.nan for v, s in rows], dtype=float)
+
+
+def split_series(
+    table: Table, xs: Sequence[Any], by: Sequence[str], metric: str, objective: Callable[[], Objective]
+) -> list[DataSeries]:
+    """Rows with no x are left out. Only where several share a series and an x is the objective asked for the best."""
+    values, statuses, places = (
+        results_of(table, metric),
+        table.column("status"),
+        list(zip(table.keys(by), xs, strict=True)),
     )
-
-
-def split_series(table: Table, xs: Sequence[Any], by: Sequence[str], metric: str) -> list[Series]:
-    """Where several rows share a series and an x, the best one stands for them. Rows with no x are left out."""
-    values, statuses = results_of(table, metric), table.column("status")
-    costs = np.nan_to_num(-values if more_is_better(metric) else values, nan=math.inf).tolist()
+    placed = [row for row, x in enumerate(xs) if x is not None and x == x]
+    chosen = {places[row]: row for row in placed}
+    best = first_rows(places, best_first(table, objective())) if len(chosen) < len(placed) else chosen
     cells: dict[tuple[Any, ...], dict[Any, int]] = defaultdict(dict)
-    for row, (key, x) in enumerate(zip(table.keys(by), xs, strict=True)):
-        if x is not None and x == x:
-            held = cells[key].setdefault(x, row)
-            if held != row and (costs[row] < costs[held] or statuses[held] == "skipped"):
-                cells[key][x] = row
+    for key, x in chosen:
+        cells[key][x] = best[key, x]
+    ranks = [{value: rank for rank, value in enumerate(in_order(column))} for column in zip(*cells, strict=True)]
     series = []
-    for key in _sorted_keys(list(cells)):
+    for key in sorted(cells, key=lambda key: list(map(dict.get, ranks, key))):
         named, ordered = dict(zip(by, key, strict=True)), in_order(cells[key])
         rows = list(map(cells[key].__getitem__, ordered))
         unknown = np.full(len(rows), math.nan)
         states = [statuses[row] for row in rows]
-        series.append(Series(label_of(named), named, ordered, rows, states, values[rows], unknown, unknown.copy()))
+        series.append(DataSeries(label_of(named), named, ordered, rows, states, values[rows], unknown, unknown.copy()))
     return series
-
-
-def _sorted_keys(keys: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    ranks = [{value: rank for rank, value in enumerate(in_order(column))} for column in zip(*keys, strict=True)]
-    return sorted(keys, key=lambda key: [rank[value] for rank, value in zip(ranks, key, strict=True)])

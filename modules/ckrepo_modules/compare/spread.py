@@ -5,9 +5,10 @@ from statistics import fmean, stdev
 from typing import Any, Literal
 
 from ckrepo_modules.common.expressions import ExpressionError, parse_expression
-from ckrepo_modules.common.point import RATES, Point
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval
-from ckrepo_modules.compare.series import Series, is_number
+from ckrepo_modules.compare.series import DataSeries, is_number
 from ckrepo_modules.experiment.table import Table
 
 Errors = Literal["interval", "std", "range", "none"]
@@ -15,7 +16,7 @@ Errors = Literal["interval", "std", "range", "none"]
 _MOST_POINTS_READ = 20_000  # beyond this the bars merge into a smear, and reading the samples is most of the wait
 
 
-def add_spread(table: Table, series: list[Series], metric: str, errors: Errors) -> str:
+def add_spread(table: Table, series: list[DataSeries], metric: str, errors: Errors) -> str:
     """Fill in each series' `low` and `high`, and for "std" make its values means. Returns what they show, in words."""
     if errors == "none":
         return "medians"
@@ -69,9 +70,20 @@ def read_samples(table: Table, rows: list[int], metric: str) -> list[tuple[Point
     return [(point, _evaluated(point, row, metric)) for point, row in zip(points, cells, strict=True)]
 
 
+def points_with(table: Table, expression: str) -> list[Point]:
+    """All points, each with the expression's value and raw values under its text."""
+    if expression == "time_ms":
+        return table.points()
+    read = zip(read_samples(table, list(range(len(table))), expression), table.column(expression), strict=True)
+    return [
+        point | {"metrics": {} if value is None else {expression: value}, "samples": {expression: samples}}
+        for (point, samples), value in read
+    ]
+
+
 def _samples(point: Point, metric: str) -> list[float]:
     samples, medians = point["samples"], point["metrics"]
-    if metric not in samples and metric in RATES and {metric, "time_ms"} <= medians.keys():
+    if metric not in samples and Objective(metric, True).is_speed and {metric, "time_ms"} <= medians.keys():
         return [medians[metric] * medians["time_ms"] / time for time in samples.get("time_ms", ()) if time > 0]
     return samples.get(metric, [])
 

@@ -1,5 +1,6 @@
 """From pairs of points to verdicts and an exit code. It reads and writes nothing."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from statistics import geometric_mean
@@ -7,19 +8,21 @@ from typing import Any, Literal, NamedTuple, TypedDict
 
 from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.evidence import Evidence, weigh
 from ckrepo_modules.compare.significance import ALPHA, holm
 
 DEFAULT_THRESHOLD = 0.05
 SLOWER_CODE, BROKEN_CODE = 3, 4
+_TIME = Objective()
 
-Verdict = Literal["faster", "slower", "same", "inconclusive"]
+Finding = Literal["faster", "slower", "same", "inconclusive"]
 # "failed" and "missing" fail the gate. "unmatched" is the rest of the cases that lack a result on a side.
 Outcome = Literal["compared", "failed", "missing", "unmatched"]
 
 
-class Pair(NamedTuple):
+class CasePair(NamedTuple):
     label: str
     new: Point | None
     old: Point | None
@@ -30,8 +33,8 @@ class Row(TypedDict):
     variant: str
     params: dict[str, Any]
     outcome: Outcome
-    verdict: Verdict
-    ratio: float | None  # new time / old time
+    verdict: Finding
+    ratio: float | None  # over 1 is worse
     interval: list[float] | None
     p: float | None  # after Holm's correction
     method: str
@@ -42,7 +45,8 @@ class Row(TypedDict):
 
 class Comparison(TypedDict):
     rows: list[Row]
-    metric: str
+    metric: str  # the objective's expression
+    maximize: bool
     sides: list[str]  # what to call the new side and the old
     threshold: float
     geometric_mean: float | None
@@ -57,18 +61,18 @@ def compare_pairs(
     threshold: float = DEFAULT_THRESHOLD,
     interleaved: bool | None = None,
     strict: bool = False,
-    metric: str = "time_ms",
+    objective: Objective = _TIME,
 ) -> Comparison:
     """Judge each (label, new, old).
 
     `interleaved` says that the i-th samples which a process took of both sides come from one round.
     With None, that holds for the pairs that one `run` measured.
     """
-    cases = [Pair(*pair) for pair in pairs]
+    cases, metric = [CasePair(*pair) for pair in pairs], objective.expression
     found = {
-        index: weigh(new, old, metric, interleaved=ran_together(new, old) if interleaved is None else interleaved)
+        index: weigh(new, old, objective, interleaved=ran_together(new, old) if interleaved is None else interleaved)
         for index, (_, new, old) in enumerate(cases)
-        if new and old and new["status"] == old["status"] == "ok"
+        if new and old and new["status"] == old["status"] == "ok" and (_has(new, metric) or not _has(old, metric))
     }
     tested = {index: evidence.p for index, evidence in found.items() if evidence.p is not None}
     for index, p in zip(tested, holm(list(tested.values())), strict=True):
@@ -83,6 +87,7 @@ def compare_pairs(
     return Comparison(
         rows=rows,
         metric=metric,
+        maximize=objective.maximize,
         sides=["new", "old"],
         threshold=threshold,
         geometric_mean=geometric_mean(ratios) if ratios else None,
@@ -100,7 +105,8 @@ def headline(row: Row) -> str:
 def ran_together(new: Point, old: Point) -> bool:
     first, second = new.get("provenance", {}), old.get("provenance", {})
     measured = first.get("origin") == "measured" and first.get("action") != "autotune" and bool(first.get("run_id"))
-    return measured and all(first.get(key) == second.get(key) for key in ("run_id", "device", "host"))
+    one_device = first.get("beside", first.get("device")) == second.get("beside", second.get("device"))
+    return measured and one_device and all(first.get(key) == second.get(key) for key in ("run_id", "host"))
 
 
 def raise_on_bad_news(comparison: Comparison, result: dict[str, Any]) -> None:
@@ -113,11 +119,11 @@ def raise_on_bad_news(comparison: Comparison, result: dict[str, Any]) -> None:
     raise VerdictError(message, code=comparison["exit_code"], result=result)
 
 
-def _row(case: Pair, evidence: Evidence | None, metric: str, threshold: float) -> Row:
+def _row(case: CasePair, evidence: Evidence | None, metric: str, threshold: float) -> Row:
     outcome: Outcome = "compared"
-    verdict: Verdict = "inconclusive"
+    verdict: Finding = "inconclusive"
     if evidence is None:
-        evidence, (outcome, reason) = Evidence(None), _without_result(case.new, case.old)
+        evidence, (outcome, reason) = Evidence(None), _without_result(case.new, case.old, metric)
     else:
         verdict, reason = _judge(evidence, threshold)
     either = case.new or case.old
@@ -141,7 +147,11 @@ def _result(point: Point | None, metric: str) -> float | None:
     return point["metrics"].get(metric) if point and point["status"] == "ok" else None
 
 
-def _judge(evidence: Evidence, threshold: float) -> tuple[Verdict, str]:
+def _has(point: Point, metric: str) -> bool:
+    return math.isfinite(point["metrics"].get(metric, math.nan))
+
+
+def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
     if evidence.ratio is None or evidence.interval is None:
         return "inconclusive", evidence.lack
     (low, high), limit = evidence.interval, 1 + threshold
@@ -159,10 +169,12 @@ def _judge(evidence: Evidence, threshold: float) -> tuple[Verdict, str]:
     return "slower" if evidence.ratio > 1 else "faster", ""
 
 
-def _without_result(new: Point | None, old: Point | None) -> tuple[Outcome, str]:
+def _without_result(new: Point | None, old: Point | None, metric: str) -> tuple[Outcome, str]:
     worked = old is not None and old["status"] == "ok"
     if new is None:
         return "missing" if worked else "unmatched", "only the baseline has it"
+    if new["status"] == "ok" and worked:
+        return "missing", f"only the baseline has a value of {metric}"
     if new["status"] == "ok":
         return "unmatched", f"{old['status']} in the baseline" if old else "not in the baseline"
     reason = ": ".join(filter(None, (new["status"], new.get("message"))))

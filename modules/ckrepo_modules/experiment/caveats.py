@@ -27,9 +27,9 @@ def unswept_notes(table: Table, shown: Collection[str]) -> list[str]:
             places: dict[str, list[str]] = defaultdict(list)
             for setting, place in zip(_labels(own, names), _labels(own, where), strict=True):
                 places[setting].append(place)
-            told = " but ".join(f"{setting} at {_some(at)}" for setting, at in places.items())
+            told = " but ".join(f"{setting} at {some(at)}" for setting, at in places.items())
             brief = not where or len(told) > 120
-            notes.append(f"{variant} ran with {f'more than one {_some(names)}' if brief else told}")
+            notes.append(f"{variant} ran with {f'more than one {some(names)}' if brief else told}")
     return _few(notes)
 
 
@@ -41,7 +41,7 @@ def tied_notes(table: Table, head: str, names: Iterable[str]) -> list[str]:
     heads: dict[str, list[Any]] = defaultdict(list)
     for setting, value in zip(_labels(table, tied), table.column(head), strict=True):
         heads[setting].append(value)
-    return _few([f"{_some(values)} ran with {setting}" for setting, values in heads.items() if setting])
+    return _few([f"{some(values)} ran with {setting}" for setting, values in heads.items() if setting])
 
 
 def _labels(table: Table, names: Sequence[str]) -> list[str]:
@@ -53,8 +53,10 @@ def _labels(table: Table, names: Sequence[str]) -> list[str]:
     return list(map(labels.__getitem__, keys))
 
 
-def _some(values: Iterable[Any]) -> str:
-    return ", ".join(_few(list(map(format_value, dict.fromkeys(values)))))
+def some(values: Iterable[Any]) -> str:
+    return ", ".join(
+        _few(["unknown" if value in (None, "") else format_value(value) for value in dict.fromkeys(values)])
+    )
 
 
 def _few(items: list[str]) -> list[str]:

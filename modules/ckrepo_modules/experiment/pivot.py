@@ -5,14 +5,15 @@ from typing import Any
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
-from ckrepo_modules.experiment.hosts import host_notes
+from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.table import Table
 
 MAX_PIVOT_COLUMNS = 1000
 
 
 def pivot_table(table: Table, across: str, metric: str) -> Table:
-    """`table` holds each case once. A cell shows the metric, or the status of a point that is not ok."""
+    """`table` has each case once. A cell shows the metric, or the status of a point that is not ok."""
+    table = table if across == "device" else beside_gpus(table)[0]
     heads, statuses, values = table.column(across), table.column("status"), table.column(metric)
     if len(set(heads)) > MAX_PIVOT_COLUMNS:
         raise CkError(f"--pivot={across} gives {len(set(heads)):,} columns, and the limit is {MAX_PIVOT_COLUMNS:,}")
@@ -34,11 +35,12 @@ def pivot_table(table: Table, across: str, metric: str) -> Table:
 
 def pivot_notes(table: Table, across: str) -> list[str]:
     """What differs between the cells, beyond what the rows and headings tell."""
+    table, hosts = (table, []) if across == "device" else beside_gpus(table)
     names = ["device", "program", "dataset", *table.conditions]
     names += [] if across in table.parameters else table.parameters
     names += [] if table.varying(["device"]) else ["machine"]
     shown = [across, *_row_columns(table, across)]
-    return [*tied_notes(table, across, names), *unswept_notes(table, shown), *host_notes(table)]
+    return [*tied_notes(table, across, names), *unswept_notes(table, shown), *hosts]
 
 
 def _row_columns(table: Table, across: str) -> list[str]:

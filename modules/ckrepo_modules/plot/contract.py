@@ -1,12 +1,16 @@
 """What a kind of plot gets and returns. The hook `ck_plot_kinds` maps a name to a `PlotKind`."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from matplotlib.axes import Axes
 
+from ckrepo import CkError
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.spread import Errors
+from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.table import Table
 
 
@@ -22,6 +26,18 @@ class Chart:
     log: bool | None = None
     errors: Errors = "interval"
     captions: list[str] = field(default_factory=list)  # append what the reader has to know; it goes under the plot
+    ranking: ObjectiveFlags = field(default_factory=ObjectiveFlags)
+
+    def objective(self) -> Objective:
+        """What picks the best of several points. It is an error if its direction is unknown, so ask only to rank."""
+        return objective_of(self.table, replace(self.ranking, objective=self.ranking.objective or self.y))
+
+    def maximizes_y(self) -> bool | None:
+        """None if it is not known whether more of `y` is better."""
+        with suppress(CkError):
+            own = self.ranking if self.ranking.objective in (None, self.y) else ObjectiveFlags()
+            return replace(self, ranking=own).objective().maximize
+        return None
 
 
 # It draws on the axes, and returns the numbers that it drew, which are read only for `--data`.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.compare.cases import IDENTITY, row_labels
-from ckrepo_modules.compare.series import Series, dimensions, in_order, is_numeric, ranked_axes, split_series
+from ckrepo_modules.compare.series import DataSeries, dimensions, in_order, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
@@ -19,7 +19,7 @@ _MOST_BAR_GROUPS = 12  # along a numeric axis; more make a line
 _MOST_CASES_NAMED = 120
 
 
-class Layout(NamedTuple):
+class Arrangement(NamedTuple):
     x: str  # the axis' name
     xs: list[Any]  # for each row
     by: list[str]
@@ -33,7 +33,7 @@ def choose_kind(chart: Chart) -> str:
 
 
 def is_search(table: Table) -> bool:
-    """Whether it holds a tuner's work, with too many combinations for an axis and a legend."""
+    """Whether it is a tuner's work, with too many combinations for an axis and a legend."""
     varying = dimensions(table)
     tuned = [name for name in varying if name in table.tunables]
     if tuned and any(provenance.get("action") == "autotune" for provenance in table.provenances):
@@ -42,26 +42,26 @@ def is_search(table: Table) -> bool:
     return len(tuned) > 2 and not sizes and len(table) > (_MOST_CASES_NAMED if len(tuned) == 3 else LEGIBLE_SERIES)
 
 
-def choose_layout(chart: Chart) -> Layout:
+def choose_layout(chart: Chart) -> Arrangement:
     table, varying = chart.table, dimensions(chart.table)
     free = [name for name in varying if name not in (chart.by or ())]
     x = chart.x or ("dataset" if "dataset" in free and None not in table.column("dataset") else None)
     x = x or next(iter([*ranked_axes(table, free), *(name for name in IDENTITY if name in free)]), "variant")
     if chart.by is not None:
-        return Layout(x, table.column(x), chart.by)
+        return Arrangement(x, table.column(x), chart.by)
     who = contenders(table, [name for name in varying if name != x])
     others = [name for name in varying if name not in (x, *IDENTITY)]
     by = [*who, *(others and table.free_of([x, *who], others))]
     series, groups = len(set(table.keys(by))), len(set(table.column(x)))
     sparse = len(table) * 2 <= series * groups and len(table) < 2 * max(series, groups)
     if not chart.x and len(table) <= _MOST_CASES_NAMED and (sparse or series > LEGIBLE_SERIES):
-        return Layout("case", case_labels(table), [])
+        return Arrangement("case", case_labels(table), [])
     while len(by) > 1 and series > LEGIBLE_SERIES:
         by.pop()
         series = len(set(table.keys(by)))
     if series > (LEGIBLE_SERIES if by != who else _MOST_SERIES):
         by = []
-    return Layout(x, table.column(x), by)
+    return Arrangement(x, table.column(x), by)
 
 
 def contenders(table: Table, varying: list[str]) -> list[str]:
@@ -76,12 +76,12 @@ def case_labels(table: Table) -> list[str]:
     return row_labels(table, names or ["variant"])
 
 
-def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
+def lay_out(chart: Chart) -> tuple[Arrangement, list[DataSeries]]:
     """The series with their error bars, and captions that say what they show."""
     layout = choose_layout(chart)
     if chart.by and (count := len(set(chart.table.keys(chart.by)))) > _MOST_SERIES:
         raise CkError(f"--by makes {count:,} series, and at most {_MOST_SERIES} can be drawn; narrow it with --where")
-    series = split_series(chart.table, layout.xs, layout.by, chart.y)
+    series = split_series(chart.table, layout.xs, layout.by, chart.y, chart.objective)
     if not series:
         raise CkError(f"no point has a value of {layout.x}; choose another axis with --x")
     if meaning := add_spread(chart.table, series, chart.y, chart.errors):
@@ -90,24 +90,25 @@ def lay_out(chart: Chart) -> tuple[Layout, list[Series]]:
     return layout, [one for one in series if set(one.statuses) != {"skipped"}] or series
 
 
-def caption_omissions(chart: Chart, layout: Layout, series: list[Series]) -> None:
+def caption_omissions(chart: Chart, layout: Arrangement, series: list[DataSeries]) -> None:
     unplaced = layout.xs.count(None) + sum(map(ne, layout.xs, layout.xs))
     if unplaced:
         chart.captions.append(f"{count_of(unplaced, 'point')} with no {layout.x} left out")
     if sum(len(one.rows) for one in series) + unplaced < len(chart.table):
+        by = f" by {chart.ranking.objective}" if chart.ranking.objective not in (None, chart.y) else ""
         hidden = chart.table.free_of([layout.x, *layout.by], dimensions(chart.table))
-        chart.captions.append(f"each value is the best over {', '.join(hidden) or 'its runs'}")
+        chart.captions.append(f"each value is the best{by} over {', '.join(hidden) or 'its runs'}")
 
 
-def positions(series: list[Series]) -> dict[Any, int]:
+def positions(series: list[DataSeries]) -> dict[Any, int]:
     """Each x's place on an axis of names."""
     return {x: place for place, x in enumerate(in_order(chain.from_iterable(one.xs for one in series)))}
 
 
-def plotted_numbers(chart: Chart, x: str, series: list[Series]) -> Iterator[dict[str, Any]]:
-    ids = chart.table.column("point")
+def plotted_numbers(chart: Chart, x: str, series: list[DataSeries]) -> Iterator[dict[str, Any]]:
+    cells = chart.table.rows(["status", "quick", "point"])
     for one in series:
         numbers = zip(one.values.tolist(), one.low.tolist(), one.high.tolist(), strict=True)
-        for place, row, status, three in zip(one.xs, one.rows, one.statuses, numbers, strict=True):
+        for place, row, three in zip(one.xs, one.rows, numbers, strict=True):
             value, low, high = (number if number == number else None for number in three)
-            yield {x: place, **one.key, chart.y: value, "low": low, "high": high, "status": status, "point": ids[row]}
+            yield {x: place, **one.key, chart.y: value, "low": low, "high": high, **cells[row]}

@@ -1,6 +1,7 @@
 """What the kinds of plot draw alike: units, scales, the look of a series, failures and the legend."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,9 @@ from matplotlib.lines import Line2D
 
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.figures import COLOURS, GREY, distinct_labels, picture_of, shorten
-from ckrepo_modules.compare.overtaking import Floats
+from ckrepo_modules.common.metrics import find_metric
+from ckrepo_modules.compare.lead import Floats
+from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 
@@ -18,16 +21,21 @@ MANY = 3000  # marks; more are drawn thinner, and as pixels even in a vector fil
 _WIDE = 100  # a range of more than this factor gets a logarithmic axis
 _MARKERS = "osD^vP*"
 
-_NAMES = {"time_ms": "Time (ms)", "gflops": "Performance (GFLOP/s)", "gbps": "Bandwidth (GB/s)"}
-_NAMES["Gflops/s"] = _NAMES["GFLOP/s"] = _NAMES["gflops"]
-_UNITS = {"_ms": "ms", "_us": "µs", "_ns": "ns", "_s": "s", "_mb": "MB", "_mib": "MiB", "_kb": "kB", "_bytes": "bytes"}
+_QUANTITIES = {"time_ms": "Time", "gflops": "Performance", "gbps": "Bandwidth"}
+_RING: dict[str, Any] = {
+    "marker": "o",
+    "linestyle": "",
+    "color": "black",
+    "markerfacecolor": "white",
+    "markersize": 4.5,
+}
 
 
-def axis_label(name: str) -> str:
-    for suffix, unit in _UNITS.items():
-        if name not in _NAMES and name.isidentifier() and name.lower().endswith(suffix):
-            return shorten(f"{name[: -len(suffix)]} ({unit})")
-    return _NAMES.get(name) or shorten(name)
+def axis_label(name: str, table: Table) -> str:
+    """Such as `Time (ms)`, or `energy (J)` for energy_j."""
+    unit = find_metric(name, table.declared_metrics).unit if name.isidentifier() or table.has(name) else ""
+    quantity = _QUANTITIES.get(name) or re.sub(rf"(?i)[ _(]+{re.escape(unit)}\)?$", "", name)
+    return shorten(f"{quantity} ({unit})" if unit else name)
 
 
 def is_wide(values: Floats) -> bool:
@@ -66,6 +74,12 @@ def mark_failures(axes: Axes, places: Sequence[float], colour: str, *, down: boo
         crosses.set(clip_on=False, in_layout=False, rasterized=len(places) > MANY)
 
 
+def mark_quick(axes: Axes, table: Table, rows: Sequence[int], xs: Floats, ys: Floats) -> None:
+    """Rings on those of the rows that are a search's quick trials."""
+    if (quick := np.array(list(map(table.column("quick").__getitem__, rows)), bool) & np.isfinite(xs + ys)).any():
+        axes.plot(xs[quick], ys[quick], gid="quick", zorder=4, rasterized=len(rows) > MANY, mew=0.7, **_RING)
+
+
 def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Beside the plot, where it hides nothing."""
     labels = [label or "(not set)" for label in labels] if len(labels) > 1 else labels
@@ -76,6 +90,8 @@ def add_legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> Non
         ]
     if any(line.get_gid() == "failed" for line in axes.lines):
         named.append((Line2D([], [], color=GREY, marker="x", markeredgewidth=1.6, linestyle=""), "failed"))
+    if any(line.get_gid() == "quick" for line in axes.lines):
+        named.append((Line2D([], [], **_RING), "quick trial"))
     if named:
         columns = math.ceil(len(named) / (LEGIBLE_SERIES + 1))
         axes.legend(*zip(*named, strict=True), loc="upper left", bbox_to_anchor=(1.01, 1), fontsize=8, ncols=columns)

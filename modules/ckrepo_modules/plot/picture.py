@@ -11,7 +11,7 @@ from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
-from ckrepo_modules.experiment.hosts import host_names, host_notes, with_hosts_as_devices
+from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
@@ -20,42 +20,30 @@ from ckrepo_modules.plot.layout import choose_kind
 _MOST_CONSTANTS = 6
 
 
-class Drawing(NamedTuple):
+class DrawnChart(NamedTuple):
     picture: Picture
     kind: str
     numbers: Iterable[Mapping[str, Any]]
 
 
-def find_kind(name: str) -> PlotKind:
-    kind: PlotKind = registry().find_provided("ck_plot_kinds", name, "plot kind")
-    return kind
-
-
-def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> Drawing:
+def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> DrawnChart:
     revisions = revision_notes(chart.history)
-    chart = _tell_hosts(chart)
+    beside, hosts = beside_gpus(chart.table)
+    chart = replace(chart, captions=hosts)
     table, shown = chart.table, [chart.x or "", *(chart.by or ())]
     statuses = Counter(table.column("status"))
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
     with timer("draw plot"), new_picture() as (picture, axes):
         kind = kind or choose_kind(chart)
-        numbers = find_kind(kind)(axes, chart)
+        draw: PlotKind = registry().find_provided("ck_plot_kinds", kind, "plot kind")
+        numbers = draw(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:
             chart.captions.append(f"not drawn as results: {', '.join(undrawn)}")
-        tied = [] if "device" in shown else tied_notes(table, "variant", ["device"])
+        tied = [] if "device" in shown else tied_notes(beside, "variant", ["device"])
         captions = [*_constants(table), *revisions, *chart.captions, *tied, *unswept_notes(table, shown)]
-        set_heading(axes, _title(table) if title is None else title, captions)
-    return Drawing(picture, kind, numbers or ())
-
-
-def _tell_hosts(chart: Chart) -> Chart:
-    """Where labels or the title would name a GPU for the host's work, they name the host. Else a caption does."""
-    table = chart.table
-    if table.varying(["device"]) or len(host_names(table)) == len(table):
-        table, history = map(with_hosts_as_devices, (table, chart.history))
-        return replace(chart, table=table, history=history, captions=[])
-    return replace(chart, captions=host_notes(table))
+        set_heading(axes, _title(beside if table.varying(["device"]) else table) if title is None else title, captions)
+    return DrawnChart(picture, kind, numbers or ())
 
 
 def _title(table: Table) -> str:

@@ -12,9 +12,12 @@ from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
-from ckrepo_modules.compare.cases import require_points
+from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.compare.cases import select_points
 from ckrepo_modules.experiment.revisions import latest_revisions
-from ckrepo_modules.experiment.selection import Selection, select_table
+from ckrepo_modules.experiment.selection import Selection
+from ckrepo_modules.plot.action import objective_name
+from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.report import sections
 from ckrepo_modules.report.pictures import draw_pictures
 from ckrepo_modules.report.rows import rows_as_json
@@ -25,6 +28,7 @@ def report(
     target: Target,
     *,
     selection: Selection,
+    ranking: ObjectiveFlags,
     file: Path | None = None,
     title: str | None = None,
     x: str | None = None,
@@ -40,7 +44,7 @@ def report(
     """
     if file and file.suffix.lower() not in (".html", ".htm"):
         raise CkError(f"a report is a web page, so {str(file)!r} must end with .html")
-    history = require_points(select_table(target, selection))
+    history = select_points(target, selection)
     file = file or Path(history.entries[0].name + ".html")
     current = latest_revisions(history)
     newest, superseded = current.newest()
@@ -49,8 +53,8 @@ def report(
         "title": title or ", ".join(entry.name for entry in history.entries),
         "version": VERSION,
         "facts": sections.summary(history, superseded, selection),
-        "best": sections.best(newest),
-        "pictures": draw_pictures(newest, history, x, by),
+        "best": sections.best(newest, ranking),
+        "pictures": draw_pictures(Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)),
         "failures": sections.failures(history),
         "runs": sections.runs(history),
         "hitters": sections.heavy_hitters(history),

@@ -3,12 +3,9 @@
 from base64 import b64encode
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 from ckrepo import CkError
 from ckrepo.terminal import say
-from ckrepo_modules.compare.cases import choose_metric
-from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import choose_kind
@@ -18,23 +15,22 @@ from ckrepo_modules.plot.picture import draw_chart
 _MOST_DISTRIBUTIONS = 40
 
 
-class Image(NamedTuple):
-    description: str
-    source: str
-
-
-def draw_pictures(newest: Table, history: Table, x: str | None, by: list[str] | None) -> list[Image]:
+def draw_pictures(chart: Chart) -> list[tuple[str, str]]:
+    """A description and a source for each. All show the points that are best by the chart's objective."""
+    newest = chart.table
     if not newest.metrics or "ok" not in newest.column("status"):
         return []
-    chart = Chart(newest, history, choose_metric(newest), x, by)
+    chart = replace(chart, ranking=replace(chart.ranking, objective=chart.y))
     kind = choose_kind(chart)
-    metrics = [chart.y] if kind == "progress" else list(standard_metrics(newest)) or [chart.y]
+    metrics = [chart.y] if kind == "progress" else dict.fromkeys([chart.y, *standard_metrics(newest)])
     images = []
     for metric in metrics:
         try:
             images.append(_image(replace(chart, y=metric), kind))
         except CkError as error:
-            if x or by:  # else the user asked for no particular plot, and the rest of the report stands without it
+            if (
+                chart.x or chart.by
+            ):  # else the user asked for no particular plot, and the rest of the report stands without it
                 raise
             say(f"the plot of {metric} is left out: {error}")
     if kind == "progress" or (len(newest) <= _MOST_DISTRIBUTIONS and max(newest.column("samples")) > 1):
@@ -43,8 +39,8 @@ def draw_pictures(newest: Table, history: Table, x: str | None, by: list[str] | 
     return images
 
 
-def _image(chart: Chart, kind: str) -> Image:
+def _image(chart: Chart, kind: str) -> tuple[str, str]:
     """An SVG in an <img> cannot run a script or load anything."""
-    description = axis_label(chart.y) + {"bar": "", "line": ""}.get(kind, f": {kind}")
+    description = axis_label(chart.y, chart.table) + {"bar": "", "line": ""}.get(kind, f": {kind}")
     svg = draw_chart(chart, kind, description).picture.render("svg")
-    return Image(description, f"data:image/svg+xml;base64,{b64encode(svg).decode()}")
+    return description, f"data:image/svg+xml;base64,{b64encode(svg).decode()}"

@@ -18,7 +18,7 @@ _EXACT_IN_JAVASCRIPT = 2**53
 
 
 def rows_as_json(table: Table) -> str:
-    """Safe inside a <script> element. A column of one value holds it once."""
+    """Safe inside a <script> element. A column of one value has it once."""
     with timer("table for the page"):
         names = [name for name in table.names if not {None, ""}.issuperset(table.column(name))]
         varying, main = set(table.varying(names)), _main_columns(table)
@@ -39,6 +39,7 @@ def _main_columns(table: Table) -> set[str]:
     others = table.varying(name for name in table.metrics if name not in STANDARD_METRICS)
     case = table.varying(["experiment", "program", "dataset", "device", *table.parameters, *table.tunables])
     results = [*standard_metrics(table), "time_ms_low", "time_ms_high", *table.varying(["samples"])]
+    results += ["quick"] * any(table.column("quick"))
     return {"variant", "status", *case, *results, *(others if len(others) <= _MOST_OTHER_METRICS else others[:1])}
 
 

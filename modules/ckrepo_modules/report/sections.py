@@ -10,10 +10,9 @@ from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of, printable
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point, is_failure
-from ckrepo_modules.compare.cases import choose_metric, row_labels
+from ckrepo_modules.compare.cases import group_rows, row_labels
 from ckrepo_modules.experiment.actions.stats import sum_timers
-from ckrepo_modules.experiment.hosts import host_names, host_notes
-from ckrepo_modules.experiment.ranking import best_rows, objective_of
+from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
@@ -24,7 +23,7 @@ _MOST_TIMED = 20_000
 _WITHOUT_TIMERS = ("csv", "kernel-tuner", "t4")  # formats whose many points need not be read
 
 
-class Listing(NamedTuple):
+class Excerpt(NamedTuple):
     items: list[Any]
     left_out: int
     headings: tuple[str, ...] = ()
@@ -40,7 +39,6 @@ def summary(table: Table, superseded: int, selection: Selection) -> dict[str, st
         "Programs": _listed(table.column("program")),
         "Variants": _listed(table.column("variant")),
         "Devices": _listed(table.column("device")),
-        "Not on the GPU": "; ".join(host_notes(table)),
         "Recorded": " to ".join(dict.fromkeys(stamps[:1] + stamps[-1:])),
     }
     return {name: text for name, text in facts.items() if text}
@@ -51,20 +49,23 @@ def _listed(values: list[Any]) -> str:
     return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
 
 
-def best(table: Table) -> Listing:
-    """The winner of each problem that has several contenders."""
-    metric = choose_metric(table)
-    winners = [rows[0] for rows in best_rows(table, objective_of(table, ObjectiveFlags()), top=2) if len(rows) > 1]
-    problem, metrics = table.varying(table.problem_columns), list(standard_metrics(table)) or [metric]
-    shown = table.take(winners[:_MOST_BEST])
-    labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
-    for row, host in host_names(shown).items():
-        labels[row] += f" on {host}"
-    items = [[*a, label, *b] for a, label, b in zip(shown.keys(problem), labels, shown.keys(metrics), strict=True)]
-    return Listing(items, len(winners) - len(items), (*problem, "best", *metrics))
+def best(table: Table, ranking: ObjectiveFlags) -> Excerpt:
+    """The winner of each problem that has several contenders, as `best` names it."""
+    problem = table.varying(table.problem_columns)
+    if len(set(table.keys(problem))) == len(table) or not table.metrics:  # nothing to rank, so no direction is needed
+        return Excerpt([], 0)
+    parts = split_by_objective(table, ranking)
+    metrics = list(dict.fromkeys([*(objective.expression for objective in parts), *standard_metrics(table)]))
+    items = []
+    for objective, part in parts.items():
+        shown = part.take(rows[0] for rows in best_rows(part, objective, top=2) if len(rows) > 1)
+        labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
+        rows = zip(shown.keys(problem), labels, shown.column("quick"), shown.keys(metrics), strict=True)
+        items += [[*a, label + " (quick trial)" * bool(quick), *b] for a, label, quick, b in rows]
+    return Excerpt(items[:_MOST_BEST], len(items[_MOST_BEST:]), (*problem, "best", *metrics))
 
 
-def failures(table: Table) -> Listing:
+def failures(table: Table) -> Excerpt:
     rows = [row for row, status in enumerate(table.column("status")) if is_failure(status)]
     items = [
         {
@@ -75,14 +76,12 @@ def failures(table: Table) -> Listing:
         }
         for point in table.points(rows[:_MOST_FAILURES])
     ]
-    return Listing(items, len(rows) - len(items))
+    return Excerpt(items, len(rows) - len(items))
 
 
-def runs(table: Table) -> Listing:
+def runs(table: Table) -> Excerpt:
     """Newest first. Variants of one run may differ in a fact, such as the source hash, so each fact is a list."""
-    provenances, groups = table.provenances, defaultdict(list)
-    for row, key in enumerate(table.keys(["experiment", "run_id"])):
-        groups[key].append(row)
+    provenances, groups = table.provenances, group_rows(table, ["experiment", "run_id"])
     items = []
     for rows in list(groups.values())[::-1][:_MOST_RUNS]:
         facts = defaultdict(list)
@@ -94,7 +93,7 @@ def runs(table: Table) -> Listing:
         words = (first.get("action") or first.get("origin"), count_of(len(rows), "point"), when and f"{when} UTC")
         heading = ", ".join(filter(None, (*words, first.get("device", {}).get("name"))))
         items.append((heading, {name: _listed(values) for name, values in facts.items()}))
-    return Listing(items, len(groups) - len(items))
+    return Excerpt(items, len(groups) - len(items))
 
 
 def _flattened(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -10,11 +10,11 @@ from matplotlib.patches import Patch
 
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import COLOURS, name_ticks, names_down, number_axis
-from ckrepo_modules.compare.overtaking import Floats
-from ckrepo_modules.compare.series import Series, is_numeric
+from ckrepo_modules.compare.lead import Floats
+from ckrepo_modules.compare.series import DataSeries, is_numeric
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import lay_out, plotted_numbers, positions
-from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, wants_log
+from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, mark_quick, wants_log
 
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
 _LETTERS_ACROSS = 100
@@ -36,8 +36,9 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         centres = np.array([places[x] for x in one.xs]) + (index - (len(series) - 1) / 2) * width
         hatch = _HATCHES[index // len(COLOURS) % len(_HATCHES)]
         look = {"facecolor": colour_of(index), "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+        tips = (one.values, centres) if down else (centres, one.values)
+        mark_quick(axes, chart.table, one.rows, *tips)
         if len(values) > _MOST_BARS:
-            tips = (one.values, centres) if down else (centres, one.values)
             axes.plot(*tips, ".", color=colour_of(index), markersize=2, markeredgewidth=0, rasterized=True)
         else:
             _draw_bars(axes, one, centres, width, look, down=down, caps=len(values) <= 100)
@@ -55,13 +56,13 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         name_ticks(axes.xaxis, names, max(fit, 1))
         margin = 0.6 + max(0, 3 - len(names)) / 2
         axes.set_xlim(-margin, len(names) - 1 + margin)
-    axes.set(**{f"{across}label": axis_label(chart.y), f"{along}label": axis_label(layout.x)})
+    axes.set(**{f"{across}label": axis_label(chart.y, chart.table), f"{along}label": axis_label(layout.x, chart.table)})
     add_legend(axes, handles, [one.label for one in series])
     return plotted_numbers(chart, layout.x, series)
 
 
 def _draw_bars(
-    axes: Axes, one: Series, centres: Floats, width: float, look: dict[str, Any], *, down: bool, caps: bool
+    axes: Axes, one: DataSeries, centres: Floats, width: float, look: dict[str, Any], *, down: bool, caps: bool
 ) -> None:
     known, bounded = np.isfinite(one.values), np.isfinite(one.low)
     if known.sum() > _MOST_PATCHES:
@@ -76,12 +77,8 @@ def _draw_bars(
         at, values = centres[bounded], one.values[bounded]
         reach = np.maximum([values - one.low[bounded], one.high[bounded] - values], 0)
         style: dict[str, Any] = {
-            "fmt": "none",
             "ecolor": "#222222",
             "elinewidth": 0.8 if caps else 0.3,
-            "capsize": 2 * caps,
+            "xerr" if down else "yerr": reach,
         }
-        if down:
-            axes.errorbar(values, at, xerr=reach, **style)
-        else:
-            axes.errorbar(at, values, yerr=reach, **style)
+        axes.errorbar(*((values, at) if down else (at, values)), fmt="none", capsize=2 * caps, **style)

@@ -21,7 +21,8 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     table = chart.table
     if len(table) > _MOST_POINTS:
         raise CkError(f"a distribution shows at most {_MOST_POINTS:,} points, not {len(table):,}; choose with --where")
-    labels, statuses = case_labels(table), table.column("status")
+    statuses, quick = table.column("status"), table.column("quick")
+    labels = [label + " (quick trial)" * bool(quick[row]) for row, label in enumerate(case_labels(table))]
     good = [row for row, status in enumerate(statuses) if status == "ok"]
     read = zip(good, read_samples(table, good, chart.y), strict=True)
     samples = {row: np.array(values, dtype=float) for row, (_, values) in read if values}
@@ -39,12 +40,12 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     axes.use_sticky_edges = False
     names_down(axes, labels, lines_each=1.5)
     number_axis(axes, "x", log=wants_log(chart, everything))
-    axes.set_xlabel(axis_label(chart.y))
+    axes.set_xlabel(axis_label(chart.y, table))
     add_legend(axes, [], [])
     chart.captions.append("samples in the order taken, from the top of each row, with their median and quartiles")
     ids = table.column("point")
     return (
-        {"case": labels[row], chart.y: value, "point": ids[row]}
+        {"case": labels[row], chart.y: value, "quick": quick[row], "point": ids[row]}
         for row, values in samples.items()
         for value in values.tolist()
     )

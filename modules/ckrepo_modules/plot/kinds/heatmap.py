@@ -1,4 +1,4 @@
-"""A metric over two parameters. Each cell holds the best of the points that share it."""
+"""A metric over two parameters. Each cell shows the best of the points that share it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,12 +11,12 @@ from matplotlib.colors import LogNorm, Normalize
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
-from ckrepo_modules.common.point import more_is_better
-from ckrepo_modules.compare.cases import IDENTITY, choose_metric
+from ckrepo_modules.compare.cases import IDENTITY
 from ckrepo_modules.compare.series import dimensions, ranked_axes, split_series
+from ckrepo_modules.plot.action import objective_name
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.layout import Layout, caption_omissions, plotted_numbers, positions
-from ckrepo_modules.plot.marks import axis_label, wants_log
+from ckrepo_modules.plot.layout import Arrangement, caption_omissions, plotted_numbers, positions
+from ckrepo_modules.plot.marks import axis_label, mark_quick, wants_log
 
 _MOST_CELLS = 4_000_000
 _MOST_NUMBERED = 20  # columns or rows with their values written in
@@ -25,28 +25,33 @@ _MOST_NUMBERED = 20  # columns or rows with their values written in
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     table = chart.table
     if chart.y in (*IDENTITY, *table.case_columns, *table.tunables) and not chart.by:  # --x=BM --y=BN
-        chart = replace(chart, by=[chart.y], y=choose_metric(table))
+        chart = replace(chart, by=[chart.y], y=objective_name(table, chart.ranking))
     layout = _choose_axes(chart)
     if len(set(layout.xs)) * len(set(table.keys(layout.by))) > _MOST_CELLS:
         raise CkError(f"the heat map would have over {_MOST_CELLS:,} cells; choose coarser axes with --x and --by")
-    series = split_series(table, layout.xs, layout.by, chart.y)
+    series = split_series(table, layout.xs, layout.by, chart.y, chart.objective)
     caption_omissions(chart, layout, series)
     places = positions(series)
     grid, failed = np.full((len(series), len(places)), np.nan), []
     for row, one in enumerate(series):
-        grid[row, [places[x] for x in one.xs]] = one.values
+        grid[row, columns := [places[x] for x in one.xs]] = one.values
+        corners = np.where(np.isnan(one.values), np.nan, row + 0.33)
+        mark_quick(axes, table, one.rows, np.add(columns, 0.38), corners)
         failed += [(places[one.xs[index]], row) for index in one.failed]
     if not np.isfinite(grid).any():
         raise CkError(f"no point that is ok has both {layout.x} and {chart.y}, so there is nothing to colour")
-    log, rate = wants_log(chart, grid), more_is_better(chart.y)
+    log, rate = wants_log(chart, grid), chart.maximizes_y() is not False
     image = axes.imshow(
         grid, cmap="viridis" if rate else "viridis_r", norm=LogNorm() if log else Normalize(), aspect="auto"
     )
-    scale = picture_of(axes).colorbar(image, label=axis_label(chart.y))
+    scale = picture_of(axes).colorbar(image, label=axis_label(chart.y, table))
     number_ticks(scale.ax.yaxis, log=log)
     if failed:
         axes.plot(*zip(*failed, strict=True), "x", color=GREY, gid="failed")
-    chart.captions.append(f"yellow is {'most' if rate else 'least'}" + ("; × failed" if failed else ""))
+    marks = {"failed": "× failed", "quick": "○ quick trial"}
+    chart.captions.extend(
+        [f"yellow is {'most' if rate else 'least'}", *{marks[line.get_gid() or ""]: 0 for line in axes.lines}]
+    )
     if max(grid.shape) <= _MOST_NUMBERED:
         for row, column in np.argwhere(np.isfinite(grid)).tolist():
             dark = sum(image.cmap(image.norm(grid[row, column]))[:3]) < 1.45
@@ -56,15 +61,19 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     names_down(axes, names, lines_each=2 if len(names) <= _MOST_NUMBERED else min(1, 40 / len(names)))
     name_ticks(axes.yaxis, names, 40)
     names_across(axes, list(places))
-    axes.set(xlabel=axis_label(layout.x), ylabel=axis_label(", ".join(layout.by)), ylim=(-0.5, len(series) - 0.5))
+    axes.set(
+        xlabel=axis_label(layout.x, table),
+        ylabel=axis_label(", ".join(layout.by), table),
+        ylim=(-0.5, len(series) - 0.5),
+    )
     return plotted_numbers(chart, layout.x, series)
 
 
-def _choose_axes(chart: Chart) -> Layout:
+def _choose_axes(chart: Chart) -> Arrangement:
     table, varying = chart.table, dimensions(chart.table)
     ranked = list(dict.fromkeys([*ranked_axes(table, varying), *varying]))
     x = chart.x or next((name for name in ranked if name not in (chart.by or ())), None)
     by = chart.by or (table.free_of([x], ranked)[:1] if x else [])
     if not x or not by:
         raise CkError("a heat map needs two columns that vary; name them with --x and --by, or use --kind=bar")
-    return Layout(x, table.column(x), by)
+    return Arrangement(x, table.column(x), by)

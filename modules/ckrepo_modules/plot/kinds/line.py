@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import names_across, number_axis, shorten
 from ckrepo_modules.compare.crossover import judge_pair
-from ckrepo_modules.compare.overtaking import Floats
-from ckrepo_modules.compare.series import Series, is_numeric
+from ckrepo_modules.compare.lead import Floats
+from ckrepo_modules.compare.series import DataSeries, is_numeric
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import lay_out, plotted_numbers, positions
 from ckrepo_modules.plot.marks import (
@@ -22,6 +22,7 @@ from ckrepo_modules.plot.marks import (
     colour_of,
     is_wide,
     mark_failures,
+    mark_quick,
     marker_of,
     wants_log,
 )
@@ -36,27 +37,28 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     layout, series = lay_out(chart)
     places = positions(series)
     numeric = is_numeric(places)
-    log = wants_log(chart, np.concatenate([one.values for one in series]))
+    values = np.concatenate([one.values for one in series])
+    log = wants_log(chart, values)
     handles = []
     for index, one in enumerate(series):
         xs = np.array(one.xs if numeric else [places[x] for x in one.xs], dtype=float)
         handles.append(_draw_series(axes, one, xs, index))
+        mark_quick(axes, chart.table, one.rows, xs, one.values)
     if numeric:
         _size_axis(axes, np.array(list(places), dtype=float), log=log, linear=chart.log is False)
     else:
         names_across(axes, list(places))
-    values = np.concatenate([one.values for one in series])
     if not log and not (values < 0).any():
         axes.set_ylim(0, None)
     number_axis(axes, "y", log=log)
-    axes.set(xlabel=axis_label(layout.x), ylabel=axis_label(chart.y))
-    if numeric and len(series) <= _MOST_RIVALS and chart.y in chart.table.metrics:
-        _mark_crossovers(axes, series, layout.x, chart.y)
+    axes.set(xlabel=axis_label(layout.x, chart.table), ylabel=axis_label(chart.y, chart.table))
+    if numeric and len(series) <= _MOST_RIVALS and (maximize := chart.maximizes_y()) is not None:
+        _mark_crossovers(axes, series, layout.x, maximize)
     add_legend(axes, handles, [one.label for one in series])
     return plotted_numbers(chart, layout.x, series)
 
 
-def _draw_series(axes: Axes, one: Series, xs: Floats, index: int) -> Any:
+def _draw_series(axes: Axes, one: DataSeries, xs: Floats, index: int) -> Any:
     colour, order, many = colour_of(index), np.argsort(xs), len(xs) > MANY
     mark_failures(axes, xs[one.failed].tolist(), colour)
     xs, values = xs[order], one.values[order]
@@ -81,8 +83,8 @@ def _size_axis(axes: Axes, sizes: Floats, *, log: bool, linear: bool) -> None:
         axes.set_xticks(sizes)
 
 
-def _mark_crossovers(axes: Axes, series: list[Series], x: str, metric: str) -> None:
-    found = [judge_pair(*pair, x, metric) for pair in combinations(series, 2)]
+def _mark_crossovers(axes: Axes, series: list[DataSeries], x: str, maximize: bool) -> None:
+    found = [judge_pair(*pair, x, maximize) for pair in combinations(series, 2)]
     for level, (at, row) in enumerate((row["crossover"], row) for row in found if row["crossover"] is not None):
         index = next(index for index, one in enumerate(series) if one.label == row["leader"])
         other = next((name for name in row["variants"] if name != row["leader"]), "")

@@ -1,7 +1,7 @@
 """A search as it went: each evaluation, and the best so far."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,65 +11,58 @@ from matplotlib.ticker import MaxNLocator
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
-from ckrepo_modules.common.point import is_failure, more_is_better
-from ckrepo_modules.compare.cases import label_of
-from ckrepo_modules.compare.overtaking import Floats
+from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.compare.cases import best_first, first_rows, group_rows, label_of, row_labels
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, wants_log
 
+_MARKS = ["status", "quick", "point"]
 
-def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
-    table = latest_revisions(chart.history)
-    if len(
-        searched := table.filter(not provenance.get("details", {}).get("final") for provenance in table.provenances)
-    ):
-        table = searched  # the leaders that are measured again at the end are no evaluations
-    by = chart.by or table.varying(["experiment", "device", "program", "dataset", *table.parameters, *table.conditions])
-    searches = defaultdict(list)
-    for row, key in enumerate(table.keys(by)):
-        searches[key].append(row)
+
+def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
+    table, newest, objective = latest_revisions(chart.history), chart.table, chart.objective()
+    by = chart.by or table.varying(["experiment", *table.problem_columns])
+    searches, winners = group_rows(table, by), first_rows(newest.keys(by), best_first(newest, objective))
     if len(searches) > LEGIBLE_SERIES:
         raise CkError(f"{', '.join(by)} make {len(searches):,} searches, too many to draw; choose some with --where")
-    values, statuses, ids = results_of(table, chart.y), table.column("status"), table.column("point")
-    improve = np.fmax if more_is_better(chart.y) else np.fmin
-    handles, labels, drawn = [], [], []
+    values, cells = results_of(table, chart.y), table.rows(_MARKS)
+    costs = list(map(objective.cost, results_of(table, objective.expression).tolist()))
+    final = [one.get("action") == "autotune" and not one.get("quick") for one in table.provenances]
+    better = partial(min, key=costs.__getitem__)
+    handles, labels, numbers = [], [], []
     for index, (key, rows) in enumerate(searches.items()):
-        steps, best, colour = np.arange(1, len(rows) + 1), improve.accumulate(values[rows]), colour_of(index)
-        many = len(rows) > MANY
-        axes.plot(
-            steps, values[rows], ".", color=colour, alpha=0.4, markersize=2.5 if many else 6, mew=0, rasterized=many
-        )
-        handles += axes.plot(steps, best, color=colour, drawstyle="steps-post", linewidth=1.8)
-        mark_failures(axes, [step for step, row in enumerate(rows, 1) if is_failure(statuses[row])], colour)
+        # The leaders that a search measures again at its end are no evaluations.
+        rows = [row for row in rows if not final[row]] or rows
+        steps, colour, many = np.arange(1, len(rows) + 1), colour_of(index), len(rows) > MANY
+        best = values[list(accumulate(rows, better))]
+        axes.plot(steps, values[rows], ".", color=colour, alpha=0.4, ms=2.5 if many else 6, mew=0, rasterized=many)
+        axes.plot(steps, best, color=colour, drawstyle="steps-post", linewidth=1.8)
+        mark_failures(axes, [step for step, row in enumerate(rows, 1) if is_failure(cells[row]["status"])], colour)
+        winner = newest.take([winners[key]]) if key in winners else table.take(rows[-1:])
+        (answer,), (cell,) = results_of(winner, chart.y), winner.rows(_MARKS)
         name = label_of(dict(zip(by, key, strict=True)))
-        labels.append(f"{name or 'best'}: {_outcome(best)}")
-        drawn.append((name, rows, best))
-    number_axis(axes, "y", log=wants_log(chart, values) or (chart.log is None and _spreads(values)))
+        handles += axes.plot([len(rows) + 1], [answer], "*", color=colour, markersize=11)
+        outcome = "no result" if np.isnan(answer) else format_value(float(answer)) + " (quick trial)" * cell["quick"]
+        labels.append(f"{name or 'best'}: {outcome}")
+        if len(searches) == 1 and cell["status"] == "ok":
+            chart.captions.append(f"the best is {row_labels(winner, ['variant', *table.tunables])[0]}")
+        numbers += [
+            {"search": name, "evaluation": step, chart.y: _known(values[row]), "best": _known(so_far), **cells[row]}
+            | {"winner": cell["point"]}
+            for step, (row, so_far) in enumerate(zip(rows, best, strict=True), 1)
+        ]
+    known = values[np.isfinite(values)]  # the last few percent matter most, and a linear axis soon hides them
+    spreads = chart.log is None and known.size and 0 < 5 * known.min() < known.max()
+    number_axis(axes, "y", log=wants_log(chart, values) or bool(spreads))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.set(xlabel="Evaluation", ylabel=axis_label(chart.y))
+    axes.set(xlabel="Evaluation", ylabel=axis_label(chart.y, table))
     add_legend(axes, handles, labels)
-    chart.captions.append("each evaluation in the order recorded, and the best so far")
-    return (
-        {"search": name, "evaluation": step, chart.y: _known(values[row]), "best": _known(so_far)}
-        | {"status": statuses[row], "point": ids[row]}
-        for name, rows, best in drawn
-        for step, (row, so_far) in enumerate(zip(rows, best, strict=True), 1)
-    )
-
-
-def _spreads(values: Floats) -> bool:
-    """The last few percent are the interesting ones, and a linear axis soon hides them."""
-    known = values[np.isfinite(values)]
-    return bool(known.size and 0 < 5 * known.min() < known.max())
-
-
-def _outcome(best: Floats) -> str:
-    if np.isnan(best[-1]):
-        return "no result"
-    return f"{format_value(float(best[-1]))} after {int(np.argmax(best == best[-1])) + 1:,}"
+    kind = "quick trial" if any(table.column("quick")) else "evaluation"
+    chart.captions.append(f"each {kind} in the order recorded, the best so far, and a star for the final answer")
+    return numbers
 
 
 def _known(value: float) -> float | None:

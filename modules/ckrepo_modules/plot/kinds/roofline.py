@@ -1,6 +1,5 @@
 """Each point's rate against its operations per byte, under the ceilings that its device was measured to have."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,13 @@ from matplotlib.axes import Axes
 
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
-from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.compare.cases import IDENTITY, group_rows, label_of
 from ckrepo_modules.compare.series import results_of
-from ckrepo_modules.experiment.hosts import host_names
 from ckrepo_modules.experiment.ranking import recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES, contenders
-from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, marker_of
+from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_quick, marker_of
 
 
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
@@ -24,9 +22,9 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     known = (rates > 0) & (bandwidths > 0)
     if not known.any():
         raise CkError("a roofline needs gflops and gbps; give the program both `flops` and `bytes`, and run it again")
-    on_host = np.isin(np.arange(len(table)), list(host_names(table)))
-    if (known & ~on_host).any() and on_host.any():
-        known &= ~on_host
+    hosts = np.array(["beside" in provenance for provenance in table.provenances])
+    if (known & ~hosts).any() and hosts.any():
+        known &= ~hosts
         chart.captions.append("variants that ran on the host are left out")
     table, rates, intensities = table.filter(known), rates[known], rates[known] / bandwidths[known]
     devices = set(table.column("device"))
@@ -37,25 +35,23 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     ceilings = find_ceilings(table.provenances[-1])
     _draw_roof(axes, ceilings, float(intensities.min()), float(intensities.max()))
     by = chart.by or contenders(table, table.varying(IDENTITY))
-    groups = defaultdict(list)
-    for row, key in enumerate(table.keys(by)):
-        groups[label_of(dict(zip(by, key, strict=True)))].append(row)
-    if len(groups) > 2 * LEGIBLE_SERIES:
-        groups = defaultdict(list, {"": list(range(len(table)))})
+    by = by if len(set(table.keys(by))) <= 2 * LEGIBLE_SERIES else []
+    groups = {label_of(dict(zip(by, key, strict=True))): rows for key, rows in group_rows(table, by).items()}
     look: dict[str, Any] = {"markersize": 2 if len(table) > MANY else 6, "rasterized": len(table) > MANY, "alpha": 0.85}
     handles = [
         axes.plot(intensities[rows], rates[rows], marker_of(index), color=colour_of(index), **look)[0]
         for index, rows in enumerate(groups.values())
     ]
+    mark_quick(axes, table, range(len(table)), intensities, rates)
     for side in "xy":
         number_axis(axes, side, log=chart.log is not False)
-    axes.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel=axis_label("gflops"))
+    axes.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel=axis_label("gflops", table))
     add_legend(axes, handles, list(groups))
     roofs = np.minimum(intensities * ceilings.gbps, ceilings.gflops)
     chart.captions.append(f"ceilings of main memory and float32 multiply-adds, {ceilings.origin}")
     if (rates > roofs).any():
         chart.captions.append("a point can pass them by working in cache or on matrix units")
-    cells = table.rows(list(dict.fromkeys([*by, *table.varying(table.case_columns), "point"])))
+    cells = table.rows(list(dict.fromkeys([*by, *table.varying(table.case_columns), "quick", "point"])))
     return [
         {**row, "flop_per_byte": intensity, "gflops": rate, "ceiling_gflops": roof}
         for row, intensity, rate, roof in zip(cells, intensities.tolist(), rates.tolist(), roofs.tolist(), strict=True)

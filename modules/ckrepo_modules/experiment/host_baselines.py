@@ -1,0 +1,27 @@
+"""A Python or command variant runs on the host, but it is the baseline of the GPU that its run was for."""
+
+from dataclasses import replace
+
+from ckrepo_modules.experiment.selection import Filters, narrow
+from ckrepo_modules.experiment.table import Table
+
+
+def beside_gpus(table: Table) -> tuple[Table, list[str]]:
+    """The table with a host's rows under their GPU, to share its cases, and notes that say where they really ran."""
+    if not (hosts := {row: one for row, one in enumerate(table.provenances) if "beside" in one}):
+        return table, []
+    columns = {
+        name: [hosts[row]["beside"].get(fact) if row in hosts else own for row, own in enumerate(table.column(name))]
+        for name, fact in (("device", "name"), ("device_type", "type"), ("driver", "driver"))
+    }
+    ran = dict.fromkeys(table.take(hosts).keys(["variant", "device"]))
+    return table.with_columns(columns, table.names), [f"{variant} ran on {cpu} (host)" for variant, cpu in ran]
+
+
+def narrow_with_hosts(table: Table, filters: Filters) -> Table:
+    """As `narrow`, but `--device` keeps a GPU's host too."""
+    if filters.device:
+        chosen = set(narrow(table, Filters(device=filters.device)).keys(["device", "machine"]))
+        own, beside = (one.keys(["device", "machine"]) for one in (table, beside_gpus(table)[0]))
+        table = table.filter(a in chosen or b in chosen for a, b in zip(own, beside, strict=True))
+    return narrow(table, replace(filters, device=None))
