@@ -9,7 +9,9 @@ import ckrepo
 from programs import COMMAND
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
+SHARED_CACHES = ("builds", "devices")  # named by their content, so no test can get another's result
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many child processes compiles the package anew
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # or numpy's threads spin in each of them, for a third of its CPU time
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,14 +19,54 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    os.environ.pop("PYTEST_CURRENT_TEST", None)  # a changed environment would need a new worker process
+
+
+@pytest.fixture(scope="session")
+def reused_directory(tmp_path_factory):
+    return tmp_path_factory.mktemp("reused")
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """One directory for the whole test run, also where xdist spreads it over processes."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-cache"
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Each test has its own CK_LITE_HOME and works in its own directory."""
-    work = tmp_path / "work"
-    work.mkdir()
-    monkeypatch.chdir(work)
-    monkeypatch.setenv("CK_LITE_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("CK_LITE_LOCKS", str(tmp_path))  # tests time nothing, so they need not wait for each other
+def sandbox(request, tmp_path, reused_directory, shared_cache, monkeypatch):
+    """Each test starts in an empty directory, with no entries and no settings, and leaves its files in `tmp_path`.
+
+    Starting a worker process and building a kernel cost far more than a test's own work. So tests use the same
+    paths one after the other, which lets them take over the idle worker, and they share built binaries.
+    """
+    is_cold = "home" in request.fixturenames
+    root = tmp_path if is_cold else reused_directory
+    (root / "work").mkdir(exist_ok=True)
+    monkeypatch.chdir(root / "work")
+    monkeypatch.setenv("CK_LITE_HOME", str(root / "home"))
+    monkeypatch.setenv("CK_LITE_LOCKS", str(root))  # tests time nothing, so they need not wait for each other
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    if is_cold:
+        yield
+        return
+    (root / "home" / "cache").mkdir(parents=True)
+    for name in SHARED_CACHES:
+        (shared_cache / name).mkdir(parents=True, exist_ok=True)
+        (root / "home" / "cache" / name).symlink_to(shared_cache / name)
+    yield
+    left = tmp_path / "left"
+    (left / "work").mkdir(parents=True)
+    for path in {*root.iterdir(), *(root / "work").iterdir()} - {root / "work"}:  # the idle worker stands in `work`
+        path.rename(left / path.relative_to(root))
+
+
+@pytest.fixture
+def home(tmp_path):
+    """A CK_LITE_HOME that does not exist yet. A test that asks for it shares no cache and no worker with others."""
     return tmp_path / "home"
 
 

@@ -296,7 +296,7 @@ def member_of_kind(kind):
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_an_unsafe_archive_is_refused_whole(ck, tmp_path, member, content, cause):
+def test_an_unsafe_archive_is_refused_whole(ck, home, tmp_path, member, content, cause):
     archive = make_zip(META | {member.format(here=tmp_path) if isinstance(member, str) else member: content})
     assert cause in ck("unzip", file=archive, expect=1)["error"]
     assert cause in ck("add", "repo:r", zip=archive, expect=1)["error"]
