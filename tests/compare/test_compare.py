@@ -170,6 +170,7 @@ def test_markdown_json_and_the_ratio_plot(cli):
         ({"baseline": "other"}, 1, "no case in common"),
         ({"baseline": "program:x"}, 1, "run --against"),
         ({"baseline": "e", "metric": "gflop"}, 1, "did you mean 'gflops'"),
+        ({"baseline": "e", "objective": "variant", "maximize": True}, 1, "holds text"),
         ({"baseline": "e", "where": "n > 9"}, 1, "no points"),
         ({"baseline": "e", "file": "x.doc"}, 1, ".md"),
         ({"baseline_variant": "a"}, 1, "belongs to the baseline"),

@@ -8,7 +8,7 @@ from ckrepo_modules.common.expressions import ExpressionError, parse_expression
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval
-from ckrepo_modules.compare.series import DataSeries, is_number
+from ckrepo_modules.compare.series import DataSeries, is_number, results_of
 from ckrepo_modules.experiment.table import Table
 
 Errors = Literal["interval", "std", "range", "none"]
@@ -74,9 +74,11 @@ def points_with(table: Table, expression: str) -> list[Point]:
     """All points, each with the expression's value and raw values under its text."""
     if expression == "time_ms":
         return table.points()
-    read = zip(read_samples(table, list(range(len(table))), expression), table.column(expression), strict=True)
+    read = zip(
+        read_samples(table, list(range(len(table))), expression), results_of(table, expression).tolist(), strict=True
+    )
     return [
-        point | {"metrics": {} if value is None else {expression: value}, "samples": {expression: samples}}
+        point | {"metrics": {} if math.isnan(value) else {expression: value}, "samples": {expression: samples}}
         for (point, samples), value in read
     ]
 
