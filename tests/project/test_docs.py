@@ -1,41 +1,17 @@
-"""Runs the manual: each page's `sh` and `python` blocks, in order, after writing the blocks that have a title."""
-
-import os
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
+from manual import BLOCK, run_page, steps
+
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-BLOCK = re.compile(r"^```(\w*)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-TOOLS = {"cc": r"--template=c\b|\[cc,", "git": r"(?m)^git "}
 
 
-def steps(page):
-    return [block for block in BLOCK.findall(page.read_text()) if block[1] or block[0] in ("sh", "python")]
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if steps(page)], ids=lambda page: page.name)
-def test_the_commands_of_a_page_run(page, monkeypatch):
-    for tool, use in TOOLS.items():
-        if re.search(use, page.read_text()) and not shutil.which(tool):
-            pytest.skip(f"{tool} is not installed")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for role in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{role}_NAME", "test")
-        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
-    for language, title, text in steps(page):
-        if title:
-            Path(title).parent.mkdir(parents=True, exist_ok=True)
-            Path(title).write_text(text)
-        else:
-            command = ["bash", "-e", "-c", text] if language == "sh" else [sys.executable, "-c", text]
-            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
-            assert done.returncode == 0, f"{text}\n{done.stdout}{done.stderr}"
+@pytest.mark.parametrize("page", [page for page in PAGES if steps(page.read_text())], ids=lambda page: page.name)
+def test_the_commands_of_a_page_run(page):
+    run_page(page.read_text())
 
 
 def anchors(page):
