@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return len(os.sched_getaffinity(0))  # xdist counts physical cores, and a cloud's two cores are often one
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call():
     os.environ.pop("PYTEST_CURRENT_TEST", None)  # a changed environment would need a new worker process

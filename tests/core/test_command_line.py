@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ckrepo
+from ckrepo.dispatch import serve
 from ckrepo.safe_yaml import parse_yaml
 
 
@@ -75,9 +77,15 @@ def test_json_output_is_strict_and_alone_on_stdout(ck, cli):
         ("run --path=nowhere", 1, "no directory"),
     ],
 )
-def test_a_mistake_gets_one_line_that_says_what_to_do(cli, words, code, advice):
-    done = cli(*words.split(), expect=code)
-    assert advice in done.stderr
+def test_a_mistake_gets_one_line_that_says_what_to_do(capfd, words, code, advice):
+    assert serve(words.split(), default_out="con", started=time.perf_counter())["return"] == code
+    printed = capfd.readouterr()
+    assert advice in printed.err
+    assert (printed.out, len(printed.err.splitlines())) == ("", 1)
+
+
+def test_the_command_exits_with_the_code_of_a_mistake_and_prints_it_on_stderr(cli):
+    done = cli("run", "program:sgem", expect=16)
     assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
 
 

@@ -50,6 +50,7 @@ def matrix_unit_variants(capability):
 # Kernels
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (131, 257, 1031), (260, 132, 36)])
 def test_every_portable_variant_is_right_on_every_input_set(ck, m, n, k):
     result = ck("run", "program:sgemm", device="cpu", variant="all", m=m, n=n, k=k, inputs=INPUT_SETS, repetitions=1)
@@ -58,11 +59,13 @@ def test_every_portable_variant_is_right_on_every_input_set(ck, m, n, k):
     assert ran == set(itertools.product([*PORTABLE, "blas"], INPUT_SETS))
 
 
+@pytest.mark.kernels
 def test_a_cpu_gets_the_cpu_kernel_by_default(ck):
     [point] = ck("run", "program:sgemm", device="cpu", m=1000, n=1023, k=517, repetitions=1)["points"]
     assert (point["variant"], point["status"]) == ("cpu", "ok")
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(
     ("variant", "tuning"),
     [

@@ -27,6 +27,13 @@ def test_the_blocked_kernel_is_right_at_every_vector_width(ck):
     assert statuses(ck("run", "program:transpose", variant="blocked", repetitions=1, **keys)) == ["ok"] * 6
 
 
+def test_the_scaling_plan_times_three_variants_four_times_each(ck):
+    points = ck("run", "program:transpose", plan="scaling", rows=6, cols=8)["points"]
+    assert [(point["variant"], point["status"], len(point["samples"]["time_ms"])) for point in points] == [
+        (variant, "ok", 4) for variant in ("naive", "row", "numpy")
+    ]
+
+
 @given(SIDES, SIDES)
 def test_each_device_gets_a_kernel_made_for_it_that_fits_its_limits(rows, cols):
     chosen = {name: default_choice(PROGRAM, Problem({"rows": rows, "cols": cols}), name) for name in DEVICES}

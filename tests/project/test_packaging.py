@@ -2,19 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
-
-import pytest
 
 from work_trees import init_and_commit
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = {
-    "ckrepo": "ckrepo",
-    "ckrepo_modules": "modules/ckrepo_modules",
-    "ckrepo_entries": "entries",
-    "ckrepo_kernels": "kernels",
-}
+SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
+PACKAGES = {name: SETUPTOOLS["package-dir"].get(name, name) for name in SETUPTOOLS["packages"]}
 
 
 def files(root):
@@ -23,25 +18,16 @@ def files(root):
     }
 
 
-def pip(*words):
-    command = [sys.executable, "-m", "pip", *words, "--no-index", "--no-deps", "--no-build-isolation"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_has_every_file_and_runs_anywhere(tmp_path, monkeypatch, route):
+def test_an_installed_copy_has_every_file_and_runs_anywhere(tmp_path, monkeypatch):
+    """pip builds a wheel from the commit, so this finds a file that either git or the wheel leaves out."""
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in PACKAGES.values():
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, source)
-    if route == "wheel":
-        pip("wheel", source, "--wheel-dir", tmp_path)
-        pip("install", "--target", site, *tmp_path.glob("*.whl"))
-    else:
-        init_and_commit(source, ".")
-        pip("install", "--target", site, f"git+{source.as_uri()}")
+    init_and_commit(source, ".")
+    install = ["install", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile", "--target", site]
+    subprocess.run([sys.executable, "-m", "pip", *install, f"git+{source.as_uri()}"], check=True)
     for package, folder in PACKAGES.items():
         assert files(site / package) == files(source / folder)
     monkeypatch.setenv("PYTHONPATH", str(site))
