@@ -39,7 +39,7 @@ def device(kind, compute_units, local_kib, max_work_group_size, vector_width=1, 
         "vector_width": vector_width,
         "compute_capability": compute_capability,
     }
-    return Device(0, facts, host_facts() | {"memory": 2**41})
+    return Device(0, facts, host_facts() | {"memory": 2**41}, backends={"opencl": 0})
 
 
 DEVICES = {

@@ -10,6 +10,7 @@ PLUGINS = (
     "program",
     "run",
     "runners",
+    "backends",
     "experiment",
     "ck",
     "importers",

@@ -45,3 +45,9 @@ def ck_point_files() -> Mapping[str, object]:
 def ck_observers() -> Mapping[str, object]:
     """Return `Observer` classes, which measure more than time, by the name that `--observe` gives."""
     raise NotImplementedError
+
+
+@hookspec
+def ck_backends() -> Mapping[str, object]:
+    """Return `Backend` classes, which own devices, by the name that a runner's `backend` gives."""
+    raise NotImplementedError

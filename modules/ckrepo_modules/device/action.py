@@ -3,16 +3,16 @@
 from typing import Any
 
 from ckrepo.terminal import format_table
-from ckrepo_modules.device.selection import INSTALL_ADVICE, find_devices, find_fault
+from ckrepo_modules.device.selection import all_backends, find_devices, find_fault, install_advice
 
 
 def list_devices() -> dict[str, Any]:
-    """List the OpenCL devices, and try a small kernel on each."""
-    found = [(device, find_fault(device, anew=True)) for device in find_devices()]
-    default = next((device for device, fault in found if not fault), None)
+    """List the devices, and try a small kernel on each."""
+    found = [(device, find_fault(device, anew=True)) for device in find_devices(all_backends())]
+    default = min((device for device, fault in found if not fault), key=lambda one: one.type != "gpu", default=None)
     return {
         "lst": [
-            {"data_uoa": device.name, "index": device.index, **device.facts}
+            {"data_uoa": device.name, "index": device.index, "backends": list(device.backends), **device.facts}
             | {"usable": not fault, "fault": fault, "default": device is default}
             for device, fault in found
         ]
@@ -21,7 +21,7 @@ def list_devices() -> dict[str, Any]:
 
 def show_devices(result: dict[str, Any]) -> str:
     if not result["lst"]:
-        return f"No OpenCL device was found; {INSTALL_ADVICE}."
+        return f"No OpenCL device was found; {install_advice(all_backends())}."
     rows = [
         (
             *(device[key] for key in ("index", "type", "name", "platform", "driver", "compute_units")),
@@ -31,4 +31,8 @@ def show_devices(result: dict[str, Any]) -> str:
         for device in result["lst"]
     ]
     table = format_table(("index", "type", "name", "platform", "driver", "units", "GiB", "state"), rows)
-    return table if any(device["usable"] for device in result["lst"]) else f"{table}\nNone works; {INSTALL_ADVICE}."
+    return (
+        table
+        if any(device["usable"] for device in result["lst"])
+        else f"{table}\nNone works; {install_advice(all_backends())}."
+    )

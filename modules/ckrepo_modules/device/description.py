@@ -3,14 +3,14 @@
 import os
 import platform
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ckrepo.names import derived_uid
 
-HOST_INDEX = -1
+HOST = "host"  # the backend of what runs on the processor itself, beside any device
 POCL = "Portable Computing Language"
 _NOT_RECORDED = ("extensions",)  # long, and settled by the name and driver
 
@@ -23,6 +23,7 @@ class Device:
     facts: dict[str, Any]
     host: dict[str, Any]
     slot: str = "cpu"  # the piece of hardware: two drivers for one processor share it
+    backends: dict[str, int] = field(default_factory=dict)  # those that reach it, each with its own index for it
     toolchain: str | None = None  # on another machine: a hash of its compilers and libraries
 
     @property
@@ -33,21 +34,16 @@ class Device:
     def type(self) -> str:
         return str(self.facts["type"])
 
-    @property
-    def is_opencl(self) -> bool:
-        return self.index != HOST_INDEX
+    def serves(self, backend: str) -> bool:
+        return backend == HOST or backend in self.backends
 
     @property
     def model(self) -> tuple[str, ...]:
         """Devices of one model are interchangeable."""
-        return model_of(self.facts)
+        return tuple(str(self.facts.get(key)) for key in ("name", "platform", "compute_units", "driver"))
 
     def record(self) -> dict[str, Any]:
         return {key: value for key, value in self.facts.items() if key not in _NOT_RECORDED}
-
-
-def model_of(facts: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(str(facts.get(key)) for key in ("name", "platform", "compute_units", "driver"))
 
 
 def known_as(facts: dict[str, Any]) -> str:
@@ -73,15 +69,22 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def new_device(index: int, slot: str, **facts: Any) -> Device:
+    """`slot` names the hardware, such as by its bus address. `name` and `type` ("cpu" or "gpu") are required."""
+    host = host_facts()
+    texts = dict.fromkeys(("vendor", "platform", "driver"), "")
+    memory = dict.fromkeys(("global_mem_size", "max_alloc_size"), host["memory"])
+    absent = dict.fromkeys(("max_work_group_size", "local_mem_size", "cache_size", "compute_capability"), 0)
+    others = {"compute_units": 1, "vector_width": 1, "fp64": True, "extensions": []}
+    return Device(index, facts | {**texts, **memory, **absent, **others, **facts}, host, slot)
+
+
 def host_device(host: dict[str, Any] | None = None) -> Device:
     """The processor itself: that of this machine, or of the one with these facts."""
     host = host_facts() if host is None else host
-    facts = {"name": host.get("cpu", "CPU"), "type": "cpu", "vendor": "", "platform": "host", "driver": host.get("os")}
-    limits = {"compute_units": host.get("cores")} | dict.fromkeys(
-        ("global_mem_size", "max_alloc_size"), host.get("memory")
-    )
-    absent = dict.fromkeys(("max_work_group_size", "local_mem_size", "cache_size", "compute_capability"), 0)
-    return Device(HOST_INDEX, facts | limits | absent | {"vector_width": 1, "fp64": True, "extensions": []}, host)
+    facts = {"name": host.get("cpu", "CPU"), "type": "cpu", "platform": HOST, "driver": host.get("os")}
+    memory = dict.fromkeys(("global_mem_size", "max_alloc_size"), host.get("memory"))
+    return replace(new_device(-1, "cpu", **facts, **memory, compute_units=host.get("cores")), host=host)
 
 
 def _processor_name() -> str:

@@ -2,73 +2,124 @@
 
 import errno
 import os
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ckrepo import CkError, home, timer
 from ckrepo.errors import nearest
 from ckrepo.files import write_atomically
+from ckrepo.registry import registry
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.device.description import Device, known_as
-from ckrepo_modules.device.worker import PointFailure, leave_worker, take_worker
+from ckrepo_modules.device.backend import find_backend
+from ckrepo_modules.device.description import HOST, Device, host_device, known_as
+from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, leave_worker, take_worker
 
-INSTALL_ADVICE = (
-    "install your GPU's OpenCL driver, or one for the CPU: ck-lite's extra [cpu] "
-    "(pip install intel-opencl-rt intel-cmplr-lib-rt; x86-64) or Debian's pocl-opencl-icd"
-)
-_OPENCL = "ckrepo_modules.device.opencl"
+_BACKEND = "ckrepo_modules.device.backend"
 _DRIVER_SECONDS = 120
 
 
 class NoDeviceError(CkError):
-    """No OpenCL device works on this machine."""
+    """No device of the wanted backends works on this machine."""
 
 
-def find_devices() -> list[Device]:
-    with timer("start worker"):
-        worker = take_worker()
+def all_backends() -> list[str]:
+    return [name for name in registry().providers().get("ck_backends", {}) if name != HOST]
+
+
+def install_advice(backends: Iterable[str]) -> str:
+    return "; ".join(find_backend(name).advice for name in backends)
+
+
+def find_devices(backends: Sequence[str]) -> list[Device]:
+    """A GPU that several backends reach is one device. A processor is one for each of its drivers."""
+    devices: list[Device] = []
+    for name in backends:
         try:
-            devices: list[Device] = worker.call(f"{_OPENCL}:describe_devices", timeout=_DRIVER_SECONDS)
+            found = _ask_driver([name], "list_devices_of", name)
         except PointFailure as failure:
-            raise NoDeviceError(f"the OpenCL drivers failed to load ({failure}); {INSTALL_ADVICE}") from failure
+            backend = find_backend(name)
+            raise NoDeviceError(
+                f"the {backend.title} drivers failed to load ({failure}); {backend.advice}"
+            ) from failure
+        for device in found:
+            same = (one for one in devices if one.slot == device.slot != "cpu" and name not in one.backends)
+            if known := next(same, None):
+                known.backends[name] = device.index
+            else:
+                devices.append(replace(device, index=len(devices), backends={name: device.index}))
+    return devices
+
+
+def _ask_driver(backends: Collection[str], function: str, argument: object) -> Any:
+    with timer("start worker"):
+        worker = worker_for(backends)
+        try:
+            return worker.call(f"{_BACKEND}:{function}", argument, timeout=_DRIVER_SECONDS)
         finally:
             leave_worker(worker)
-    return devices
+
+
+def worker_for(backends: Collection[str]) -> Worker:
+    is_simulated = backends and all(find_backend(name).in_process for name in backends)
+    return InProcessWorker() if is_simulated else take_worker()
 
 
 def find_fault(device: Device, *, anew: bool = False) -> str | None:
     """Why the device cannot be used, if so. One that has worked with this driver is not tried again unless `anew`."""
-    proof: Path = home.cache_dir() / "devices" / digest_of(device.model, device.host["machine"])
+    proof: Path = home.cache_dir() / "devices" / digest_of(device.model, device.host["machine"], list(device.backends))
     if proof.exists() and not anew:
         return None
-    worker = take_worker()
     try:
-        worker.call(f"{_OPENCL}:try_device", device.index, timeout=_DRIVER_SECONDS)
+        _ask_driver(device.backends, "try_device", device)
     except CkError as error:
         proof.unlink(missing_ok=True)
         return str(error)
-    finally:
-        leave_worker(worker)
     with suppress(OSError):
         write_atomically(proof, b"", durable=False)
     return None
 
 
-def choose_devices(wishes: list[str]) -> list[Device]:
-    """For each wish the first working device that it names; with none, the first working GPU, else a CPU."""
-    devices = find_devices()
+def choose_devices(wishes: list[str], backends: Sequence[str]) -> list[Device]:
+    """For each wish the first working device that it names; with none, the first working GPU, else a CPU.
+
+    They are devices of these backends, or with none the host.
+    """
+    by_index = any(wish.strip().isdecimal() for wish in wishes)  # indices are those of `list device`
+    known = find_devices(all_backends() if by_index else backends)
+    if not backends:
+        for wish in wishes:
+            if wish.strip().lower() not in ("all", HOST):
+                _check_names_processor(wish, known)
+        return [host_device()]
+    devices = [device for device in known if device.backends.keys() & backends]
     if not devices:
-        raise NoDeviceError(f"no OpenCL device was found; {INSTALL_ADVICE}")
+        raise NoDeviceError(f"no {_titles(backends)} device was found; {install_advice(backends)}")
+    devices.sort(key=lambda device: device.type != "gpu")
     if [wish.lower() for wish in wishes] == ["all"]:
         return [device for device in devices if not find_fault(device)] or [_first_working(devices)]
-    chosen = [_first_working(devices_named(wish, devices)) for wish in wishes] or [_first_working(devices)]
+    chosen = [_first_working(_named(wish, devices)) for wish in wishes] or [_first_working(devices)]
     return list({device.index: device for device in chosen}.values())
 
 
-def devices_named(wish: str, devices: list[Device]) -> list[Device]:
+def _check_names_processor(wish: str, known: list[Device]) -> None:
+    with suppress(CkError):
+        if _named(wish, [host_device()]):
+            return
+    if _named(wish, known or [host_device(), *find_devices(all_backends())])[0].type != "cpu":
+        raise CkError(f"these variants run on the host, not on the device {wish!r}; give --device=cpu, or none")
+
+
+def _titles(backends: Iterable[str]) -> str:
+    return " or ".join(find_backend(name).title for name in backends)
+
+
+def _named(wish: str, devices: list[Device]) -> list[Device]:
     """By index, type, or part of the name of the device or its platform."""
     wish = wish.strip().casefold()
-    if wish.isdecimal() and int(wish) < len(devices):
+    if wish.isdecimal() and int(wish) in (device.index for device in devices):
         named = [device for device in devices if device.index == int(wish)]
     elif wish in ("cpu", "gpu"):
         named = [device for device in devices if device.type == wish]
@@ -78,7 +129,9 @@ def devices_named(wish: str, devices: list[Device]) -> list[Device]:
         named = [device for device in devices if wish == device.name.casefold()]
         named = named or [device for device in devices if wish in known_as(device.facts)]
     if not named:
-        choices = ", ".join(f"{device.index} ({device.type}, {device.name})" for device in devices)
+        choices = ", ".join(
+            f"{device.index if device.backends else HOST} ({device.type}, {device.name})" for device in devices
+        )
         near = nearest(wish, {device.type for device in devices} | {device.name for device in devices})
         raise CkError(f"no device {wish!r} here, only {choices}" + (f"; did you mean {near!r}?" if near else ""))
     return named
@@ -90,6 +143,7 @@ def _first_working(devices: list[Device]) -> Device:
         if not (fault := find_fault(device)):
             return device
         faults.append(f"{device.name}: {fault}")
+    backends = dict.fromkeys(name for device in devices for name in device.backends)
     cannot_write = any(os.strerror(code) in fault for fault in faults for code in (errno.EACCES, errno.EROFS))
-    advice = "set CK_LITE_HOME to a directory that you can write" if cannot_write else INSTALL_ADVICE
-    raise NoDeviceError(f"no usable OpenCL device ({'; '.join(faults)}); {advice}")
+    advice = "set CK_LITE_HOME to a directory that you can write" if cannot_write else install_advice(backends)
+    raise NoDeviceError(f"no usable {_titles(backends)} device ({'; '.join(faults)}); {advice}")

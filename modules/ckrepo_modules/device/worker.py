@@ -1,8 +1,8 @@
 """A worker process, from the outside. Drivers and users' code run there, so that a crash or a hang costs a restart."""
 
 import atexit
-import itertools
 import os
+import select
 import shutil
 import signal
 import socket
@@ -10,23 +10,25 @@ import subprocess
 import sys
 import tempfile
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError, home
+from ckrepo import CkError, home, timer
+from ckrepo.actions import resolve
 from ckrepo.timers import TimerRow, active_timers
 from ckrepo_modules.common.point import Status
 
 IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
 _MAX_OUTPUT = 16_000
-_SERVING = "ckrepo_modules.device.worker_main"
+_MAIN = "ckrepo_modules.device.worker_main"
 # -P keeps a stray random.py in the working directory from replacing the standard one.
-_START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_SERVING} as s; s.serve()"
+_START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
-_numbers = itertools.count()
 
 
 class PointFailure(CkError):
@@ -40,14 +42,71 @@ class PointFailure(CkError):
         return PointFailure, (self.status, str(self), self.log, self.fatal)
 
 
-class Worker:
-    """After a call, `output` is what it printed and `timer_rows` where its time went."""
+class Worker(ABC):
+    """Runs functions, and holds one object whose methods can be called.
+
+    After a call, `output` is what it printed, `timer_rows` where its time went, and `step` the last that it announced.
+    """
+
+    output = step = ""
+    timer_rows: Sequence[TimerRow] = ()
+
+    @property
+    def alive(self) -> bool:
+        return True
+
+    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
+        """Run "package.module:function", or a method of the object that "=package.module:Class" made."""
+        self.send(function, *arguments)
+        return self.receive(timeout)
+
+    @abstractmethod
+    def send(self, function: str, *arguments: Any) -> None: ...
+
+    @abstractmethod
+    def receive(self, timeout: float | None = None) -> Any: ...
+
+    def signal(self, number: int) -> None:
+        """Unlike `close`, this is safe while another thread waits for the worker."""
+        return
+
+    def close(self) -> None:
+        return
+
+
+class InProcessWorker(Worker):
+    """For a simulated device. It has no time limit."""
 
     def __init__(self) -> None:
-        self.number = next(_numbers)
+        self._server = Server()
+
+    def send(self, function: str, *arguments: Any) -> None:
+        self._request = function, arguments
+
+    def receive(self, timeout: float | None = None) -> Any:
+        return self._server.answer(*self._request)
+
+
+class Server:
+    """What a worker does with a request."""
+
+    def __init__(self) -> None:
+        self.hosted: Any = None
+
+    def answer(self, function: str, arguments: Sequence[Any]) -> Any:
+        if ":" not in function:
+            return getattr(self.hosted, function)(*arguments)
+        with timer("load libraries"):
+            found = resolve(function.removeprefix("="))
+        if not function.startswith("="):
+            return found(*arguments)
+        self.hosted = found(*arguments)
+        return None
+
+
+class WorkerProcess(Worker):
+    def __init__(self) -> None:
         self.setting = _setting()
-        self.output = ""
-        self.timer_rows: list[TimerRow] = []
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         ours, theirs = socket.socketpair()
         watched, lifeline = os.pipe()
@@ -63,26 +122,27 @@ class Worker:
                 start_new_session=True,  # so that one signal ends all that it started
             )
         self._connection = Connection(ours.detach())
+        self._poll = select.poll()
+        self._poll.register(self._connection, select.POLLIN)
 
     @property
     def alive(self) -> bool:
         return not self._connection.closed and self._process.poll() is None
-
-    def call(self, function: str, *arguments: Any, timeout: float | None = None) -> Any:
-        """Run "package.module:function" there."""
-        self.send(function, *arguments)
-        return self.receive(timeout)
 
     def send(self, function: str, *arguments: Any) -> None:
         with suppress(OSError):  # `receive` says how it ended
             self._connection.send((function, arguments, active_timers().fine_grained))
 
     def receive(self, timeout: float | None = None) -> Any:
-        self.timer_rows = []
+        self.timer_rows, self.step = [], ""
         try:
-            if not self._connection.poll(timeout and min(timeout, 1e6)):
-                raise self._lost("timeout", f"not finished after {timeout:g} s; --timeout sets the limit")
-            value, error, self.timer_rows = self._connection.recv()
+            while True:
+                if not self._poll.poll(timeout and min(timeout, 1e6) * 1e3):
+                    raise self._lost("timeout", f"not finished after {timeout:g} s; --timeout sets the limit")
+                if len(message := self._connection.recv()) == 3:
+                    break
+                self.step, timeout = message
+            value, error, self.timer_rows = message
         except (EOFError, OSError):
             raise self._lost("crashed", self._how_it_ended()) from None
         except BaseException:  # Ctrl-C too: nothing may keep running
@@ -116,14 +176,13 @@ class Worker:
         self._printed.seek(0)
         return text.decode(errors="replace").strip()
 
-    def kill(self) -> None:
-        """End the process and its children. Unlike `close`, this is safe while another thread waits for it."""
+    def signal(self, number: int) -> None:
         if not self._lifeline.closed:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+                os.killpg(self._process.pid, number)
 
     def close(self) -> None:
-        self.kill()
+        self.signal(signal.SIGKILL)
         self._process.wait()
         shutil.rmtree(_work_path(self._process.pid), ignore_errors=True)
         self._connection.close()
@@ -165,7 +224,7 @@ def _setting() -> tuple[Any, ...]:
     return os.getpid(), os.getcwd(), inherited_environment(), cores  # noqa: PTH109
 
 
-_idle: dict[Worker, threading.Timer] = {}
+_idle: dict[WorkerProcess, threading.Timer] = {}
 _idle_lock = threading.Lock()
 
 
@@ -179,13 +238,13 @@ def take_worker() -> Worker:
             if worker.alive and worker.setting == _setting():
                 return worker
             worker.close()
-    return Worker()
+    return WorkerProcess()
 
 
 def leave_worker(worker: Worker) -> None:
     """Keep the worker for the next action if it holds nothing of this one, and else end it."""
     with suppress(PointFailure):
-        if worker.alive and worker.call(f"{_SERVING}:start_afresh", timeout=5):
+        if isinstance(worker, WorkerProcess) and worker.alive and worker.call(f"{_MAIN}:start_afresh", timeout=5):
             _close_idle()
             with _idle_lock:
                 _idle[worker] = threading.Timer(IDLE_SECONDS, _close_idle)
@@ -199,7 +258,7 @@ def leave_worker(worker: Worker) -> None:
 def _close_idle() -> None:
     with _idle_lock:
         while _idle:
-            worker, timer = _idle.popitem()
-            timer.cancel()
+            worker, expiry = _idle.popitem()
+            expiry.cancel()
             if worker.setting[0] == os.getpid():
                 worker.close()

@@ -1,5 +1,6 @@
 """A worker process, from the inside."""
 
+import ctypes
 import os
 import resource
 import signal
@@ -7,23 +8,21 @@ import sys
 import sysconfig
 import threading
 import traceback
-from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import ckrepo
 import ckrepo_modules
-from ckrepo.actions import resolve
 from ckrepo.errors import CkError, describe_os_error
-from ckrepo.timers import collect_timers, timer
+from ckrepo.timers import collect_timers
 from ckrepo_modules.common.user_code import forget_user_code
-from ckrepo_modules.device.description import Device
-from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.device.worker import PointFailure, Server
 
-# Each frees what an action left here, and says whether the process is then as good as new.
-cleanups: list[Callable[[], bool]] = []
+_PR_SET_PDEATHSIG = 1
+
+_server = Server()
+_connections: list[Connection] = []  # to the parent; none where the worker is simulated
 
 
 def serve() -> None:
@@ -32,7 +31,9 @@ def serve() -> None:
         os.set_inheritable(descriptor, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-    connection = Connection(requests)
+    if sys.platform == "linux":  # a paused worker could not see its parent end
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)
+    _connections.append(connection := Connection(requests))
     while True:
         try:
             function, arguments, fine_grained = connection.recv()
@@ -43,12 +44,15 @@ def serve() -> None:
         connection.send((value, error, timers.rows()))
 
 
+def begin_step(name: str, seconds: float) -> None:
+    """Tell the parent what the present call does next, and how long that may take."""
+    for connection in _connections:
+        connection.send((name, seconds))
+
+
 def _answer(function: str, arguments: tuple[object, ...]) -> tuple[object, Exception | None]:
     try:
-        if function.partition(":")[0] not in sys.modules:
-            with timer("load libraries"):
-                resolve(function)
-        return resolve(function)(*arguments), None
+        return _server.answer(function, arguments), None
     except PointFailure as failure:
         return None, failure
     except CkError as error:
@@ -69,7 +73,8 @@ def _end_with_parent(lifeline: int) -> None:
 
 def start_afresh() -> bool:
     """Free what the action left. False if the process imported code that the user may edit before the next one."""
-    clean = all([cleanup() for cleanup in cleanups])  # noqa: C419 (each must run)
+    clean = _server.hosted is None or _server.hosted.close()
+    _server.hosted = None
     forget_user_code()
     settled = (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
@@ -87,12 +92,3 @@ def _left_processes() -> bool:
             if os.getpgid(int(path.name)) == own != int(path.name):
                 return True
     return False
-
-
-def get_ready(device: Device, module: str) -> None:
-    """Do the slow part of starting: import a module, and open the device."""
-    with timer("load libraries"):
-        import_module(module)
-        open_queue = resolve("ckrepo_modules.device.opencl:open_queue") if device.is_opencl else None
-    if open_queue:
-        open_queue(device.index)

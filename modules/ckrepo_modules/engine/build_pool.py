@@ -7,8 +7,7 @@ from typing import Any
 
 from ckrepo_modules.device.description import Device, usable_cores
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.engine.batch import SERVING
-from ckrepo_modules.engine.worker_pool import WorkerPool
+from ckrepo_modules.engine.worker_pool import WorkerPool, order_for, session_in
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import runner_of
 
@@ -31,7 +30,7 @@ class BuildPool:
     def __init__(self, device: Device) -> None:
         self.size = builders_for(device)
         self._threads = ThreadPoolExecutor(self.size, "build")
-        self._pools = [WorkerPool(device, SERVING) for _ in range(self.size)]
+        self._pools = [WorkerPool(device) for _ in range(self.size)]
         self._free: queue.LifoQueue[WorkerPool] = queue.LifoQueue()
         for workers in self._pools:
             self._free.put(workers)
@@ -52,7 +51,7 @@ class BuildPool:
     def _build(self, job: Job, timeout: float) -> dict[str, Any] | PointFailure:
         workers = self._free.get()
         try:
-            report: dict[str, Any] = workers.worker(0).call(f"{SERVING}:build", job, timeout=timeout)
+            report = session_in(workers.worker(0, job.program), timeout).build(order_for(job))
         except PointFailure as failure:
             return failure
         finally:

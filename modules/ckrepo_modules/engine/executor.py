@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from types import TracebackType
 from typing import Self
 
@@ -12,15 +13,16 @@ from ckrepo import CkError, timer
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.engine.batch import PREPARATION_SECONDS, SERVING, Batch
+from ckrepo_modules.engine.batch import Batch, measure_in_turns
 from ckrepo_modules.engine.build_pool import Build, BuildPool, builders_for
-from ckrepo_modules.engine.protocol import Measurement, Protocol
-from ckrepo_modules.engine.worker_pool import WorkerPool
-from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.engine.protocol import PREPARATION_SECONDS, Measurement, Protocol
+from ckrepo_modules.engine.worker_pool import WorkerPool, session_in
+from ckrepo_modules.program.description.model import Job, Problem, Program
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import build_path, runner_of
+from ckrepo_modules.program.runner import build_path, runner_of, runs_on_host
 
 _WORTH_BUILDERS = 3  # fewer builds than this take less time than starting processes for them
+BATCH_SIZE = 8  # jobs that finish together, and so the most that an interruption costs
 
 Measured = tuple[Job, Measurement]
 
@@ -41,7 +43,7 @@ class Executor(ABC):
         return sum(map(builders_for, self.devices))
 
     @abstractmethod
-    def with_facts(self, problem: Problem) -> Problem:
+    def with_facts(self, program: Program, problem: Problem) -> Problem:
         """The problem with its dataset's facts, which expressions can name."""
 
     @abstractmethod
@@ -55,7 +57,7 @@ class Executor(ABC):
         """
         return None
 
-    def get_ready(self) -> None:
+    def get_ready(self, program: Program) -> None:
         """Open the device for measuring now. Among many builders that open it too, that takes far longer."""
         return
 
@@ -78,17 +80,17 @@ class LocalExecutor(Executor):
 
     def __init__(self, device: Device) -> None:
         self.devices = [device]
-        self._workers = WorkerPool(device, SERVING)
+        self._workers = WorkerPool(device)
 
     @cached_property
     def _builders(self) -> BuildPool:
         return BuildPool(self.device)
 
-    def with_facts(self, problem: Problem) -> Problem:
+    def with_facts(self, program: Program, problem: Problem) -> Problem:
         if problem.dataset is None:
             return problem
         try:
-            facts = self._workers.worker(0).call(f"{SERVING}:dataset_facts", problem, timeout=PREPARATION_SECONDS)
+            facts = session_in(self._workers.worker(0, program), PREPARATION_SECONDS).dataset_facts(problem)
         except PointFailure as failure:
             raise CkError(f"loading the dataset {problem.dataset.name!r} failed: {failure}") from failure
         return replace(problem, facts=facts)
@@ -96,37 +98,50 @@ class LocalExecutor(Executor):
     def prebuild(self, job: Job, timeout: float) -> Build:
         return self._builders.submit(self._here(job), timeout)
 
-    def get_ready(self) -> None:
-        self._workers.start(1)
+    def get_ready(self, program: Program) -> None:
+        self._workers.start(1, [program])
 
     def stop_building(self) -> None:
         builders, self._builders = self._builders, BuildPool(self.device)  # `measure` may be under way
         builders.close()
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
-        for batch in batches:
-            jobs = [self._here(job) for job in batch]
-            on_host = ["cpu" for job in jobs if not runner_of(job).uses_opencl]
-            with hold_hardware([self.device.slot, *on_host]):
-                failed_builds = self._build_together(jobs, protocol.timeout)
-                for place, measurement in Batch(jobs, protocol, self._workers, self.device, failed_builds).measure():
-                    yield batch[place], measurement
+        for group in _grouped(batches, BATCH_SIZE if protocol.processes > 1 and not protocol.paired else 1):
+            jobs = {self._here(job): job for batch in group for job in batch}
+            here = iter(jobs)
+            with hold_hardware([self.device.slot, *("cpu" for job in jobs if runs_on_host(job))]):
+                failed = self._build_together(list(jobs), protocol.timeout)
+                own = [Batch(list(islice(here, len(batch))), protocol, self._workers, failed) for batch in group]
+                for job, measurement in measure_in_turns(own, protocol, self._workers):
+                    yield jobs[job], measurement
 
     def _here(self, job: Job) -> Job:
         return job if job.device is self.device else replace(job, device=self.device)
 
-    def _build_together(self, jobs: list[Job], timeout: float) -> dict[int, PointFailure]:
-        valid = {place: job for place, job in enumerate(jobs) if not skip_reason(job)}
-        build_ids = {runner_of(job).build_id(job): job for job in valid.values()}
+    def _build_together(self, jobs: list[Job], timeout: float) -> dict[Job, PointFailure]:
+        valid = [job for job in jobs if not skip_reason(job)]
+        build_ids = {runner_of(job).build_id(job): job for job in valid}
         unbuilt = [job for build_id, job in build_ids.items() if build_id and not build_path(build_id).exists()]
         with timer("build in parallel"):
             if len(unbuilt) >= _WORTH_BUILDERS and self.build_slots > 1:
                 wait([self._builders.submit(job, timeout) for job in unbuilt])
-            failures = {place: self._builders.failure_of(job) for place, job in valid.items()}
-        return {place: failure for place, failure in failures.items() if failure}
+            failures = {job: self._builders.failure_of(job) for job in valid}
+        return {job: failure for job, failure in failures.items() if failure}
 
     def close(self, *, abruptly: bool) -> None:
         if abruptly:
             self._workers.abort()
         self._builders.close()
         self._workers.close()
+
+
+def _grouped(batches: Iterable[Sequence[Job]], most_jobs: int) -> Iterator[list[Sequence[Job]]]:
+    """Small batches share each process's turn, since changing processes costs more than a quick job."""
+    group: list[Sequence[Job]] = []
+    for batch in batches:
+        if group and sum(map(len, group)) + len(batch) > most_jobs:
+            yield group
+            group = []
+        group.append(batch)
+    if group:
+        yield group

@@ -12,7 +12,7 @@ from ckrepo.timers import active_timers, collect_timers
 from ckrepo_modules.engine.build_pool import Build
 from ckrepo_modules.engine.executor import Executor, Measured
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.description.model import Job, Problem, Program
 
 T = TypeVar("T")
 
@@ -61,19 +61,19 @@ class MultiDeviceExecutor(Executor):
         self.devices = [member.device for member in members]
         self.is_local = all(member.is_local for member in members)
 
-    def with_facts(self, problem: Problem) -> Problem:
+    def with_facts(self, program: Program, problem: Problem) -> Problem:
         while True:
             try:
-                return self._present[0].with_facts(problem)
+                return self._present[0].with_facts(program, problem)
             except ExecutorLostError as error:
                 self._lose(self._present[0], error)
 
     def prebuild(self, job: Job, timeout: float) -> Build | None:
         return self._present[0].prebuild(job, timeout)  # local members read one cache
 
-    def get_ready(self) -> None:
+    def get_ready(self, program: Program) -> None:
         for member in self._present:
-            member.get_ready()
+            member.get_ready(program)
 
     def stop_building(self) -> None:
         self._present[0].stop_building()
@@ -114,4 +114,4 @@ def group_by_model(executors: Iterable[Executor]) -> list[Executor]:
     by_model: dict[tuple[str, ...], list[Executor]] = {}
     for executor in executors:
         by_model.setdefault(executor.device.model, []).append(executor)
-    return [MultiDeviceExecutor(members) for members in by_model.values()]
+    return [MultiDeviceExecutor(members) if members[1:] else members[0] for members in by_model.values()]

@@ -3,12 +3,18 @@
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ckrepo.timers import TimerRow
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.device.description import Device
+from ckrepo_modules.program.description.model import Problem
+from ckrepo_modules.program.description.schema import Scalar
+from ckrepo_modules.program.runner import Verdict
 
 DEFAULT_TIMEOUT = 60.0
+PREPARATION_SECONDS = 1800  # a float64 reference can take far longer than any kernel
+PREPARING, FIRST_LAUNCH = "preparing", "first launch"  # steps that a worker announces
 
 _MOST_SAMPLES = 100
 _SLOW_POINT_SECONDS = 5.0  # past this, a point gets fewer samples than `least`
@@ -45,6 +51,24 @@ class Protocol:
         # Under three, one stray sample would be the process's median.
         fewest = min(least, _FEWEST_SAMPLES) if cost < self.seconds else 1
         return max(fewest, math.ceil(total / self.processes))
+
+
+class Order(NamedTuple):
+    """A job, less the program and the device, which its worker has already."""
+
+    program: Any  # a key by which the worker knows it
+    variant: str
+    problem: Problem
+    tuning: dict[str, Scalar]
+
+
+class Admission(NamedTuple):
+    """What a worker found when it built and verified a job."""
+
+    verdict: Verdict
+    compiler: str
+    passed: object  # the checksum of its right outputs
+    input_seconds: float  # for making the inputs and the reference
 
 
 @dataclass

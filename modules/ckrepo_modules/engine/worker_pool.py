@@ -1,85 +1,148 @@
 """The worker processes that take turns on one device."""
 
+import signal
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, cast
 
 from ckrepo import CkError, timer
+from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.device.worker import PointFailure, Worker, leave_worker, take_worker
+from ckrepo_modules.device.selection import worker_for
+from ckrepo_modules.device.worker import PointFailure, Worker, leave_worker
+from ckrepo_modules.engine.protocol import Order
+from ckrepo_modules.program.description.model import Job, Program
 
-_START_SECONDS = 300
+if TYPE_CHECKING:
+    from ckrepo_modules.engine.session import Session
+
+START_SECONDS = 300
+
+_Key = tuple[int, str]  # a worker's index, and the Python code that it holds
+
+
+class _Proxy:
+    def __init__(self, worker: Worker, timeout: float) -> None:
+        self._worker, self._timeout = worker, timeout
+
+    def __getattr__(self, method: str) -> Any:
+        return partial(self._worker.call, method, timeout=self._timeout)
+
+
+def session_in(worker: Worker, timeout: float) -> "Session":
+    """The worker's session, whose methods then run there, each within this time."""
+    return cast("Session", _Proxy(worker, timeout))
+
+
+def order_for(job: Job) -> Order:
+    return Order(id(job.program), job.variant.name, job.problem, job.tuning)
+
+
+@lru_cache(maxsize=16)
+def _python_code(program: Program) -> str:
+    """Two revisions of a module cannot be imported side by side, so programs share a worker only if these agree."""
+    names = [name for name in program.files if name.endswith(".py") or name in program.shared_files]
+    return digest_of({name: program.digests[name] for name in names})
 
 
 class WorkerPool:
-    """Each index has one worker, which is replaced when it dies. A new one imports the module `preload`."""
+    """A worker is replaced when it dies. All but the one in use are paused, as their idle threads would spin."""
 
-    def __init__(self, device: Device, preload: str) -> None:
+    def __init__(self, device: Device) -> None:
         self.device = device
-        self._workers: dict[int, Worker] = {}
+        self._workers: dict[_Key, Worker] = {}
+        self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
+        self._running: set[Worker] = set()
         self._aborted = False
-        self._preload = preload
 
-    def start(self, indices: int) -> None:
+    def start(self, count: int, programs: Iterable[Program]) -> None:
         """Start the workers side by side, so that none is starting while another times."""
-        self._start([index for index in range(indices) if not self._is_taken(index)], must_open=False)
+        keys = {(index, _python_code(program)) for program in programs for index in range(count)}
+        self._start(sorted(key for key in keys if not self._is_alive(key)), must_open=False)
 
-    def worker(self, index: int) -> Worker:
-        if not self._is_taken(index):
-            self._start([index], must_open=True)
-        return self._workers[index]
+    def worker(self, index: int, program: Program) -> Worker:
+        key = index, _python_code(program)
+        if not self._is_alive(key):
+            self._start([key], must_open=True)
+        self._switch_to(worker := self._workers[key])
+        if program not in self._programs[worker]:
+            session_in(worker, START_SECONDS).add_program(id(program), program)
+            self._programs[worker].add(program)
+        return worker
 
-    def _is_taken(self, index: int) -> bool:
-        return index in self._workers and self._workers[index].alive
+    def _switch_to(self, worker: Worker) -> None:
+        for other in self._running - {worker}:
+            other.signal(signal.SIGSTOP)
+        if worker not in self._running:
+            worker.signal(signal.SIGCONT)
+        self._running = {worker}
 
-    def _start(self, indices: list[int], *, must_open: bool) -> None:
+    def _is_alive(self, key: _Key) -> bool:
+        return key in self._workers and self._workers[key].alive
+
+    def _start(self, keys: list[_Key], *, must_open: bool) -> None:
         if self._aborted:
             raise CkError("the measurement was stopped")
-        if not indices:
+        if not keys:
             return
         with timer("start worker"):
-            for index in indices:
-                self.stop(index)
-                self._workers[index] = take_worker()
+            for key in keys:
+                self._stop(key)
+                self._workers[key] = worker = worker_for(self.device.backends)
+                self._programs[worker] = set()
+                self._running.add(worker)
                 if self._aborted:  # from another thread, just now
-                    self._workers[index].kill()
-                self._workers[index].send("ckrepo_modules.device.worker_main:get_ready", self.device, self._preload)
-            for index in indices:
+                    worker.signal(signal.SIGKILL)
+                worker.send("=ckrepo_modules.engine.session:Session", self.device)
+            for key in keys:
                 try:
-                    self._workers[index].receive(_START_SECONDS)
+                    self._workers[key].receive(START_SECONDS)
                 except CkError as error:
-                    self.stop(index)
+                    self._stop(key)
                     if must_open:
-                        self._start_alone(index, error)
+                        self._start_alone(key, error)
 
-    def _start_alone(self, index: int, error: CkError) -> None:
+    def _start_alone(self, key: _Key, error: CkError) -> None:
         """A GPU in exclusive mode, or one short of memory, takes a single process at a time."""
         if not self._workers:
             raise CkError(f"a worker process failed to start: {error}") from error
         for other in list(self._workers):
-            self.stop(other)
-        self._start([index], must_open=True)
+            self._stop(other)
+        self._start([key], must_open=True)
 
-    def tell(self, index: int, function: str) -> None:
-        """Call a function in a worker, if it is still there."""
-        if self._is_taken(index):
-            with suppress(PointFailure):
-                self._workers[index].call(function, timeout=_START_SECONDS)
+    def release(self, index: int) -> None:
+        """Have the workers at an index free their arrays."""
+        for key, worker in list(self._workers.items()):
+            if key[0] == index and worker.alive:
+                self._switch_to(worker)
+                with suppress(PointFailure):
+                    session_in(worker, START_SECONDS).release()
 
     def stop(self, index: int) -> None:
-        if worker := self._workers.pop(index, None):
+        for key in [key for key in self._workers if key[0] == index]:
+            self._stop(key)
+
+    def _stop(self, key: _Key) -> None:
+        if worker := self._workers.pop(key, None):
+            del self._programs[worker]
+            self._running.discard(worker)
             worker.close()
 
     def abort(self) -> None:
         """End the workers now, from any thread."""
         self._aborted = True
         for worker in list(self._workers.values()):
-            worker.kill()
+            worker.signal(signal.SIGKILL)
 
     def close(self) -> None:
+        """The first worker is kept for the next action."""
         with timer("stop worker"):
-            first = None if self._aborted else self._workers.pop(0, None)
+            kept = self._workers.pop(min(self._workers)) if self._workers and not self._aborted else None
             for worker in self._workers.values():
-                worker.kill()
-            for index in list(self._workers):
-                self.stop(index)
-            if first:
-                leave_worker(first)
+                worker.signal(signal.SIGKILL)
+            for key in list(self._workers):
+                self._stop(key)
+            if kept:
+                kept.signal(signal.SIGCONT)
+                leave_worker(kept)

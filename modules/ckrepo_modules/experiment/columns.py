@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ckrepo import CkError, Entry, timer
 from ckrepo.files import stamp_of
 from ckrepo.names import derived_uid
+from ckrepo_modules.common.metrics import BUILT_IN
 from ckrepo_modules.common.point import ORIGINAL, RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
 from ckrepo_modules.experiment.order import order_of
@@ -33,7 +34,7 @@ ENTRY = "`entry"
 ORDER = "`order"  # a time by which later points sort after earlier ones
 KEY = "`key"  # equal for measurements of which one can stand in for the other
 
-STANDARD_METRICS = ("time_ms", "gflops", "gbps", "max_abs_diff", "rel_error")
+STANDARD_METRICS = tuple(BUILT_IN)
 _OWN = ("timestamp", "program", "variant", "dataset", "status", "message", "verified")
 MAX_CELLS = 100_000_000
 _BATCH = 32  # segments at a time: their objects then stay in the processor's cache

@@ -7,7 +7,7 @@ from ckrepo.dispatch import perform
 from ckrepo.lookup import list_entries
 from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point, Provenance
-from ckrepo_modules.device.selection import NoDeviceError, find_devices
+from ckrepo_modules.device.selection import NoDeviceError, all_backends, find_devices
 from ckrepo_modules.experiment.points import read_points
 from ckrepo_modules.experiment.search import find_experiments
 
@@ -66,7 +66,7 @@ def _peaks(points: list[Point], origin: str) -> Ceilings | None:
 def _local_index(device: dict[str, Any]) -> int | None:
     """Work that ran on the host has no OpenCL platform; any driver for a CPU of that name will do for it."""
     try:
-        named = [one for one in find_devices() if one.name == device.get("name")]
+        named = [one for one in find_devices(all_backends()) if one.name == device.get("name")]
     except NoDeviceError:
         return None
     named.sort(key=lambda one: one.facts["platform"] != device.get("platform"))

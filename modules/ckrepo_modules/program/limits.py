@@ -10,7 +10,7 @@ from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.model import Job, Variant
 from ckrepo_modules.program.description.schema import item_size
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import find_runner, runner_of, runs_on_host
 
 _FLOAT64_BYTES = 8
 
@@ -18,7 +18,8 @@ _FLOAT64_BYTES = 8
 def can_ever_run(variant: Variant, device: Device) -> bool:
     """False if a condition on the device alone rules the variant out."""
     on_device = [rule for rule in variant.requires if parse_expression(str(rule)).names <= {"device"}]
-    return all(evaluate(rule, {"device": device.facts}) for rule in on_device)
+    reaches = device.serves(find_runner(variant.runner).backend)
+    return reaches and all(evaluate(rule, {"device": device.facts}) for rule in on_device)
 
 
 def suits(job: Job) -> bool:
@@ -29,6 +30,8 @@ def suits(job: Job) -> bool:
 
 @lru_cache(maxsize=1 << 14)  # each step from the plan to the point asks
 def skip_reason(job: Job) -> str | None:
+    if not job.device.serves(backend := runner_of(job).backend):
+        return f"it needs a device of the backend {backend}"
     for rule in job.variant.requires:
         if not job.value(rule):
             return f"it requires {rule}"
@@ -49,20 +52,20 @@ def check_sizes(job: Job) -> None:
 def memory_objection(job: Job, arrays: Iterable[str]) -> str | None:
     on_device = on_host = 0
     facts = job.device.facts
-    uses_opencl = runner_of(job).uses_opencl
+    has_own_memory = not runs_on_host(job)
     for name in arrays:
         count = 0
         with suppress(UnknownNameError):  # it follows the length of an array that only the worker has
             count = math.prod(job.shape(name) or (0,))
         size = count * item_size(job.dtype(name) or "float32")
-        if uses_opencl and size > facts["max_alloc_size"]:
+        if has_own_memory and size > facts["max_alloc_size"]:
             return f"array {name} needs {_gib(size)}, but the device's memory allows {_gib(facts['max_alloc_size'])}"
         on_device += size
         array = job.variant.arrays[name]
         if not array.scratch:
             widened = name in job.program.arrays and job.program.spec.reference
             on_host += size + (count * _FLOAT64_BYTES if widened else 0)
-    if uses_opencl and on_device > facts["global_mem_size"]:
+    if has_own_memory and on_device > facts["global_mem_size"]:
         return f"the arrays need {_gib(on_device)}, but the device has {_gib(facts['global_mem_size'])} of memory"
     on_host += on_device if job.device.type == "cpu" else 0
     if on_host > (host_memory := job.device.host["memory"]):

@@ -3,21 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ckrepo import home
 from ckrepo.registry import registry
+from ckrepo_modules.device.backend import HOST, Sample
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.description.reader import Reader
 from ckrepo_modules.program.description.schema import Array, Section
 
-if TYPE_CHECKING:
-    from ckrepo_modules.program.data.arrays import JobData
-
 __all__ = ["Job", "PointFailure", "Reader", "Runner", "Sample", "Section", "Trial", "Verdict"]
-
-Sample = dict[str, float]  # one repetition: `time_ms`, and any other metrics
 
 
 class Verdict(NamedTuple):
@@ -30,6 +26,9 @@ class Verdict(NamedTuple):
 
 class Trial(ABC):
     """A job that is built and ready to run, in a worker process. Its methods raise PointFailure."""
+
+    # A checksum of outputs that were found right. The engine hands it from the first process to the others.
+    passed: object = None
 
     @abstractmethod
     def verify(self) -> Verdict:
@@ -52,7 +51,7 @@ class Runner(ABC):
     """Builds and times variants. `build` and `start` run in a worker process; the rest must be quick to import."""
 
     Keys: type[Section] = Section  # the keys that it adds to a variant
-    uses_opencl = False
+    backend = HOST  # the name of the backend on whose devices it runs
     metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
 
     def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
@@ -84,8 +83,8 @@ class Runner(ABC):
         return {}
 
     @abstractmethod
-    def start(self, job: Job, data: "JobData") -> Trial:
-        """Build if need be, and make the job ready to run."""
+    def start(self, job: Job, data: Any) -> Trial:
+        """Build if need be, and make the job ready to run. `data` is its `JobData`."""
 
 
 def find_runner(name: str) -> Runner:
@@ -98,12 +97,12 @@ def runner_of(job: Job) -> Runner:
 
 
 def runs_on_host(job: Job) -> bool:
-    return not runner_of(job).uses_opencl
+    return runner_of(job).backend == HOST
 
 
 def runs_on_gpu(job: Job) -> bool:
     """A Python or command variant beside a GPU does not."""
-    return job.device.type == "gpu" and runner_of(job).uses_opencl
+    return job.device.type != "cpu" and not runs_on_host(job)
 
 
 def build_path(build_id: str) -> Path:

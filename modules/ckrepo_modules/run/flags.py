@@ -1,6 +1,6 @@
 """The flags that say which program runs, on what and where; and opening what they name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +12,13 @@ from ckrepo.lookup import find_entry
 from ckrepo.settings import load_settings
 from ckrepo.terminal import say
 from ckrepo.values import Seconds
-from ckrepo_modules.device.description import host_device
+from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.selection import NoDeviceError, choose_devices
 from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.engine.multi_device import group_by_model
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.program.description.inline import write_inline_program
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.program.runner import find_runner
 
@@ -83,22 +83,24 @@ def open_program(target: Target, flags: ProgramFlags) -> Program:
 @contextmanager
 def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Executor]]:
     """One executor for each model of device that the flags name."""
-    wishes = flags.device or [wish.strip() for wish in (load_settings().device or "").split(",") if wish]
-    on_opencl = {name for name, variant in program.variants.items() if find_runner(variant.runner).uses_opencl}
+    chosen = [one for name, one in program.variants.items() if not flags.variant or {name, "all"} & {*flags.variant}]
+    # Variants for the host alone still run beside the device of the program's others, if there is one.
+    backends = _backends(chosen) or _backends(program.variants.values())
+    usual = (load_settings().device or "").split(",") if backends else []
+    wishes = flags.device or [wish.strip() for wish in usual if wish]
     with ExitStack() as stack:
         if flags.cluster:
             from ckrepo_modules.engine.cluster.client import cluster_executors
 
-            executors = stack.enter_context(cluster_executors(flags.cluster, program, wishes, bool(on_opencl)))
-        elif not on_opencl:
-            executors = [LocalExecutor(host_device())]
+            executors = stack.enter_context(cluster_executors(flags.cluster, program, wishes, backends))
         else:
             try:
-                executors = [LocalExecutor(device) for device in choose_devices(wishes)]
+                devices = choose_devices(wishes, backends)
             except NoDeviceError:
-                if not flags.variant or {"all", *on_opencl}.intersection(flags.variant):
+                if _backends(chosen):
                     raise
-                executors = [LocalExecutor(host_device())]
+                devices = choose_devices(flags.device or [], [])
+            executors = list(map(LocalExecutor, devices))
         yield [stack.enter_context(executor) for executor in group_by_model(executors)]
 
 
@@ -116,3 +118,7 @@ def program_values(program: Program, keys: OtherKeys) -> OtherKeys:
         if keys.flags.get(name):
             say(f"note: {spell_flag(name)} is a flag of ck-lite's; --param.{name} sets the program's {name}")
     return values
+
+
+def _backends(variants: Iterable[Variant]) -> list[str]:
+    return list(dict.fromkeys(name for variant in variants if (name := find_runner(variant.runner).backend) != HOST))

@@ -9,15 +9,12 @@ from typing import Any
 from ckrepo.terminal import is_watched, say
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.engine.build_pool import builders_for
-from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.executor import BATCH_SIZE, Executor
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.run.sweep import Chooser, Sweep, check_some_fit
-
-# A batch's points finish together, so this is also the most that an interruption costs.
-_BATCH_SIZE = 8
 
 Batches = list[list[Job]]
 
@@ -27,7 +24,7 @@ def plan_jobs(sweep: Sweep, executor: Executor, tuned: Chooser = lambda default,
     jobs = {}
     for case in sweep.cases:
         if case.problem.key not in problems:
-            problems[case.problem.key] = executor.with_facts(case.problem)
+            problems[case.problem.key] = executor.with_facts(sweep.program, case.problem)
         for job in sweep.jobs(replace(case, problem=problems[case.problem.key]), executor.device, tuned):
             jobs[job.problem.key, job.variant.name, str(job.tuning)] = job
     check_some_fit(list(jobs.values()))
@@ -39,7 +36,7 @@ def make_batches(jobs: Iterable[Job], executor: Executor) -> Batches:
     by_problem: dict[Any, dict[str, list[Job]]] = {}
     for job in jobs:
         by_problem.setdefault(job.problem.key, {}).setdefault(job.variant.name, []).append(job)
-    size = max(_BATCH_SIZE, builders_for(executor.device))
+    size = max(BATCH_SIZE, builders_for(executor.device))
     batches = []
     for by_variant in by_problem.values():
         rows = [[job for job in row if job] for row in itertools.zip_longest(*by_variant.values())]

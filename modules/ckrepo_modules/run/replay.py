@@ -8,7 +8,7 @@ from ckrepo.errors import suggest
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, describe_point, run_device
 from ckrepo_modules.compare.verdicts import compare_pairs
-from ckrepo_modules.device.selection import find_devices
+from ckrepo_modules.device.selection import all_backends, find_devices
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.experiment.points import read_points
@@ -91,7 +91,11 @@ def _recorded_device(point: Point) -> list[str] | None:
     recorded = run_device(point)
     if recorded.get("platform") == "host":
         return None
-    same = [one for one in find_devices() if all(one.facts[key] == recorded.get(key) for key in ("name", "platform"))]
+    same = [
+        one
+        for one in find_devices(all_backends())
+        if all(one.facts[key] == recorded.get(key) for key in ("name", "platform"))
+    ]
     return [str(same[0].index)] if same else None
 
 

@@ -1,7 +1,7 @@
-"""Calls a Python variant and times it."""
+"""Calls a Python variant."""
 
 import gc
-import time
+import math
 from collections import ChainMap
 from collections.abc import Coroutine, Generator, Mapping
 from typing import Any
@@ -10,18 +10,19 @@ import numpy as np
 
 from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import UserCodeError, call_guarded, explain, wanted_names
+from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import Fetch, changed_input, judge_on_poison, same_bytes
 from ckrepo_modules.program.data.expected import by_output
-from ckrepo_modules.program.data.host_cache import evict_host_caches
-from ckrepo_modules.program.data.poison import Poison, poison_byte
-from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
+from ckrepo_modules.program.runner import Job, PointFailure, Sample
 
 
-class PythonTrial(Trial):
+class PythonTrial(BufferTrial):
+    """Its arrays are its own, since `setup` may hold on to them."""
+
     def __init__(self, job: Job, data: JobData) -> None:
-        self.job, self.data = job, data
-        self.arrays: dict[str, Values] = {}  # its own copies, so that it can harm no other job
+        super().__init__(data, [], private=True)
+        self.timer_name = f"python {job.variant.name}"
+        self._result: Any = None
         settings = job.variant.settings
         try:
             self.function = data.function(settings.function)
@@ -40,74 +41,52 @@ class PythonTrial(Trial):
         arrays = self.job.variant.arrays
         offered: Mapping[str, Any] = ChainMap(prepared, self.data, arrays)  # type: ignore[arg-type]
         names = wanted_names(function, offered)
-        return {name: self._array(name) if name in arrays and name not in prepared else offered[name] for name in names}
+        taken = [name for name in names if name in arrays and name not in prepared]
+        self.used = list(dict.fromkeys([*self.used, *taken]))
+        for restoration in self.buffers.restorations(taken):
+            self.context.copy(*restoration)
+        return {name: self._array(name) if name in taken else offered[name] for name in names}
 
     def _array(self, name: str) -> Values:
-        if name not in self.arrays:
-            has_data = self.job.variant.arrays[name].has_data
-            self.arrays[name] = self.data[name].copy() if has_data else np.empty(*self.data.layout(name))
-        return self.arrays[name]
+        shape, dtype = self.data.layout(name)
+        values: Values = self.buffers[name][: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
+        return values
 
-    def _inputs(self) -> list[tuple[str, Values]]:
-        arrays = self.job.variant.arrays
-        return [(name, values) for name, values in self.arrays.items() if not arrays[name].is_written]
+    def reset(self) -> None:
+        self._result = None  # freeing it is no part of the next call
 
-    def verify(self) -> Verdict:
-        return judge_on_poison(self.data, self._run_for_judging)
-
-    def _run_for_judging(self, poison: Poison) -> tuple[Sample, Fetch]:
-        sample, outputs = self._run_on(poison)
-        return sample, outputs.__getitem__
-
-    def outputs(self) -> dict[str, Values]:
-        return self._run_on(poison_byte)[1]
-
-    def _run_on(self, poison: Poison) -> tuple[Sample, dict[str, Values]]:
-        for name, values in self.arrays.items():
-            if not self.job.variant.arrays[name].has_data:
-                values.reshape(-1).view(np.uint8).fill(poison(values.dtype))
-        sample, result = self._run(cold_cache=False)
-        if isinstance(result, Generator | Coroutine):
-            result.close()
-            raise PointFailure("wrong_result", f"it returns a {type(result).__name__}, so its work is never run")
-        for name, values in self._inputs():
-            if not same_bytes(values, self.data[name]):
-                raise changed_input(name)
-        written = {name: self.arrays[name] for name in self.data.outputs if name in self.arrays}
-        if not self.data.outputs or (result is None and len(written) == len(self.data.outputs)):
-            return sample, written
-        self._refuse_views(result)
-        try:
-            return sample, by_output(self.data, written | dict(result) if isinstance(result, Mapping) else result, "it")
-        except CkError as error:
-            raise PointFailure("wrong_result", str(error)) from error
-
-    def _refuse_views(self, result: Any) -> None:
-        """`x.T` has the right values, and moves nothing."""
-        for returned in result.values() if isinstance(result, Mapping) else [result]:
-            for name, values in self._inputs():
-                if isinstance(returned, np.ndarray) and np.may_share_memory(returned, values):
-                    raise PointFailure("wrong_result", f"it returns a view of its input {name}, so it does no work")
+    def launch(self) -> None:
+        self._result = self.function(**self.arguments)
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
-        return [self._run(cold_cache=cold_cache)[0] for _ in range(count)]
-
-    def _run(self, *, cold_cache: bool) -> tuple[Sample, Any]:
-        for name in self.data.restored:
-            if name in self.arrays:
-                self.arrays[name][...] = self.data[name]
-        if cold_cache:
-            evict_host_caches(self.data.store)
-        function, arguments = self.function, self.arguments
-        gc.disable()  # as timeit does: a collection would charge this call for others' garbage
+        gc.disable()  # as timeit does: a collection would charge a call for others' garbage
         try:
-            with timer(f"python {self.job.variant.name}"):
-                start = time.perf_counter_ns()
-                result = function(**arguments)
-                elapsed = time.perf_counter_ns() - start
+            samples = super().sample(count, cold_cache=cold_cache)
         except (Exception, SystemExit) as error:
             explained = explain(error, self.job.variant.name)
             raise PointFailure("crashed", str(explained), explained.log) from error
         finally:
             gc.enable()
-        return {"time_ms": elapsed / 1e6}, result
+        if isinstance(self._result, Generator | Coroutine):
+            self._result.close()
+            raise PointFailure("wrong_result", f"it returns a {type(self._result).__name__}, so its work is never run")
+        return samples
+
+    def fetch(self, name: str) -> Values:
+        result = self._result
+        written = {name: self._array(name) for name in self.data.outputs if name in self.used}
+        if result is None and len(written) == len(self.data.outputs):
+            return written[name]
+        self._refuse_views(result)
+        try:
+            return by_output(self.data, written | dict(result) if isinstance(result, Mapping) else result, "it")[name]
+        except CkError as error:
+            raise PointFailure("wrong_result", str(error)) from error
+
+    def _refuse_views(self, result: Any) -> None:
+        """`x.T` has the right values, and moves nothing."""
+        inputs = [name for name in self.used if not self.job.variant.arrays[name].is_written]
+        for returned in result.values() if isinstance(result, Mapping) else [result]:
+            for name in inputs:
+                if isinstance(returned, np.ndarray) and np.may_share_memory(returned, self._array(name)):
+                    raise PointFailure("wrong_result", f"it returns a view of its input {name}, so it does no work")

@@ -58,7 +58,7 @@ class Pipeline:
         """Start the builds, and wait until something can be measured. False if the time ran out first."""
         if self._first and jobs:
             self._first = False
-            self._executor.get_ready()
+            self._executor.get_ready(jobs[0].program)
             jobs = jobs[1:]  # the measuring worker builds the first, while the builders start
         unbuilt = list(filter(_needs_build, jobs)) if self._executor.is_local else []
         with hold_hardware(["cpu"] if unbuilt and not self._overlapped else []):

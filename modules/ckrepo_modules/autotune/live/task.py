@@ -11,6 +11,7 @@ from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.profiles import CPU, GPU, TimingProfile
 from ckrepo_modules.autotune.space import Configuration, Space
 from ckrepo_modules.autotune.t1 import T1Space, read_t1
+from ckrepo_modules.device.description import HOST
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
@@ -42,7 +43,7 @@ class Task:
     @cached_property
     def profile(self) -> TimingProfile:
         """A GPU's, if every timing is one: they are steady, and work on the host does not disturb them."""
-        on_host = any(not find_runner(variant.runner).uses_opencl for variant in self.variants)
+        on_host = any(find_runner(variant.runner).backend == HOST for variant in self.variants)
         return CPU if on_host or self.executor.device.type == "cpu" else GPU
 
     @property
@@ -88,7 +89,7 @@ class TuningRequest:
         }
 
     def task(self, problem: Problem, executor: Executor) -> Task:
-        problem = executor.with_facts(problem)
+        problem = executor.with_facts(self.program, problem)
         jobs = self._chosen([self._default(variant, problem, executor) for variant in self._variants])
         check_sizes(jobs[0])
         check_some_fit(jobs)
@@ -117,6 +118,6 @@ class TuningRequest:
             named += [job for job in others if job not in named]
         for job in named or jobs:
             if job not in possible:
-                needs = " and ".join(map(str, job.variant.requires))
+                needs = " and ".join(map(str, job.variant.requires)) or "another backend"
                 raise CkError(f"{job.device.name} cannot run the variant {job.variant.name}, which requires {needs}")
         return named

@@ -21,6 +21,7 @@ from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, rank_points, standing_choice
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.runner import runs_on_host
 from ckrepo_modules.run.decisions import record_search
 from ckrepo_modules.run.tuned import Tuning
 
@@ -151,7 +152,7 @@ class Tuner:
         if variant.name in self._quickest:
             return self._quickest[variant.name]
         own_data = any(array.generator for name, array in variant.arrays.items() if name not in job.program.arrays)
-        return math.inf if own_data or variant.runner != "opencl" else min(self._quickest.values(), default=math.inf)
+        return math.inf if own_data or runs_on_host(job) else min(self._quickest.values(), default=math.inf)
 
     def _learn(self, configuration: Configuration, point: Point) -> None:
         self.objective.require(point)

@@ -22,7 +22,7 @@ from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.cluster import bundles
 from ckrepo_modules.engine.executor import Executor, Measured
 from ckrepo_modules.engine.multi_device import ExecutorLostError
-from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.protocol import Order, Protocol
 from ckrepo_modules.program.description.model import Job, Problem, Program
 
 try:
@@ -88,11 +88,16 @@ class RemoteExecutor(Executor):
         if problem.dataset:
             self._link.deliver(bundles.dataset_bundle(problem.dataset))
 
-    def with_facts(self, problem: Problem) -> Problem:
+    def with_facts(self, program: Program, problem: Problem) -> Problem:
         if problem.dataset is None:
             return problem
         self._send_dataset(problem)
-        return replace(problem, facts=self._link.call(remote.dataset_facts, self._key, self.device, problem))
+        return replace(
+            problem,
+            facts=self._link.call(
+                remote.dataset_facts, self._key, self.device, bundles.program_label(program), problem
+            ),
+        )
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
         if protocol.save_outputs:
@@ -102,8 +107,7 @@ class RemoteExecutor(Executor):
                 self._link.deliver(bundles.program_bundle(job.program))
                 self._send_dataset(job.problem)
             orders = [
-                remote.Order(bundles.program_label(job.program), job.variant.name, job.problem, job.tuning)
-                for job in batch
+                Order(bundles.program_label(job.program), job.variant.name, job.problem, job.tuning) for job in batch
             ]
             for place, measurement in self._link.call(remote.measure, self._key, self.device, orders, protocol):
                 yield batch[place], measurement
@@ -114,7 +118,9 @@ class RemoteExecutor(Executor):
 
 
 @contextmanager
-def cluster_executors(address: str, program: Program, wishes: list[str], opencl: bool) -> Iterator[list[Executor]]:
+def cluster_executors(
+    address: str, program: Program, wishes: list[str], backends: list[str]
+) -> Iterator[list[Executor]]:
     with timer("connect"):
         client = _connect(address)
     with client:
@@ -126,7 +132,9 @@ def cluster_executors(address: str, program: Program, wishes: list[str], opencl:
             try:
                 link.call(remote.check_version, VERSION)
                 link.deliver(bundles.program_bundle(program))
-                devices: list[Device] = link.call(remote.offer_devices, bundles.program_label(program), wishes, opencl)
+                devices: list[Device] = link.call(
+                    remote.offer_devices, bundles.program_label(program), wishes, backends
+                )
             except CkError as error:
                 return error
             return devices

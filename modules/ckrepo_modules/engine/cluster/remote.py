@@ -14,26 +14,16 @@ from ckrepo.errors import CkError, describe_os_error
 from ckrepo.release import VERSION
 from ckrepo.timers import TimerRow, collect_timers
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.device.description import Device, host_device
+from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.selection import choose_devices, find_devices, find_fault
 from ckrepo_modules.device.worker import hidden_variables
 from ckrepo_modules.engine.cluster.bundles import ProgramLabel, received_problem, received_program
 from ckrepo_modules.engine.executor import LocalExecutor
-from ckrepo_modules.engine.protocol import Measurement, Protocol
+from ckrepo_modules.engine.protocol import Measurement, Order, Protocol
 from ckrepo_modules.program.description.model import Job, Problem
-from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.runner import runner_of
 
 _ABANDONED_AFTER_SECONDS = 120  # a client that was killed never says that it is done
-
-
-class Order(NamedTuple):
-    """A job, less what the worker has already."""
-
-    program: ProgramLabel
-    variant: str
-    problem: Problem
-    tuning: dict[str, Scalar]
 
 
 class Reply(NamedTuple):
@@ -67,25 +57,25 @@ def check_version(version: str) -> None:
         raise CkError(f"it has ck-lite {VERSION}, and the client {version}")
 
 
-def offer_devices(label: ProgramLabel, wishes: list[str], opencl: bool) -> list[Device]:
+def offer_devices(label: ProgramLabel, wishes: list[str], backends: list[str]) -> list[Device]:
     """The devices that the wishes name, and their twins."""
     # Dask limits its workers' libraries to one thread, which would slow a baseline.
     imposed = dask.config.get("distributed.nanny.pre-spawn-environ", {})
     hidden_variables.update(name for name, value in imposed.items() if os.environ.get(name) == str(value))
-    devices = _devices_like(wishes) if opencl else [host_device()]
+    devices = _devices_like(wishes, backends) if backends else choose_devices(wishes, [])
     return [replace(device, toolchain=_toolchain(label, device)) for device in devices]
 
 
-def _devices_like(wishes: list[str]) -> list[Device]:
+def _devices_like(wishes: list[str], backends: list[str]) -> list[Device]:
     models, errors = set(), []
     for wish in [[wish] for wish in wishes] or [[]]:  # in a mixed cluster, each worker has only some of them
         try:
-            models |= {device.model for device in choose_devices(wish)}
+            models |= {device.model for device in choose_devices(wish, backends)}
         except CkError as error:
             errors.append(error)
     if not models:
         raise errors[0]
-    return [device for device in find_devices() if device.model in models and not find_fault(device)]
+    return [device for device in find_devices(backends) if device.model in models and not find_fault(device)]
 
 
 def _toolchain(label: ProgramLabel, device: Device) -> str:
@@ -119,9 +109,9 @@ def _executor(key: str, device: Device) -> Iterator[LocalExecutor]:
                 _expiries[key].start()
 
 
-def dataset_facts(key: str, device: Device, problem: Problem) -> dict[str, Any]:
+def dataset_facts(key: str, device: Device, label: ProgramLabel, problem: Problem) -> dict[str, Any]:
     with _executor(key, device) as executor:
-        return executor.with_facts(received_problem(problem)).facts
+        return executor.with_facts(received_program(label), received_problem(problem)).facts
 
 
 def measure(key: str, device: Device, orders: list[Order], protocol: Protocol) -> list[tuple[int, Measurement]]:

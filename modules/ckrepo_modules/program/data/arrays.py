@@ -17,7 +17,6 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
-from ckrepo_modules.program.data.undeclared import refuse_undeclared_reads
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import split_member
@@ -122,7 +121,6 @@ class JobData(Mapping[str, Any]):
         file, name = program.functions[reference] if isinstance(reference, str) else reference
 
         def load() -> Callable[..., Any]:
-            refuse_undeclared_reads(program)
             return load_function(program.checked_file(file), name)
 
         return self.store.get_or_make((program.digests[file], program.files[file], name), load)

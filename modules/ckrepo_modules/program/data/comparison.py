@@ -14,7 +14,6 @@ from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.elements import Errors, compare
 from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
 from ckrepo_modules.program.data.mismatch import overflow_advice
-from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.description.schema import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
 
@@ -37,32 +36,6 @@ Screen = Callable[[str, Expected], Errors | None]
 
 def _unscreened(name: str, expected: Expected) -> None:
     return None
-
-
-def judge_on_poison(
-    data: JobData, run: Callable[[Poison], tuple[Sample, Fetch]], screen: Screen = _unscreened
-) -> Verdict:
-    """Judge a run that starts from poisoned outputs. `screen` must not pass an output that holds a NaN.
-
-    The poison can be the right value, as 165 is in most images. Then a run on zeros shows whether it was written.
-    """
-    sample, fetch = run(poison_byte)
-    doubted = []
-
-    def fetch_and_note(name: str) -> Values:
-        values = fetch(name)
-        doubted.append(not data.job.variant.arrays[name].has_data and holds_poison(values))
-        return values
-
-    verdict = judge(data, sample, fetch_and_note, screen)
-    if any(doubted):
-        sample, fetch = run(lambda dtype: 0)
-        try:
-            judge(data, sample, fetch, screen)
-        except PointFailure as failure:
-            message = f"it leaves part of its output unwritten: {failure}; if it is meant to, give that array a 'fill'"
-            raise PointFailure("wrong_result", message) from failure
-    return verdict
 
 
 def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscreened, printed: str = "") -> Verdict:

@@ -17,11 +17,13 @@ import numpy as np
 
 from ckrepo import CkError, timer
 from ckrepo.documents import parse_json
+from ckrepo_modules.common.metrics import BUILT_IN
 from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker import describe_exit, work_directory
+from ckrepo_modules.engine.buffers import evict_caches, open_context
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
-from ckrepo_modules.program.data.host_cache import evict_host_caches
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
 from ckrepo_modules.runners.command.settings import (
@@ -34,7 +36,7 @@ from ckrepo_modules.runners.command.settings import (
 
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
 _LOG_CHARACTERS = 8000
-_NOT_METRICS = RESERVED_COLUMNS - {"time_ms", "gflops", "gbps", "max_abs_diff", "rel_error"}
+_NOT_METRICS = RESERVED_COLUMNS - BUILT_IN.keys()
 _MS_IN_UNIT = {"time_s": 1e3, "time_us": 1e-3, "time_ns": 1e-6}
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 
@@ -103,7 +105,7 @@ class CommandTrial(Trial):
     def _run(self, *, cold_cache: bool = False) -> Sample:
         self._clear_results()
         if cold_cache:
-            evict_host_caches(self.data.store)
+            evict_caches(open_context(HOST, self.job.device), self.data)
         with timer(f"command {self.job.variant.name}"):
             started, ended, code, cpu_ns, peak_bytes = self._launch()
         if code:

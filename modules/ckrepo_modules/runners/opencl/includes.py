@@ -15,8 +15,6 @@ MAX_SOURCE_CHARACTERS = 16 << 20
 MAX_INCLUDE_DEPTH = 100
 
 _COMMENT_OR_INCLUDE = re.compile(rf'{INCLUDE.pattern}|//.*|"(?:[^"\\\n]|\\.)*"|/\*(?s:.*?)(?:\*/|\Z)', re.MULTILINE)
-_LINE = re.compile(r'#line (\d+) "(.*)"')
-_WHOLE_TEXT_PLACE = re.compile(r"<kernel>:(\d+)")
 _PRAGMA_ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b.*$", re.MULTILINE)
 
 
@@ -45,19 +43,6 @@ def inline_includes(name: str, folders: list[str], reader: Reader) -> str:
         return f"#ifndef {guard}\n#define {guard}\n{body}\n#endif" if once else body
 
     return expand(name, ())
-
-
-def in_users_lines(log: str, text: str) -> str:
-    """NVIDIA's compiler ignores `#line` in its messages, and counts the lines of the whole `text`."""
-    lines = text.split("\n") if _WHOLE_TEXT_PLACE.search(log) else []
-
-    def locate(place: re.Match[str]) -> str:
-        for distance, line in enumerate(reversed(lines[: int(place[1]) - 1])):
-            if directive := _LINE.fullmatch(line):
-                return f"{directive[2]}:{int(directive[1]) + distance}"
-        return place[0]
-
-    return _WHOLE_TEXT_PLACE.sub(locate, log)
 
 
 def _line(number: int, file: str) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class OpenClRunner(Runner):
     Keys = OpenClKeys
-    uses_opencl = True
+    backend = "opencl"
     metrics = ("kernel_work_group_size",)
 
     def read(self, keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:

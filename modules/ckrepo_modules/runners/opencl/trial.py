@@ -1,32 +1,22 @@
-"""Launches a job's kernels and reads their profiling events."""
+"""Launches a job's kernels."""
 
 import math
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from ckrepo import timer
 from ckrepo.errors import suggest
-from ckrepo.timers import active_timers
+from ckrepo_modules.backends.opencl.binaries import Built
+from ckrepo_modules.backends.opencl.devices import first_line, open_queue
 from ckrepo_modules.common.expressions import evaluate
-from ckrepo_modules.device.opencl import first_line
-from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.comparison import Fetch, judge, judge_on_poison
-from ckrepo_modules.program.data.poison import Poison, poison_byte
-from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
-from ckrepo_modules.runners.opencl import checks
-from ckrepo_modules.runners.opencl.buffers import Buffers, Restoration
-from ckrepo_modules.runners.opencl.build import Built
+from ckrepo_modules.engine.trial import BufferTrial
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.runner import Job, PointFailure, Verdict
 from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
 from ckrepo_modules.runners.opencl.signature import Signatures
 
-_MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
-_MOST_RECHECKS = 32
-_RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
 
@@ -39,12 +29,10 @@ class _Step(NamedTuple):
     local_size: tuple[int, ...] | None
 
 
-class OpenClTrial(Trial):
+class OpenClTrial(BufferTrial):
     def __init__(self, job: Job, data: JobData, built: Built) -> None:
-        self.job, self.data = job, data
-        self.buffers = Buffers(data)
-        self.queue = self.buffers.queue
-        self._launch_seconds = 0.0  # of the latest repetition
+        super().__init__(data)
+        self.queue = open_queue(job.device)
         names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
         steps = [self._plan(launch, built.program, names) for launch in launches]
@@ -56,6 +44,7 @@ class OpenClTrial(Trial):
             raise PointFailure("launch_failed", "no kernel runs: each 'global' size is 0, or each 'when' is false")
         passed = [item for step in self.steps for item in step.arguments if isinstance(item, str)]
         self.used = list(dict.fromkeys([*passed, *data.outputs]))
+        self.commands = len(self.steps)
 
     def _plan(self, launch: Launch, program: Any, names: Mapping[str, Any]) -> _Step:
         job, available = self.job, program.kernel_names.split(";")
@@ -97,8 +86,7 @@ class OpenClTrial(Trial):
 
     def verify(self) -> Verdict:
         try:
-            with _device_errors():
-                verdict = judge_on_poison(self.data, self._run_guarded, self._screen)
+            verdict = super().verify()
         except PointFailure as failure:
             if failure.status == "wrong_result" and (doubt := self._signatures.misfit(strictly=True)):
                 raise PointFailure(failure.status, f"{failure}; {doubt}", failure.log, failure.fatal) from failure
@@ -106,69 +94,12 @@ class OpenClTrial(Trial):
         verdict.metrics["kernel_work_group_size"] = self._work_group_limit(self.steps[-1])
         return verdict
 
-    def _run_guarded(self, poison: Poison) -> tuple[Sample, Fetch]:
-        sample = self._run_on(poison)
-        with timer("verify"):
-            self.buffers.check_intact(self.used)
-        return sample, self.buffers.fetch
-
-    def check_repeats(self, seconds: float) -> None:
-        """Launch as the timed repetitions do, with the work space as the last launch left it."""
-        has_state = any(self.job.variant.arrays[name].scratch for name in self.used)
-        if self._launch_seconds > seconds and not has_state:
-            return
-        size = sum(map(self.buffers.size, self.data.outputs))
-        deadline, passed = time.monotonic() + seconds, None
-        with _device_errors(), timer("verify"):
-            restorations = self._get_set()
-            self.buffers.poison(self.data.outputs, poison_byte)
-            for _ in range(count := max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
-                self._restore(restorations)
-                for step in self.steps:
-                    self._enqueue(step)
-                content = [self.buffers.fetch(name).tobytes() for name in self.data.outputs if count > 1]
-                if content != passed:
-                    self._judge_again()
-                    passed = content
-                if time.monotonic() + self._launch_seconds > deadline:
-                    return
-
-    def _judge_again(self) -> None:
-        try:
-            judge(self.data, {}, self.buffers.fetch, self._screen)
-        except PointFailure as failure:
-            cause = "a data race, or something left by the launch before"
-            raise PointFailure("wrong_result", f"right at first, but not again ({cause}): {failure}") from failure
-
-    def _screen(self, name: str, expected: Any) -> Any:
-        return checks.screen(self.job.device, self.data.store, self.buffers[name], self.data.layout(name)[1], expected)
-
-    def outputs(self) -> dict[str, Values]:
-        with _device_errors():
-            self._run_on(poison_byte)
-            return {name: self.buffers.fetch(name) for name in self.data.outputs}
-
-    def _run_on(self, poison: Poison) -> Sample:
-        with timer("verify"):
-            self.buffers.poison(self.used, poison)
-        return self.sample(1, cold_cache=False)[0]
-
-    def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
-        with _device_errors():
-            restorations = self._get_set()
-            ballast = self.buffers.ballast() if cold_cache else None
-            burst = max(1, _MOST_QUEUED // (len(self.steps) + len(restorations) + cold_cache))
-            with timer("launch"):
-                bursts = [
-                    self._burst(min(burst, count - done), restorations, ballast) for done in range(0, count, burst)
-                ]
-        self._launch_seconds = bursts[-1][-1]["time_ms"] / 1e3
-        return [sample for samples in bursts for sample in samples]
-
-    def _get_set(self) -> list[Restoration]:
+    def bind(self) -> None:
         for step in self.steps:
             self._bind(step)
-        return self.buffers.restorations()
+
+    def launch(self) -> list[tuple[str, Any]]:
+        return [(f"{self.job.variant.name}:{step.name}", self._enqueue(step)) for step in self.steps]
 
     def _bind(self, step: _Step) -> None:
         for index, argument in enumerate(step.arguments):
@@ -180,26 +111,6 @@ class OpenClTrial(Trial):
                     f"argument {index + 1} of {step.name} has another type than 'args' gives ({first_line(error)})"
                 )
                 raise PointFailure("launch_failed", problem) from error
-
-    def _burst(self, count: int, restorations: list[Restoration], ballast: Any) -> list[Sample]:
-        started = time.perf_counter()
-        repetitions, held = [], []
-        with checks.held_back(self.job.device, count * (len(self.steps) + len(restorations) + bool(ballast))):
-            for _ in range(count):
-                self._restore(restorations)
-                if ballast:
-                    held.append(checks.start_checksum(self.job.device, ballast))
-                repetitions.append([self._enqueue(step) for step in self.steps])
-        spans = [[(event.profile.start, event.profile.end) for event in events] for events in repetitions]
-        elapsed = time.perf_counter() - started
-        for step, column in zip(self.steps, zip(*spans, strict=True), strict=True):
-            seconds = min(elapsed, sum(end - start for start, end in column) / 1e9)
-            active_timers().add(f"kernel {self.job.variant.name}:{step.name}", seconds, count)
-        return [{"time_ms": (span[-1][1] - span[0][0]) / 1e6} for span in spans]
-
-    def _restore(self, restorations: list[Restoration]) -> None:
-        for buffer, original, size in restorations:
-            cl.enqueue_copy(self.queue, buffer, original, byte_count=size)
 
     def _enqueue(self, step: _Step) -> Any:
         try:
@@ -223,14 +134,3 @@ class OpenClTrial(Trial):
 
 def _sizes(global_size: tuple[int, ...], local_size: tuple[int, ...] | None) -> str:
     return f"global {list(global_size)}" + (f", local {list(local_size)}" if local_size else "")
-
-
-@contextmanager
-def _device_errors() -> Iterator[None]:
-    """A GPU reports a kernel's bad access as an error in a later call, and its context is dead from then on."""
-    try:
-        yield
-    except cl.Error as error:
-        if error.code in (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY):
-            raise PointFailure("launch_failed", f"out of memory: {first_line(error)}", fatal=True) from error
-        raise PointFailure("crashed", f"the device failed: {first_line(error)}", fatal=True) from error

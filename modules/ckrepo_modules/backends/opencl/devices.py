@@ -1,18 +1,18 @@
 """Finds and opens OpenCL devices. It loads the drivers, so only a worker process imports it."""
 
 import os
+import sys
 import warnings
 from contextlib import suppress
 from functools import cache
-from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
 from ckrepo import CkError, timer
-from ckrepo_modules.device.description import Device, host_facts
+from ckrepo_modules.device.description import Device, new_device
 
-_EMBEDDED_RUNTIME = ("intel-opencl-rt", "libintelocl.so")
 _PROBE = "__kernel void probe(__global int* x) { x[0] = 42; }"
 
 warnings.simplefilter("ignore", cl.CompilerWarning)  # `compile` shows the build log itself
@@ -22,11 +22,11 @@ def _announce_embedded_runtime() -> None:
     """The wheel's own .icd file holds a placeholder path. A user who chose the drivers keeps that choice."""
     if {"OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"} & os.environ.keys():
         return
-    package, library = _EMBEDDED_RUNTIME
-    with suppress(metadata.PackageNotFoundError):
-        for file in metadata.files(package) or ():
-            if file.name == library:
-                os.environ["OCL_ICD_FILENAMES"] = os.path.normpath(file.locate())
+    # The wheel puts it in lib/ beside site-packages' parent, whichever environment or user directory that is.
+    for library in (Path(folder, "..", "..", "libintelocl.so") for folder in sys.path if folder.endswith("-packages")):
+        if library.exists():
+            os.environ["OCL_ICD_FILENAMES"] = os.path.normpath(library)
+            return
 
 
 @cache
@@ -51,7 +51,7 @@ def _type(device: Any) -> str:
 
 
 def describe_devices() -> list[Device]:
-    return [Device(index, _facts(device), host_facts(), _slot(device)) for index, device in enumerate(_devices())]
+    return [new_device(index, _slot(device), **_facts(device)) for index, device in enumerate(_devices())]
 
 
 def _facts(device: Any) -> dict[str, Any]:
@@ -96,9 +96,13 @@ def _open_context(index: int) -> Any:
     return cl.Context([_devices()[index]])
 
 
-@cache
-def open_queue(index: int) -> Any:
+def open_queue(device: Device) -> Any:
     """The device's one queue in this process, with profiling on."""
+    return _open_queue(device.backends["opencl"])
+
+
+@cache
+def _open_queue(index: int) -> Any:
     device = _devices()[index]
     with timer("open device"):
         try:
@@ -107,9 +111,9 @@ def open_queue(index: int) -> Any:
             raise CkError(f"cannot open {device.name.strip()}: {first_line(error)}") from error
 
 
-def try_device(index: int) -> None:
+def try_device(device: Device) -> None:
     """Raise unless the device builds and runs a kernel."""
-    queue = open_queue(index)
+    queue = open_queue(device)
     answer = bytearray(4)
     with timer("try device"):
         try:

@@ -1,0 +1,36 @@
+"""The processor itself. A buffer is a numpy array of bytes."""
+
+from typing import Any
+
+from ckrepo_modules.device.backend import Backend, Context, Device
+from ckrepo_modules.device.description import host_device
+
+
+class HostBackend(Backend):
+    def find_devices(self) -> list[Device]:
+        return [host_device()]
+
+    def open(self, device: Device) -> Context:
+        return HostContext()
+
+
+class HostContext(Context):
+    def allocate(self, size: int) -> Any:
+        import numpy as np
+
+        return np.empty(size, np.uint8)
+
+    def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
+        buffer[offset : offset + content.size] = content
+
+    def read(self, buffer: Any, content: Any, offset: int = 0) -> None:
+        content[:] = buffer[offset : offset + content.size]
+
+    def copy(self, target: Any, source: Any, size: int) -> None:
+        target[:size] = source[:size]
+
+    def fill(self, buffer: Any, byte: int, size: int) -> None:
+        buffer[:size] = byte
+
+    def sweep(self, buffer: Any) -> None:
+        buffer.view("i8").sum()

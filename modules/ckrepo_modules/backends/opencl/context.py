@@ -1,0 +1,96 @@
+"""An open OpenCL device."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ckrepo.timers import active_timers
+from ckrepo_modules.backends.opencl.checks import DeviceChecks
+from ckrepo_modules.backends.opencl.devices import first_line, open_queue
+from ckrepo_modules.device.backend import Context, Device, Sample
+from ckrepo_modules.device.worker import PointFailure
+
+_MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
+
+Launch = Callable[[], list[tuple[str, Any]]]  # it queues kernels, and returns their names and events
+
+
+class OpenClContext(Context):
+    def __init__(self, device: Device) -> None:
+        self.device, self.queue = device, open_queue(device)
+        self._checks = DeviceChecks(device, self.queue)
+        self._in_use: list[Any] = []  # releasing a buffer that is in use makes NVIDIA's driver wait for the kernel
+
+    def allocate(self, size: int) -> Any:
+        return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
+
+    def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
+        cl.enqueue_copy(self.queue, buffer, content, dst_offset=offset)
+
+    def read(self, buffer: Any, content: Any, offset: int = 0) -> None:
+        cl.enqueue_copy(self.queue, content, buffer, src_offset=offset)
+
+    def copy(self, target: Any, source: Any, size: int) -> None:
+        cl.enqueue_copy(self.queue, target, source, byte_count=size)
+
+    def fill(self, buffer: Any, byte: int, size: int) -> None:
+        # Drivers fill by a wide pattern much faster than by a byte.
+        cl.enqueue_fill_buffer(self.queue, buffer, np.full(16, byte, np.uint8), 0, size)
+
+    def wait(self) -> None:
+        self.queue.finish()
+        self._in_use.clear()
+
+    def sweep(self, buffer: Any) -> None:
+        self._in_use.append(self._checks.start_checksum(buffer, buffer.size))
+
+    def checksum(self, buffer: Any, size: int) -> bytes | None:
+        return self._checks.checksum(buffer, size)
+
+    def screen(self, buffer: Any, dtype: Any, expected: Any, kept: Any) -> Any:
+        return self._checks.screen(buffer, dtype, expected, kept)
+
+    def time(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
+        burst = max(1, _MOST_QUEUED // commands)
+        sizes = (min(burst, count - done) for done in range(0, count, burst))
+        return [sample for size in sizes for sample in self._time_burst(launch, size, before, commands)]
+
+    def _time_burst(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
+        started, repetitions = time.perf_counter(), []
+        with self._held_back(count * commands):
+            for _ in range(count):
+                before()
+                repetitions.append(launch())
+        spans = [[(event.profile.start, event.profile.end) for _, event in events] for events in repetitions]
+        elapsed = time.perf_counter() - started
+        for (name, _), column in zip(repetitions[0], zip(*spans, strict=True), strict=True):
+            active_timers().add(f"kernel {name}", min(elapsed, sum(end - start for start, end in column) / 1e9), count)
+        return [{"time_ms": (span[-1][1] - span[0][0]) / 1e6} for span in spans]
+
+    @contextmanager
+    def _held_back(self, commands: int) -> Iterator[None]:
+        """Run what is queued inside back to back, so that neither Python's nor the driver's pace is timed."""
+        with ExitStack() as on_leaving:
+            on_leaving.callback(self.wait)
+            # After a user event, a thread of NVIDIA's driver spins for 0.2 s, which would slow a baseline on the host.
+            if not self.device.facts["compute_capability"]:
+                gate = cl.UserEvent(self.queue.context)
+                on_leaving.callback(gate.set_status, cl.command_execution_status.COMPLETE)
+                cl.enqueue_barrier(self.queue, wait_for=[gate])
+            if self.device.type != "cpu":
+                self._in_use.append(self._checks.start_idling(commands))
+            yield
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """A GPU reports a kernel's bad access as an error in a later call, and its context is dead from then on."""
+        try:
+            yield
+        except cl.Error as error:
+            if error.code in (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY):
+                raise PointFailure("launch_failed", f"out of memory: {first_line(error)}", fatal=True) from error
+            raise PointFailure("crashed", f"the device failed: {first_line(error)}", fatal=True) from error

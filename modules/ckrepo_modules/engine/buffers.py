@@ -1,0 +1,140 @@
+"""A job's arrays on a device of any backend. Each has a guard zone after it, which shows a write past its end."""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ckrepo import timer
+from ckrepo_modules.device.backend import EVICTION_BYTES, Context, Device, find_backend
+from ckrepo_modules.program.data.arrays import JobData, Store, Values
+from ckrepo_modules.program.data.comparison import changed_input, same_bytes
+from ckrepo_modules.program.data.poison import Poison
+from ckrepo_modules.program.runner import PointFailure, runner_of
+
+GUARD_BYTES = 4096
+_GUARD_BYTE = 0xFF  # NaN, so that a read past the end shows too
+_ALIGNMENT = 16
+
+_contexts: dict[tuple[Any, ...], Context] = {}
+
+
+def open_context(backend: str, device: Device) -> Context:
+    """A process opens each device once."""
+    key = backend, device.backends.get(backend), device.model
+    if key not in _contexts:
+        _contexts[key] = find_backend(backend).open(device)
+    return _contexts[key]
+
+
+def evict_caches(context: Context, data: JobData) -> None:
+    """Push the job's data out of the device's caches."""
+
+    def make() -> Any:
+        size = min(EVICTION_BYTES, data.job.device.facts["max_alloc_size"] // _ALIGNMENT * _ALIGNMENT)
+        ballast = context.allocate(size)
+        context.fill(ballast, 1, size)
+        return ballast
+
+    context.sweep(data.store.get_or_make(("ballast", context), make))
+
+
+@cache
+def _guard(size: int) -> Values:
+    return np.full(size, _GUARD_BYTE, np.uint8)
+
+
+def _as_bytes(values: Values) -> Values:
+    return values.reshape(-1).view(np.uint8)
+
+
+class GuardedBuffers:
+    """The jobs of one problem share their buffers, unless they are `private`."""
+
+    def __init__(self, data: JobData, *, private: bool = False) -> None:
+        self.data, self.arrays = data, data.job.variant.arrays
+        self.context = open_context(runner_of(data.job).backend, data.job.device)
+        self._own = Store()
+        self.shared = self._own if private else data.store.get_or_make(("buffers", self.context), Store)
+        self._most = data.job.device.facts["max_alloc_size"] if not private else math.inf
+
+    def size(self, name: str) -> int:
+        shape, dtype = self.data.layout(name)
+        return math.prod(shape) * dtype.itemsize
+
+    def __getitem__(self, name: str) -> Any:
+        """The buffer that a launch gets. Another job may replace a shared one between two calls of a trial."""
+        if not self.arrays[name].is_written:
+            return self._original(name)[0]
+        # One for each name, grown to the largest need: jobs run in turn and keep nothing in it.
+        if self.shared.get(("written", name), (None, -1))[1] < self._padded(name):
+            self.shared.pop(("written", name), None)
+            self.shared["written", name] = self._allocate(name), self._padded(name)
+        return self.shared["written", name][0]
+
+    def _padded(self, name: str) -> int:
+        size = self.size(name)
+        wanted = -(-size // _ALIGNMENT) * _ALIGNMENT + GUARD_BYTES
+        return wanted if wanted <= self._most else max(size, int(self._most) // _ALIGNMENT * _ALIGNMENT)
+
+    def _allocate(self, name: str) -> Any:
+        if self.size(name) > self._most:
+            raise PointFailure("skipped", f"array {name} needs more memory than the device allows for one")
+        return self.context.allocate(self._padded(name))
+
+    def _set_guard(self, name: str, buffer: Any) -> None:
+        if size := self._padded(name) - self.size(name):
+            self.context.write(buffer, _guard(size), self.size(name))
+
+    def _original(self, name: str) -> tuple[Any, bytes | None]:
+        """The buffer with an array's given values, and its checksum if the backend offers one."""
+
+        def upload() -> tuple[Any, bytes | None]:
+            values = self.data[name]
+            with timer("transfer"):
+                buffer = self._allocate(name)
+                if values.size:
+                    self.context.write(buffer, _as_bytes(values))
+                self._set_guard(name, buffer)
+                return buffer, self.context.checksum(buffer, self._padded(name))
+
+        store = self.shared if name in self.data.job.program.arrays else self._own
+        return store.get_or_make(("original", self.data.key(name)), upload)
+
+    def poison(self, names: list[str], poison: Poison) -> None:
+        for name in names:
+            if self.arrays[name].is_written:
+                size = self._padded(name) // _ALIGNMENT * _ALIGNMENT
+                self.context.fill(self[name], poison(self.data.layout(name)[1]), size)
+                self._set_guard(name, self[name])
+
+    def restorations(self, names: list[str]) -> list[tuple[Any, Any, int]]:
+        """For each array that is updated in place: its buffer, its original, and their size."""
+        restored = (name for name in self.data.restored if name in names and self.size(name))
+        return [(self[name], self._original(name)[0], self.size(name)) for name in restored]
+
+    def fetch(self, name: str) -> Values:
+        values = np.empty(*self.data.layout(name))
+        if values.size:
+            with timer("transfer"):
+                self.context.read(self[name], _as_bytes(values))
+        return values
+
+    def check_intact(self, names: list[str]) -> None:
+        for name in names:
+            if size := self._padded(name) - self.size(name):
+                self.context.read(self[name], found := np.empty(size, np.uint8), self.size(name))
+                if not np.array_equal(found, _guard(size)):
+                    # It may have hit more than is seen here, so the process is not used again.
+                    raise PointFailure("wrong_result", f"it writes past the end of {name}", fatal=True)
+        for name in names:
+            if not self.arrays[name].is_written and not self._is_unchanged(name):
+                self.shared.clear()  # so that the next job gets its inputs afresh
+                raise changed_input(name)
+
+    def _is_unchanged(self, name: str) -> bool:
+        buffer, checksum = self._original(name)
+        if checksum:
+            return self.context.checksum(buffer, self._padded(name)) == checksum
+        return same_bytes(self.fetch(name), self.data[name])

@@ -1,0 +1,139 @@
+"""A trial whose arrays lie in a backend's buffers. Its runner only launches; the checks and the timing are here."""
+
+import time
+import zlib
+from abc import abstractmethod
+from typing import Any
+
+from ckrepo import timer
+from ckrepo_modules.engine.buffers import GuardedBuffers, evict_caches
+from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.comparison import judge
+from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
+from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
+
+_MOST_RECHECKS = 32
+_RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
+
+
+class BufferTrial(Trial):
+    """`used` names the arrays that a launch gets, and `self.buffers[name]` gives their buffers."""
+
+    commands = 1  # that one launch gives the device
+    timer_name = "launch"  # the row of --stats that its launches count in
+
+    def __init__(self, data: JobData, used: list[str] | None = None, *, private: bool = False) -> None:
+        self.job, self.data = data.job, data
+        self.used = list(data.job.variant.arrays) if used is None else used
+        self.buffers = GuardedBuffers(data, private=private)
+        self.context = self.buffers.context
+        self._launch_seconds = 0.0  # of the latest repetition
+
+    def bind(self) -> None:
+        """Take the buffers as they now are, before some launches. It is not timed."""
+        return
+
+    @abstractmethod
+    def launch(self) -> Any:
+        """Start one repetition. What it returns goes to the `time` method of the backend's context."""
+
+    def reset(self) -> None:
+        """Get ready for one repetition. It is not timed."""
+        return
+
+    def fetch(self, name: str) -> Values:
+        """An output of the latest launch."""
+        return self.buffers.fetch(name)
+
+    def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        with self.context.errors():
+            self.bind()
+            restorations = self.buffers.restorations(self.used)
+
+            def before() -> None:
+                for restoration in restorations:
+                    self.context.copy(*restoration)
+                self.reset()
+                if cold_cache:
+                    evict_caches(self.context, self.data)
+
+            if cold_cache:  # once ahead, since a backend may build a kernel for it
+                evict_caches(self.context, self.data)
+            with timer(self.timer_name):
+                samples = self.context.time(self.launch, count, before, self.commands + len(restorations) + cold_cache)
+        self._launch_seconds = samples[-1]["time_ms"] / 1e3
+        return samples
+
+    def _run_on(self, poison: Poison, names: list[str]) -> Sample:
+        with timer("verify"):
+            self.buffers.poison(names, poison)
+        return self.sample(1, cold_cache=False)[0]
+
+    def outputs(self) -> dict[str, Values]:
+        with self.context.errors():
+            self._run_on(poison_byte, self.used)
+            return {name: self.fetch(name) for name in self.data.outputs}
+
+    def verify(self) -> Verdict:
+        """The poison can be the right value, as 165 is in most images. Then a run on zeros shows if it was written."""
+        with self.context.errors():
+            sample = self._run_on(poison_byte, self.used)
+            with timer("verify"):
+                self.buffers.check_intact(self.used)
+            verdict, holds = self._judge(sample)
+            if holds:
+                self._run_on(lambda dtype: 0, self.used)
+                try:
+                    self._judge(sample)
+                except PointFailure as failure:
+                    advice = "if it is meant to, give that array a 'fill'"
+                    message = f"it leaves part of its output unwritten: {failure}; {advice}"
+                    raise PointFailure("wrong_result", message) from failure
+        return verdict
+
+    def _judge(self, sample: Sample) -> tuple[Verdict, bool]:
+        """The verdict, and whether an output holds the poison. Outputs that have passed before need no reference."""
+        fetched: dict[str, Values] = {}
+
+        def fetch(name: str) -> Values:
+            if name not in fetched:
+                fetched[name] = self.fetch(name)
+            return fetched[name]
+
+        def screen(name: str, expected: Any) -> Any:
+            dtype = self.data.layout(name)[1]
+            return (
+                self.context.screen(self.buffers[name], dtype, expected, self.buffers.shared)
+                if name in self.used
+                else None
+            )
+
+        with timer("verify"):
+            checksums = tuple(self._checksum(name) or zlib.crc32(fetch(name).reshape(-1).view("u1").data) for name in self.data.outputs)
+        if checksums and checksums == self.passed:
+            return Verdict(sample, {}, verified=True), False
+        verdict = judge(self.data, sample, fetch, screen)
+        self.passed = checksums
+        arrays = self.job.variant.arrays
+        return verdict, any(not arrays[name].has_data and holds_poison(values) for name, values in fetched.items())
+
+    def _checksum(self, name: str) -> bytes | None:
+        return self.context.checksum(self.buffers[name], self.buffers.size(name)) if name in self.used else None
+
+    def check_repeats(self, seconds: float) -> None:
+        """Launch as the timed repetitions do, with the work space as the last launch left it."""
+        has_state = any(self.job.variant.arrays[name].scratch for name in self.used)
+        if not self.data.outputs or (self._launch_seconds > seconds and not has_state):
+            return
+        size, deadline = sum(map(self.buffers.size, self.data.outputs)), time.monotonic() + seconds
+        with self.context.errors():
+            for _ in range(max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
+                try:
+                    self._judge(self._run_on(poison_byte, [name for name in self.data.outputs if name in self.used]))
+                except PointFailure as failure:
+                    cause = "a data race, or something left by the launch before"
+                    raise PointFailure(
+                        failure.status, f"right at first, but not again ({cause}): {failure}"
+                    ) from failure
+                if time.monotonic() + self._launch_seconds > deadline:
+                    return
