@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ckrepo
+from ckrepo.registry import _registry_without
 from programs import COMMAND
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
@@ -130,3 +131,16 @@ def import_points(ck, tmp_path):
         return (table.newest()[0] if newest else table).points()
 
     return call
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Installs the plugin with the simulated GPU, and gives its module, whose `launches` start empty."""
+    monkeypatch.syspath_prepend(Path(__file__).parent / "fixtures" / "simulated")
+    import simulated_gpu
+
+    simulated_gpu.launches.clear()
+    simulated_gpu.counts.clear()
+    _registry_without.cache_clear()
+    yield simulated_gpu
+    _registry_without.cache_clear()

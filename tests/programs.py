@@ -64,3 +64,19 @@ def t1_file(tunables, *conditions):
     space["Conditions"] = [{"Expression": condition, "Parameters": []} for condition in conditions]
     Path("t1.json").write_text(json.dumps({"ConfigurationSpace": space}), encoding="utf-8-sig")
     return "t1.json"
+
+
+def simulated(directory="made", *, variants=None, program=None, **keys):
+    """A program for the `gpu` fixture. `keys` go to each variant, and `program` to the whole."""
+    description = {
+        "params": {"n": 4},
+        "arrays": {"x": {"shape": [16]}, "y": {"shape": [16], "output": True}},
+        "reference": "reference.py:double",
+        "flops": 1e6,
+        "variants": {name: {"runner": "simulated"} | keys | own for name, own in (variants or {"v": {}}).items()},
+    }
+    return write_program(directory, description | (program or {}), reference_py="def double(x): return 2 * x")
+
+
+def tunables(point):
+    return {name: point["params"][name] for name in point["provenance"]["tunables"]}

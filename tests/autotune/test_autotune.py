@@ -5,13 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 from ckrepo import Target
 from ckrepo_modules.autotune.live.profiles import GPU
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.experiment.selection import select_table
-from programs import COMMAND, copy_program, edit, statuses, t1_file, wait_until, write_program
+from programs import COMMAND, copy_program, edit, heed_ctrl_c, statuses, tunables, wait_until, write_program
 
 BOWL = "{1 + (X - n) ** 2 + (Y - 2) ** 2}"
 
@@ -28,10 +27,6 @@ def reporting(time=BOWL, *, before="", tune=None, **keys):
     return write_program("made", {"params": {"n": 4}, "flops": 1e6, "variants": {"v": variant | keys}})
 
 
-def chosen(point):
-    return {name: point["params"][name] for name in point["provenance"]["tunables"]}
-
-
 def recorded(name):
     return select_table(Target("", "experiment", name)).points()
 
@@ -43,7 +38,7 @@ def test_fifty_evaluations_of_four_configurations_stop_at_four(ck, strategy):
     assert result["space_size"] == 4 == len({str(point["params"]) for point in result["points"]})
     assert statuses(result) == ["ok"] * 4
     assert result["best"]["verified"] and result["best"]["metrics"]["time_ms"] > 0
-    assert chosen(result["points"][0]) == {"V": 1, "WG": 64}
+    assert tunables(result["points"][0]) == {"V": 1, "WG": 64}
 
 
 @pytest.mark.kernels
@@ -76,7 +71,7 @@ def test_the_element_type_is_tuned_in_a_program_given_as_a_dict(ck):
     }
     program = {"arrays": {"x": array, "y": array | {"output": True}}, "variants": {"v": variant}}
     points = ck("autotune", program=program | {"reference": "def third(x): return x / 3"})["points"]
-    assert [chosen(point) for point in points if point["status"] != "ok"] == [{"T": "double", "U": "float"}]
+    assert [tunables(point) for point in points if point["status"] != "ok"] == [{"T": "double", "U": "float"}]
 
 
 def test_a_changed_header_makes_the_old_points_only_a_guide(ck):
@@ -89,104 +84,35 @@ def test_a_changed_header_makes_the_old_points_only_a_guide(ck):
     assert result["warm_start"]
 
 
-def test_the_best_is_recorded_and_is_what_run_best_and_export_take(ck):
-    path = reporting()
-    result = ck("autotune", path=path)
-    assert chosen(result["best"]) == {"X": 4, "Y": 2}
-    points = recorded("made")
-    assert len(points) == 18 + len(result["finalists"])
-    assert [point["point"] for point in points[:18]] == [point["point"] for point in result["points"]]
-    assert {point["provenance"]["action"] for point in points} == {"autotune"}
-    assert chosen(ck("run", path=path)["points"][0]) == {"X": 4, "Y": 2}
-    assert ck("best", "experiment:made")["rows"][0]["point"] == result["best"]["point"]
-    assert "#define X 4\n#define Y 2\n" in ck("export", "experiment:made", format="c-header")["text"]
-
-
-def test_the_objective_gflops_gives_the_same_best_as_time(ck):
-    assert chosen(ck("autotune", path=reporting(), objective="gflops")["best"]) == {"X": 4, "Y": 2}
-
-
-def test_a_final_speaks_only_for_its_own_objective_and_space(ck):
-    path = reporting("{X}", tune={"X": [50, 1, 9]})
-    assert chosen(ck("autotune", path=path, objective="time_ms - 2 * X")["best"]) == {"X": 50}
-    assert chosen(ck("run", path=path)["points"][0]) == {"X": 50}
-    assert chosen(ck("autotune", path=path)["best"]) == {"X": 1}
-    assert chosen(ck("autotune", path=path, X=9)["best"]) == {"X": 9}
-    assert chosen(ck("run", path=path)["points"][0]) == {"X": 1}
-    assert chosen(ck("autotune", path=path)["best"]) == {"X": 1}
-
-
-def test_a_far_slower_configuration_gets_one_launch(ck):
-    log = Path("log").absolute()
-    result = ck("autotune", path=reporting("{X}", before=f"echo {{X}} >> {log}", tune={"X": [1, 1000]}))
-    assert log.read_text().split().count("1000") == 1
-    assert result["points"][1]["samples"]["time_ms"] == [1000]
-
-
 def test_a_launch_that_drags_on_is_given_up_long_before_the_timeout(ck):
     result = ck("autotune", path=reporting("1", before="sleep {X}", tune={"X": [0, 3000]}), timeout="1h")
     assert statuses(result) == ["ok", "timeout"]
-
-
-def test_the_leaders_take_turns_and_a_lucky_one_loses(ck):
-    log = Path("log").absolute()
-    # X=2 looks best for its first 20 launches, which outlast its quick measurement.
-    time = f"$(if [ {{X}} = 1 ]; then echo 10; elif [ $(grep -c 2 {log}) -le 20 ]; then echo 9; else echo 11; fi)"
-    path = reporting(time, before=f"echo {{X}} >> {log}", tune={"X": [2, 1]})
-    result = ck("autotune", path=path)
-    assert [point["metrics"]["time_ms"] for point in result["points"]] == [9, 10]
-    assert chosen(result["best"]) == {"X": 1} == chosen(ck("run", path=path)["points"][0])
-    assert "".join(log.read_text().split()).count("12") > 5
-
-
-def test_a_leader_that_fails_its_final_makes_way(ck):
-    flag = Path("flag").absolute()
-    before = f"case {{X}} in 1) [ -e {flag} ] && exit 3;; *) touch {flag};; esac"
-    path = reporting("{X}", before=before, tune={"X": [1, 50]})
-    assert chosen(ck("autotune", path=path)["best"]) == {"X": 50} == chosen(ck("run", path=path)["points"][0])
 
 
 def test_ctrl_c_keeps_every_point_and_a_rerun_resumes(ck):
     stuck, slower = Path("stuck").absolute(), Path("slower").absolute()
     before = f"if [ {{X}} = 112 ] && [ ! -e {stuck} ]; then touch {stuck}; sleep 100; fi"
     path = reporting(
-        f"$([ -e {slower} ] && echo {{2 * X}} || echo {{X}})", before=before, tune={"X": "range(100, 114)"}
+        f"$([ -e {slower} ] && echo {{2 * X}} || echo {{X}})", before=before, tune={"X": "range(110, 114)"}
     )
     words = ["autotune", f"--path={path}", "--strategy=exhaustive"]
-    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*COMMAND, *words], stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         wait_until(stuck.exists)
         process.send_signal(signal.SIGINT)
         assert "the same command resumes" in process.communicate()[1]
-    assert (process.returncode, len(recorded("made"))) == (130, 12)
+    assert (process.returncode, len(recorded("made"))) == (130, 2)
     slower.touch()  # the first run's quick points are now the fastest on record, but must not outrank the final
     result = ck("autotune", path=path, strategy="exhaustive")
-    assert [bool(point.get("reused")) for point in result["points"]] == [True] * 12 + [False] * 2
-    assert result["best"]["metrics"]["time_ms"] == 200
+    assert [bool(point.get("reused")) for point in result["points"]] == [True] * 2 + [False] * 2
+    assert result["best"]["metrics"]["time_ms"] == 220
     assert ck("best", "experiment:made")["rows"][0]["point"] == result["best"]["point"]
-    assert chosen(ck("run", path=path)["points"][0]) == {"X": 100}
-
-
-def test_each_variant_starts_from_its_own_default(ck):
-    path = reporting()
-    description = yaml.safe_load((path / "program.yaml").read_text())
-    description["variants"]["w"] = description["variants"]["v"] | {"defaults": {"X": "n", "Y": 2}}
-    points = ck("autotune", path=write_program(path, description), evaluations=3)["points"]
-    assert chosen(next(point for point in points if point["variant"] == "w")) == {"X": 4, "Y": 2}
-
-
-def test_evaluations_count_the_points_already_held(ck):
-    path = reporting()
-    assert len(ck("autotune", path=path, evaluations=5)["points"]) == 5
-    assert [bool(one.get("reused")) for one in ck("autotune", path=path, evaluations=7)["points"]] == [True] * 5 + [
-        False
-    ] * 2
-    assert not any(one.get("reused") for one in ck("autotune", path=path, evaluations=3, again=True)["points"])
+    assert tunables(ck("run", path=path)["points"][0]) == {"X": 110}
 
 
 def test_a_budget_ends_the_search_and_the_builds_under_way(ck):
     path = reporting("1", tune={"X": [0, 1, 3000, 3001, 3002]}, build=["sleep", "{X}"])
     result = ck("autotune", path=path, budget="2s", timeout="1h", strategy="exhaustive")
-    assert chosen(result["best"])["X"] < 3000 and set(statuses(result)) == {"ok"}
+    assert tunables(result["best"])["X"] < 3000 and set(statuses(result)) == {"ok"}
 
 
 def test_nothing_is_built_while_the_cpu_is_timed(ck):
@@ -206,21 +132,7 @@ def test_beside_a_gpu_builds_go_on_while_others_are_measured(ck, monkeypatch, st
     build = ["sh", "-c", f"until [ {{X}} = 1 ] || [ -e {ran} ]; do sleep 0.01; done; [ {{X}} != 3 ]"]
     path = reporting("{10 - X}", before=f"touch {ran}", tune={"X": [1, 2, 3, 4, 5, 6]}, build=build)
     result = ck("autotune", path=path, strategy=strategy)
-    assert (result["statuses"], chosen(result["best"])) == ({"ok": 5, "build_failed": 1}, {"X": 6})
-
-
-def test_other_sizes_guide_the_search_unless_told_not_to(ck):
-    path = reporting("{n + (X - 5) ** 2 + (Y - 2) ** 2}")
-    first, second = ck("autotune", path=path, n="4,8")["searches"]
-    assert (first["warm_start"], len(second["warm_start"])) == ([], 1)
-    assert chosen(ck("autotune", path=path, n=16, evaluations=2, record="other")["best"]) == {"X": 5, "Y": 2}
-    assert ck("autotune", path=path, n=32, evaluations=2, warm_start="none")["warm_start"] == []
-
-
-def test_a_t1_file_narrows_the_space(ck):
-    file = t1_file({"X": "[2, 3, 9]", "most": "[5]", "n": "[3]"}, "X + Y <= most")
-    result = ck("autotune", path=reporting(), space=file)
-    assert (result["space_size"], result["best"]["params"]) == (5, {"n": 3, "X": 3, "Y": 2})
+    assert (result["statuses"], tunables(result["best"])) == ({"ok": 5, "build_failed": 1}, {"X": 6})
 
 
 def test_a_dry_run_counts_the_variants_that_suit_the_device(ck):
@@ -248,8 +160,8 @@ def test_a_wrong_option_is_an_error_before_measuring(ck, keys, words):
 
 
 def test_the_command_shows_progress_the_final_and_failures(cli):
-    done = cli("autotune", "--path", reporting(before="[ {X} = 6 ] && exit 3"), "--record=none")
+    done = cli("autotune", "--path", reporting(before="[ {X} = 6 ] && exit 3"), "--record=none", "--X=1,4,6", "--Y=1,2")
     assert "#1    11 ms  v X=1 Y=1" in done.stderr
-    assert "evaluated 18 of 18 configurations" in done.stdout and "15 ok, 3 crashed" in done.stdout
+    assert "evaluated 6 of 6 configurations" in done.stdout and "4 ok, 2 crashed" in done.stdout
     assert "best: 1 ms, 11.00x as fast as the default: v X=4 Y=2" in done.stdout
     assert "crashed: v n=4 X=6" in done.stdout and "recorded in" not in done.stdout

@@ -37,7 +37,7 @@ def copy_of_entry(file, text):
 
 @pytest.fixture(scope="module")
 def capability():
-    return find_devices()[0].facts["compute_capability"]  # GPUs come first
+    return find_devices(["opencl"])[0].facts["compute_capability"]  # GPUs come first
 
 
 @pytest.fixture

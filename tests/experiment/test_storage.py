@@ -206,7 +206,7 @@ def test_git_sees_no_likeness_between_points_that_were_added_with_the_same_conte
 
 def test_a_point_that_was_added_in_format_1_opens_whole_beside_a_new_one(ck):
     add(ck, 1)
-    [old] = (Path(__file__).parents[1] / "fixtures" / "format-1").iterdir()
+    [old] = (Path(__file__).parents[1] / "fixtures" / "format-1").glob("*.jsonl")
     shutil.copy(old, segments(ck)[0].parent)
     _, shared, stored = map(json.loads, old.read_text().splitlines())
     del stored["ref"]

@@ -201,11 +201,11 @@ def reporting(slow_factor=1):
     return {"params": {"n": 1}, "variants": {"v": variant}}
 
 
-def test_a_record_displaces_the_default_only_by_beating_it(ck):
+def test_a_sweep_displaces_the_default_only_by_meeting_it(ck):
     def taken():
         return ck("run", program=reporting(), repetitions=1)["points"][0]["params"]["T"]
 
-    for swept, expected in (("9", 5), ("1", 5), ("5", 1)):
+    for swept, expected in (("9", 5), ("1", 5), ("5", 5), ("1,5", 1)):
         ck("run", program=reporting(), T=swept, repetitions=1, record="e")
         assert taken() == expected
 

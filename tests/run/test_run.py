@@ -205,7 +205,7 @@ def test_compile_shows_resources_and_builds_each_binary_once(ck, cli, double):
     assert "build" not in rows
 
 
-def test_the_heavy_hitters_include_the_workers_and_add_up(ck, double):
+def test_the_heavy_hitters_include_the_workers_and_add_up(ck, double, home):
     result = ck("run", path=double, stats=100)
     rows = {row["name"]: row["seconds"] for row in result["stats"]["rows"]}
     assert {"build", "generate inputs", "transfer", "kernel simple:twice", "reference", "verify"} <= rows.keys()

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ckrepo
-from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.backends.opencl.binaries import _in_users_lines as in_users_lines
+from ckrepo_modules.program.loader import load_program
 from programs import copy_program, edit, statuses, write_program
 
 SCALE = "__kernel void scale(__global const T* x, __global T* y) { int i = get_global_id(0); y[i] = x[i] * (T)FACTOR; }"

@@ -168,6 +168,7 @@ def direction_of(
     expression: str, declared: Metrics | None = None, parameters: Collection[str] = ()
 ) -> Direction | None:
     """That of a metric, or of an expression in which all metrics pull the same way, such as `gflops / energy_j`."""
+    parameters = set(parameters) - BUILT_IN.keys()
     if expression in (declared or {}):
         return find_metric(expression, declared).direction
 
@@ -179,7 +180,9 @@ def direction_of(
             case ast.Name(id=name):
                 return 0 if name in parameters else _SIGNS[find_metric(name, declared).direction]
             case ast.UnaryOp(op=ast.USub(), operand=operand):
-                return None if not (inner := sign(operand)) else -inner
+                return (inner := sign(operand)) and -inner
+            case ast.BinOp(op=ast.Mult() | ast.Div() | ast.Pow()) if negated := _without_minus(node):
+                return sign(ast.UnaryOp(ast.USub(), negated))
             case ast.BinOp(left=left, op=ast.Add() | ast.Mult() | ast.Pow(), right=right):
                 return agreed(sign(left), sign(right))
             case ast.BinOp(left=left, op=ast.Sub() | ast.Div(), right=right):
@@ -196,6 +199,16 @@ def direction_of(
         return None if expression in parameters else find_metric(expression).direction
     found = sign(parse_expression(expression).tree)
     return "maximize" if found == 1 else "minimize" if found == -1 else None
+
+
+def _without_minus(node: ast.BinOp) -> ast.BinOp | None:
+    """The product or power with one factor's sign taken out, which turns its direction round."""
+    match node.left, node.right:
+        case ast.UnaryOp(op=ast.USub(), operand=left), right:
+            return ast.BinOp(left, node.op, right)
+        case left, ast.UnaryOp(op=ast.USub(), operand=right):
+            return ast.BinOp(left, node.op, right)
+    return None
 
 
 def describe_value(value: Any, expression: str) -> str:

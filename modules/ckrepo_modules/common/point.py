@@ -1,7 +1,5 @@
 """The point: what `run` measures, importers yield, experiments store and every reader starts from."""
 
-import re
-from functools import lru_cache
 from typing import Any, Literal, Required, TypedDict, get_args
 
 from ckrepo.timers import TimerRow
@@ -9,9 +7,6 @@ from ckrepo.timers import TimerRow
 Status = Literal["ok", "wrong_result", "build_failed", "launch_failed", "crashed", "timeout", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-# Metrics that are an amount of work over the time.
-RATES = frozenset({"gflops", "gbps", "Gflops/s", "GFLOP/s", "ops", "bytes_per_second", "items_per_second"})
-_RATE_NAME = r"(?i)((^|[ _(])(bandwidth|throughput|speedup|[kmgt]?flops|[mg]bps|[fq]ps|per_s(ec(ond)?)?)|/s(ec)?)\)?$"
 
 # Columns that the table of points has of its own, so a parameter of such a name gets `param_` before it.
 RESERVED_COLUMNS = frozenset(
@@ -70,16 +65,6 @@ class Point(TypedDict, total=False):
     timers: list[TimerRow]
     provenance: Provenance
     reused: bool  # in a result only: it was taken from the experiment, not measured
-
-
-@lru_cache  # it is asked for each of many points
-def more_is_better(metric: str, maximize: bool | None = None) -> bool:
-    """As the user says, or else for a rate. Users' own metrics, such as `MB/s` or `throughput`, are told by name."""
-    if maximize is not None:
-        return maximize
-    name = metric.strip("`")
-    is_expression = re.search(r"[-+*/]", re.sub(r"/s(ec)?\)?$", "", name))
-    return name in RATES or (not is_expression and bool(re.search(_RATE_NAME, name)))
 
 
 def is_failure(status: str) -> bool:

@@ -221,7 +221,7 @@ def _driver_cache() -> dict[str, str]:
 def _setting() -> tuple[Any, ...]:
     """What a process inherits at its start, and drivers read once."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return os.getpid(), os.getcwd(), inherited_environment(), cores  # noqa: PTH109
+    return os.getpid(), os.getcwd(), inherited_environment(), cores, [*sys.path]  # noqa: PTH109
 
 
 _idle: dict[WorkerProcess, threading.Timer] = {}

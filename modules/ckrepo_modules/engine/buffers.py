@@ -1,7 +1,8 @@
 """A job's arrays on a device of any backend. Each has a guard zone after it, which shows a write past its end."""
 
 import math
-from functools import cache
+from functools import lru_cache
+from hashlib import shake_128
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from ckrepo_modules.program.data.poison import Poison
 from ckrepo_modules.program.runner import PointFailure, runner_of
 
 GUARD_BYTES = 4096
-_GUARD_BYTE = 0xFF  # NaN, so that a read past the end shows too
 _ALIGNMENT = 16
 
 _contexts: dict[tuple[Any, ...], Context] = {}
@@ -40,9 +40,16 @@ def evict_caches(context: Context, data: JobData) -> None:
     context.sweep(data.store.get_or_make(("ballast", context), make))
 
 
-@cache
-def _guard(size: int) -> Values:
-    return np.full(size, _GUARD_BYTE, np.uint8)
+@lru_cache(maxsize=256)
+def _guard(size: int, written: str) -> Values:
+    """After an input it is NaN, so that a read past the end shows too.
+
+    After an array that is `written` it must equal nothing that a kernel could read and store there, and change under
+    any arithmetic. So it is that array's own random bytes, which in every type are numbers of ordinary size.
+    """
+    if not written:
+        return np.full(size, 0xFF, np.uint8)
+    return np.frombuffer(shake_128(written.encode()).digest(size), np.uint8) % 8 + 0x3C
 
 
 def _as_bytes(values: Values) -> Values:
@@ -83,9 +90,12 @@ class GuardedBuffers:
             raise PointFailure("skipped", f"array {name} needs more memory than the device allows for one")
         return self.context.allocate(self._padded(name))
 
+    def _guard(self, name: str, size: int) -> Values:
+        return _guard(size, name if self.arrays[name].is_written else "")
+
     def _set_guard(self, name: str, buffer: Any) -> None:
         if size := self._padded(name) - self.size(name):
-            self.context.write(buffer, _guard(size), self.size(name))
+            self.context.write(buffer, self._guard(name, size), self.size(name))
 
     def _original(self, name: str) -> tuple[Any, bytes | None]:
         """The buffer with an array's given values, and its checksum if the backend offers one."""
@@ -125,7 +135,7 @@ class GuardedBuffers:
         for name in names:
             if size := self._padded(name) - self.size(name):
                 self.context.read(self[name], found := np.empty(size, np.uint8), self.size(name))
-                if not np.array_equal(found, _guard(size)):
+                if not np.array_equal(found, self._guard(name, size)):
                     # It may have hit more than is seen here, so the process is not used again.
                     raise PointFailure("wrong_result", f"it writes past the end of {name}", fatal=True)
         for name in names:

@@ -109,7 +109,10 @@ class BufferTrial(Trial):
             )
 
         with timer("verify"):
-            checksums = tuple(self._checksum(name) or zlib.crc32(fetch(name).reshape(-1).view("u1").data) for name in self.data.outputs)
+            checksums = tuple(
+                self._checksum(name) or zlib.crc32(fetch(name).reshape(-1).view("u1").data)
+                for name in self.data.outputs
+            )
         if checksums and checksums == self.passed:
             return Verdict(sample, {}, verified=True), False
         verdict = judge(self.data, sample, fetch, screen)

@@ -6,6 +6,7 @@ from itertools import groupby
 from ckrepo import CkError
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.description.values import check_parameter
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.flags import ProgramFlags
@@ -76,8 +77,13 @@ class _Pairing:
         by_name = new.variant.name in self.old.variants or (self.sweep.variant_names and len(rivals) > 1)
         old = _jobs(self.theirs, new, new.variant.name if by_name else None)[0]
         if given := {name: value for name, value in new.tuning.items() if name in self.sweep.swept}:
-            return new, default_job(self.old, old.variant, old.problem, old.device, given)
-        if new.variant.name != old.variant.name or (new in self.ours.origins) == (old in self.theirs.origins):
+            return new, _default(old, given)
+        if new.variant.name != old.variant.name:
+            return new, old
+        usual = _default(new), _default(old)
+        if any(usual[1].tuning.get(name, value) != value for name, value in usual[0].tuning.items()):
+            return usual  # the defaults are what the edit changed
+        if (new in self.ours.origins) == (old in self.theirs.origins):
             return new, old
         return _alike(new, old) if new in self.ours.origins else _alike(old, new)[::-1]
 
@@ -89,20 +95,17 @@ def _jobs(side: Tuning, like: Job, variant: str | None) -> list[Job]:
     return sweep.jobs(Setting(replace(like.problem, params=params), {}), like.device, side.choose)
 
 
-def _alike(tuned: Job, untuned: Job) -> tuple[Job, Job]:
-    """A side that was never tuned, as a fresh edit is, takes the other's configuration.
+def _default(job: Job, given: dict[str, Scalar] | None = None) -> Job:
+    return default_job(job.program, job.variant, job.problem, job.device, given)
 
-    Both take their defaults if it cannot, or if those differ, since then they are what the edit changed.
-    """
-    usual = default_job(tuned.program, tuned.variant, tuned.problem, tuned.device)
+
+def _alike(tuned: Job, untuned: Job) -> tuple[Job, Job]:
+    """A side that was never tuned, as a fresh edit is, takes the other's configuration; or else both their defaults."""
     shared = {name: value for name, value in tuned.tuning.items() if name in untuned.tuning}
-    if all(
-        usual.tuning[name] == untuned.tuning[name] and shared[name] in untuned.variant.tune[name] for name in shared
-    ):
-        borrowed = default_job(untuned.program, untuned.variant, untuned.problem, untuned.device, shared)
-        if not skip_reason(borrowed):
-            return tuned, borrowed
-    return usual, untuned
+    is_listed = all(value in untuned.variant.tune[name] for name, value in shared.items())
+    if is_listed and not skip_reason(borrowed := _default(untuned, shared)):
+        return tuned, borrowed
+    return _default(tuned), untuned
 
 
 def _check_same_problem(job: Job, opponent: Program) -> None:
