@@ -193,7 +193,8 @@ def test_the_rocsparse_samples(ck, samples, new, code, counts):
 
 
 @pytest.mark.parametrize(
-    ("tool", "suffix"), [("google-benchmark", "json"), ("pytest-benchmark", "json"), ("systemds", "log")]
+    ("tool", "suffix"),
+    [("hyperfine", "json"), ("google-benchmark", "json"), ("pytest-benchmark", "json"), ("systemds", "log")],
 )
 def test_samples_of_unchanged_code_are_neither_faster_nor_slower(ck, samples, tool, suffix):
     for number in (1, 2):

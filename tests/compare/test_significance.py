@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ckrepo_modules.compare.significance import holm, mann_whitney, processes_needed, sign_test, t_test
+from ckrepo_modules.compare.significance import holm, mann_whitney, processes_needed, sign_test, t_test, welch_test
 
 seeds = st.integers(0, 2**32)
 
@@ -45,6 +45,13 @@ def test_paired_tests(seed, count):
     assert shift.p == pytest.approx(expected.pvalue, abs=1e-12)
     assert shift.interval == pytest.approx(tuple(expected.confidence_interval()))
     assert sign_test(differences).p == pytest.approx(stats.binomtest(sum(d > 0 for d in differences), count).pvalue)
+
+
+@given(seeds, st.integers(3, 20), st.integers(3, 20))
+def test_the_test_of_means_is_welchs_with_the_fewer_degrees_of_freedom(seed, n, m):
+    new, old = draw(seed, n, 1), draw(seed + 1, m)
+    t = stats.ttest_ind(new, old, equal_var=False).statistic
+    assert welch_test(new, old).p == pytest.approx(2 * stats.t.sf(abs(t), min(n, m) - 1), abs=1e-12)
 
 
 def test_identical_values_are_no_evidence():

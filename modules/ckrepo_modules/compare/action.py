@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from ckrepo import CkError, Target
+from ckrepo import CkError, Entry, Target
 from ckrepo.errors import NotFoundError
 from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
@@ -58,14 +58,19 @@ def compare(
     """
     if file and file.suffix.lower() not in (*_TEXT_FILES, *_PICTURES):
         raise CkError(f"cannot write {str(file)!r}; end the name with one of {', '.join([*_TEXT_FILES, *_PICTURES])}")
-    new = old = require_points(Table.load(select_entries(target, selection.tags)))
+    ours = select_entries(target, selection.tags)
+    new = old = require_points(Table.load(ours))
     if baseline:
         try:
-            old = require_points(Table.load(select_entries(_experiment(baseline))))
+            theirs = select_entries(_experiment(baseline))
         except NotFoundError:
             if baseline_variant or baseline not in new.column("variant"):
                 raise
             baseline_variant = baseline
+        else:  # a wildcard or a tag can name the other side too, and a point would then vouch for itself
+            theirs = _others(theirs, ours)
+            old = require_points(Table.load(theirs))
+            new = new if _others(ours, theirs) == ours else require_points(Table.load(_others(ours, theirs)))
     elif not baseline_variant and not baseline_device:
         baseline_variant = _own_baseline(new)
     within_one = old is new
@@ -84,6 +89,9 @@ def compare(
     new, old, winners, notes = _choose_devices(new, old, ignore or [], asked=bool(baseline_device), gate=not within_one)
     pairs, more = match_cases(new, old, wanted, ignore or [], across_variants=bool(baseline_variant), winners=winners)
     comparison = compare_pairs(pairs, threshold=threshold, strict=strict, objective=wanted)
+    if not comparison["exit_code"] and all(None in (row["new"], row["old"]) for row in comparison["rows"]):
+        row = comparison["rows"][0]
+        raise CkError(f"no case has a result on both sides; the first is {row['case']}: {row['reason']}")
     comparison["notes"][:0] = notes = [*notes, *more]
     if baseline_variant:
         comparison["sides"] = ["variant", baseline_variant]
@@ -128,6 +136,10 @@ def _choose_devices(
 def _without_hosts(table: Table) -> Table:
     """Between devices, numpy beside a GPU says nothing of the GPU."""
     return table.filter("beside" not in provenance for provenance in table.provenances)
+
+
+def _others(entries: list[Entry], taken: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if all(entry.directory != one.directory for one in taken)] or entries
 
 
 def _experiment(name: str) -> Target:

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval, process_medians
-from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test
+from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test, welch_test
 
-_FEWEST_PAIRED_PROCESSES = 3
+_FEWEST_PAIRED_PROCESSES = _FEWEST_APART = 3
+_LEAST_DRIFT = math.log(1.15)  # between two runs of unchanged code, however steady each one is
+_GROSS = math.log(2)
 _MOST_DRIFT = math.log(1.5)  # beyond what crowding explains; else a few stray processes would hide any change
 
 
@@ -22,6 +24,8 @@ class Evidence(NamedTuple):
     method: str = ""
     lack: str = ""  # why there is no interval
     best_ratio: float | None = None  # of separate runs' best samples, which other work disturbs least
+    least_change: float = 1.0  # the factor that one run of each side cannot tell from drift
+    worse_by: float = 0.0  # in place of a ratio, where a value is 0 or less: a fraction of the larger magnitude
 
 
 def weigh(new: Point, old: Point, objective: Objective, *, interleaved: bool) -> Evidence:
@@ -32,29 +36,61 @@ def weigh(new: Point, old: Point, objective: Objective, *, interleaved: bool) ->
     if maximize:  # the old rate over the new is the ratio of times
         new, old = old, new
     values = new["metrics"][metric], old["metrics"][metric]
-    if unusable := [value for value in values if not 0 < value < math.inf]:
-        return Evidence(None, lack=f"{metric} is {unusable[0]:g}, and a ratio needs values above 0")
-    ratio = values[0] / values[1]
     samples = new["samples"].get(metric, ()), old["samples"].get(metric, ())
+    if unusable := [value for value in values if not 0 < value < math.inf]:
+        evidence = Evidence(None, lack=f"{metric} is {unusable[0]:g}, and a ratio needs values above 0")
+        if metric == "time_ms" or min(map(len, samples)) < _FEWEST_APART or not 0 < _gap(*samples) < math.inf:
+            return evidence  # a time of 0 only says that the clock is coarse
+        worse_by = (values[0] - values[1]) / (max(map(abs, values)) or math.inf)
+        return evidence._replace(p=_test(*samples, 0).p, method="differences", worse_by=worse_by)
+    ratio = values[0] / values[1]
     if min(map(len, samples)) < 2:
         return _from_summaries(new, old, metric, ratio)
     if interleaved and (groups := paired_differences(*samples, new.get("processes"), old.get("processes"))):
         paired = weigh_pairs(groups)
-        if len(groups) > 1 or not (max(samples[0]) < min(samples[1]) or max(samples[1]) < min(samples[0])):
+        if len(groups) > 1 or _gap(*samples) <= 0:
             return paired
         # The sign test has run out of rounds. That no sample reaches the other side's says more than their signs do.
-        apart = _evidence(paired.ratio or ratio, mann_whitney(*map(_logs, samples)), paired.method, paired.lack)
+        apart = _evidence(
+            paired.ratio or ratio, _test(_logs(samples[0]), _logs(samples[1]), _GROSS), paired.method, paired.lack
+        )
         return apart._replace(interval=paired.interval or apart.interval)
     logs, ids = list(map(_logs, samples)), (new.get("processes", ()), old.get("processes", ()))
     units = list(map(_units, logs, ids))
     method = "processes" if min(map(len, map(set, ids))) > 1 else "samples"
-    shift, best_ratio = mann_whitney(*units), None
-    if shift.interval and all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old)):
+    measured = all(point.get("provenance", {}).get("origin") == "measured" for point in (new, old))
+    repeated = measured and method == "processes"
+    shift = _test(units[0], units[1], 0 if repeated and min(map(len, units)) > _FEWEST_APART else _GROSS)
+    exact = not objective.is_speed and all(min(side) == max(side) for side in logs)  # such as a size or a count
+    best_ratio, least_change = None, 1.0
+    if shift.interval and measured and not exact:
         shift = Shift(shift.p, _allow_for_drift(shift.interval, math.log(ratio), units, busier))
         ours, theirs = map(max if maximize else min, logs)
         best_ratio = math.exp(ours - theirs)
+    if not repeated and not exact:
+        least_change = math.exp(min(_GROSS, max(_LEAST_DRIFT, *map(_spread, units))))
     lack = f"too few {method} ({len(units[0])} and {len(units[1])})"
-    return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio)
+    return _evidence(ratio, shift, method, lack)._replace(best_ratio=best_ratio, least_change=least_change)
+
+
+def _gap(new: Sequence[float], old: Sequence[float]) -> float:
+    """Between the sides' nearest values. It is not above 0 if they overlap."""
+    return max(min(new) - max(old), min(old) - max(new))
+
+
+def _test(new: Sequence[float], old: Sequence[float], least_gap: float) -> Shift:
+    """Ranks cannot say how far apart two sides lie, so with few values or many cases no change would be significant."""
+    ranks = mann_whitney(new, old)
+    if min(len(new), len(old)) < _FEWEST_APART or _gap(new, old) <= least_gap:
+        return ranks
+    means = welch_test(new, old)
+    return Shift(min(ranks.p, means.p), ranks.interval or means.interval)
+
+
+def _spread(logs: list[float]) -> float:
+    """Of the middle 80%. What moved one run's samples so far can move all of the next run's."""
+    ordered, tenth = sorted(logs), len(logs) // 10
+    return ordered[-1 - tenth] - ordered[tenth]
 
 
 def _allow_for_drift(

@@ -84,11 +84,18 @@ def sign_test(differences: Sequence[float]) -> Shift:
 
 def t_test(differences: Sequence[float]) -> Shift:
     """Whether the mean of two or more paired differences is 0."""
-    centre, error, freedom = fmean(differences), stdev(differences) / math.sqrt(len(differences)), len(differences) - 1
-    reach = _t_critical(freedom) * error
-    return Shift(
-        _t_tail(math.atan2(abs(centre), error * math.sqrt(freedom)), freedom), (centre - reach, centre + reach)
-    )
+    return _t_shift(fmean(differences), stdev(differences) / math.sqrt(len(differences)), len(differences) - 1)
+
+
+def welch_test(new: Sequence[float], old: Sequence[float]) -> Shift:
+    """Whether two means differ. It takes the smaller side's degrees of freedom, which errs on the safe side."""
+    error = math.hypot(*(stdev(side) / math.sqrt(len(side)) for side in (new, old)))
+    return _t_shift(fmean(new) - fmean(old), error, min(len(new), len(old)) - 1)
+
+
+def _t_shift(centre: float, error: float, freedom: int) -> Shift:
+    p, reach = _t_tail(math.atan2(abs(centre), error * math.sqrt(freedom)), freedom), _t_critical(freedom) * error
+    return Shift(p, (centre - reach, centre + reach))
 
 
 def _t_tail(angle: float, freedom: int) -> float:

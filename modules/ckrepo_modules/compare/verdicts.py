@@ -16,6 +16,8 @@ from ckrepo_modules.compare.significance import ALPHA, holm
 DEFAULT_THRESHOLD = 0.05
 SLOWER_CODE, BROKEN_CODE = 3, 4
 _TIME = Objective()
+_LEAST_WITHOUT_RATIO = 0.15
+_BEYOND_DISTURBANCE = 5  # a change of this factor counts even if one sample escaped it
 
 Finding = Literal["faster", "slower", "same", "inconclusive"]
 # "failed" and "missing" fail the gate. "unmatched" is the rest of the cases that lack a result on a side.
@@ -152,6 +154,8 @@ def _has(point: Point, metric: str) -> bool:
 
 
 def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
+    if abs(evidence.worse_by) > max(threshold, _LEAST_WITHOUT_RATIO) and (evidence.p or 0) < ALPHA:
+        return "slower" if evidence.worse_by > 0 else "faster", evidence.lack
     if evidence.ratio is None or evidence.interval is None:
         return "inconclusive", evidence.lack
     (low, high), limit = evidence.interval, 1 + threshold
@@ -163,8 +167,10 @@ def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
         return "inconclusive", f"not significant (p = {evidence.p:.2g})"
     if low <= 1 <= high:
         return "inconclusive", "the intervals overlap" if evidence.p is None else "within the drift between runs"
-    best = evidence.best_ratio
-    if best and (best if evidence.ratio > 1 else 1 / best) <= limit:
+    best, change = evidence.best_ratio, max(evidence.ratio, 1 / evidence.ratio)
+    if change <= evidence.least_change:
+        return "inconclusive", f"one run of each cannot tell a change under {evidence.least_change - 1:.0%} from drift"
+    if best and change < _BEYOND_DISTURBANCE and (best if evidence.ratio > 1 else 1 / best) <= limit:
         return "inconclusive", "the best samples show no such change, so it may be drift between runs"
     return "slower" if evidence.ratio > 1 else "faster", ""
 
