@@ -89,7 +89,10 @@ def test_what_0_2_0_read_otherwise_is_replaced(ck, stored_by_0_2_0, ids, flags):
     for name in [*UNCHANGED, *MISREAD]:
         result = ck("import", "experiment:x", file=RESULTS / name, unit="ms" if name == "units.csv" else None, **flags)
         assert (result["added"], len(ids())) == (0, 47), name
-    assert {row["program"] for row in ck("table", "experiment:x")["rows"]} == {flags.get("program")}
+    rows = ck("table", "experiment:x")["rows"]
+    assert {row["program"] for row in rows} == {flags.get("program")}
+    assert {row["python"] for row in rows} == {None, "3.9", "3.10"} and {row["WG"] for row in rows} == {None, 16, 128}
+    assert [row["time_ms"] for row in rows if row["variant"] == "lookup"] == [0.00075]
 
 
 def test_a_file_that_0_2_0_imported_grows_by_its_new_rows(stored_by_0_2_0, bring, import_points):

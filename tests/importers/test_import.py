@@ -17,6 +17,8 @@ FORMATS = {
     "pytest.json": "pytest-benchmark",
     "kernel_tuner.json": "kernel-tuner",
     "t4.json": "t4",
+    "t4_ktt.json": "t4",
+    "google.csv": "google-benchmark",
     "rocsparse.json": "rocsparse",
     "systemml.log": "systemml",
 }
@@ -26,6 +28,7 @@ SAVED_AS = {
     "utf-16": lambda text: text.encode("utf-16"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "title": lambda text: f"Timings of Monday\n\n{text}".encode(),
+    "colour": lambda text: f"\x1b[32m{text}\x1b[0m".encode(),
     "fence": lambda text: f"```\n{text}```\n".encode(),
 }
 

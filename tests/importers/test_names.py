@@ -7,8 +7,8 @@ import pytest
 
 RESULTS = Path(__file__).parents[1] / "fixtures" / "results"
 SHEET = """Date,Machine,Kernel,N,Threads,Time (ms),Speed-up
-03/11/2026,node01,naive,64,1,0.4,1.0x
-03/11/2026,node01,fast,64,1,0.2,2x
+25/10/2026,node01,naive,64,1,0.4,1.0x
+25/10/2026,node01,fast,64,1,0.2,2x
 10/11/2026,node02,naive,64,1,0.1,-
 """
 
@@ -37,10 +37,10 @@ def test_a_usual_spreadsheet_is_understood_and_it_says_how(ck, cli, held):
     Path("f").write_text(SHEET)
     done = cli("import", "experiment:x", "--file=f")
     assert "Kernel as variant, Machine as device, Date as date, Speed-up as metric" in done.stdout
-    assert "tunables: Threads\n" in done.stdout and "--dates=" in done.stderr
+    assert "tunables: Threads\n" in done.stdout and not done.stderr
     winners = [(row["device"], row["variant"], row["speedup"]) for row in ck("best", "experiment:x")["rows"]]
     assert winners == [("node01", "fast", 2), ("node02", "naive", None)]
-    assert not any(stamp.startswith(("2026-11", "2026-03")) for (stamp,) in held("timestamp"))
+    assert [stamp[:10] for (stamp,) in held("timestamp")] == ["2026-10-25", "2026-10-25", "2026-11-10"]
 
 
 @pytest.mark.parametrize(

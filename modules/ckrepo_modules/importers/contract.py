@@ -24,7 +24,7 @@ class ImportOptions:
         device: The device's name for every point.
         rename: New names for columns, parameters, metrics or variants, as in N=n,Library=variant,Node=device.
         constants: Parameters to add to every point, as in alpha=0.5,beta=0.
-        dates: How a CSV file's date column is written, if not year first; as for strptime, such as %d/%m/%Y.
+        dates: How a CSV file's date column is written, if that is not clear; as for strptime, such as %d/%m/%Y.
     """
 
     time: str | None = None

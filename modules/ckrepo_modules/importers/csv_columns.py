@@ -11,7 +11,7 @@ from ckrepo_modules.importers.contract import ImportOptions
 from ckrepo_modules.importers.fields import find_name, plain_name
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
-_EXPORTED_FACTS = {"machine", "run_id", "cold_cache", "source_hash", "samples"}
+_EXPORTED_FACTS = {"machine", "run_id", "cold_cache", "quick", "source_hash", "samples"}
 _EXPORTED = RESERVED_COLUMNS | {"ran_on"}  # 0.2.0 wrote that column too
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
@@ -30,7 +30,6 @@ class Roles(NamedTuple):
     metrics: dict[str, str]
     facts: dict[str, str]
     params: dict[str, str]
-    time_factor: float  # the milliseconds in one unit of the time column
     exported: bool  # ck-lite wrote the file
 
 
@@ -56,7 +55,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     exported = is_exported(names)
     if exported:  # the table has its parameters before the status, and its metrics after
         named_metrics |= set(names[names.index("status") :]) - _EXPORTED
-    roles = Roles({}, {}, {}, _time_factor(time, options) if time else 1.0, exported)
+    roles = Roles({}, {}, {}, exported)
     for name in names:
         plain = plain_name(name)
         if name == time:
@@ -100,16 +99,14 @@ def _known_metric(plain: str) -> str | None:
     return name if name in _OWN_METRICS else None
 
 
-def _unit_of(plain: str) -> str | None:
+def unit_of(plain: str) -> str | None:
     unit = re.split("[_/]", plain)[-1]
     return unit if unit in fields.MILLISECONDS else None
 
 
 def _is_time(plain: str) -> bool:
     word, *rest = re.split("[_/]", plain.replace("_in_", "_"))
-    return (
-        word in _TIME_WORDS and (not rest or (len(rest) == 1 and _unit_of(plain) is not None))
-    ) or plain == "seconds"
+    return (word in _TIME_WORDS and (not rest or (len(rest) == 1 and unit_of(plain) is not None))) or plain == "seconds"
 
 
 def _time_column(names: list[str], options: ImportOptions) -> str | None:
@@ -119,12 +116,3 @@ def _time_column(names: list[str], options: ImportOptions) -> str | None:
     if len(times) > 1:
         raise CkError(f"{times[0]!r} and {times[1]!r} both look like the time; choose one with --time")
     return times[0] if times else None
-
-
-def _time_factor(name: str, options: ImportOptions) -> float:
-    stated = _unit_of(plain_name(name))
-    if not (unit := stated or options.unit):
-        raise CkError(f"column {name[:80]!r} states no unit; give one, as in --unit=ms")
-    if options.unit and fields.milliseconds_in(unit) != fields.milliseconds_in(options.unit):
-        raise CkError(f"column {name[:80]!r} states its unit, and it is not --unit={options.unit}")
-    return fields.milliseconds_in(unit)

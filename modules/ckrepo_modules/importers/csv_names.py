@@ -1,15 +1,14 @@
 """Gives a sheet's columns ck-lite's names: as --rename says, and where a heading is a usual word for one of them."""
 
 import re
-from datetime import datetime
 
 from ckrepo import CkError
-from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
 from ckrepo_modules.importers.csv_columns import is_exported
 from ckrepo_modules.importers.csv_sheet import Sheet
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.fields import match_name, plain_name
+from ckrepo_modules.importers.privacy import hidden_names
 
 DATE = "`date`"  # a column that no parameter is made of
 # Of several in one sheet, the first counts: beside an implementation, a kernel is the problem.
@@ -19,8 +18,7 @@ _USUAL = {
 }
 _SWITCHES = {"yes", "no", "y", "n", "true", "false", "on", "off"}
 _SPEEDUP = re.compile(r"(?:^|(?<=_))speed_?up(?=_|$)")
-_YEAR_FIRST = re.compile(r"^(\d{4})[/.](\d\d)[/.](\d\d)")
-_TIME_OF_DAY = re.compile(r"[ T]+\d\d?:.*")
+_DATES = ("date", "datetime", "date_time", "date/time", "run_date")
 
 
 def new_name(column: str, document: Document) -> str:
@@ -47,15 +45,18 @@ def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> 
             column = next((column for column in columns if _holds_names(sheet.columns[column])), None)
             if column and role not in taken and not getattr(options, role):
                 names[column] = document.roles[column] = role
-        if "date" in free:
-            names[free["date"]], document.roles[free["date"]] = DATE, "date"
+        if date := next(filter(None, map(free.get, _DATES)), None):
+            names[date], document.roles[date] = DATE, "date"
         for plain, column in free.items():
             if _SPEEDUP.search(plain):
                 names[column], document.roles[column] = _SPEEDUP.sub("speedup", plain), "metric"
                 metrics.append(names[column])
                 cells = sheet.columns[column]
                 cells[:] = [cell.rstrip("xX× ") if re.search(r"\d", cell) and cell[0] != "#" else "" for cell in cells]
-    if options.dates and DATE not in names.values():
+    for column, cells in sheet.columns.items():
+        if column not in chosen and (hidden := hidden_names(column, cells, document)):
+            cells[:] = map(hidden.get, cells, cells)
+    if options.dates and not {DATE, "timestamp"} & set(map(str.casefold, names.values())):
         raise CkError("--dates is for a column called date, which it does not have")
     renamed = {new: sheet.columns[old] for old, new in names.items()}
     if twice := [new for new in renamed if len(renamed) < len(names) and list(names.values()).count(new) > 1]:
@@ -67,21 +68,3 @@ def _holds_names(cells: list[str]) -> bool:
     """A kernel can be a size, and a GPU a count or a switch."""
     words = {cell.casefold() for cell in set(cells)} - _SWITCHES
     return any(re.search(r"[^\W\d_]", word) and not re.fullmatch(r"\d+(x\d+)+|n/?a", word) for word in words)
-
-
-def read_dates(cells: list[str], pattern: str | None, document: Document) -> tuple[list[str], list[str]]:
-    """Each row's timestamp, or nothing, and its day. 03/11/2026 is read only by the user's pattern."""
-    stamps, days = {"": ""}, {"": ""}
-    for cell in dict.fromkeys(filter(None, cells)):
-        try:
-            text = datetime.strptime(cell, pattern).isoformat() if pattern else _YEAR_FIRST.sub(r"\1-\2-\3", cell)
-        except (ValueError, re.error):
-            raise CkError(f"the date {cell[:40]!r} does not fit --dates={pattern}") from None
-        stamps[cell] = fields.to_timestamp(text) or ""
-        days[cell] = stamps[cell][:10] or _TIME_OF_DAY.sub("", cell)
-    if unread := [cell for cell, stamp in stamps.items() if cell and not stamp]:
-        document.warn(
-            f"dates such as {unread[0][:40]!r} are not read, so lower rows count as newer; "
-            "give their form, as in --dates=%d/%m/%Y or --dates=%m/%d/%Y"
-        )
-    return [stamps[cell] for cell in cells], [days[cell] for cell in cells]

@@ -7,11 +7,12 @@ from itertools import filterfalse
 from typing import Any, Literal
 
 from ckrepo import CkError
-from ckrepo_modules.importers.fields import typed
+from ckrepo_modules.importers.csv_sheet import Sheet
+from ckrepo_modules.importers.fields import typed_column
 
 Mark = Literal["point", "comma"]
 
-MISSING = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
+MISSING = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"})
 _SPACES = " '’\u00a0\u202f\u2009"
 _SWITCHES = {"true": True, "false": False}
 
@@ -29,10 +30,10 @@ _PLAIN: dict[Mark, dict[int, Any]] = {
 }
 
 
-def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: str) -> Mark:
+def choose_mark(measured: Iterable[str], others: Iterable[str], delimiter: str) -> Mark:
     """The mark that the first telling cell has. 1,234 tells nothing, and among parameters 32,4 may be a pair."""
     doubtful: dict[str, str] = {}
-    for cells, trusted in ((measurements, True), (others, delimiter == ";")):
+    for cells, trusted in ((measured, True), (others, delimiter == ";")):
         for cell in filterfalse(str.isdecimal, cells):
             marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(cell)]
             if len(marks) == 1 and trusted:
@@ -45,41 +46,37 @@ def choose_mark(measurements: Iterable[str], others: Iterable[str], delimiter: s
     return "comma" if "," in doubtful else "point"
 
 
-def plain_measurements(cells: list[str], mark: Mark) -> list[float | None] | None:
-    """The quick way through a column that a program wrote; None if it needs a closer look."""
+def measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
+    """None for an empty cell."""
+    cells = sheet.columns[column]
     if mark == "point" and re.fullmatch(r"[-+.0-9eE]*", "".join(cells)):
-        with suppress(ValueError):
+        with suppress(ValueError):  # the quick way through a column that a program wrote
             return [float(cell) if cell else None for cell in cells]
-    return None
+    values: list[float | None] = []
+    for line, cell in zip(sheet.lines, cells, strict=True):
+        if _NUMBER[mark].fullmatch(cell) or cell.casefold().lstrip("-+") in ("inf", "infinity"):
+            values.append(float(cell.translate(_PLAIN[mark])))
+        elif cell.casefold() in MISSING:
+            values.append(None)
+        else:
+            raise CkError(
+                f"line {line}: {cell[:40]!r} in column {column!r} is not a number with a decimal {mark}; "
+                "correct it, or leave the cell empty"
+            )
+    return values
 
 
-def to_measurement(cell: str, mark: Mark) -> float | None:
-    """None for an empty cell. Raises ValueError for what is no number."""
-    if _NUMBER[mark].fullmatch(cell):
-        return float(cell.translate(_PLAIN[mark]))
-    word = cell.casefold()
-    if word in MISSING:
-        return None
-    if word.lstrip("-+") in ("inf", "infinity"):
-        return float(word)
-    raise ValueError(cell)
-
-
-def parameter_values(cells: Collection[str], mark: Mark) -> dict[str, Any]:
+def parameter_values(name: str, cells: Collection[str], mark: Mark) -> dict[str, Any]:
     """The value of each distinct cell of a column."""
     filled = [cell for cell in cells if cell]
-    numbers = all(_NUMBER[mark].fullmatch(cell) for cell in filled) and not _may_be_pairs(filled, mark)
-    values = {
-        cell: _SWITCHES.get(cell.casefold(), typed(cell.translate(_PLAIN[mark]) if numbers else cell))
-        for cell in filled
-    }
-    fractions = [value for value in values.values() if isinstance(value, float) and not value.is_integer()]
-    if len(set(fractions)) < len(fractions):  # versions 1.1 and 1.10 are two cases
-        return {cell: cell for cell in filled}
+    numbers = all(_NUMBER[mark].fullmatch(cell) or cell.casefold() in MISSING for cell in filled) and not _may_be_pairs(
+        filled, mark
+    )
+    texts = {cell: cell.translate(_PLAIN[mark]) if numbers else cell for cell in filled}
     # A column with a gap comes out of pandas as 256.0, and must line up with 256.
-    return {
-        cell: int(v) if isinstance(v, float) and v.is_integer() and abs(v) < 2**53 else v for cell, v in values.items()
-    }
+    values = typed_column(name, set(texts.values()), whole_as_int=True)
+    kept = {cell: cell if isinstance(values[text], str) else values[text] for cell, text in texts.items()}
+    return {cell: _SWITCHES.get(cell.casefold(), value) for cell, value in kept.items()}
 
 
 def _may_be_pairs(cells: list[str], mark: Mark) -> bool:

@@ -11,9 +11,11 @@ from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, find_counters, is_measurement, is_tunable
-from ckrepo_modules.importers.csv_names import DATE, new_name, read_dates, rename_columns
-from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, parameter_values, plain_measurements, to_measurement
+from ckrepo_modules.importers.csv_names import DATE, new_name, rename_columns
+from ckrepo_modules.importers.csv_numbers import MISSING, Mark, choose_mark, measurements, parameter_values
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
+from ckrepo_modules.importers.csv_units import take_units, without_units_row
+from ckrepo_modules.importers.dates import read_dates
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.fields import plain_name
 
@@ -26,7 +28,7 @@ _STATUS_WORDS: dict[str, Status] = {
     "skip": "skipped",
 }
 _SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
-_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "source_hash")
+_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "quick", "source_hash")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
 
@@ -54,26 +56,31 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         return
     sheet, more_metrics = rename_columns(sheet, options, document)
     roles = assign_roles([name for name in sheet.columns if name != DATE], options, more_metrics)
-    sheet = _without_summary_row(sheet, roles, document)
+    sheet = _without_summary_row(without_units_row(sheet, roles), roles, document)
     if roles.exported:
         _remove_formula_guards(sheet)
+    factors = take_units(sheet, roles, options)
     mark = options.decimal or choose_mark(
         chain.from_iterable(sheet.columns[column] for column in roles.metrics.values()),
         chain.from_iterable(dict.fromkeys(sheet.columns[column]) for column in roles.params.values()),
         header.delimiter,
     )
-    metrics = {name: _measurements(sheet, column, mark) for name, column in roles.metrics.items()}
-    if roles.time_factor != 1:
-        metrics["time_ms"] = [time and time * roles.time_factor for time in metrics["time_ms"]]
+    metrics = {name: measurements(sheet, column, mark) for name, column in roles.metrics.items()}
+    for name, by_row in factors.items():
+        metrics[name] = [time and time * factor for time, factor in zip(metrics[name], by_row, strict=True)]
     params = {name: _parameters(sheet.columns[column], mark, column, document) for name, column in roles.params.items()}
     if not roles.exported or options.counters:
         document.counters = find_counters(params, options)
     params = {name: values for name, values in params.items() if name not in document.counters}
     tuning = fields.tuning_provenance(list(filter(is_tunable, params)))
     if DATE in sheet.columns:
-        stamps, sheet.columns["`day`"] = read_dates(sheet.columns[DATE], options.dates, document)
-        sheet.columns[DATE] = stamps
-        roles.facts.update(day="`day`", timestamp=roles.facts.get("timestamp", DATE))
+        sheet.columns[DATE] = _timestamps(sheet, DATE, options.dates, document)
+        sheet.columns["`day`"] = [stamp[:10] for stamp in sheet.columns[DATE]]
+        roles.facts["day"] = "`day`"
+    if column := roles.facts.get("timestamp"):
+        sheet.columns[column] = _timestamps(sheet, column, None if DATE in sheet.columns else options.dates, document)
+    if DATE in sheet.columns and not (column and any(sheet.columns[column])):
+        roles.facts["timestamp"] = DATE
     yield from _points(sheet, roles, params, metrics, tuning)
 
 
@@ -103,11 +110,13 @@ def _points(
             point["program"] = program
         if dataset:
             point["dataset"] = dataset
-        yield fields.dated(point, timestamp) if timestamp else point
+        if timestamp:
+            point["timestamp"] = timestamp
+        yield point
 
 
 def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
-    *device, machine, run_id, cold_cache, source_hash = source
+    *device, machine, run_id, cold_cache, quick, source_hash = source
     provenance = tuning.copy()
     if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
         provenance["device"] = known
@@ -121,6 +130,8 @@ def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
         provenance["source_hash"] = source_hash
     if cold_cache.casefold() == "true":
         provenance["cold_cache"] = True
+    if quick.casefold() == "true":
+        provenance["quick"] = True
     return provenance
 
 
@@ -144,23 +155,19 @@ def _rows(columns: dict[str, list[Any]], count: int) -> Iterator[dict[str, Any]]
     return map(dict, map(zip, repeat(list(columns)), rows))
 
 
-def _measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
-    if values := plain_measurements(sheet.columns[column], mark):
-        return values
-    values = []
-    for line, cell in zip(sheet.lines, sheet.columns[column], strict=True):
-        try:
-            values.append(to_measurement(cell, mark))
-        except ValueError:
-            raise CkError(
-                f"line {line}: {cell[:40]!r} in column {column!r} is not a number with a decimal {mark}; "
-                "correct it, or leave the cell empty"
-            ) from None
-    return values
+def _timestamps(sheet: Sheet, column: str, pattern: str | None, document: Document) -> list[str]:
+    cells = sheet.columns[column]
+    stamps = read_dates((cell for cell in dict.fromkeys(cells) if cell.casefold() not in MISSING), pattern)
+    if unread := next((cell for cell, stamp in stamps.items() if not stamp), None):
+        problem = f"line {sheet.lines[cells.index(unread)]}: {unread[:40]!r} is no date"
+        if column == DATE:  # the days decide which rows count
+            raise CkError(f"{problem}; give its form, as in --dates=%d/%m/%Y, or leave the column out with --ignore")
+        document.warn(f"{problem}, so such rows get the time of the import")
+    return [stamps.get(cell) or "" for cell in cells]
 
 
 def _parameters(cells: list[str], mark: Mark, column: str, document: Document) -> list[Any]:
-    values = parameter_values(dict.fromkeys(cells), mark)
+    values = parameter_values(column, dict.fromkeys(cells), mark)
     if len(values) > max(5, 0.9 * len(cells)) and sum(isinstance(v, float) for v in values.values()) > len(values) / 2:
         document.warn(f"{column!r} is taken as a parameter; if it was measured, import with --metrics={column!r}")
     return list(map(values.get, cells))

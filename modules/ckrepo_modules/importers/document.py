@@ -20,6 +20,7 @@ MAX_EXPANSION = 300  # result files shrink 5 to 50 times
 _ALWAYS_UNPACKED = 32 * 2**20
 _GZIP = b"\x1f\x8b"
 _OTHER_CONTAINERS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd", b"PAR1")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _ABOVE_JSON = re.compile(r'(?:(?![ \t]*+[{\[])[^\n]*+\n){1,100}+(?=\{\s*+")')
 
 Shape = TypeVar("Shape")
@@ -33,6 +34,7 @@ class Document:
         self.text = text
         self.warnings: list[str] = []
         self.counters: list[str] = []  # columns that only number repetitions, and are left out
+        self.private: set[str] = set()  # host and user names that it holds; a reader adds them before its first point
         self.renames: dict[str, str] = {}  # --rename; a reader takes out those that it applies itself
         self.roles: dict[str, str] = {}  # what a reader took a column for, by a guess that the user should see
 
@@ -100,7 +102,8 @@ def open_document(path: Path, encoding: str | None = None) -> Document:
         raise CkError(f"it is not {encoding or 'Unicode'} text; name its encoding, as in --encoding=cp1252") from error
     if not text or text.isspace():
         raise CkError("it is empty")
-    return Document(path.name, _without_wrapping(unicodedata.normalize("NFC", text.removeprefix("\ufeff"))))
+    text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text.removeprefix("\ufeff")))
+    return Document(path.name, _without_wrapping(text))
 
 
 def _without_wrapping(text: str) -> str:

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ckrepo import CkError
@@ -12,6 +12,8 @@ from ckrepo.errors import suggest
 from ckrepo_modules.common.metrics import Direction, find_metric
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance, Status
 from ckrepo_modules.common.statistics import middle
+from ckrepo_modules.importers.dates import to_timestamp
+from ckrepo_modules.importers.document import Document
 
 UNNAMED_VARIANT = "default"
 NO_PROVENANCE: Provenance = {}
@@ -19,12 +21,13 @@ _RENAMED = RESERVED_COLUMNS - {"cold_cache"}  # the table itself renames a param
 
 _UNIT_SPELLINGS = {
     1e3: "s sec secs second seconds",
-    1.0: "ms msec msecs millis millisecond milliseconds miliseconds",  # the last is Kernel Tuner's spelling
-    1e-3: "us μs usec usecs micros microsecond microseconds",
-    1e-6: "ns nsec nsecs nanos nanosecond nanoseconds",
+    1.0: "ms msec msecs msecond millis millisecond milliseconds miliseconds",  # the last is Kernel Tuner's spelling
+    1e-3: "us μs usec usecs usecond micros microsecond microseconds",
+    1e-6: "ns nsec nsecs nsecond nanos nanosecond nanoseconds",
 }
 MILLISECONDS = {word: factor for factor, words in _UNIT_SPELLINGS.items() for word in words.split()}
 _RATE_NAMES = {"gflops": "gflops", "gflop/s": "gflops", "gflops/s": "gflops", "gbps": "gbps", "gb/s": "gbps"}
+_UNDATED = "a date in it cannot be read, or can be in two ways, so the time of the import stands for it"
 _CONTAINERS = frozenset({list, dict})
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})")
@@ -81,6 +84,44 @@ def typed(text: str) -> int | float | str:
     return float(text) if _DECIMAL.fullmatch(text) else text
 
 
+def typed_column(name: str, texts: Collection[str], *, whole_as_int: bool = False) -> dict[str, Any]:
+    """The value of each distinct text. Versions stay text, as 3.10 is not 3.1; 0.50 beside 0.25 is a number."""
+    values = {text: typed(text) for text in texts}
+    numbers = {text: value for text, value in values.items() if not isinstance(value, str)}
+    padded = len({len(text.partition(".")[2]) for text in numbers}) == 1
+    version = r"[1-9][0-9]*\.[12]0" if padded else r"[0-9]+\.[1-9]0"
+    version = r"[0-9]+\.[0-9]*0" if "version" in name.casefold() else version
+    whole = {
+        text: int(value) for text, value in numbers.items() if whole_as_int and not value % 1 and abs(value) < 2**53
+    }
+    others = [value for text, value in numbers.items() if text not in whole]
+    if len(set(others)) < len(others) or any(re.fullmatch(version, text) for text in numbers):
+        return {text: text for text in texts}
+    return values | whole
+
+
+def typed_rows(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The parameters of a file's rows, with the numbers that were written as text read."""
+    texts = defaultdict(set)
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, str):
+                texts[name].add(value)
+    values = {name: typed_column(name, column) for name, column in texts.items()}
+    return [
+        parameters({name: values[name][value] if isinstance(value, str) else value for name, value in row.items()})
+        for row in rows
+    ]
+
+
+def numbered(cases: Iterable[tuple[str, dict[str, Any]]]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Variants with their parameters. Two benchmarks of one name are two things, so the second becomes `name #2`."""
+    seen = Counter[tuple[str, str]]()
+    for variant, params in cases:
+        seen[case := (variant, repr(params))] += 1
+        yield variant if seen[case] == 1 else f"{variant} #{seen[case]}", params
+
+
 def parameters(values: Mapping[str, Any]) -> dict[str, Any]:
     """Values that fit in a cell, under names that the table leaves free."""
     if _RENAMED.isdisjoint(values) and _CONTAINERS.isdisjoint(map(type, values.values())):
@@ -92,11 +133,13 @@ def parameters(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def numeric_metrics(values: Mapping[str, Any]) -> dict[str, float]:
-    return {
-        metric_name(name): float(value)
-        for name, value in values.items()
-        if type(value) is float or (type(value) is int and value.bit_length() < 1000)
-    }
+    """Those that are numbers, also if they were written as text."""
+    metrics = {}
+    for name, value in values.items():
+        if type(value) in (float, int, str):
+            with suppress(ValueError, OverflowError):
+                metrics[metric_name(name)] = float(value)
+    return metrics
 
 
 def measured(
@@ -121,21 +164,13 @@ def unmeasured(variant: str, params: dict[str, Any], status: Status, message: st
     return point
 
 
-def dated(point: Point, date: str | None) -> Point:
-    """Give the point the file's date, if that can be read. One with no zone counts as UTC."""
+def dated(point: Point, date: str | None, document: Document) -> Point:
+    """Give the point the date that a tool noted."""
     if date and (timestamp := to_timestamp(date)):
         point["timestamp"] = timestamp
+    elif date and _UNDATED not in document.warnings:
+        document.warn(_UNDATED)
     return point
-
-
-@lru_cache(maxsize=64)
-def to_timestamp(date: str) -> str | None:
-    date = date.strip().removesuffix(" UTC")
-    try:
-        moment = datetime.fromisoformat(date) if date[:1].isdigit() else datetime.strptime(date, "%a %b %d %X %Y")
-        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(timespec="microseconds")
-    except (ValueError, OverflowError):
-        return None
 
 
 def tuning_provenance(names: Sequence[str]) -> Provenance:

@@ -1,7 +1,9 @@
-"""Google Benchmark's `--benchmark_out` JSON."""
+"""Google Benchmark's `--benchmark_out`, as JSON or CSV."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from msgspec import Struct
@@ -9,13 +11,14 @@ from msgspec import Struct
 from ckrepo import CkError
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.common.statistics import middle
-from ckrepo_modules.importers import fields
+from ckrepo_modules.importers import fields, google_csv
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
 
-_AGGREGATE_SUFFIX = re.compile(r"_(mean|median|stddev|cv|BigO|RMS)$")
+_SETTINGS = ("repeats", "iterations", "min_time", "min_warmup_time")  # how long it ran makes no other case
+_AGGREGATE_PAIRS = (("mean", "stddev"), ("BigO", "RMS"))
 _OLD_NON_FINITE = re.compile(r'(?<=": )(-?)(nan|inf)(?=,?$)', re.MULTILINE)  # as versions before 1.5 wrote them
-_BOOKKEEPING = {"family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"}
+_BOOKKEEPING = {"repetitions", "threads", "iterations", "label"}
 _METRICS = fields.declare("bytes_per_second", "B/s") | fields.declare("items_per_second", "items/s")
 _METRICS |= fields.declare("allocs_per_iter", "", "minimize") | fields.declare("max_bytes_used", "B")
 _METRICS |= fields.declare("total_allocated_bytes", "B") | fields.declare("net_heap_growth", "B")
@@ -27,6 +30,9 @@ class _Row(Struct):
     run_name: str = ""
     run_type: str = ""
     aggregate_name: str = ""
+    family_index: int | None = None
+    per_family_instance_index: int | None = None
+    repetition_index: int | None = None
     real_time: float | None = None
     cpu_time: float | None = None
     time_unit: str = "ns"
@@ -36,43 +42,86 @@ class _Row(Struct):
     skip_message: str = ""
 
 
+_Benchmark = list[tuple[_Row, dict[str, Any]]]  # its rows, each also with the keys that _Row lacks
+
+
 class _File(Struct):
     benchmarks: list[_Row]
     context: dict[str, Any] = {}
 
 
 def recognises(document: Document) -> bool:
-    return document.has_keys("context", "benchmarks") and not document.has_keys("machine_info")
+    if document.looks_like_json:
+        return document.has_keys("context", "benchmarks") and not document.has_keys("machine_info")
+    return google_csv.HEADER.search(document.text, 0, 100_000) is not None
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
+    context, benchmarks = _read_json(document) if document.looks_like_json else _read_csv(document.text)
+    document.private.add(str(context.get("host_name", "")))
+    provenance = _provenance(context)
+    provenance["metrics"] = {name: keys for name, keys in _METRICS.items() if name in document.text}
+    cases = _cases([rows[0][0].run_name or rows[0][0].name for rows in benchmarks])
+    for (variant, params), rows in zip(cases, benchmarks, strict=True):
+        yield fields.dated(_point(variant, params, rows, provenance), str(context.get("date") or ""), document)
+
+
+def _read_json(document: Document) -> tuple[dict[str, Any], list[_Benchmark]]:
     if document.json_error:
         text = _OLD_NON_FINITE.sub(lambda word: "NaN" if word[2] == "nan" else f"{word[1]}Infinity", document.text)
         document = Document(document.name, text)
     file = document.parse(_File)
-    provenance = _provenance(file.context)
-    provenance["metrics"] = {name: keys for name, keys in _METRICS.items() if f'"{name}"' in document.text}
-    plain_names = {row.name for row in file.benchmarks}
-    cases: dict[str, list[tuple[_Row, dict[str, Any]]]] = {}
-    for row, everything in zip(file.benchmarks, document.json["benchmarks"], strict=True):
-        if not row.run_type:
-            _classify_old_row(row, plain_names)
-        if row.aggregate_name not in ("BigO", "RMS"):
-            cases.setdefault(row.run_name or row.name, []).append((row, everything))
-    for name, rows in cases.items():
-        yield fields.dated(_point(name, rows, provenance), str(file.context.get("date", "")))
+    return file.context, list(_group(list(zip(file.benchmarks, document.json["benchmarks"], strict=True))).values())
 
 
-def _classify_old_row(row: _Row, names: set[str]) -> None:
-    """Before 1.5 only a suffix marks an aggregate. A benchmark called BM_mean has no BM_stddev beside it."""
-    if suffix := _AGGREGATE_SUFFIX.search(row.name):
-        stem = row.name[: suffix.start()]
-        if row.real_time is None or {f"{stem}_mean", f"{stem}_stddev"} <= names:
-            row.run_name, row.run_type, row.aggregate_name = stem, "aggregate", suffix[1]
+def _read_csv(text: str) -> tuple[dict[str, Any], list[_Benchmark]]:
+    benchmarks: dict[Any, _Benchmark] = defaultdict(list)
+    for table in google_csv.read_tables(text):
+        names = {row.get("name") for row in table}
+        for row in table:  # repetitions are always followed by their mean
+            row["repetition_index"] = None if f"{row.get('name')}_mean" in names else 0
+        for key, rows in _group([(check_shape(row, _Row), row) for row in table]).items():
+            for index, (repetition, _) in enumerate(rows):
+                repetition.repetition_index = index
+            benchmarks[key] += rows
+    date = google_csv.DATE_LINE.search(text)
+    return {"date": date[1] if date else ""}, list(benchmarks.values())
 
 
-def _point(name: str, rows: list[tuple[_Row, dict[str, Any]]], provenance: Provenance) -> Point:
-    variant, params = _split_name(name)
+def _group(rows: _Benchmark) -> dict[Any, _Benchmark]:
+    """The rows of each benchmark. Several can have one name; without family_index, only their order tells."""
+    names, namesakes = {row.name for row, _ in rows}, Counter[str]()
+    benchmarks: dict[Any, _Benchmark] = defaultdict(list)
+    for row, everything in rows:
+        stem, _, suffix = row.name.rpartition("_")
+        # Without run_type only a suffix marks an aggregate. A benchmark called BM_mean has no BM_stddev beside it.
+        if not row.run_type and any({f"{stem}_{a}", f"{stem}_{b}"} <= names for a, b in _AGGREGATE_PAIRS):
+            row.run_name, row.run_type, row.aggregate_name = stem, "aggregate", suffix
+        if row.aggregate_name in ("BigO", "RMS"):
+            continue
+        key = (name := row.run_name or row.name), row.family_index, row.per_family_instance_index
+        if row.family_index is None and (earlier := benchmarks.get((*key, namesakes[name]))):
+            if row.run_type == "aggregate":
+                namesakes[name] += any(one.aggregate_name == row.aggregate_name for one, _ in earlier)
+            else:
+                namesakes[name] += row.repetition_index == 0 or earlier[-1][0].run_type == "aggregate"
+        benchmarks[*key, namesakes[name]].append((row, everything))
+    return benchmarks
+
+
+def _cases(names: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A setting stays a parameter only of a variant whose benchmarks it tells apart."""
+    split = list(map(_split_name, names))
+    bare = [{key: text for key, text in params.items() if key not in _SETTINGS} for _, params in split]
+    spellings = defaultdict(set)
+    for name, (variant, _), params in zip(names, split, bare, strict=True):
+        spellings[variant, repr(params)].add(name)
+    telling = {variant for (variant, _), alike in spellings.items() if len(alike) > 1}
+    kept = [full if variant in telling else rest for (variant, full), rest in zip(split, bare, strict=True)]
+    return fields.numbered(zip((variant for variant, _ in split), fields.typed_rows(kept), strict=True))
+
+
+def _point(variant: str, params: dict[str, Any], rows: _Benchmark, provenance: Provenance) -> Point:
     for row, _ in rows:
         if row.error_occurred:
             return fields.unmeasured(variant, params, "launch_failed", row.error_message, provenance)
@@ -83,11 +132,14 @@ def _point(name: str, rows: list[tuple[_Row, dict[str, Any]]], provenance: Prove
         samples = {key: [repetition[key] for repetition in repetitions] for key in shared}
         point = fields.measured(variant, params, [], {key: middle(samples[key]) for key in shared}, provenance)
         point["samples"] = samples
+        indices = [row.repetition_index for row, _ in rows if row.run_type != "aggregate"]
+        if indices.count(0) > 1:  # the results of several processes were joined
+            point["processes"] = [max(0, starts - 1) for starts in accumulate(int(index == 0) for index in indices)]
         return point
     summaries = {pair[0].aggregate_name: pair for pair in rows}
     if summary := summaries.get("median") or summaries.get("mean"):
         return fields.measured(variant, params, [], _metrics(*summary), provenance)
-    raise CkError(f"{name[:80]!r} has no repetition, median or mean")
+    raise CkError(f"{variant[:80]!r} has no repetition, median or mean")
 
 
 def _metrics(row: _Row, everything: dict[str, Any]) -> dict[str, float]:
@@ -107,12 +159,11 @@ def _split_name(name: str) -> tuple[str, dict[str, Any]]:
     words, params = [family], dict[str, Any]()
     for piece in pieces:
         key, _, text = piece.rpartition(":")
-        value = fields.typed(text)
-        if isinstance(value, str) or key in params:
+        if isinstance(fields.typed(text), str) or key in params:
             words.append(piece)
-        elif key != "repeats":  # how often it ran does not make it another case
-            params[key or f"arg{len(params)}"] = value
-    return "/".join(words), fields.parameters(params)
+        else:
+            params[key or f"arg{len(params)}"] = text
+    return "/".join(words), params
 
 
 def _provenance(context: dict[str, Any]) -> Provenance:

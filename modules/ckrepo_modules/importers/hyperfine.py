@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
-from ckrepo_modules.importers.privacy import without_home
+from ckrepo_modules.importers.privacy import hidden_names, without_home
 
 _MOST_TEMPLATES, _LONGEST_COMMAND = 64, 2000  # bounds on the search for one command
 
@@ -37,20 +37,17 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
-    provenance: Provenance = {}
-    seen = Counter[tuple[str, str]]()
     results = document.parse(_File).results
     settings = [one.parameters or ({} if one.parameter is None else {"parameter": one.parameter}) for one in results]
     choices = [_templates(one.command, given) for one, given in zip(results, settings, strict=True)]
     fits = Counter(template for templates in choices for template in templates)
-    for result, given, templates in zip(results, settings, choices, strict=True):
-        params = fields.parameters({name: fields.typed(str(value)) for name, value in given.items()})
-        variant = without_home(max(templates, key=lambda template: (fits[template], templates[template])))
-        case = variant, repr(params)
-        seen[case] += 1
-        if seen[case] > 1:  # one command can be timed twice, after different --prepare steps
-            variant += f" #{seen[case]}"
-        yield _point(result, variant, params, provenance)
+    commands = (max(templates, key=lambda one: (fits[one], templates[one])) for templates in choices)
+    for given in settings:
+        for name in given.keys() - document.renames:
+            given[name] = hidden_names(name, [str(given[name])], document).get(str(given[name]), given[name])
+    cases = zip(map(without_home, commands), fields.typed_rows(settings), strict=True)
+    for result, (variant, params) in zip(results, fields.numbered(cases), strict=True):
+        yield _point(result, variant, params)
 
 
 def _templates(command: str, given: dict[str, str | int | float]) -> dict[str, int]:
@@ -76,18 +73,18 @@ def _templates(command: str, given: dict[str, str | int | float]) -> dict[str, i
     return {text + command[end:]: score for text, score in templates.items()}
 
 
-def _point(result: _Result, variant: str, params: dict[str, object], provenance: Provenance) -> Point:
+def _point(result: _Result, variant: str, params: dict[str, object]) -> Point:
     if bad := [code for code in result.exit_codes if code != 0]:
         cause = "a signal ended it" if bad[0] is None else f"exit code {bad[0]}"
         message = f"{cause}; {len(bad)} of {len(result.exit_codes)} runs failed"
-        return fields.unmeasured(variant, params, "crashed", message, provenance)
+        return fields.unmeasured(variant, params, "crashed", message, fields.NO_PROVENANCE)
     seconds = {"user_time_ms": result.user, "system_time_ms": result.system}
     if not result.times:
         seconds["time_ms"] = result.mean if result.median is None else result.median
         if seconds["time_ms"] is None:
             raise CkError(f"{variant[:80]!r} has no times")
     metrics = {name: 1e3 * value for name, value in seconds.items() if value is not None}
-    point = fields.measured(variant, params, [1e3 * time for time in result.times or ()], metrics, provenance)
+    point = fields.measured(variant, params, [1e3 * time for time in result.times or ()], metrics, fields.NO_PROVENANCE)
     if result.times:
         point["processes"] = list(range(len(result.times)))
     return point

@@ -74,7 +74,7 @@ def _plausible_runs(table: Table, rows: Rows) -> tuple[list[list[int]], set[str]
     """The rows of the imported runs that are worth reading whole, largest first, and the ids for `_is_from`."""
     runs = defaultdict(list)
     for row, provenance in enumerate(table.provenances):
-        if provenance.get("origin") == "imported" and provenance.get("details", {}).get("format") == rows.format:
+        if provenance.get("origin") == "imported" and "details" in provenance:
             runs[provenance.get("run_id"), repr(provenance["details"].get(FLAGS))].append(row)
     ids, statuses, times = map(table.column, ("point", "status", "time_ms"))
     plausible, namesakes = [], set()

@@ -62,16 +62,20 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     problem = {"problem_size": sizes[0] if len(sizes) == 1 else "x".join(map(str, sizes))} if any(sizes) else {}
     variant, names = file.kernel_name or fields.UNNAMED_VARIANT, file.tune_params_keys
     no_metrics = {*_NOT_METRICS, *problem, *provenance["tunables"]}
+    texts = {name: {value for one in file.cache.values() if type(value := one.get(name)) is str} for name in names}
+    numbers = {name: fields.typed_column(name, column) for name, column in texts.items() if column}
     for key in list(file.cache):
         entry = file.cache.pop(key)  # its memory goes to the encoded points
         try:
-            params = problem | fields.parameters({name: entry[name] for name in names})
+            values = {name: entry[name] for name in names}
+            values |= {name: read[values[name]] for name, read in numbers.items() if type(values[name]) is str}
+            params = problem | fields.parameters(values)
             point = _point(variant, params, entry, no_metrics, provenance)
         except KeyError as error:
             raise CkError(f"entry {key[:80]!r} has no {error}") from error
         except CkError as error:
             raise CkError(f"in entry {key[:80]!r} {error}") from error
-        yield fields.dated(point, str(entry["timestamp"])) if "timestamp" in entry else point
+        yield fields.dated(point, str(entry["timestamp"]), document) if "timestamp" in entry else point
 
 
 def _point(

@@ -9,6 +9,7 @@ from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
+from ckrepo_modules.importers.privacy import scrubbed, without_home
 
 _LABELS = ("variant", "program", "dataset", "device")
 
@@ -19,14 +20,18 @@ def read_labelled(importer: Importer, document: Document, options: ImportOptions
     texts = _pairs(options.constants, "--constants", "alpha=0.5")
     if reserved := [name for name in texts if fields.parameter_name(name) != name]:
         raise CkError(f"--constants adds parameters, and {reserved[0]} is none; see --variant, --program and --device")
-    constants = {name: fields.typed(text) for name, text in texts.items()}
-    given = {label: value for label in _LABELS if (value := getattr(options, label, None))}
-    points = importer.read(document, options)
+    (constants,) = fields.typed_rows([texts])
+    given = {label: without_home(value) for label in _LABELS if (value := getattr(options, label, None))}
+    points = scrubbed(importer.read(document, options), document)
     return _labelled(points, renames, constants, given) if renames or constants or given else points
 
 
 def _pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:
-    pairs = {left.strip(): right.strip() for item in items or () for left, _, right in [item.rpartition("=")]}
+    pairs = {
+        left.strip(): right.strip()
+        for item in map(without_home, items or ())
+        for left, _, right in [item.rpartition("=")]
+    }
     if not all([*pairs, *pairs.values()]) or len(pairs) < len(items or ()):
         raise CkError(f"{flag} takes pairs with commas between, each name once, as in {flag}={example}")
     return pairs

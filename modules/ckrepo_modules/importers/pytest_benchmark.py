@@ -45,20 +45,24 @@ def recognises(document: Document) -> bool:
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     file = document.parse(_File)
+    document.private.add(str(file.machine_info.get("node", "")))
     host = _host(file.machine_info)
-    commit = {key: value for key, value in (file.commit_info or {}).items() if key in ("id", "dirty", "branch")}
+    commit = {key: value for key, value in (file.commit_info or {}).items() if key in ("id", "dirty")}
     cases = [_case(benchmark) for benchmark in file.benchmarks]
     uses = Counter(map(repr, cases))
     for benchmark, (variant, params) in zip(file.benchmarks, cases, strict=True):
-        if uses[repr((variant, params))] > 1:
+        if uses[repr((variant, params))] > 1 and _test_id(benchmark):
             params["id"] = _test_id(benchmark)
-        details = {"commit": commit, "group": benchmark.group, "extra_info": benchmark.extra_info}
+    for benchmark, (variant, params) in zip(file.benchmarks, fields.numbered(cases), strict=True):
+        # Its text is left out, since that is where people note the host and the environment.
+        extra = {key: value for key, value in (benchmark.extra_info or {}).items() if isinstance(value, int | float)}
+        details = {"commit": commit, "group": benchmark.group, "extra_info": extra}
         provenance: Provenance = {"host": host, "metrics": _METRICS, "details": {k: v for k, v in details.items() if v}}
         stats = benchmark.stats
         whole = stats.data if stats.data and len(stats.data) == stats.rounds else []  # else trimmed: not the samples
         times = [1e3 * time for time in check_shape(whole, list[float])]
         point = fields.measured(variant, params, times, _summary(stats), provenance)
-        yield fields.dated(point, file.datetime)
+        yield fields.dated(point, file.datetime, document)
 
 
 def _test_id(benchmark: _Benchmark) -> str:

@@ -56,17 +56,15 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         raise CkError(f"it has {len(file.results)} results for {len(xargs)} xargs and {len(file.yargs)} yargs")
     x_name = _word_after(r"--bench-x\s+--?", file.cmdline) or "x"
     matrices = _matrix_labels(xargs)
-    for index, result in enumerate(file.results):
-        series, position = divmod(index, len(xargs))
-        params = _series_options(file.yargs[series])
+    settings = [_series_options(title) | ({} if matrices else {x_name: x}) for title in file.yargs for x in xargs]
+    for index, (result, params) in enumerate(zip(file.results, fields.typed_rows(settings), strict=True)):
+        position = index % len(xargs)
         function = _word_after(r"(?<!\S)(?:-f|--function)\s+", result.cmdline or file.cmdline)
-        if not matrices:
-            params[x_name] = fields.typed(xargs[position])
-        variant = str(params.pop("variant", function or fields.UNNAMED_VARIANT))  # ck-lite's export names one
-        point = _point(variant, fields.parameters(params), result.timing, _provenance(file, result, xargs[position]))
+        variant = str(params.pop("variant_", function or fields.UNNAMED_VARIANT))  # ck-lite's export names one
+        point = _point(variant, params, result.timing, _provenance(file, result, xargs[position]))
         if matrices:
             point["dataset"] = matrices[position]
-        yield fields.dated(point, file.date)
+        yield fields.dated(point, file.date, document)
 
 
 def _point(variant: str, params: dict[str, Any], timing: _Timing, provenance: Provenance) -> Point:
@@ -89,7 +87,7 @@ def _series_options(title: str) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for piece in re.split(r",(?=[^,=]+=)", title) if title else ():
         name, equals, value = piece.partition("=")
-        options[name if equals else "series"] = fields.typed(value) if equals else piece
+        options[name if equals else "series"] = value if equals else piece
     return options
 
 

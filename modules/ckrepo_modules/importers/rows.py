@@ -17,7 +17,7 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.labels import read_labelled
-from ckrepo_modules.importers.privacy import may_mention_home, without_home
+from ckrepo_modules.importers.privacy import without_home
 
 FLAGS = "import_flags"  # in the provenance's details
 _CONTENT = ("program", "variant", "dataset", "params", "status", "metrics", "samples", "timestamp")
@@ -44,7 +44,11 @@ class Rows:
 
     def __init__(self, document: Document, format_: str, importer: Importer, options: ImportOptions) -> None:
         self.document, self.format, self.importer, self.options = document, format_, importer, options
-        self.flags = without_home({flag: value for flag, value in asdict(options).items() if value is not None})
+        self.flags = {
+            flag: without_home(value) if isinstance(value, str) else list(map(without_home, value))
+            for flag, value in asdict(options).items()
+            if value is not None
+        }
         self.keys: dict[str, bytes] = {}  # by id; this and the rest are known once the points are read
         self.times: set[float | None] = set()
         self.dates: set[str | None] = set()
@@ -58,18 +62,17 @@ class Rows:
         """`runs` gives, for a day, the id of the run that its rows continue."""
         # The file's name is left out: those of benchmark logs often hold a host name.
         file_id = derived_uid(self.document.text.encode(errors="replace").decode(), repr(self.flags))
-        scrub = may_mention_home(self.document.text) or may_mention_home(repr(self.options))
         shared: dict[Any, tuple[Provenance, Provenance]] = {}  # with the original, so no id is reused
         places: dict[bytes, int] = {}
         for given in read_labelled(self.importer, self.document, self.options):
             _check_times(given)
             original = given.get("provenance", fields.NO_PROVENANCE)
             if (shape := (id(original), *given["params"])) not in shared:
-                provenance = self._provenance(without_home(original) if scrub else original, list(given["params"]))
+                provenance = self._provenance(original, list(given["params"]))
                 day = day_of(provenance)
                 provenance.setdefault("run_id", (runs or {}).get(day) or derived_uid(file_id, day))
                 shared[shape] = original, provenance
-            point: Point = without_home(given | {"provenance": {}}) if scrub else given.copy()
+            point = given.copy()
             point["provenance"], point["verified"] = shared[shape][1], False  # ck-lite checked no output
             key = row_key(point)
             row = key + original.get("run_id", file_id).encode()  # two exports of one run give a row the same id

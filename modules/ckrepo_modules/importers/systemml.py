@@ -14,6 +14,7 @@ from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.systemml_table import TIME, read_table, to_milliseconds
 
 _TITLE = re.compile(r"^[ \t]*+Heavy hitter instructions\b.*\n?", re.MULTILINE | re.IGNORECASE)
+_HEADING = re.compile(r"System(?:DS|ML) (Federated )?Statistics", re.IGNORECASE)
 _TOTAL = re.compile(rf"Total (elapsed|compilation|execution) time:\s*+({TIME})\s*+sec", re.IGNORECASE)
 _TOTAL_METRICS = {"elapsed": "time_ms", "compilation": "compile_time_ms", "execution": "execution_time_ms"}
 
@@ -23,18 +24,25 @@ def recognises(document: Document) -> bool:
 
 
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
-    """Each table gives a point for the script, which holds the table, and one for each instruction."""
+    """Each table gives a point for the script, which holds the table, and one for each instruction.
+
+    With -fedStats, a run ends in a second table. It sums up the federated workers, and is no run of its own.
+    """
     sections = _TITLE.split(document.text)
     if len(sections) == 1:
         raise CkError("no line starts with 'Heavy hitter instructions'; run the script with -stats")
+    run = 0
     for number in range(1, len(sections)):
         rows, doubts = read_table(sections[number].split("\n"))
         for doubt in doubts:
             document.warn(f"table {number}: {doubt}")
         totals = {_TOTAL_METRICS[kind.lower()]: to_milliseconds(t) for kind, t in _TOTAL.findall(sections[number - 1])}
+        of_workers = any(_HEADING.findall(sections[number - 1])[-1:])
+        run += not of_workers
         script = [_script(rows, totals)] if rows or totals else []
         for point in (*script, *_instructions(rows)):
-            point["processes"] = [number] * len(point["samples"].get("time_ms", ()))  # a run is a process of its own
+            point["variant"] = f"workers: {point['variant']}" if of_workers else point["variant"]
+            point["processes"] = [run] * len(point["samples"].get("time_ms", ()))  # a run is a process of its own
             yield point
 
 

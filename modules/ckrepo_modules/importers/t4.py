@@ -36,7 +36,7 @@ class _Times(Struct):
 
 
 class _OwnResult(Struct):
-    """The point as ck-lite exported it, less its timestamp and the samples of its time."""
+    """The point as ck-lite exported it, less its timestamp and the samples of its time, unless it has none."""
 
     point: Point
     provenance: int  # its place in the file's list
@@ -50,6 +50,7 @@ class _OwnMetadata(Struct):
 class _Result(Struct):
     configuration: dict[str, Any]
     invalidity: str
+    correctness: float | bool | None = None
     times: _Times = field(default_factory=_Times)
     timestamp: str | None = None
     objectives: list[str] = []
@@ -59,6 +60,9 @@ class _Result(Struct):
 
 class _Metadata(Struct):
     timeunit: str | None = None
+    device: Any = None
+    platform: Any = None
+    compute_api: Any = None
     ck_lite: _OwnMetadata | None = None
 
 
@@ -75,6 +79,11 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     file = document.parse(_File)
     names = dict.fromkeys(name for result in file.results for name in result.configuration)
     provenance = fields.tuning_provenance([fields.parameter_name(name) for name in names])
+    facts = {"name": file.metadata.device, "platform": file.metadata.platform}
+    if isinstance(facts["name"], str) and facts["name"]:
+        provenance["device"] = {key: value for key, value in facts.items() if value and isinstance(value, str)}
+    if isinstance(file.metadata.compute_api, str):
+        provenance["details"] = {"compute_api": file.metadata.compute_api}
     units = {item.name: item.unit for result in file.results for item in result.measurements}
     for name, unit in units.items():
         if name not in _TIME_NAMES and (unit or name in OBJECTIVES):
@@ -82,9 +91,10 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     own, unit = file.metadata.ck_lite, file.metadata.timeunit or options.unit
     if own and own.format > EXTENSION_FORMAT:
         raise CkError("a later release of ck-lite wrote it; upgrade ck-lite")
-    for result in file.results:
+    settings = fields.typed_rows([result.configuration for result in file.results])  # KTT can write them as text
+    for result, params in zip(file.results, settings, strict=True):
         exported = own and result.ck_lite and _own_point(result.ck_lite, result.times, own.provenances)
-        yield fields.dated(exported or _point(result, unit, provenance), result.timestamp)
+        yield fields.dated(exported or _point(result, params, unit, provenance), result.timestamp, document)
 
 
 def _own_point(own: _OwnResult, times: _Times, provenances: list[Provenance]) -> Point:
@@ -92,16 +102,17 @@ def _own_point(own: _OwnResult, times: _Times, provenances: list[Provenance]) ->
         raise CkError(f"a result names provenance {own.provenance}, which the metadata lacks; export it again")
     point = own.point
     point["provenance"] = provenances[own.provenance]
-    if times.runtimes:
-        point["samples"] = {"time_ms": times.runtimes, **point["samples"]}
+    samples = {"time_ms": times.runtimes or [], **point["samples"]}
+    point["samples"] = {name: values for name, values in samples.items() if values}
     return point
 
 
-def _point(result: _Result, file_unit: str | None, provenance: Provenance) -> Point:
-    params = fields.parameters(result.configuration)
+def _point(result: _Result, params: dict[str, Any], file_unit: str | None, provenance: Provenance) -> Point:
     status = STATUSES.get(result.invalidity.strip().lower())
     if status is None:
         raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, STATUSES)}")
+    if status == "ok" and result.correctness == 0:
+        return fields.unmeasured(fields.UNNAMED_VARIANT, params, "wrong_result", "its correctness is 0", provenance)
     if status != "ok":
         return fields.unmeasured(fields.UNNAMED_VARIANT, params, status, f"invalid: {result.invalidity}", provenance)
     time = _time_measurement(result)
