@@ -18,10 +18,10 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS"
 
 import numpy as np
 import pyopencl as cl
+from ckrepo_modules.device.opencl import open_queue
 
 import clblast
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.device.opencl import open_queue
 from ckrepo_modules.program.data.expected import expected_outputs
 from side_by_side import RatioTable, access, has_cuda_torch, inputs_of, log_uniform, start, torch_times_ms
 

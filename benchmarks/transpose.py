@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from ckrepo_modules.device.opencl import open_queue
 
 import clblast
 import side_by_side as bench
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.lock import hold_hardware
-from ckrepo_modules.device.opencl import open_queue
 
 SHAPES = {
     "gpu": [(4096, 4096), (8192, 8192), (8191, 8193), (5003, 7001)],

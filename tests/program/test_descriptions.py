@@ -37,7 +37,6 @@ from programs import FIXTURES, copy_program, edit, statuses
         ("int32(n)", "n", "a scalar needs its type, as in int32(n)"),
         ("args: [x,", "args: [xx,", "no array 'xx'; did you mean 'x'?"),
         ("== 0", "= 0", "compare with =="),
-        ("reference: reference.py:double\n", "", "add 'reference: file.py:function'"),
         ("reference: reference.py:double", "reference: reference.py", "expected file.py:function"),
         (", output: true", "", "output: true"),
         ("{n: 4096}", "{n: 4096, V: 1}", "'V' is defined twice"),

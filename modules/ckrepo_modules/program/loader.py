@@ -168,10 +168,7 @@ class _Loader:
 
     def _check_judges(self, reader: Reader, arrays: dict[str, Array]) -> None:
         spec = self.spec
-        has_outputs = any(array.output for array in arrays.values())
-        if has_outputs and not (spec.reference or spec.check):
-            raise reader.error("", "add 'reference: file.py:function', so that the outputs can be verified")
-        if spec.reference and not has_outputs:
+        if spec.reference and not any(array.output for array in arrays.values()):
             raise reader.error("arrays", "mark the arrays that the reference predicts with 'output: true'")
         if spec.reference and spec.reference.startswith(VARIANT_PREFIX):
             if (name := spec.reference.removeprefix(VARIANT_PREFIX)) not in spec.variants:

@@ -63,8 +63,6 @@ class Settings:
 
 
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    if not any(array.output for array in arrays.values()):
-        raise reader.error("", "a kernel must be verified: mark its result under 'arrays' with 'output: true'")
     options = as_list(keys.options)
     folders = include_folders([word for option in options for word in option.split()])
     text = inline_includes(reader.file(keys.source, "source"), folders, reader)
