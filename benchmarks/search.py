@@ -58,7 +58,7 @@ def measure(name, names, options):
     flags = SearchFlags(evaluations=LIMIT, strategy=options.strategy)
     recorded = RecordedSpace(named_tables([name])[0], flags)
     others = [other for other in names if other != name and other.split("_")[0] == name.split("_")[0]]
-    starts = {"cold": [], "warm": recorded.experience(named_tables(others), flags)}
+    starts = {"cold": [], "warm": recorded.experience(named_tables(others))}
     if options.misleading:
         starts["misled"] = list(map(inverted, starts["warm"]))
     seeds = range(options.first_seed, options.first_seed + options.seeds)

@@ -21,6 +21,7 @@ import pyopencl as cl
 from ckrepo_modules.device.opencl import open_queue
 
 import clblast
+from ckrepo_modules.backends.opencl.devices import open_queue
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.data.expected import expected_outputs
 from side_by_side import RatioTable, access, has_cuda_torch, inputs_of, log_uniform, start, torch_times_ms
@@ -68,7 +69,7 @@ class Case:
         return self.judged(torch_times_ms(lambda: torch.mm(a, b.T, out=c), self.repetitions), c.cpu().numpy())
 
     def clblast(self) -> Result:
-        queue, c = open_queue(self.device.index), np.zeros(self.shape[:2], np.float32)
+        queue, c = open_queue(self.device), np.zeros(self.shape[:2], np.float32)
         arrays = self.data["a"], self.data["b"], c
         buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values) for values in arrays]
         repetitions = self.repetitions if self.device.type == "gpu" else 1  # seconds each on a CPU

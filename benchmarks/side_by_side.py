@@ -12,7 +12,7 @@ from typing import Any
 import ckrepo
 from ckrepo_modules.dataset.source import load_dataset, open_dataset
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.device.selection import choose_devices
+from ckrepo_modules.device.selection import all_backends, choose_devices
 from ckrepo_modules.program.data.arrays import JobData, Store
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Problem
@@ -26,7 +26,7 @@ def start(description: str) -> tuple[argparse.Namespace, Device, random.Random]:
     parser.add_argument("--repetitions", type=int, default=15)
     parser.add_argument("--rounds", type=int, default=1, help="take each one's best median of this many, in turns")
     options = parser.parse_args()
-    [device] = choose_devices([options.device] if options.device else [])
+    [device] = choose_devices([options.device] if options.device else [], all_backends())
     print(f"{device.name} ({device.facts['platform']} {device.facts['driver']}), seed {options.seed}")
     return options, device, random.Random(options.seed)
 

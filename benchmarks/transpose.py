@@ -13,6 +13,7 @@ from ckrepo_modules.device.opencl import open_queue
 
 import clblast
 import side_by_side as bench
+from ckrepo_modules.backends.opencl.devices import open_queue
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.lock import hold_hardware
 
@@ -24,7 +25,7 @@ SIDES = {"gpu": (4096, 12000), "cpu": (2000, 6000)}
 
 
 def on_device(matrix: np.ndarray, device: Device, repetitions: int) -> dict[str, list[float]]:
-    queue = open_queue(device.index)
+    queue = open_queue(device)
     source, target = (cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=matrix) for _ in range(2))
     copies = [cl.enqueue_copy(queue, target, source) for _ in range(repetitions + 1)]
     queue.finish()
