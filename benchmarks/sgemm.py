@@ -18,7 +18,6 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS"
 
 import numpy as np
 import pyopencl as cl
-from ckrepo_modules.device.opencl import open_queue
 
 import clblast
 from ckrepo_modules.backends.opencl.devices import open_queue

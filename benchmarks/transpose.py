@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from ckrepo_modules.device.opencl import open_queue
 
 import clblast
 import side_by_side as bench

@@ -70,7 +70,8 @@ def tune_with_ck_lite(environment, options, values):
 
 def tune_with_kernel_tuner(values, n, device, limit):
     import kernel_tuner
-    from ckrepo_modules.device.opencl import cl, describe_devices
+
+    from ckrepo_modules.backends.opencl.devices import cl, describe_devices
 
     describe_devices()  # finds Intel's runtime where pip installed it
     platform, position = next(
