@@ -1,11 +1,10 @@
 """Turns a measurement into a point. The rates that follow from the time are worked out here."""
 
-import sys
-from pathlib import Path
 from statistics import fmean, median
 
-from ckrepo import home
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.privacy import recorded_params
+from ckrepo_modules.engine.privacy import scrubbed, scrubbed_timers
 from ckrepo_modules.engine.protocol import Measurement
 from ckrepo_modules.experiment.order import timestamp_now
 from ckrepo_modules.program.description.model import Job
@@ -25,35 +24,21 @@ def point_of(job: Job, measurement: Measurement) -> Point:
         "timestamp": timestamp_now(),
         "program": job.program.name,
         "variant": job.variant.name,
-        "params": job.params,
+        "params": recorded_params(job.params),
         "status": measurement.status,
         "verified": measurement.verified,
         "metrics": metrics | measurement.metrics,
         "samples": samples,
         "processes": measurement.processes,
-        "timers": [row | {"seconds": round(row["seconds"], 6)} for row in measurement.timers],
+        "timers": [row | {"seconds": round(row["seconds"], 6)} for row in scrubbed_timers(measurement.timers, job)],
     }
     if measurement.crowding and not runs_on_gpu(job):
         point["crowding"] = round(fmean(measurement.crowding), 2)
     if job.problem.dataset:
         point["dataset"] = job.problem.dataset.name
     if measurement.status != "ok":
-        point["message"] = _without_paths(measurement.message, job)
-        point["log"] = _without_paths(measurement.log, job)
+        point["message"] = scrubbed(measurement.message, job)
+        point["log"] = scrubbed(measurement.log, job)
     if measurement.status != "skipped":
-        point["options"] = _without_paths(runner_of(job).options(job), job)
+        point["options"] = scrubbed(runner_of(job).options(job), job)
     return point
-
-
-def _without_paths(text: str, job: Job) -> str:
-    """Records get shared, and a path tells the user's name."""
-    places = {
-        f"{job.program.directory}/": "",
-        str(home.cache_dir()): "<cache>",
-        sys.prefix: "<python>",
-        str(Path.home()): "~",
-    }
-    for path, stand_in in places.items():
-        if len(path) > len("/usr"):
-            text = text.replace(path, stand_in)
-    return text

@@ -14,6 +14,7 @@ from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.points import point_of
+from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Protocol
 from ckrepo_modules.engine.result_cache import ResultCache, reuse_key
 from ckrepo_modules.experiment.order import offset_past
@@ -128,7 +129,7 @@ class RunRecord:
         optional: Any = {
             "beside": beside_gpu and device.record(),
             "git": self._recorder and self._git_state(program),
-            "compiler": measurement.compiler,
+            "compiler": scrubbed(measurement.compiler, job, prose=False),
             "quick": protocol.quick,
             "clock_offset": self._clock_offset,
             "metrics": {metric.name: {"unit": metric.unit, "direction": metric.direction} for metric in metrics},

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, problem_of, run_device, tunables_of
+from ckrepo_modules.common.privacy import recorded_params
 from ckrepo_modules.experiment.storage.records import Choice
 
 ALL_VARIANTS = ""
@@ -24,7 +25,7 @@ class Case(NamedTuple):
     @classmethod
     def of(cls, device: Mapping[str, Any], dataset: str, cold_cache: bool, problem: Mapping[str, Any]) -> "Case":
         model = tuple(str(device.get(fact)) for fact in ("name", "platform", "compute_units"))
-        return cls(model, dataset, cold_cache, tuple(sorted(problem.items())))
+        return cls(model, dataset, cold_cache, tuple(sorted(recorded_params(problem).items())))
 
     @classmethod
     def of_point(cls, point: Point) -> "Case":
@@ -33,12 +34,12 @@ class Case(NamedTuple):
 
     @classmethod
     def of_choice(cls, choice: Choice) -> "Case":
-        problem = tuple(sorted(choice["problem"].items()))
+        problem = tuple(sorted(recorded_params(choice["problem"]).items()))
         return cls(tuple(choice["device"]), choice["dataset"], choice["cold_cache"], problem)
 
 
 def configuration_id(variant: str, tunables: Mapping[str, Any]) -> str:
-    return digest_of(variant, tunables)[:12]
+    return digest_of(variant, recorded_params(tunables))[:12]
 
 
 def configuration_of(point: Point) -> str:

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from ckrepo import CkError
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
-from ckrepo_modules.importers.privacy import hidden_names, without_home
+from ckrepo_modules.importers.privacy import hidden_names
 
 _MOST_TEMPLATES, _LONGEST_COMMAND = 64, 2000  # bounds on the search for one command
 

@@ -6,10 +6,11 @@ from typing import Any
 from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
-from ckrepo_modules.importers.privacy import scrubbed, without_home
+from ckrepo_modules.importers.privacy import scrubbed
 
 _LABELS = ("variant", "program", "dataset", "device")
 

@@ -13,11 +13,11 @@ from ckrepo import CkError
 from ckrepo.names import derived_uid
 from ckrepo.release import VERSION
 from ckrepo_modules.common.point import Point, Provenance, describe_point
+from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.labels import read_labelled
-from ckrepo_modules.importers.privacy import without_home
 
 FLAGS = "import_flags"  # in the provenance's details
 _CONTENT = ("program", "variant", "dataset", "params", "status", "metrics", "samples", "timestamp")

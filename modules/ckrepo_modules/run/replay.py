@@ -7,6 +7,7 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.errors import suggest
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, describe_point, run_device
+from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.compare.verdicts import compare_pairs
 from ckrepo_modules.device.selection import all_backends, find_devices
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
@@ -101,18 +102,18 @@ def _recorded_device(point: Point) -> list[str] | None:
 
 def _allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
     """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer."""
-    variant = program.variant(point["variant"])
-    for name, value in point["params"].items():
+    variant, values = program.variant(point["variant"]), {}
+    for name, value in recorded_params(point["params"]).items():
         parameter = program.params.get(name)
-        unlisted_tunable = name in variant.tune and value not in variant.tune[name]
-        free_text = (
-            parameter and isinstance(value, str) and value not in (parameter.default, *(parameter.choices or ()))
-        )
-        if unlisted_tunable or free_text or not isinstance(value, Scalar):
+        listed = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
+        values[name] = [one for one in listed if one is not None and recorded_value(one) == value][:1]
+        is_free = name not in variant.tune and not (parameter and isinstance(value, str))
+        if not isinstance(value, Scalar) or not (is_free or values[name]):
             raise CkError(
                 f"the point has {name}={str(value)[:80]!r}, which program.yaml does not list; `run` takes it by hand"
             )
-    return {name: [value] for name, value in point["params"].items()}
+        values[name] = [value] if is_free else values[name]
+    return values
 
 
 def _differences(old: Point, new: Point) -> list[str]:

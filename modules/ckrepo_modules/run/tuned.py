@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ckrepo import CkError, Entry
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choices import (
     ALL_VARIANTS,
@@ -187,11 +188,12 @@ class Tuning:
 
     def _job(self, choice: Choice, default: Job) -> Job | None:
         """Only listed values are taken from a record, since they reach a compiler and may be a stranger's."""
-        variant, given = self.program.variants[choice["variant"]], choice["tunables"]
-        if unlisted := [name for name, listed in variant.tune.items() if given.get(name) not in listed]:
+        variant, given = self.program.variants[choice["variant"]], recorded_params(choice["tunables"])
+        listed = {name: {recorded_value(value): value for value in values} for name, values in variant.tune.items()}
+        if unlisted := [name for name in listed if given.get(name) not in list(listed[name])]:
             self.notes[f"the chosen value of {unlisted[0]} is not taken, as program.yaml does not list it"] = None
             return None
-        tuning = {name: listed[listed.index(given[name])] for name, listed in variant.tune.items()}
+        tuning = {name: listed[name][given[name]] for name in listed}
         job = replace(default, variant=variant, tuning=tuning)
         return None if skip_reason(job) else job
 

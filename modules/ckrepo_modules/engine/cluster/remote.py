@@ -19,6 +19,7 @@ from ckrepo_modules.device.selection import choose_devices, find_devices, find_f
 from ckrepo_modules.device.worker import hidden_variables
 from ckrepo_modules.engine.cluster.bundles import ProgramLabel, received_problem, received_program
 from ckrepo_modules.engine.executor import LocalExecutor
+from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Order, Protocol
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.runner import runner_of
@@ -121,7 +122,13 @@ def measure(key: str, device: Device, orders: list[Order], protocol: Protocol) -
             program = received_program(order.program)
             problem = received_problem(order.problem)
             jobs.append(Job(program, program.variants[order.variant], problem, order.tuning, executor.device))
-        return [(jobs.index(job), measurement) for job, measurement in executor.measure([jobs], protocol)]
+        return [(jobs.index(job), _scrubbed(result, job)) for job, result in executor.measure([jobs], protocol)]
+
+
+def _scrubbed(measurement: Measurement, job: Job) -> Measurement:
+    """The client does not know this machine's names and environment."""
+    message, log = scrubbed(measurement.message, job), scrubbed(measurement.log, job)
+    return replace(measurement, message=message, log=log, compiler=scrubbed(measurement.compiler, job, prose=False))
 
 
 def close_executor(key: str, abruptly: bool) -> None:
