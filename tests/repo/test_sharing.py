@@ -37,9 +37,13 @@ def machine(tmp_path, monkeypatch):
 
 @pytest.fixture
 def record(ck):
+    """Each size is a file of its own, so two machines that record one size hold the same point."""
+
     def add_rows(name, *sizes, tags=None):
-        Path("rows.csv").write_text("n,time_ms\n" + "".join(f"{n},{n}.5\n" for n in sizes))
-        return Path(ck("import", name, file="rows.csv", tags=tags)["path"])
+        for n in sizes:
+            Path(f"{n}.csv").write_text(f"n,time_ms\n{n},{n}.5\n")
+            imported = ck("import", name, file=f"{n}.csv", tags=tags)
+        return Path(imported["path"])
 
     return add_rows
 
