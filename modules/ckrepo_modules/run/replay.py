@@ -102,10 +102,11 @@ def _recorded_device(point: Point) -> list[str] | None:
 
 def _allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
     """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer."""
-    variant, values = program.variant(point["variant"]), {}
+    variant = program.variant(point["variant"])
+    values: dict[str, list[Scalar]] = {}
     for name, value in recorded_params(point["params"]).items():
         parameter = program.params.get(name)
-        listed = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
+        listed: Any = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
         values[name] = [one for one in listed if one is not None and recorded_value(one) == value][:1]
         is_free = name not in variant.tune and not (parameter and isinstance(value, str))
         if not isinstance(value, Scalar) or not (is_free or values[name]):
