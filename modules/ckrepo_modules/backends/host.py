@@ -1,8 +1,9 @@
 """The processor itself. A buffer is a numpy array of bytes."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ckrepo_modules.device.backend import Backend, Context, Device
+from ckrepo_modules.device.backend import Backend, Context, Device, Sample
 from ckrepo_modules.device.description import host_device
 
 
@@ -31,6 +32,12 @@ class HostContext(Context):
 
     def fill(self, buffer: Any, byte: int, size: int) -> None:
         buffer[:size] = byte
+
+    def time(self, launch: Callable[[], Any], count: int, before: Callable[[], None], commands: int) -> list[Sample]:
+        """A launch may return its own time in milliseconds, which leaves out the cost of calling it."""
+        own: list[Any] = []
+        samples = super().time(lambda: own.append(launch()), count, before, commands)
+        return [{"time_ms": ms} if isinstance(ms, float) else sample for ms, sample in zip(own, samples, strict=True)]
 
     def sweep(self, buffer: Any) -> None:
         buffer.view("i8").sum()

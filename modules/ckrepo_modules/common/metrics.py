@@ -12,7 +12,7 @@ from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import Point, Provenance, can_win
 
 Direction = Literal["minimize", "maximize"]
 
@@ -83,8 +83,8 @@ class Objective(NamedTuple):
         return self == other or (self.is_speed and other.is_speed)
 
     def value(self, point: Point) -> Any:
-        """None for a point that is not ok, or lacks a metric."""
-        if point["status"] != "ok":
+        """None for a point that cannot win, or lacks a metric."""
+        if not can_win(point["status"], point.get("message")):
             return None
         if self.expression in point["metrics"]:
             return point["metrics"][self.expression]
@@ -95,7 +95,7 @@ class Objective(NamedTuple):
 
     def require(self, point: Point) -> None:
         """Raise if a point that is ok cannot be ranked."""
-        if point["status"] == "ok" and self.value(point) is None:
+        if can_win(point["status"], point.get("message")) and self.value(point) is None:
             name = min(parse_expression(self.expression).names - {*point["params"], *point["metrics"]}, default="value")
             raise CkError(f"{point['variant']} has no metric {name!r} to rank by{suggest(name, point['metrics'])}")
 

@@ -15,6 +15,7 @@ RESERVED_COLUMNS = frozenset(
     | {"time_ms", "time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error", "cold_cache", "quick"}
 )
 ORIGINAL = "ck_point"  # the key of provenance.details that holds a point as it was given to `add`
+NOT_VERIFIED = "not verified: "  # starts the message of a point that is ok by a reference that verifies nothing
 
 
 class Provenance(TypedDict, total=False):
@@ -55,6 +56,7 @@ class Point(TypedDict, total=False):
     message: str  # one line: why it is not ok
     log: str  # the compiler's or the command's output, for a failure
     verified: bool
+    checks: list[str]  # those that it passed
     metrics: Required[dict[str, float]]  # medians
     samples: Required[dict[str, list[float]]]  # metric -> raw values; never made up from a summary
     processes: list[int]  # for each sample, the number of the process that took it; absent: all in one
@@ -65,6 +67,11 @@ class Point(TypedDict, total=False):
     timers: list[TimerRow]
     provenance: Provenance
     reused: bool  # in a result only: it was taken from the experiment, not measured
+
+
+def can_win(status: str, message: str | None) -> bool:
+    """Where any result would have passed, the quickest may be the one that does nothing."""
+    return status == "ok" and not (message or "").startswith(NOT_VERIFIED)
 
 
 def is_failure(status: str) -> bool:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
 from ckrepo import CkError
 from ckrepo.timers import Timers
-from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.point import NOT_VERIFIED
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.worker import PointFailure, Worker
 from ckrepo_modules.engine.protocol import (
@@ -158,15 +158,17 @@ class Batch:
         yield from self._sample_in_rounds(counts, rounds, first=True)
         while (pair := self._pair()) and time.monotonic() < deadline and not is_steady(*pair):
             yield from self._sample_in_rounds(counts, rounds, first=False)
-        for progress in self.unfinished if turn == 0 and protocol.observers else ():
-            self._attempt(progress, self._observe)
+        for step in (self._observe, self._check_work) if turn == 0 else ():
+            for progress in self.unfinished:
+                self._attempt(progress, step)
 
     def _sample_in_rounds(self, counts: Mapping[_Progress, int], rounds: int, *, first: bool) -> Finished:
         """The order is random, since a fixed one can fall into step with the system's scheduler."""
         for round_ in range(rounds):
             for progress in self._shuffler.sample(self.unfinished, len(self.unfinished)):
                 if share := counts[progress] * (round_ + 1) // rounds - counts[progress] * round_ // rounds:
-                    self._attempt(progress, partial(self._keep_samples, count=share, first=first and round_ == 0))
+                    is_first, is_last = first and round_ == 0, round_ == rounds - 1
+                    self._attempt(progress, partial(self._keep_samples, count=share, first=is_first, last=is_last))
             yield from self.hand_over()
 
     def _attempt(self, progress: _Progress, step: Callable[[_Progress, Worker], None] | None = None) -> None:
@@ -180,20 +182,26 @@ class Batch:
         except PointFailure as failure:
             progress.fail(failure)
 
-    def _keep_samples(self, progress: _Progress, worker: Worker, count: int, first: bool) -> None:
+    def _keep_samples(self, progress: _Progress, worker: Worker, count: int, first: bool, last: bool) -> None:
         """Another job has just had the caches, so a short one leads with repetitions that do not count."""
         warm_ups = max(1, min(_MOST_WARM_UPS, int(_WARM_UP_SECONDS / max(progress.cost, 1e-9)))) if first else 1
         warm_ups *= progress.cost * 1e3 <= _SETTLED_MS
-        progress.keep(self._sample(progress, worker, warm_ups, count), self._process)
+        progress.keep(self._sample(progress, worker, warm_ups, count, checked=last), self._process)
 
-    def _sample(self, progress: _Progress, worker: Worker, warm_ups: int, count: int) -> list[Sample]:
+    def _sample(self, progress: _Progress, worker: Worker, warm_ups: int, count: int, *, checked: bool) -> list[Sample]:
         with progress.session(worker, self.protocol.timeout) as session:
-            return session.sample(progress.number, warm_ups, count, self.protocol.cold_cache)
+            return session.sample(progress.number, warm_ups, count, checked)
 
     def _observe(self, progress: _Progress, worker: Worker) -> None:
         for observer in self.protocol.observers:
             with progress.session(worker, self.protocol.timeout) as session:
                 progress.measurement.metrics |= session.observe(progress.number, observer)
+
+    def _check_work(self, progress: _Progress, worker: Worker) -> None:
+        measurement = progress.measurement
+        with progress.session(worker, self.protocol.timeout) as session:
+            checks = session.check_work(progress.number, median(measurement.samples["time_ms"]))
+        measurement.checks += ["last timed run"] * measurement.verified + checks
 
     def _admit(self, progress: _Progress, worker: Worker) -> None:
         protocol, measurement = self.protocol, progress.measurement
@@ -202,23 +210,24 @@ class Batch:
         if progress.admission is not None:
             return
         progress.admission, verdict = admission, admission.verdict
-        measurement.verified, measurement.metrics = verdict.verified, verdict.metrics
+        measurement.verified, measurement.metrics = verdict.verified and not admission.doubt, verdict.metrics
+        measurement.message = admission.doubt and NOT_VERIFIED + admission.doubt
+        measurement.checks = ["first run"] * measurement.verified + list(admission.checks)
         measurement.compiler, measurement.printed = admission.compiler, worker.output
         if protocol.save_outputs:
             with progress.session(worker, PREPARATION_SECONDS) as session:
-                session.save_outputs(progress.number, outputs_file(protocol.save_outputs, progress.job))
+                session.save_outputs(progress.number, protocol.save_outputs)
         self._estimate_cost(progress, worker, verdict.sample)
         if not progress.finished:
             with progress.session(worker, protocol.timeout) as session:
                 session.check_repeats(progress.number)
 
     def _verify(self, progress: _Progress, worker: Worker) -> Admission:
-        timeout, first = self.protocol.timeout, worker not in self._entered
-        limit = min(timeout, self.protocol.first_launch_timeout or timeout)
+        timeout, limit, first = self.protocol.timeout, self.protocol.first_launch_limit, worker not in self._entered
         self._entered.add(worker)
         try:
             with progress.session(worker, timeout) as session:
-                return session.admit(progress.number, order_for(progress.job), first, limit, progress.admission)
+                return session.admit(progress.number, order_for(progress.job), self.protocol, first, progress.admission)
         except PointFailure as failure:
             if worker.step == PREPARING:
                 raise CkError(f"making the inputs and the reference failed: {failure}") from failure
@@ -235,7 +244,7 @@ class Batch:
         hopeless = max(cutoff, min(_SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else _SETTLED_MS)
         if launch["time_ms"] < min(hopeless, 10 * _SETTLED_MS):
             started = time.perf_counter()
-            again = self._sample(progress, worker, 0, 1)[0]
+            again = self._sample(progress, worker, 0, 1, checked=False)[0]
             progress.cost = again.get("wall_ms", again["time_ms"]) / 1e3
             if self.protocol.cold_cache:
                 progress.cost = time.perf_counter() - started
@@ -244,14 +253,3 @@ class Batch:
             progress.keep([launch], self._process)
             progress.measurement.complete = False
             progress.finished = True
-
-
-def outputs_file(directory: Path, job: Job) -> Path:
-    dataset = [job.problem.dataset.name] if job.problem.dataset else []
-    words = "-".join(
-        [job.program.name, job.variant.name, *dataset, *(f"{key}={value}" for key, value in job.params.items())]
-    )
-    name = "".join(letter if letter.isalnum() or letter in "=._-" else "_" for letter in words)
-    if name != words or len(name) > 200:
-        name = f"{name[:200]}-{digest_of(words)[:8]}"
-    return directory / f"{name}.npz"

@@ -1,6 +1,7 @@
 """A job's arrays on a device of any backend. Each has a guard zone after it, which shows a write past its end."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import shake_128
 from typing import Any
@@ -56,11 +57,21 @@ def _as_bytes(values: Values) -> Values:
     return values.reshape(-1).view(np.uint8)
 
 
+@dataclass
+class _Original:
+    """The buffer with an array's given values."""
+
+    buffer: Any
+    key: str = ""  # of the values that it holds
+    checksum: bytes | None = None  # if the backend offers one
+
+
 class GuardedBuffers:
     """The jobs of one problem share their buffers, unless they are `private`."""
 
     def __init__(self, data: JobData, *, private: bool = False) -> None:
-        self.data, self.arrays = data, data.job.variant.arrays
+        self.arrays = data.job.variant.arrays
+        self.data = self._timed = data  # `data` may become another draw, whose values then go into the same buffers
         self.context = open_context(runner_of(data.job).backend, data.job.device)
         self._own = Store()
         self.shared = self._own if private else data.store.get_or_make(("buffers", self.context), Store)
@@ -73,7 +84,7 @@ class GuardedBuffers:
     def __getitem__(self, name: str) -> Any:
         """The buffer that a launch gets. Another job may replace a shared one between two calls of a trial."""
         if not self.arrays[name].is_written:
-            return self._original(name)[0]
+            return self._original(name).buffer
         # One for each name, grown to the largest need: jobs run in turn and keep nothing in it.
         if self.shared.get(("written", name), (None, -1))[1] < self._padded(name):
             self.shared.pop(("written", name), None)
@@ -97,20 +108,33 @@ class GuardedBuffers:
         if size := self._padded(name) - self.size(name):
             self.context.write(buffer, self._guard(name, size), self.size(name))
 
-    def _original(self, name: str) -> tuple[Any, bytes | None]:
-        """The buffer with an array's given values, and its checksum if the backend offers one."""
-
-        def upload() -> tuple[Any, bytes | None]:
+    def _original(self, name: str) -> _Original:
+        store = self.shared if name in self.data.job.program.arrays else self._own
+        original = store.get_or_make(("original", self._timed.key(name)), lambda: _Original(self._allocate(name)))
+        if original.key != self.data.key(name):
             values = self.data[name]
             with timer("transfer"):
-                buffer = self._allocate(name)
                 if values.size:
-                    self.context.write(buffer, _as_bytes(values))
-                self._set_guard(name, buffer)
-                return buffer, self.context.checksum(buffer, self._padded(name))
+                    self.context.write(original.buffer, _as_bytes(values))
+                if not original.key:
+                    self._set_guard(name, original.buffer)
+                original.key, original.checksum = (
+                    self.data.key(name),
+                    self.context.checksum(original.buffer, self._padded(name)),
+                )
+        return original
 
-        store = self.shared if name in self.data.job.program.arrays else self._own
-        return store.get_or_make(("original", self.data.key(name)), upload)
+    def upload_again(self) -> None:
+        """Have the next launch find its inputs just written, as after a change of their values."""
+        for store in (self.shared, self._own):
+            for original in store.values():
+                if isinstance(original, _Original) and original.key:
+                    original.key = "outdated"
+
+    def wrote_last(self, trial: object) -> bool:
+        """Note that a trial launches now, and say whether it was also the last one to."""
+        was, self.shared["writer"] = self.shared.get("writer"), id(trial)
+        return bool(was == id(trial))
 
     def poison(self, names: list[str], poison: Poison) -> None:
         for name in names:
@@ -122,7 +146,7 @@ class GuardedBuffers:
     def restorations(self, names: list[str]) -> list[tuple[Any, Any, int]]:
         """For each array that is updated in place: its buffer, its original, and their size."""
         restored = (name for name in self.data.restored if name in names and self.size(name))
-        return [(self[name], self._original(name)[0], self.size(name)) for name in restored]
+        return [(self[name], self._original(name).buffer, self.size(name)) for name in restored]
 
     def fetch(self, name: str) -> Values:
         values = np.empty(*self.data.layout(name))
@@ -144,7 +168,6 @@ class GuardedBuffers:
                 raise changed_input(name)
 
     def _is_unchanged(self, name: str) -> bool:
-        buffer, checksum = self._original(name)
-        if checksum:
-            return self.context.checksum(buffer, self._padded(name)) == checksum
+        if (original := self._original(name)).checksum:
+            return self.context.checksum(original.buffer, self._padded(name)) == original.checksum
         return same_bytes(self.fetch(name), self.data[name])

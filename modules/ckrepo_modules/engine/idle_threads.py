@@ -18,7 +18,7 @@ def wait_for_idle_threads() -> None:
     deadline = time.monotonic() + _LONGEST_SPIN_SECONDS
     with timer("wait for idle threads"):
         while True:
-            running = _running_threads()
+            running = running_threads()
             _restless.intersection_update(running)
             if time.monotonic() > deadline:
                 _restless.update(running)
@@ -27,7 +27,7 @@ def wait_for_idle_threads() -> None:
             time.sleep(0.0003)
 
 
-def _running_threads() -> set[str]:
+def running_threads() -> set[str]:
     running = set()
     for thread in os.listdir(_THREADS) if os.path.isdir(_THREADS) else ():  # noqa: PTH112, PTH208 (twice as quick)
         with suppress(OSError), open(f"{_THREADS}/{thread}/stat", "rb", 0) as status:  # noqa: PTH123

@@ -36,8 +36,11 @@ def point_of(job: Job, measurement: Measurement) -> Point:
         point["crowding"] = round(fmean(measurement.crowding), 2)
     if job.problem.dataset:
         point["dataset"] = job.problem.dataset.name
-    if measurement.status != "ok":
+    if measurement.checks:
+        point["checks"] = measurement.checks
+    if measurement.message:
         point["message"] = scrubbed(measurement.message, job)
+    if measurement.status != "ok":
         point["log"] = scrubbed(measurement.log, job)
     if measurement.status != "skipped":
         point["options"] = scrubbed(runner_of(job).options(job), job)

@@ -1,6 +1,7 @@
 """How to measure, and what comes of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +41,10 @@ class Protocol:
     first_launch_timeout: float | None = None  # seconds after which a first launch is given up as hopeless
     save_outputs: Path | None = None
 
+    @property
+    def first_launch_limit(self) -> float:
+        return min(self.timeout, self.first_launch_timeout or self.timeout)
+
     def samples_in(self, process: int, cost: float) -> int:
         """How many samples one process takes of a point whose repetition costs this many seconds."""
         if self.repetitions:
@@ -69,6 +74,8 @@ class Admission(NamedTuple):
     compiler: str
     passed: object  # the checksum of its right outputs
     input_seconds: float  # for making the inputs and the reference
+    doubt: str  # why its reference verifies nothing
+    checks: Sequence[str]
 
 
 @dataclass
@@ -82,6 +89,7 @@ class Measurement:
     printed: str = ""  # what the job itself printed while it was verified
     compiler: str = ""
     verified: bool = False
+    checks: list[str] = field(default_factory=list)
     complete: bool = True  # False if it was cut short for being slow, so that it cannot stand in for a full one
     metrics: dict[str, float] = field(default_factory=dict)
     samples: dict[str, list[float]] = field(default_factory=dict)

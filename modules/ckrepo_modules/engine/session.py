@@ -4,6 +4,8 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +17,30 @@ from ckrepo_modules.device.description import HOST, Device
 from ckrepo_modules.device.worker_main import begin_step
 from ckrepo_modules.engine import undeclared
 from ckrepo_modules.engine.buffers import open_context
+from ckrepo_modules.engine.ceilings import impossible_rate
 from ckrepo_modules.engine.idle_threads import wait_for_idle_threads
 from ckrepo_modules.engine.observer import find_observer
-from ckrepo_modules.engine.protocol import FIRST_LAUNCH, PREPARATION_SECONDS, PREPARING, Admission, Order
+from ckrepo_modules.engine.protocol import FIRST_LAUNCH, PREPARATION_SECONDS, PREPARING, Admission, Order, Protocol
+from ckrepo_modules.engine.saved_outputs import save_arrays
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
-from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.data.draws import checking_draws
 from ckrepo_modules.program.description.model import Job, Problem, Program, SourceChangedError
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, runner_of, runs_on_gpu
 
 _RECHECK_SECONDS = 0.03
+_CHECKING = "checking"
+_NEW_INPUTS = "right at first, but not once its inputs have changed (does it keep something from an earlier run?)"
+_SPARSE_INPUTS = (
+    "right on random inputs, but not on new ones in which a few elements decide, such as the first and last"
+)
+
+
+@dataclass
+class _Admitted:
+    data: JobData
+    protocol: Protocol
+    draws: list[JobData] = field(default_factory=list)  # the other inputs that it is checked on
+    trial: Trial = field(init=False)
 
 
 class Session:
@@ -34,7 +51,7 @@ class Session:
         self._programs: dict[int, Program] = {}
         self._store = Store()
         self._problem: object = None
-        self._trials: dict[int, tuple[Job, Trial]] = {}
+        self._jobs: dict[int, _Admitted] = {}
         self._last_on_cores: str | None = None  # the runner that last timed on the host's cores
         self._ran_user_code = False
         self._path = list(sys.path)
@@ -62,77 +79,105 @@ class Session:
         job = self._job(order)
         return runner_of(job).build(job)
 
-    def admit(
-        self, number: int, order: Order, first: bool, launch_limit: float, earlier: Admission | None
-    ) -> Admission:
+    def admit(self, number: int, order: Order, protocol: Protocol, first: bool, earlier: Admission | None) -> Admission:
         """Build a job and verify it. `first` starts a batch, and `earlier` is what another process found."""
-        job, started = self._job(order), time.monotonic()
+        job = self._job(order)
         if first:
-            self._trials.clear()
+            self._jobs.clear()
         # The jobs of a batch stay together, even if a second program adds a parameter to the problem.
         data, runner = JobData(job, self._store_for(job.problem) if first else self._store), runner_of(job)
+        self._jobs[number] = admitted = _Admitted(data, protocol)
         runner.build(job)
+        started, doubt = time.monotonic(), ""
         if not (earlier and earlier.passed):
-            begin_step(PREPARING, PREPARATION_SECONDS)
-            started = time.monotonic()
-            self._prepare(data)
+            begin_step(PREPARING, max(PREPARATION_SECONDS, protocol.timeout))
+            admitted.draws, doubt = self._prepare(data)
         input_seconds = time.monotonic() - started
-        begin_step(FIRST_LAUNCH, launch_limit + 2 * (earlier.input_seconds if earlier else 0))
+        begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
         self._ran_user_code |= job.variant.runner not in ("opencl", "command")
-        with self._failures_of(job):
-            trial = runner.start(job, data)
-            trial.passed, self._trials[number] = earlier and earlier.passed, (job, trial)
+        with self._running(number):
+            admitted.trial = trial = runner.start(job, data)
+            trial.passed = earlier and earlier.passed
             self._switch_to(job)
             verdict = trial.verify()
-        return Admission(verdict, "" if earlier else runner.compiler(job), trial.passed, input_seconds)
+        compiler = "" if earlier else runner.compiler(job)
+        return Admission(verdict, compiler, trial.passed, input_seconds, doubt, trial.checks)
 
-    def _prepare(self, data: JobData) -> None:
-        """Make the inputs and the reference. A failure here is the program's, not one point's."""
+    def _prepare(self, data: JobData) -> tuple[list[JobData], str]:
+        """Make the inputs and the references. A failure here is the program's, not one point's."""
         made = len(self._store)
         with undeclared.checked_imports(data.job):
-            expected_outputs(data)
+            draws = checking_draws(data)
         if len(self._store) > made:
             self._last_on_cores = None  # the reference has used them since
+        return draws
 
     @contextmanager
-    def _failures_of(self, job: Job) -> Iterator[None]:
-        with undeclared.checked_imports(job):
+    def _running(self, number: int) -> Iterator[_Admitted]:
+        """What goes wrong in here is the point's failure."""
+        admitted = self._jobs[number]
+        with undeclared.checked_imports(admitted.data.job):
             try:
-                yield
-            except (PointFailure, SourceChangedError):
+                yield admitted
+            except SourceChangedError:
+                raise
+            except PointFailure:
+                if admitted.protocol.save_outputs:
+                    for data in (data for data in (admitted.data, *admitted.draws) if data.judged):
+                        save_arrays(admitted.protocol.save_outputs, data.job, data.judged)
                 raise
             except UserCodeError as error:
                 raise PointFailure("crashed", str(error), error.log) from error
             except CkError as error:
                 raise PointFailure("launch_failed", str(error)) from error
 
-    def sample(self, number: int, warm_ups: int, count: int, cold_cache: bool) -> list[Sample]:
-        job, trial = self._trials[number]
-        with self._failures_of(job):
-            self._switch_to(job)
-            samples = trial.sample(warm_ups + count, cold_cache=cold_cache)
+    def sample(self, number: int, warm_ups: int, count: int, checked: bool) -> list[Sample]:
+        with self._running(number) as job:
+            self._switch_to(job.data.job)
+            take = job.trial.sample_and_check if checked else job.trial.sample
+            samples = take(warm_ups + count, cold_cache=job.protocol.cold_cache)
         # A metric that comes once for each burst may have come with a warm-up.
         samples[warm_ups] = {name: value for sample in samples[: warm_ups + 1] for name, value in sample.items()}
         return samples[warm_ups:]
 
     def check_repeats(self, number: int) -> None:
-        job, trial = self._trials[number]
-        with self._failures_of(job):
-            trial.check_repeats(_RECHECK_SECONDS)
+        with self._running(number) as job:
+            job.trial.check_repeats(_RECHECK_SECONDS)
 
     def observe(self, number: int, observer: str) -> dict[str, float]:
-        job, trial = self._trials[number]
-        with self._failures_of(job):
-            metrics = find_observer(observer).observe(job, lambda count: trial.sample(count, cold_cache=False))
+        with self._running(number) as job:
+            metrics = find_observer(observer).observe(job.data.job, partial(job.trial.sample, cold_cache=False))
         return {name: float(value) for name, value in metrics.items()}
 
-    def save_outputs(self, number: int, file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(file, **self._trials[number][1].outputs())
+    def check_work(self, number: int, usual_ms: float) -> list[str]:
+        """Verify a timed job on its other draws, see that its time is credible, and name these checks."""
+        with self._running(number) as admitted:
+            job, trial, limit = admitted.data.job, admitted.trial, admitted.protocol.timeout
+            for data in admitted.draws:
+                begin_step(_CHECKING, limit)
+                try:
+                    (trial if trial.load(data) else runner_of(job).start(job, data)).verify()
+                except PointFailure as failure:
+                    cause = _SPARSE_INPUTS if data.sparse else _NEW_INPUTS
+                    raise PointFailure(failure.status, f"{cause}: {failure}", failure.log, failure.fatal) from failure
+            begin_step(_CHECKING, max(PREPARATION_SECONDS, limit))
+            trial.check_work(usual_ms)
+            if trial.is_confined and (reason := impossible_rate(job, usual_ms)):
+                raise PointFailure("wrong_result", reason)
+        made = {
+            "new inputs": admitted.draws,
+            "sparse inputs": any(data.sparse for data in admitted.draws),
+            "rate": trial.is_confined and (job.variant.flops, job.variant.bytes) != (None, None),
+        }
+        return [check for check in made if made[check]]
+
+    def save_outputs(self, number: int, directory: Path) -> None:
+        with self._running(number) as job:
+            save_arrays(directory, job.data.job, job.trial.outputs())
 
     def release(self) -> None:
         """Free the arrays, since another process measures next."""
-        self._trials.clear()
+        self._jobs.clear()
         self._store, self._problem = Store(), None
 
     def _switch_to(self, job: Job) -> None:

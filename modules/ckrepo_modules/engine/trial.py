@@ -3,22 +3,29 @@
 import time
 import zlib
 from abc import abstractmethod
+from itertools import chain, islice, repeat
+from statistics import median
 from typing import Any
 
 from ckrepo import timer
 from ckrepo_modules.engine.buffers import GuardedBuffers, evict_caches
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import judge
+from ckrepo_modules.program.data.draws import plain_draws
 from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
 _MOST_RECHECKS = 32
+_KEPT_SECONDS = 0.02  # in a launch this long the poison makes no difference, so the checked run is a sample
+_LESS_WORK, _JITTER_MS, _WORK_TRIALS = 10, 0.05, 8
 _RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 
 
 class BufferTrial(Trial):
     """`used` names the arrays that a launch gets, and `self.buffers[name]` gives their buffers."""
 
+    is_confined = True
+    checks = ("guard zones",)
     commands = 1  # that one launch gives the device
     timer_name = "launch"  # the row of --stats that its launches count in
 
@@ -28,6 +35,9 @@ class BufferTrial(Trial):
         self.buffers = GuardedBuffers(data, private=private)
         self.context = self.buffers.context
         self._launch_seconds = 0.0  # of the latest repetition
+        self._checked_ms = 0.0  # the longest of the later runs on poison or on new inputs
+        self._timed_data = data
+        self._is_first = True  # no other process has verified the job
 
     def bind(self) -> None:
         """Take the buffers as they now are, before some launches. It is not timed."""
@@ -48,6 +58,7 @@ class BufferTrial(Trial):
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with self.context.errors():
             self.bind()
+            self.buffers.wrote_last(self)
             restorations = self.buffers.restorations(self.used)
 
             def before() -> None:
@@ -64,10 +75,10 @@ class BufferTrial(Trial):
         self._launch_seconds = samples[-1]["time_ms"] / 1e3
         return samples
 
-    def _run_on(self, poison: Poison, names: list[str]) -> Sample:
+    def _run_on(self, poison: Poison, names: list[str], cold_cache: bool = False) -> Sample:
         with timer("verify"):
             self.buffers.poison(names, poison)
-        return self.sample(1, cold_cache=False)[0]
+        return self.sample(1, cold_cache=cold_cache)[0]
 
     def outputs(self) -> dict[str, Values]:
         with self.context.errors():
@@ -77,9 +88,14 @@ class BufferTrial(Trial):
     def verify(self) -> Verdict:
         """The poison can be the right value, as 165 is in most images. Then a run on zeros shows if it was written."""
         with self.context.errors():
+            if self.data is not self._timed_data:  # with no poison: a result that was kept would then be redone
+                sample = self.sample(1, cold_cache=False)[0]
+                self._checked_ms = max(self._checked_ms, sample["time_ms"])
+                self._check_intact()
+                return self._judge(sample)[0]
+            self._is_first = self.passed is None
             sample = self._run_on(poison_byte, self.used)
-            with timer("verify"):
-                self.buffers.check_intact(self.used)
+            self._check_intact()
             verdict, holds = self._judge(sample)
             if holds:
                 self._run_on(lambda dtype: 0, self.used)
@@ -90,6 +106,20 @@ class BufferTrial(Trial):
                     message = f"it leaves part of its output unwritten: {failure}; {advice}"
                     raise PointFailure("wrong_result", message) from failure
         return verdict
+
+    def _check_intact(self) -> None:
+        if self._is_first:
+            with timer("verify"):
+                self.buffers.check_intact(self.used)
+
+    def load(self, data: JobData) -> bool:
+        if any(data.layout(name) != self.data.layout(name) for name in self.used):
+            return False
+        if not self.buffers.wrote_last(self):  # another job may have left the very result that is expected next
+            self.sample(1, cold_cache=False)
+        self.data = self.buffers.data = data
+        self.passed = None
+        return True
 
     def _judge(self, sample: Sample) -> tuple[Verdict, bool]:
         """The verdict, and whether an output holds the poison. Outputs that have passed before need no reference."""
@@ -123,20 +153,53 @@ class BufferTrial(Trial):
     def _checksum(self, name: str) -> bytes | None:
         return self.context.checksum(self.buffers[name], self.buffers.size(name)) if name in self.used else None
 
+    def _run_again(self, cold_cache: bool = False) -> Sample:
+        """A checked run, on poisoned outputs but with the work space as the last launch left it."""
+        sample = self._run_on(poison_byte, [name for name in self.data.outputs if name in self.used], cold_cache)
+        try:
+            self._judge(sample)
+        except PointFailure as failure:
+            cause = "a data race, or something left by the launch before"
+            raise PointFailure(failure.status, f"right at first, but not again ({cause}): {failure}") from failure
+        return sample
+
+    def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        is_kept = self._launch_seconds > _KEPT_SECONDS
+        samples = self.sample(count - is_kept, cold_cache=cold_cache) if count > is_kept else []
+        with self.context.errors():
+            checked = self._run_again(cold_cache)
+            self._check_intact()
+        self._checked_ms = max(self._checked_ms, checked["time_ms"])
+        return [*samples, checked] if is_kept else samples
+
     def check_repeats(self, seconds: float) -> None:
-        """Launch as the timed repetitions do, with the work space as the last launch left it."""
-        has_state = any(self.job.variant.arrays[name].scratch for name in self.used)
-        if not self.data.outputs or (self._launch_seconds > seconds and not has_state):
+        if not self.data.outputs or self._launch_seconds > seconds:
             return
         size, deadline = sum(map(self.buffers.size, self.data.outputs)), time.monotonic() + seconds
         with self.context.errors():
             for _ in range(max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
-                try:
-                    self._judge(self._run_on(poison_byte, [name for name in self.data.outputs if name in self.used]))
-                except PointFailure as failure:
-                    cause = "a data race, or something left by the launch before"
-                    raise PointFailure(
-                        failure.status, f"right at first, but not again ({cause}): {failure}"
-                    ) from failure
+                self._run_again()
                 if time.monotonic() + self._launch_seconds > deadline:
                     return
+
+    def check_work(self, usual_ms: float) -> None:
+        """A job that keeps its result is right on new inputs and on poison, and quick only when they come again.
+
+        A slow run may be noise, so it is tried many times, each beside a run that differs only in coming second.
+        """
+        if self._checked_ms < _LESS_WORK * usual_ms + _JITTER_MS:
+            return
+        outputs, fresh, again = [name for name in self.data.outputs if name in self.used], [], []
+        with self.context.errors():
+            for data in islice(chain(islice(plain_draws(self._timed_data), 1, None), repeat(self.data)), _WORK_TRIALS):
+                if any(data.layout(name) != self.data.layout(name) for name in self.used):
+                    return
+                self.data = self.buffers.data = data
+                fresh.append(self._run_on(poison_byte, outputs)["time_ms"])
+                if fresh[-1] < _LESS_WORK * usual_ms + _JITTER_MS:
+                    return
+                self.buffers.upload_again()
+                again.append(self.sample(1, cold_cache=False)[0]["time_ms"])
+        if min(fresh) > _LESS_WORK * median(again):
+            times = f"{min(fresh):.3g} ms on new inputs or outputs, but {median(again):.3g} ms when they come again"
+            raise PointFailure("wrong_result", f"it keeps its result, so its work is not timed: it takes {times}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
@@ -35,8 +36,8 @@ def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
 
 def rank(table: Table, objective: Objective) -> Callable[[int], Key]:
     """A sort key for rows, least for the best. Its first item is infinite for a row that is not ok or has no value."""
-    pairs = zip(table.column("status"), table.column(objective.expression), strict=True)
-    costs = [objective.cost(value) if status == "ok" else math.inf for status, value in pairs]
+    pairs = zip(table.keys(["status", "message"]), table.column(objective.expression), strict=True)
+    costs = [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
     promoted: dict[int, Key] = {}
     for row, rivals, among in _winners(table, objective):
         if costs[row] < math.inf:  # it goes just before the best of those that it was chosen from

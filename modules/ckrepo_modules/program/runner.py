@@ -1,7 +1,7 @@
 """What a runner plugin provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ class Trial(ABC):
 
     # A checksum of outputs that were found right. The engine hands it from the first process to the others.
     passed: object = None
+    checks: Sequence[str] = ()  # those of its own, for the record
+    is_confined = False  # all its work is done on the job's device and timed by ck-lite, so its rate has a ceiling
 
     @abstractmethod
     def verify(self) -> Verdict:
@@ -40,6 +42,23 @@ class Trial(ABC):
 
     def check_repeats(self, seconds: float) -> None:
         """Check more runs for about this long, where one right run says little about the next."""
+        return
+
+    def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        """As `sample`, and then check that the job is still right."""
+        samples = self.sample(count, cold_cache=cold_cache)
+        self.verify()
+        return samples
+
+    def load(self, data: Any) -> bool:
+        """Take another `JobData`'s input values in place of the present ones, for the next `verify`.
+
+        False if the trial cannot. The engine then starts another.
+        """
+        return False
+
+    def check_work(self, usual_ms: float) -> None:
+        """Raise if the timed runs, which took about this long, did far less work than the checked ones."""
         return
 
     def outputs(self) -> Mapping[str, Any]:

@@ -117,7 +117,8 @@ def _footnotes(result: dict[str, Any]) -> list[str]:
 def explain_failures(points: list[Point]) -> list[str]:
     """Failures first, each with the start of its log unless that was just shown."""
     unwell = sorted(
-        (point for point in points if point["status"] != "ok"), key=lambda point: point["status"] == "skipped"
+        (point for point in points if point["status"] != "ok" or point.get("message")),
+        key=lambda point: point["status"] == "skipped",
     )
     lines, logs = [], set()
     for point in unwell[:_MOST_EXPLAINED]:

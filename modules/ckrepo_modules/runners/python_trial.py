@@ -2,6 +2,7 @@
 
 import gc
 import math
+import time
 from collections import ChainMap
 from collections.abc import Coroutine, Generator, Mapping
 from typing import Any
@@ -14,6 +15,10 @@ from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.expected import by_output
 from ckrepo_modules.program.runner import Job, PointFailure, Sample
+from ckrepo_modules.runners.python_background import Background, finished, gpu_waits
+from ckrepo_modules.runners.python_setup import Prepared
+
+_AT_HAND = (type(None), np.ndarray)
 
 
 class PythonTrial(BufferTrial):
@@ -23,19 +28,42 @@ class PythonTrial(BufferTrial):
         super().__init__(data, [], private=True)
         self.timer_name = f"python {job.variant.name}"
         self._result: Any = None
+        self._background = Background()
         settings = job.variant.settings
         try:
             self.function = data.function(settings.function)
-            setup = data.function(settings.setup) if settings.setup else None
+            self._setup = data.function(settings.setup) if settings.setup else None
         except UserCodeError as error:
             raise PointFailure("build_failed", str(error), error.log) from error
-        prepared: Any = {}
-        if setup:
-            with timer(f"setup {job.variant.name}"):
-                prepared = call_guarded(setup, self._arguments(setup, {})) or {}
-            if not isinstance(prepared, Mapping):
-                raise CkError(f"{settings.setup.name}() must return a dict of arguments")
-        self.arguments = self._arguments(self.function, prepared)
+        self._set_up()
+
+    def _set_up(self) -> None:
+        made: Any = {}
+        if self._setup:
+            with timer(f"setup {self.job.variant.name}"):
+                made = call_guarded(self._setup, self._arguments(self._setup, {})) or {}
+            if not isinstance(made, Mapping):
+                raise CkError(f"{self.job.variant.settings.setup.name}() must return a dict of arguments")
+        self.arguments = self._arguments(self.function, made)
+        arrays = [self._array(name) for name in self.used]  # the engine looks after these, and views of them
+        self._prepared = Prepared(
+            {
+                name: value
+                for name, value in made.items()
+                if name in self.arguments
+                and not (isinstance(value, np.ndarray) and any(np.may_share_memory(value, one) for one in arrays))
+            }
+        )
+        self._is_used_up = False
+
+    def load(self, data: JobData) -> bool:
+        if is_loaded := super().load(data):
+            self._set_up()
+        return is_loaded
+
+    def bind(self) -> None:
+        for name in self.used:
+            self.buffers[name]  # brings it up to date
 
     def _arguments(self, function: Any, prepared: Mapping[str, Any]) -> dict[str, Any]:
         arrays = self.job.variant.arrays
@@ -54,14 +82,34 @@ class PythonTrial(BufferTrial):
 
     def reset(self) -> None:
         self._result = None  # freeing it is no part of the next call
+        if self._is_used_up:
+            self._set_up()
+        self._is_used_up = self._prepared.has_iterator
+        self._prepared.restore()
+        self.arguments |= self._prepared.values
+        self._background.note()
+        self._gpu_waits = gpu_waits()
+        self.is_confined = not self._gpu_waits
 
-    def launch(self) -> None:
-        self._result = self.function(**self.arguments)
+    def launch(self) -> float:
+        function, arguments = self.function, self.arguments
+        start = time.perf_counter_ns()
+        result = function(**arguments)
+        end = time.perf_counter_ns()
+        self._result = result
+        if self._gpu_waits or not isinstance(result, _AT_HAND):
+            self._result = finished(result)
+            for wait in self._gpu_waits:
+                wait()
+            end = time.perf_counter_ns()
+        return ((self._background.wait() or end) - start) / 1e6
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         gc.disable()  # as timeit does: a collection would charge a call for others' garbage
         try:
             samples = super().sample(count, cold_cache=cold_cache)
+        except CkError:
+            raise
         except (Exception, SystemExit) as error:
             explained = explain(error, self.job.variant.name)
             raise PointFailure("crashed", str(explained), explained.log) from error

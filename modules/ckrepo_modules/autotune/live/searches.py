@@ -71,9 +71,13 @@ def tune_program(
     for one in searches:
         if not one["best"]:
             counts_text = ", ".join(f"{count} {status}" for status, count in one["statuses"].items())
-            raise VerdictError(
-                f"no configuration worked: {counts_text or 'none was tried'}", code=FAILED_POINT, result=result
+            doubt = next((point["message"] for point in points if point["status"] == "ok" and "message" in point), "")
+            message = (
+                f"no configuration can win: {doubt}"
+                if doubt
+                else f"no configuration worked: {counts_text or 'none was tried'}"
             )
+            raise VerdictError(message, code=FAILED_POINT, result=result)
     return result
 
 

@@ -19,7 +19,7 @@ from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
-from ckrepo_modules.program.description.schema import split_member
+from ckrepo_modules.program.description.schema import Array, split_member
 
 T = TypeVar("T")
 Values = NDArray[Any]
@@ -61,11 +61,17 @@ class _Lengths(dict[str, range]):
 
 
 class JobData(Mapping[str, Any]):
-    """All that a program's function can name: input arrays, parameters, derived values, `dataset` and `rng`."""
+    """All that a program's function can name: input arrays, parameters, derived values, `dataset` and `rng`.
 
-    def __init__(self, job: Job, store: Store) -> None:
-        self.job = job
-        self.store = store
+    Draw 0 is what gets timed. Each other draw has other values in the random inputs. `sparse` makes those arrays
+    of the draw in which a few elements decide the result.
+    """
+
+    def __init__(
+        self, job: Job, store: Store, draw: int = 0, sparse: Mapping[str, Callable[[], Values]] | None = None
+    ) -> None:
+        self.job, self.store, self.draw, self.sparse = job, store, draw, sparse or {}
+        self.judged: dict[str, Values] = {}  # the outputs that were last found wrong, and the expected ones
         self._own = Store()  # a variant's own arrays can depend on its tunables, so they go with the job
         self._inputs = [name for name, array in job.variant.arrays.items() if array.has_data]
         self._keys: dict[str, str | None] = {}
@@ -101,7 +107,7 @@ class JobData(Mapping[str, Any]):
         return self.store if name in self.job.program.arrays else self._own
 
     def rng(self, *stream: object) -> np.random.Generator:
-        return np.random.default_rng(int(digest_of(self.job.problem.seed, *stream), 16))
+        return np.random.default_rng(int(digest_of(self.job.problem.seed, *stream, *[self.draw] * bool(self.draw)), 16))
 
     def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
         if name in self._inputs:
@@ -111,7 +117,7 @@ class JobData(Mapping[str, Any]):
     def _shape(self, name: str) -> tuple[int, ...] | None:
         return self.job.shape(name, self.names_and_lengths)
 
-    def _range(self, name: str) -> tuple[float, float]:
+    def range_of(self, name: str) -> tuple[float, float]:
         array = self.job.variant.arrays[name]
         low, high = (None if bound is None else self.job.amount(bound) for bound in (array.min, array.max))
         return random_range(name, array.fill, np.dtype(self.job.dtype(name)), low, high)
@@ -141,7 +147,7 @@ class JobData(Mapping[str, Any]):
     def _dependencies(self, name: str) -> object:
         job = self.job
         if self._is_given(name):
-            return job.problem.seed if name == "rng" else job.problem.key
+            return (job.problem.seed, self.draw) if name == "rng" else job.problem.key
         if name not in self._inputs:
             return job.names[name]
         array = job.variant.arrays[name]
@@ -158,7 +164,12 @@ class JobData(Mapping[str, Any]):
             origin = (
                 (array.dataset, self.key("dataset"))
                 if array.dataset
-                else (array.fill, self._range(name), job.problem.seed)
+                else (
+                    array.fill,
+                    self.range_of(name),
+                    job.problem.seed,
+                    is_random(array) and (self.draw, name in self.sparse),
+                )
             )
         return name, self._shape(name), job.dtype(name), origin
 
@@ -169,7 +180,9 @@ class JobData(Mapping[str, Any]):
     def _make(self, name: str) -> Values:
         array, shape, dtype = self.job.variant.arrays[name], self._shape(name), self.job.dtype(name)
         with timer("generate inputs"):
-            if array.generator:
+            if name in self.sparse:
+                values = self.sparse[name]()
+            elif array.generator:
                 values = self._generated(name)
             elif array.file:
                 values = _only(self.read_file(array.file), array.file)
@@ -232,14 +245,20 @@ class JobData(Mapping[str, Any]):
             return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
         if fill not in ("random", "normal", "positive"):
             return np.full(shape, _conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
-        return random_array(shape, dtype, fill, self._range(name), lambda start: self.rng(name, start))
+        return random_array(shape, dtype, fill, self.range_of(name), lambda start: self.rng(name, start))
+
+
+def is_random(array: Array) -> bool:
+    """Whether ck-lite fills it with random values."""
+    return array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random", "normal", "positive")
 
 
 def as_array(result: Any) -> Values:
     """What a function returned. Anything but numbers in even rows gives an array of objects, which callers refuse."""
     try:
-        return np.asarray(result)
-    except (ValueError, TypeError, RuntimeError):  # the last two are from tensors on a GPU
+        on_gpu = getattr(result, "is_cuda", False) or hasattr(result, "__cuda_array_interface__")
+        return np.asarray((result.cpu() if hasattr(result, "cpu") else result.get()) if on_gpu else result)
+    except (ValueError, TypeError, RuntimeError, AttributeError):
         return np.empty((), object)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -46,10 +47,19 @@ def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscree
     """
     spec = data.job.program.spec
     expected = expected_outputs(data)
-    with timer("verify"):
-        errors = [screen(name, wanted) or _judged(data, name, fetch(name), wanted) for name, wanted in expected.items()]
-        if spec.check:
-            _run_check(data, spec.check, {"stdout": printed} | {name: fetch(name) for name in data.outputs})
+    try:
+        with timer("verify"):
+            errors = [
+                (wanted.mask is None and screen(name, wanted)) or _judged(data, name, fetch(name), wanted)
+                for name, wanted in expected.items()
+            ]
+            if spec.check and not data.sparse:  # its own tolerance was not made for such inputs
+                _run_check(data, spec.check, {"stdout": printed} | {name: fetch(name) for name in data.outputs})
+    except PointFailure:
+        data.judged |= {f"{name}_expected": wanted.values for name, wanted in expected.items()}
+        with suppress(PointFailure):
+            data.judged |= {name: fetch(name) for name in data.outputs}
+        raise
     metrics = {}
     if errors:
         squared, reference = sum(item.squared for item in errors), sum(item.squared_reference for item in errors)

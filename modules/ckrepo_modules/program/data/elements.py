@@ -1,5 +1,6 @@
 """Compares each element of an array with its expected value."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,22 +21,36 @@ class Errors(NamedTuple):
     squared_reference: float
 
 
-def compare(name: str, actual: Values, expected: Expected) -> Errors:
+def _blocks(actual: Values, expected: Expected) -> Iterator[tuple[int, Values, Values, Values]]:
+    """For each block: its start, each element's error and expected size, and the positions of the wrong ones."""
     found, wanted = actual.reshape(-1), expected.values.reshape(-1)
+    for start in range(0, found.size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        atol = expected.atol.reshape(-1)[block] if isinstance(expected.atol, np.ndarray) else expected.atol
+        with np.errstate(all="ignore"):
+            error, size, wrong = _compare_block(found[block], wanted[block], expected.rtol, atol)
+        if expected.mask is not None:
+            masked = expected.mask.reshape(-1)[block]
+            error[masked] = size[masked] = 0
+            wrong = wrong[~masked[wrong]]
+        yield start, error, size, wrong
+
+
+def would_pass(actual: Values, expected: Expected) -> bool:
+    return not any(wrong.size for *_, wrong in _blocks(actual, expected))
+
+
+def compare(name: str, actual: Values, expected: Expected) -> Errors:
     largest = squared = squared_reference = 0.0
     first_wrong, wrong_count = -1, 0
-    with np.errstate(all="ignore"):
-        for start in range(0, found.size, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            atol = expected.atol.reshape(-1)[block] if isinstance(expected.atol, np.ndarray) else expected.atol
-            error, size, wrong = _compare_block(found[block], wanted[block], expected.rtol, atol)
-            if wrong.size:
-                first_wrong = first_wrong if wrong_count else start + int(wrong[0])
-                wrong_count += wrong.size
-            largest = max(largest, float(np.fmax.reduce(error) if wrong.size else error.max()))
-            # Not BLAS's dot, whose threads would go on spinning while a kernel is timed.
-            squared += float(np.einsum("i,i", error, error))
-            squared_reference += float(np.einsum("i,i", size, size))
+    for start, error, size, wrong in _blocks(actual, expected):
+        if wrong.size:
+            first_wrong = first_wrong if wrong_count else start + int(wrong[0])
+            wrong_count += wrong.size
+        largest = max(largest, float(np.fmax.reduce(error) if wrong.size else error.max()))
+        # Not BLAS's dot, whose threads would go on spinning while a kernel is timed.
+        squared += float(np.einsum("i,i", error, error))
+        squared_reference += float(np.einsum("i,i", size, size))
     if wrong_count:
         raise PointFailure("wrong_result", describe_mismatch(name, actual, expected, first_wrong, wrong_count, largest))
     return Errors(largest, squared, squared_reference)

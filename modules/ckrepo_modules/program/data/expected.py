@@ -24,6 +24,9 @@ DEFAULT_RTOL = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-12}
 _TYPICAL_SIZE_FROM = 1 << 14  # elements, evenly spread
 _FEW_VALUES = 16
 _TRIALS = 7
+_LENIENCE = 4
+_SPARSE_RTOL = 0.01
+_MASK = " mask"  # after an output's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +36,53 @@ class Expected:
     values: Values
     rtol: float
     atol: float | Values
+    mask: Values | None = None  # true of the elements that the reference leaves unchecked
 
 
-def expected_outputs(data: JobData) -> dict[str, Expected]:
-    """Empty for a program with no reference."""
+def expected_outputs(data: JobData, *, leniently: bool = True) -> dict[str, Expected]:
+    """Empty for a program with no reference.
+
+    The other draws look for gross errors, and must not fail a job whose rounding has just passed on the timed one.
+    """
+    strict = _strictly_expected(data)
+    if not (data.draw and leniently):
+        return strict
+    key = "lenient", *strict.values()
+    return data.store.get_or_make(key, lambda: {name: _lenient(one, bool(data.sparse)) for name, one in strict.items()})
+
+
+def _lenient(expected: Expected, is_sparse: bool) -> Expected:
+    rtol, atol, mask = _LENIENCE * expected.rtol, _LENIENCE * expected.atol, expected.mask
+    if is_sparse and not holds_whole_numbers(expected):  # only the peaks count; a logarithm may not survive the rest
+        finite = np.isfinite(expected.values)
+        rtol, atol = (
+            max(rtol, _SPARSE_RTOL),
+            atol + _SPARSE_RTOL * float(np.abs(expected.values[finite]).max(initial=0)),
+        )
+        mask = mask if finite.all() else ~finite if mask is None else mask | ~finite
+    return Expected(expected.values, rtol, atol, mask)
+
+
+def holds_whole_numbers(expected: Expected) -> bool:
+    values = expected.values
+    return values.dtype.kind in "biu" or bool(values.size > 1 and (values == values.round()).all())
+
+
+def _strictly_expected(data: JobData) -> dict[str, Expected]:
     reference, tolerance = data.job.program.spec.reference, data.job.program.spec.tolerance
     if not reference:
         return {}
     layouts = [(name, *data.layout(name)) for name in data.outputs]
-    key, values = _reference_values(data, reference, layouts)
+    key, found = _reference_values(data, reference, layouts)
+    values, masks = (
+        {name: found[name] for name in data.outputs},
+        {name: found.get(name + _MASK) for name in data.outputs},
+    )
     if isinstance(tolerance, str):
         bounds_key, bounds = _computed(data, tolerance, "tolerance", [key], {"expected": values})
         return data.store.get_or_make(
-            ("expected", bounds_key), lambda: {name: Expected(values[name], 0.0, bounds[name]) for name in values}
+            ("expected", bounds_key),
+            lambda: {name: Expected(values[name], 0.0, bounds[name], masks[name]) for name in values},
         )
     stated = tolerance or Tolerance()
     rtol, atol = (None if formula is None else data.job.amount(formula) for formula in (stated.rtol, stated.atol))
@@ -53,7 +90,10 @@ def expected_outputs(data: JobData) -> dict[str, Expected]:
         raise CkError("the tolerance's rtol and atol must be finite, and 0 or more")
     return data.store.get_or_make(
         ("expected", key, rtol, atol),
-        lambda: {name: _with_defaults(values[name], dtype, rtol, atol) for name, _, dtype in layouts},
+        lambda: {
+            name: replace(_with_defaults(values[name], dtype, rtol, atol), mask=masks[name])
+            for name, _, dtype in layouts
+        },
     )
 
 
@@ -150,12 +190,12 @@ def _from_variant(data: JobData, name: str, layouts: object) -> tuple[str, dict[
     used = {name for formula in formulas if isinstance(formula, str) for name in parse_expression(formula).names}
     shared = {key: value for key, value in job.tuning.items() if key in used}
     judge = default_job(job.program, variant, job.problem, job.device, shared)
-    key = digest_of(name, variant.source_hash, judge.params, job.problem.key, layouts)
+    key = digest_of(name, variant.source_hash, judge.params, job.problem.key, layouts, data.draw)
 
     def run() -> dict[str, Values]:
         try:
             with timer("reference"):
-                outputs = runner_of(judge).start(judge, JobData(judge, data.store)).outputs()
+                outputs = runner_of(judge).start(judge, JobData(judge, data.store, data.draw, data.sparse)).outputs()
         except PointFailure as failure:
             raise CkError(f"the reference variant {name!r} failed: {failure}") from failure
         values = by_output(data, outputs, f"variant {name!r}", widen=True)
@@ -187,6 +227,11 @@ def by_output(
                 f"{source} gives {name!r} the shape {list(values.shape)}, but it is declared as {list(shape)}"
             )
         arrays[name] = np.ascontiguousarray(_in_float64(values) if widen else values).reshape(shape)
+        if (
+            widen and not broadcast and np.ndim(mask := np.asarray(getattr(given[name], "_mask", False))) and mask.any()
+        ):  # numpy.ma's
+            arrays[name + _MASK] = np.ascontiguousarray(mask).reshape(shape)
+            arrays[name] = np.where(arrays[name + _MASK], 0, arrays[name])
     return arrays
 
 

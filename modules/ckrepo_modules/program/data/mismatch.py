@@ -24,7 +24,12 @@ def describe_mismatch(name: str, actual: Values, expected: Expected, first: int,
         return f"{message}; if the variant adds to {name}, give that array 'fill: zeros'"
     if largest == 1 and actual.dtype.kind in "iu":
         return f"{message}, by 1 at most; if that is rounding, allow it with 'tolerance: {{atol: 1}}'"
-    return f"{message}, by {largest:.2g} at most" if count > 1 and 0 < largest < math.inf else message
+    message += f", by {largest:.2g} at most" if count > 1 and 0 < largest < math.inf else ""
+    if actual.dtype.kind not in "biu" and np.isfinite(found):
+        size = float(np.abs(expected.values[np.isfinite(expected.values)]).max(initial=0))
+        if 0 < largest <= size * (0.1 if actual.itemsize == 2 else 0.01):
+            return f"{message}; if that is rounding, allow it with 'tolerance: {{atol: {1.5 * largest:.2g}}}'"
+    return message
 
 
 def _is_added_to_poison(found: Any, wanted: Any) -> bool:

@@ -1,0 +1,116 @@
+"""Other values for a job's random inputs, on which it is checked too; and whether its reference can tell them apart."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from ckrepo import CkError
+from ckrepo_modules.common.user_code import wanted_names
+from ckrepo_modules.program.data.arrays import JobData, Values, is_random
+from ckrepo_modules.program.data.elements import would_pass
+from ckrepo_modules.program.data.expected import Expected, expected_outputs, holds_whole_numbers
+from ckrepo_modules.program.data.sparse_inputs import MOST_DRAWS, sparse_array
+from ckrepo_modules.program.description.schema import is_array_file
+
+_REDUCTION = 8  # input elements for each one of the output
+_FEW_OUTPUTS = 16
+_MOST_PLAIN_DRAWS = 12  # a small output can be the same by chance
+_ADVICE = "if that is meant, add 'trivial_reference: true'"
+
+
+def plain_draws(data: JobData) -> Iterator[JobData]:
+    """Fresh random inputs of the same shapes, if the job has any."""
+    for draw in range(MOST_DRAWS + 1, MOST_DRAWS + 1 + _MOST_PLAIN_DRAWS):
+        if not changed_inputs(data, other := JobData(data.job, data.store, draw)):
+            return
+        yield other
+
+
+def changed_inputs(data: JobData, other: JobData) -> list[str]:
+    return [
+        name for name, array in data.job.variant.arrays.items() if array.has_data and other.key(name) != data.key(name)
+    ]
+
+
+def checking_draws(data: JobData) -> tuple[list[JobData], str]:
+    """The draws whose results can be judged, and the reason if the reference verifies nothing."""
+    spec, expected = data.job.program.spec, expected_outputs(data)
+    if not expected:
+        first = list(islice(plain_draws(data), 1)) if spec.check else []
+        taken = (
+            wanted_names(data.function(spec.check), {**dict.fromkeys([*data, *data.outputs, "stdout"])})
+            if first and spec.check
+            else ()
+        )
+        return [other for other in first if set(taken) & set(changed_inputs(data, other))], ""
+    if not spec.trivial_reference and all(_is_void(data, name, one) for name, one in expected.items()):
+        return [], f"the reference holds no finite number to compare with; {_ADVICE}"
+    if is_array_file(spec.reference or ""):
+        return [], ""
+    draws = [other for other in _sparse_draws(data, expected) if _can_judge(other)]
+    tried = bool(draws)
+    if any(_differs(expected, other) for other in draws):
+        return draws, ""
+    for other in plain_draws(data):
+        if not _can_judge(other):
+            break
+        if _differs(expected, other):
+            return [other], ""
+        tried = True
+        if sum(one.values.size for one in expected.values()) > _FEW_OUTPUTS:
+            break
+    if tried and not spec.trivial_reference:
+        return [], f"the reference does not change, beyond the tolerance, when the inputs do; {_ADVICE}"
+    return [], ""
+
+
+def _is_void(data: JobData, name: str, expected: Expected) -> bool:
+    values, dtype = expected.values.reshape(-1), data.layout(name)[1]
+    with np.errstate(over="ignore"):
+        for part in (slice(256), slice(None)):  # the start nearly always tells
+            rounded = values[part].astype(dtype) if dtype.kind == values.dtype.kind else values[part]
+            if (np.isfinite(rounded) & (True if expected.mask is None else ~expected.mask.reshape(-1)[part])).any():
+                return False
+    return bool(values.size)
+
+
+def _sparse_draws(data: JobData, expected: dict[str, Expected]) -> list[JobData]:
+    outputs = sum(one.values.size for one in expected.values())
+    arrays = data.job.variant.arrays
+    reduced = [
+        name
+        for name in data.job.program.arrays
+        if is_random(arrays[name]) and math.prod(data.job.shape(name) or ()) >= _REDUCTION * max(outputs, 1)
+    ]
+    # Counts and indices would jump if many values came to lie at one bin's edge, or were tied.
+    are_counts = bool(reduced) and any(map(holds_whole_numbers, expected.values()))
+
+    def make(name: str, draw: int) -> Values:
+        low, high = data.range_of(name)
+        may_vanish = low <= 0 <= high and data[name].dtype.kind in "fc" and not are_counts
+        return sparse_array(data[name], draw, data.rng("peaks", draw), may_vanish=may_vanish)
+
+    draws = range(1, 1 + (MOST_DRAWS if outputs <= _FEW_OUTPUTS else 2)) if reduced else ()
+    return [
+        JobData(data.job, data.store, draw, {name: partial(make, name, draw) for name in reduced}) for draw in draws
+    ]
+
+
+def _can_judge(other: JobData) -> bool:
+    """A generator or a reference may refuse other values, and a generator may give another shape."""
+    with suppress(CkError):
+        return bool(expected_outputs(other))
+    return False
+
+
+def _differs(expected: dict[str, Expected], other: JobData) -> bool:
+    """Whether the right result of the timed inputs would be wrong for the other draw."""
+    theirs = expected_outputs(other, leniently=False)
+    return any(
+        one.values.shape != theirs[name].values.shape or not would_pass(one.values, theirs[name])
+        for name, one in expected.items()
+    )
