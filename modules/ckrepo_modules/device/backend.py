@@ -93,9 +93,10 @@ class Backend(ABC):
     def open(self, device: Device) -> Context:
         """`device.backends` holds, under this backend's name, the index that `find_devices` gave it."""
 
-    def try_device(self, device: Device) -> None:
-        """Raise CkError unless the device works."""
+    def try_device(self, device: Device) -> dict[str, Any] | None:
+        """Raise CkError unless the device works. It may return further facts of it, which are kept."""
         self.open(device)
+        return None
 
 
 def find_backend(name: str) -> Backend:
@@ -107,6 +108,8 @@ def list_devices_of(name: str) -> list[Device]:
     return find_backend(name).find_devices()
 
 
-def try_device(device: Device) -> None:
+def try_device(device: Device) -> dict[str, Any]:
+    learnt: dict[str, Any] = {}
     for name in device.backends:
-        find_backend(name).try_device(device)
+        learnt |= find_backend(name).try_device(device) or {}
+    return learnt

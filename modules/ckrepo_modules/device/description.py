@@ -12,6 +12,8 @@ from ckrepo.names import derived_uid
 
 HOST = "host"  # the backend of what runs on the processor itself, beside any device
 POCL = "Portable Computing Language"
+TYPES = ("gpu", "cpu", "accelerator")  # in the order in which the default is chosen
+HOST_CLOCK, EVENT_CLOCK = "host", "events"  # values of the fact `clock`
 _NOT_RECORDED = ("extensions",)  # long, and settled by the name and driver
 
 
@@ -33,6 +35,10 @@ class Device:
     @property
     def type(self) -> str:
         return str(self.facts["type"])
+
+    @property
+    def rank(self) -> int:
+        return TYPES.index(self.type) if self.type in TYPES else len(TYPES)
 
     def serves(self, backend: str) -> bool:
         return backend == HOST or backend in self.backends
@@ -70,7 +76,7 @@ def usable_cores() -> int:
 
 
 def new_device(index: int, slot: str, **facts: Any) -> Device:
-    """`slot` names the hardware, such as by its bus address. `name` and `type` ("cpu" or "gpu") are required."""
+    """`slot` names the hardware, such as by its bus address. `name` and `type` (one of TYPES) are required."""
     host = host_facts()
     texts = dict.fromkeys(("vendor", "platform", "driver"), "")
     memory = dict.fromkeys(("global_mem_size", "max_alloc_size"), host["memory"])

@@ -5,16 +5,14 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError, home, timer
+from ckrepo import CkError, timer
 from ckrepo.errors import nearest
-from ckrepo.files import write_atomically
 from ckrepo.registry import registry
-from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.backend import find_backend
-from ckrepo_modules.device.description import HOST, Device, host_device, known_as
+from ckrepo_modules.device.description import HOST, TYPES, Device, host_device, known_as
+from ckrepo_modules.device.probes import forget_probe, keep_probe, recall_probe
 from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, leave_worker, take_worker
 
 _BACKEND = "ckrepo_modules.device.backend"
@@ -68,17 +66,18 @@ def worker_for(backends: Collection[str]) -> Worker:
 
 
 def find_fault(device: Device, *, anew: bool = False) -> str | None:
-    """Why the device cannot be used, if so. One that has worked with this driver is not tried again unless `anew`."""
-    proof: Path = home.cache_dir() / "devices" / digest_of(device.model, device.host["machine"], list(device.backends))
-    if proof.exists() and not anew:
-        return None
-    try:
-        _ask_driver(device.backends, "try_device", device)
-    except CkError as error:
-        proof.unlink(missing_ok=True)
-        return str(error)
-    with suppress(OSError):
-        write_atomically(proof, b"", durable=False)
+    """Why the device cannot be used, if so. Otherwise what trying it showed, such as its `clock`, joins its facts.
+
+    One that has worked with this driver is not tried again unless `anew`.
+    """
+    if anew or (learnt := recall_probe(device)) is None:
+        try:
+            learnt = _ask_driver(device.backends, "try_device", device)
+        except CkError as error:
+            forget_probe(device)
+            return str(error)
+        keep_probe(device, learnt)
+    device.facts.update(learnt)
     return None
 
 
@@ -97,7 +96,7 @@ def choose_devices(wishes: list[str], backends: Sequence[str]) -> list[Device]:
     devices = [device for device in known if device.backends.keys() & backends]
     if not devices:
         raise NoDeviceError(f"no {_titles(backends)} device was found; {install_advice(backends)}")
-    devices.sort(key=lambda device: device.type != "gpu")
+    devices.sort(key=lambda device: device.rank)
     if [wish.lower() for wish in wishes] == ["all"]:
         return [device for device in devices if not find_fault(device)] or [_first_working(devices)]
     chosen = [_first_working(_named(wish, devices)) for wish in wishes] or [_first_working(devices)]
@@ -121,7 +120,7 @@ def _named(wish: str, devices: list[Device]) -> list[Device]:
     wish = wish.strip().casefold()
     if wish.isdecimal() and int(wish) in (device.index for device in devices):
         named = [device for device in devices if device.index == int(wish)]
-    elif wish in ("cpu", "gpu"):
+    elif wish in TYPES:
         named = [device for device in devices if device.type == wish]
     elif wish.isdecimal() and len(wish) < 3:  # a longer number is a model's, such as 4090
         named = []

@@ -23,7 +23,7 @@ _contexts: dict[tuple[Any, ...], Context] = {}
 
 def open_context(backend: str, device: Device) -> Context:
     """A process opens each device once."""
-    key = backend, device.backends.get(backend), device.model
+    key = backend, device.backends.get(backend), device.model, device.facts.get("clock")
     if key not in _contexts:
         _contexts[key] = find_backend(backend).open(device)
     return _contexts[key]

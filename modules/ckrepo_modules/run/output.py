@@ -26,7 +26,8 @@ def show_run(result: dict[str, Any]) -> str:
 
 def describe_device(device: dict[str, Any]) -> str:
     platform = "" if device["platform"] == "host" else f", {device['platform']}"
-    return f"{device['name']} ({device['type']}{platform})"
+    clock = ", timed by the host's clock" if device.get("clock") == "host" else ""
+    return f"{device['name']} ({device['type']}{platform}{clock})"
 
 
 def _problem(point: Point) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class OpenClBackend(Backend):
 
         return OpenClContext(device)
 
-    def try_device(self, device: Device) -> None:
+    def try_device(self, device: Device) -> dict[str, str]:
         from ckrepo_modules.backends.opencl.devices import try_device
 
-        try_device(device)
+        return try_device(device)

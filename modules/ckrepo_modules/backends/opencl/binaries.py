@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -39,11 +40,13 @@ def build_cached(
     """The program is always loaded from its binary, so a first run measures what later ones do."""
     directory = build_path(build_id)
     with suppress(OSError, ValueError, PointFailure), timer("load binary"):
-        binary, log = (directory / "binary").read_bytes(), (directory / "log").read_text()
-        parameters = msgspec.json.decode((directory / "parameters").read_bytes(), type=dict[str, list[Parameter]])
-        return Built(_build(_from_binary(queue, binary), options), log, parameters)
+        binary, details = (directory / "binary").read_bytes(), (directory / "details").read_bytes()
+        # Drivers trust a binary: a damaged one may crash them, or compute something else.
+        if (directory / "checksum").read_bytes() == _checksum(build_id, binary, details):
+            log, parameters = msgspec.json.decode(details, type=tuple[str, dict[str, list[Parameter]]])
+            return Built(_build(_from_binary(queue, binary), options), log, parameters)
     with timer("build"):
-        shutil.rmtree(directory, ignore_errors=True)  # the driver refused what was there
+        shutil.rmtree(directory, ignore_errors=True)  # what was there is damaged, or the driver refused it
         compiled = _build(cl.Program(queue.context, text), [*options, OPTION], text)
         parameters = read_parameters(compiled)
         binary = binary_of(compiled) if binary_of else compiled.binaries[0]
@@ -53,9 +56,13 @@ def build_cached(
         log = _in_users_lines(log, text)
         with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
             (stage / "binary").write_bytes(binary)
-            (stage / "log").write_text(log)
-            (stage / "parameters").write_bytes(msgspec.json.encode(parameters))
+            (stage / "details").write_bytes(details := msgspec.json.encode((log, parameters)))
+            (stage / "checksum").write_bytes(_checksum(build_id, binary, details))
     return Built(program, log, parameters)
+
+
+def _checksum(build_id: str, binary: bytes, details: bytes) -> bytes:
+    return f"{build_id} {zlib.crc32(binary)} {zlib.crc32(details)}".encode()
 
 
 def _build(program: Any, options: list[str], text: str = "") -> Any:

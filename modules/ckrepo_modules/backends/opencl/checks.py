@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from ckrepo_modules.backends.opencl.binaries import build_cached
+from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.data.arrays import Store, Values
@@ -26,7 +27,9 @@ _REALS = {"float32": "float", "float64": "double"}
 def _kernel(queue: Any, model: tuple[str, ...], name: str, real: str | None) -> Any:
     text = Path(__file__).with_suffix(".cl").read_text()
     options = [f"-DGROUP={_GROUP}", f"-DEACH={_EACH}", *([f"-DREAL={real}"] if real else [])]
-    return cl.Kernel(build_cached(queue, digest_of(text, options, model), text, options).program, name)
+    return cl.Kernel(
+        build_cached(queue, digest_of(text, options, model, driver_variables()), text, options).program, name
+    )
 
 
 class DeviceChecks:

@@ -10,8 +10,11 @@ import pyopencl as cl
 
 from ckrepo.timers import active_timers
 from ckrepo_modules.backends.opencl.checks import DeviceChecks
+from ckrepo_modules.backends.opencl.clock import ATTEMPTS, PAUSE_SECONDS, ClockCheck, spans_of
 from ckrepo_modules.backends.opencl.devices import first_line, open_queue
 from ckrepo_modules.device.backend import Context, Device, Sample
+from ckrepo_modules.device.description import HOST_CLOCK
+from ckrepo_modules.device.probes import keep_probe
 from ckrepo_modules.device.worker import PointFailure
 
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
@@ -23,6 +26,7 @@ class OpenClContext(Context):
     def __init__(self, device: Device) -> None:
         self.device, self.queue = device, open_queue(device)
         self._checks = DeviceChecks(device, self.queue)
+        self._clock = ClockCheck()
         self._in_use: list[Any] = []  # releasing a buffer that is in use makes NVIDIA's driver wait for the kernel
 
     def allocate(self, size: int) -> Any:
@@ -55,18 +59,28 @@ class OpenClContext(Context):
         return self._checks.screen(buffer, dtype, expected, kept)
 
     def time(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
+        if self.device.facts.get("clock") == HOST_CLOCK:
+            return super().time(launch, count, before, commands)
         burst = max(1, _MOST_QUEUED // commands)
         sizes = (min(burst, count - done) for done in range(0, count, burst))
         return [sample for size in sizes for sample in self._time_burst(launch, size, before, commands)]
 
     def _time_burst(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
-        started, repetitions = time.perf_counter(), []
-        with self._held_back(count * commands):
-            for _ in range(count):
-                before()
-                repetitions.append(launch())
-        spans = [[(event.profile.start, event.profile.end) for _, event in events] for events in repetitions]
-        elapsed = time.perf_counter() - started
+        for _ in range(ATTEMPTS):
+            started, repetitions = self._clock.now(), []
+            with self._held_back(count * commands):
+                for _ in range(count):
+                    before()
+                    repetitions.append(launch())
+            spans = [spans_of([event for _, event in events]) for events in repetitions]
+            if self._clock.agrees(started, [span for repetition in spans for span in repetition]):
+                break
+            time.sleep(PAUSE_SECONDS)
+        else:
+            keep_probe(self.device, {"clock": HOST_CLOCK})
+            advice = "run the command again, and the host's clock will time this device"
+            raise PointFailure("launch_failed", f"the driver's event times disagree with the host's clock; {advice}")
+        elapsed = (self._clock.now() - started) / 1e9
         for (name, _), column in zip(repetitions[0], zip(*spans, strict=True), strict=True):
             active_timers().add(f"kernel {name}", min(elapsed, sum(end - start for start, end in column) / 1e9), count)
         return [{"time_ms": (span[-1][1] - span[0][0]) / 1e6} for span in spans]

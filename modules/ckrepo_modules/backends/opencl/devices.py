@@ -8,12 +8,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyopencl as cl
 
 from ckrepo import CkError, timer
-from ckrepo_modules.device.description import Device, new_device
+from ckrepo_modules.backends.opencl.clock import ClockCheck, Span, events_tell_time, spans_of
+from ckrepo_modules.device.description import EVENT_CLOCK, HOST_CLOCK, TYPES, Device, new_device
 
-_PROBE = "__kernel void probe(__global int* x) { x[0] = 42; }"
+# It takes time and writes nothing, unless `turns` is 0: no turn makes `state` 0.
+_PROBE = """
+__kernel void probe(__global int* x, uint turns) {
+    uint state = get_global_id(0) + 1;
+    for (uint turn = 0; turn < turns; turn++) state = (state ^ state >> 7) * 2654435761u;
+    if (state == 0 || turns == 0) x[0] = 42;
+}"""
+_PROBE_TURNS = 4096
 
 warnings.simplefilter("ignore", cl.CompilerWarning)  # `compile` shows the build log itself
 
@@ -42,12 +51,14 @@ def _devices() -> list[Any]:
                     found.setdefault((platform.name, platform.version, device.name, position), device)
     return sorted(
         found.values(),
-        key=lambda device: (_type(device) != "gpu", "Intel" not in device.platform.name and _type(device) == "cpu"),
+        key=lambda device: (TYPES.index(_type(device)), "Intel" not in device.platform.name and _type(device) == "cpu"),
     )
 
 
 def _type(device: Any) -> str:
-    return "cpu" if device.type & cl.device_type.CPU else "gpu"
+    if device.type & cl.device_type.CPU:
+        return "cpu"
+    return "gpu" if device.type & cl.device_type.GPU else "accelerator"
 
 
 def describe_devices() -> list[Device]:
@@ -111,20 +122,33 @@ def _open_queue(index: int) -> Any:
             raise CkError(f"cannot open {device.name.strip()}: {first_line(error)}") from error
 
 
-def try_device(device: Device) -> None:
-    """Raise unless the device builds and runs a kernel."""
+def try_device(device: Device) -> dict[str, str]:
+    """Raise unless the device builds and runs a kernel, and say which clock can time it."""
     queue = open_queue(device)
     answer = bytearray(4)
     with timer("try device"):
         try:
             buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(answer))
-            cl.Kernel(cl.Program(queue.context, _PROBE).build(cache_dir=False), "probe")(queue, (1,), None, buffer)
+            kernel = cl.Kernel(cl.Program(queue.context, _PROBE).build(cache_dir=False), "probe")
+            kernel.set_args(buffer, np.uint32(0))
+            cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,))
             cl.enqueue_copy(queue, answer, buffer)
         except cl.Error as error:
             lines = [line for line in str(error).splitlines() if "error" in line.lower()]
             raise CkError(f"cannot build: {lines[0].strip() if lines else first_line(error)}") from error
     if 42 not in answer:
         raise CkError("a trivial kernel gave a wrong answer")
+
+    def run(items: int) -> Span:
+        event = cl.enqueue_nd_range_kernel(queue, kernel, (items,), (1,))
+        queue.finish()
+        return spans_of([event])[0]
+
+    with timer("check clock"), suppress(cl.Error):  # a driver may have no times at all
+        kernel.set_args(buffer, np.uint32(_PROBE_TURNS))
+        if events_tell_time(run, ClockCheck()):
+            return {"clock": EVENT_CLOCK}
+    return {"clock": HOST_CLOCK}
 
 
 def first_line(error: Exception) -> str:

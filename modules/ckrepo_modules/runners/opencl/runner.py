@@ -1,10 +1,10 @@
 """The OpenCL runner. What needs a driver is imported only in the worker."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
@@ -48,10 +48,10 @@ class OpenClRunner(Runner):
         return f"{job.device.facts['platform']} {job.device.facts['driver']}"
 
     def toolchain(self, job: Job) -> object:
-        return os.environ.get("PYOPENCL_BUILD_OPTIONS")
+        return digest_of(driver_variables(), job.device.facts.get("clock"))
 
     def build_id(self, job: Job) -> str:
-        return digest_of(job.variant.settings.digest, self.options(job), job.device.model, self.toolchain(job))
+        return digest_of(job.variant.settings.digest, self.options(job), job.device.model, driver_variables())
 
     def build(self, job: Job) -> dict[str, Any]:
         from ckrepo_modules.runners.opencl.build import built_and_report
