@@ -91,6 +91,13 @@ def test_a_job_cannot_pass_on_the_result_that_another_left(ck, gpu):
     assert statuses(ck("run", path=path, variant="all", repetitions=10, expect=4)) == ["ok", "wrong_result"]
 
 
+def test_jobs_that_share_work_space_of_different_sizes_stay_right(ck):
+    arrays = VECTORS | {"space": {"shape": ["n * V"], "scratch": True}}
+    path = kernel("for (int j = 0; j < V; j++) space[i * V + j] = j; y[i] = 2 * x[i];", arrays=arrays)
+    edit(path / "program.yaml", "    source:", "    tune: {V: [2, 1, 3]}\n    source:")
+    assert statuses(ck("run", path=path, V="all", repetitions=4)) == ["ok"] * 3
+
+
 def test_a_point_says_which_checks_it_got(ck):
     path = function("def f(x): return 2 * x", program={"flops": "n"})
     assert outcome(ck, path)["checks"] == ["first run", "guard zones", "last timed run", "new inputs", "rate"]

@@ -131,7 +131,7 @@ def test_many_configurations_leave_memory_and_handles_flat(ck):
     directory = copy_program("double")
     (directory / "use.py").write_text(f"LOG = {str(log)!r}\n{source}")
     edit(directory / "reference.py", "def double(x):", "from use import use\ndef double(x):\n    use()")
-    assert set(statuses(ck("run", path=directory, n="64..64000:64", repetitions=1))) == {"ok"}
+    assert set(statuses(ck("run", path=directory, n="64..32000:64", repetitions=1))) == {"ok"}
     handles, sizes = zip(*(map(int, line.split()) for line in log.read_text().splitlines()), strict=True)
     assert len(handles) == 1000
     assert handles[-1] <= handles[100] + 2

@@ -143,6 +143,12 @@ class GuardedBuffers:
                 self.context.fill(self[name], poison(self.data.layout(name)[1]), size)
                 self._set_guard(name, self[name])
 
+    def renew_guards(self, names: list[str]) -> None:
+        """Another job may have used a shared buffer to a greater length."""
+        for name in names:
+            if self.arrays[name].is_written:
+                self._set_guard(name, self[name])
+
     def restorations(self, names: list[str]) -> list[tuple[Any, Any, int]]:
         """For each array that is updated in place: its buffer, its original, and their size."""
         restored = (name for name in self.data.restored if name in names and self.size(name))

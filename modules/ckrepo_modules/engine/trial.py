@@ -117,6 +117,7 @@ class BufferTrial(Trial):
             return False
         if not self.buffers.wrote_last(self):  # another job may have left the very result that is expected next
             self.sample(1, cold_cache=False)
+        self.buffers.renew_guards(self.used)
         self.data = self.buffers.data = data
         self.passed = None
         return True
@@ -155,6 +156,7 @@ class BufferTrial(Trial):
 
     def _run_again(self, cold_cache: bool = False) -> Sample:
         """A checked run, on poisoned outputs but with the work space as the last launch left it."""
+        self.buffers.renew_guards([name for name in self.used if name not in self.data.outputs])
         sample = self._run_on(poison_byte, [name for name in self.data.outputs if name in self.used], cold_cache)
         try:
             self._judge(sample)
