@@ -8,7 +8,8 @@ from typing import Any
 
 from ckrepo.entries import Entry, kind_of
 from ckrepo.errors import AlreadyExistsError, CkError, describe_os_error
-from ckrepo.files import copy_contents, remove_directory, staged_directory, write_atomically
+from ckrepo.files import copy_contents, hide_from_git, remove_directory, show_to_git, staged_directory, write_atomically
+from ckrepo.locks import locked
 from ckrepo.names import Target, check_alias, is_uid, module_uid, random_uid
 from ckrepo.repos import repo_for_new_entry
 from ckrepo.terminal import say
@@ -29,11 +30,13 @@ def create_entry(
         with staged_directory(entry.path) as stage:
             staged = Entry(entry.repo, entry.module, entry.name, str(stage))
             staged.uid = entry.uid
+            hide_from_git(stage)
             if fill:
                 fill(staged)
             kind.write_info(staged, title)
             if meta is not None or not (stage / ".cm" / "meta.json").exists():
                 kind.write_meta(staged, meta or {})
+            show_to_git(stage)
     except FileExistsError as error:
         raise AlreadyExistsError(f"{entry.cid} already exists") from error
     offer_aliases(entry)
@@ -42,40 +45,50 @@ def create_entry(
 
 def copy_entry(entry: Entry, target: Target, *, uid: str | None = None) -> Entry:
     kind = kind_of(entry.module)
-    kind.settle(entry)
-    if held := _namesake(entry, target):
-        kind.unite(entry, held)
-        return held
 
     def fill(copy: Entry) -> None:
         copy_contents(entry.path, copy.path)
         kind.complete_copy(copy)
 
-    return create_entry(target, fill=fill, uid=uid)
+    with locked(entry.path):
+        kind.settle(entry)
+        if held := _namesake(entry, target):
+            kind.unite(entry, held)
+        return held or create_entry(target, fill=fill, uid=uid)
 
 
 def move_entry(entry: Entry, target: Target) -> Entry:
     entry.check_writable()
-    kind = kind_of(entry.module)
-    kind.settle(entry)
-    if held := _namesake(entry, target):
-        kind.unite(entry, held)
+    kind, held = kind_of(entry.module), _namesake(entry, target)
+    # Two opposite moves take the locks in one order, so neither waits for ever.
+    first, last = sorted([entry.path.resolve(), (held or entry).path.resolve()])
+    with locked(first, alone=True), locked(last, alone=True):
+        kind.settle(entry)
+        moved = held or _vacancy(target, entry.uid, leaving=entry)
+        moved.path.parent.mkdir(exist_ok=True)
+        if not held and _rename(entry.path, moved.path):
+            _remove_aliases(entry)
+            kind.write_info(moved, None)
+            offer_aliases(moved)
+            return moved
+        is_near = held and held.path.stat().st_dev == entry.path.stat().st_dev
+        if not is_near:
+            kind.hand_over(entry, None)
+        moved = copy_entry(entry, target, uid=entry.uid)
+        kind.hand_over(entry, moved)
         remove_entry(entry)
-        return held
-    moved = _vacancy(target, entry.uid, leaving=entry)
-    moved.path.parent.mkdir(exist_ok=True)
+        return moved
+
+
+def _rename(source: Path, target: Path) -> bool:
+    """False if they are on two file systems."""
     try:
-        entry.path.rename(moved.path)
+        source.rename(target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        moved = copy_entry(entry, target, uid=entry.uid)
-        remove_entry(entry)
-        return moved
-    _remove_aliases(entry)
-    kind.write_info(moved, None)
-    offer_aliases(moved)
-    return moved
+        return False
+    return True
 
 
 def _namesake(entry: Entry, target: Target) -> Entry | None:
@@ -86,9 +99,10 @@ def _namesake(entry: Entry, target: Target) -> Entry | None:
 
 def remove_entry(entry: Entry) -> None:
     entry.check_writable()
-    kind_of(entry.module).settle(entry)
-    remove_directory(entry.path)
-    _remove_aliases(entry)
+    with locked(entry.path, alone=True):
+        kind_of(entry.module).hand_over(entry, None)
+        remove_directory(entry.path)
+        _remove_aliases(entry)
 
 
 def write_aliases(entry: Entry) -> None:

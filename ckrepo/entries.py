@@ -117,7 +117,10 @@ class EntryKind:
         write_json(entry.path / ".cm" / "meta.json", meta)
 
     def settle(self, entry: Entry) -> None:
-        """Bring into the directory all that belongs to it, before it is copied, moved, packed or removed."""
+        """Bring into the directory all that belongs to it, before it is copied, moved or packed."""
+
+    def hand_over(self, entry: Entry, heir: Entry | None) -> None:
+        """The entry is about to go. Let the runs that write to it go on in `heir`, or raise CkError."""
 
     def unite(self, entry: Entry, held: Entry) -> None:
         """Copy an entry over another repository's of the same name, if that can be done with nothing lost."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 # Text from a shared entry must not move the cursor or change the terminal's state.
@@ -11,7 +12,8 @@ _CONTROLS_BUT_LAYOUT = {code: text for code, text in _CONTROLS.items() if chr(co
 
 def say(message: str) -> None:
     """Tell the user something. It goes to stderr, since stdout is for the result."""
-    print(printable(message), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a terminal that has gone must not cost a sweep
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def is_watched() -> bool:

@@ -83,6 +83,14 @@ def _to_text(value: Any) -> str:
     return str(value)
 
 
+def _to_unicode(value: Any) -> str:
+    """Bytes that are not UTF-8 arrive as surrogates, which only a file's name can hold."""
+    text = _to_text(value)
+    if not text.isascii() and re.search("[\ud800-\udfff]", text) and not os.path.exists(text):  # noqa: PTH110
+        raise ValueError("expected text in UTF-8")
+    return text
+
+
 def _to_path(value: Any) -> Path:
     if not (text := _to_text(value)) or "\0" in text:
         raise ValueError("expected a path")
@@ -107,7 +115,7 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
     bool: to_switch,
     int: to_integer,
     float: to_number,
-    str: _to_text,
+    str: _to_unicode,
     Path: _to_path,
     dict: _to_mapping,
 }

@@ -83,7 +83,7 @@ def test_a_sweep_that_fills_the_disk_keeps_what_it_measured_and_goes_on_later(ck
     ck("add", "program:p", template="opencl")
     ck("add", "experiment:x")
     sweep = {"n": "1024..20480:1024", "repetitions": 2, "record": "x"}
-    fill(disk, 3)
+    fill(disk, 5)
     assert "are kept in" in ck("run", "program:p", expect=1, **sweep)["error"]
     kept = len(ck("table", "experiment:x")["rows"])
     (disk / "filler").unlink()

@@ -45,7 +45,9 @@ for n in range(int(sys.argv[2])):
 
 
 def python(code, *arguments, **options):
-    return subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=subprocess.PIPE, text=True, **options)
+    return subprocess.Popen(
+        [sys.executable, "-B", "-c", code, *arguments], stdout=subprocess.PIPE, text=True, **options
+    )
 
 
 def ids(ck, name="x"):
@@ -88,8 +90,7 @@ def test_kill_9_loses_no_acknowledged_point(ck, writer):
         process.wait()
         assert acknowledged <= ids(ck)
     ck("check")
-    shutil.rmtree(Path(os.environ["CK_LITE_HOME"], "state"), ignore_errors=True)
-    assert acknowledged <= ids(ck)  # they are in the entry by now
+    assert sorted(segments(ck)[0].parent.iterdir()) == segments(ck)  # they are sealed by now, and nothing is left over
 
 
 def test_a_write_that_does_not_fit_gives_an_error_and_loses_nothing(ck):
@@ -111,6 +112,7 @@ def test_a_command_with_no_room_leaves_the_experiment_as_it_was(ck, cli, command
         *command[1:],
         expect=1,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50)),
+        env={"PYTHONDONTWRITEBYTECODE": "1"},  # the limit would cut byte code short
     )
     assert "File too large" in full.stderr
     assert sorted(before[0].parent.iterdir()) == before and ids(ck) == held

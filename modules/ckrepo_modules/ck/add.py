@@ -9,14 +9,14 @@ from ckrepo.entries import tags_of
 from ckrepo.names import matches, random_uid
 from ckrepo.release import VERSION
 from ckrepo_modules.ck.conversion import column_names, point_of_series
-from ckrepo_modules.ck.documents import ck_documents, flat_identity, original_of, series_of
+from ckrepo_modules.ck.documents import SUB_POINTS, ck_documents, flat_identity, original_of, series_of, sub_points
 from ckrepo_modules.ck.flat import series_of_document
 from ckrepo_modules.common.point import ORIGINAL, Point
 from ckrepo_modules.device.description import host_facts
 from ckrepo_modules.entry.edits import NewEntry
 from ckrepo_modules.entry.edits import add as add_entry
 from ckrepo_modules.experiment.columns import parameter_column
-from ckrepo_modules.experiment.recorder import add_tags, open_for_recording, write_lone_point
+from ckrepo_modules.experiment.recorder import add_tags, held_for_recording, write_lone_point
 from ckrepo_modules.experiment.storage.records import as_plain_data
 from ckrepo_modules.experiment.table import Table
 
@@ -38,7 +38,7 @@ class PointFlags:
         search_point_by_features: Pool the samples with those of the point that was added with the same choices and
             features.
         features_keys_to_process: The flat keys that must then agree, such as '##choices#*'.
-        record_all_subpoints: Accepted as in CK. Every sample is always kept.
+        record_all_subpoints: Count a pooled add in `sub_point`. Every sample is always kept.
         ignore_update: Accepted as in CK.
         sort_keys: Accepted as in CK.
     """
@@ -71,18 +71,21 @@ def add(target: Target, *, new: NewEntry, flags: PointFlags) -> dict[str, Any]:
         *filter(None, [given.get("characteristics")]),
     ]
     point = _point_of(subpoint)  # before the experiment is made, so that a bad point leaves nothing behind
-    entry = open_for_recording(str(Target(flags.experiment_repo_uoa or target.repo, "experiment", name)))
-    earlier = _same_point(entry, point, flags.features_keys_to_process) if flags.search_point_by_features else None
-    if earlier:
-        subpoint["characteristics_list"][:0] = original_of(earlier)["characteristics_list"]
-        point = _point_of(subpoint)
     meta = merge_deeply(given.get("dict", {}), {"meta": given["meta"]} if given.get("meta") else {})
-    add_tags(entry, [*tags_of(given), *(new.tags or ())], meta)
-    write_lone_point(entry, point, replacing=earlier)
+    address = str(Target(flags.experiment_repo_uoa or target.repo, "experiment", name))
+    with held_for_recording(address, alone=flags.search_point_by_features) as entry:
+        earlier = _same_point(entry, point, flags.features_keys_to_process) if flags.search_point_by_features else None
+        if earlier:
+            subpoint["characteristics_list"][:0] = original_of(earlier)["characteristics_list"]
+            point = _point_of(subpoint)
+            point["provenance"]["details"][SUB_POINTS] = sub_points(earlier) + flags.record_all_subpoints
+        add_tags(entry, [*tags_of(given), *(new.tags or ())], meta)
+        write_lone_point(entry, point, replacing=earlier)
+        identity = entry.identity()
     documents = ck_documents(point, density=False)
-    return entry.identity() | {
+    return identity | {
         "point": point["point"],
-        "sub_point": 1,
+        "sub_point": sub_points(point),
         "recorded_uid": entry.uid,
         "dict_flat": documents["flat"],
         "flat_features": documents["features_flat"],

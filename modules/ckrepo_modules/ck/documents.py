@@ -10,6 +10,7 @@ from ckrepo_modules.common.point import ORIGINAL, Point
 from ckrepo_modules.experiment.storage.records import encode
 
 _IDENTITY = ("features", "choices", "choices_order")
+SUB_POINTS = "sub_points"
 
 
 def ck_documents(point: Point, *, density: bool = True) -> dict[str, dict[str, Any]]:
@@ -23,6 +24,12 @@ def ck_documents(point: Point, *, density: bool = True) -> dict[str, dict[str, A
         "features_flat": flat_identity(point, series),
         "flat": with_statistics(series, density=density),
     }
+
+
+def sub_points(point: Point) -> int:
+    """How many subpoints CK would have kept of the adds that were pooled in it."""
+    count = point["provenance"].get("details", {}).get(SUB_POINTS)
+    return count if isinstance(count, int) else 1
 
 
 def series_of(point: Point) -> Series:

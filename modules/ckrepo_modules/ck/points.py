@@ -14,7 +14,7 @@ from ckrepo_modules.experiment.columns import no_columns
 from ckrepo_modules.experiment.copies import tell_of_other_copies
 from ckrepo_modules.experiment.selection import Filters, match_point, narrow, newest_runs
 from ckrepo_modules.experiment.storage.layout import list_segments
-from ckrepo_modules.experiment.storage.spool import any_spools
+from ckrepo_modules.experiment.storage.spool import list_spools
 from ckrepo_modules.experiment.table import Table
 
 
@@ -65,7 +65,7 @@ def list_points(
 def ours_and_theirs(entry: Entry, filters: Filters) -> tuple[Table, dict[str, dict[str, str]]]:
     """The table of our points, and the files of CK's, which are read only if a filter needs their values."""
     theirs = ck_point_files(entry)
-    if theirs and not filters.narrows and not list_segments(entry.directory) and not any_spools():
+    if theirs and not filters.narrows and not list_segments(entry.directory) and not list_spools(entry):
         return Table([entry], no_columns()), theirs
     table = narrow(Table.load([entry]), filters)
     ids = table.column("point")

@@ -26,6 +26,7 @@ IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
 _MAX_OUTPUT = 16_000
 _MAIN = "ckrepo_modules.device.worker_main"
 # -P keeps a stray random.py in the working directory from replacing the standard one.
+_OPTIONS = ("-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
 _START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
@@ -110,10 +111,10 @@ class WorkerProcess(Worker):
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         ours, theirs = socket.socketpair()
         watched, lifeline = os.pipe()
-        self._lifeline = os.fdopen(lifeline, "wb")
+        self._lifeline = os.fdopen(lifeline, "wb", buffering=0)
         with theirs, os.fdopen(watched):
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
+                [sys.executable, *_OPTIONS, "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
                 env=inherited_environment() | _driver_cache(),
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed,
@@ -177,14 +178,20 @@ class WorkerProcess(Worker):
         return text.decode(errors="replace").strip()
 
     def signal(self, number: int) -> None:
-        if not self._lifeline.closed:
-            with suppress(ProcessLookupError, PermissionError):
+        with suppress(OSError, ValueError):  # it has ended
+            if number == signal.SIGKILL:
+                self._lifeline.write(b"x")  # the keeper ends the worker and all that it started
+            elif not self._lifeline.closed:
                 os.killpg(self._process.pid, number)
+            self._process.send_signal(signal.SIGCONT)  # the keeper is never paused
 
     def close(self) -> None:
+        if self._lifeline.closed:
+            return
         self.signal(signal.SIGKILL)
         self._process.wait()
-        shutil.rmtree(_work_path(self._process.pid), ignore_errors=True)
+        with suppress(OSError):  # where orphans cannot be adopted
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._connection.close()
         self._lifeline.close()
         self._printed.close()
@@ -192,13 +199,20 @@ class WorkerProcess(Worker):
 
 def work_directory() -> Path:
     """In a worker: a directory for temporary files, which goes when the worker does, however it ends."""
-    path = _work_path(os.getpid())
+    path = home.cache_dir() / "work" / f"{os.uname().nodename}-{os.getpid()}"
     path.mkdir(parents=True, exist_ok=True)
     return path
 
 
-def _work_path(process: int) -> Path:
-    return home.cache_dir() / "work" / f"{os.uname().nodename}-{process}"
+def clear_work_directories() -> None:
+    """Those of this machine's workers that have ended."""
+    for path in (home.cache_dir() / "work").glob(f"{os.uname().nodename}-*"):
+        try:
+            os.kill(int(path.name.removeprefix(f"{os.uname().nodename}-")), 0)
+        except ProcessLookupError:
+            shutil.rmtree(path, ignore_errors=True)
+        except (ValueError, OSError):
+            continue
 
 
 def describe_exit(code: int) -> str:

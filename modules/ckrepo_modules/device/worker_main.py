@@ -1,14 +1,10 @@
 """A worker process, from the inside."""
 
-import ctypes
 import os
 import resource
-import signal
 import sys
 import sysconfig
-import threading
 import traceback
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -17,9 +13,8 @@ import ckrepo_modules
 from ckrepo.errors import CkError, describe_os_error
 from ckrepo.timers import collect_timers
 from ckrepo_modules.common.user_code import forget_user_code
+from ckrepo_modules.device.keeper import children_of, fork_worker
 from ckrepo_modules.device.worker import PointFailure, Server
-
-_PR_SET_PDEATHSIG = 1
 
 _server = Server()
 _connections: list[Connection] = []  # to the parent; none where the worker is simulated
@@ -30,15 +25,13 @@ def serve() -> None:
     for descriptor in (requests, lifeline):
         os.set_inheritable(descriptor, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
-    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-    if sys.platform == "linux":  # a paused worker could not see its parent end
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGCONT)
+    fork_worker(requests, lifeline)
     _connections.append(connection := Connection(requests))
     while True:
         try:
             function, arguments, fine_grained = connection.recv()
         except (EOFError, OSError):
-            _end_with_parent(lifeline)
+            os._exit(0)
         with collect_timers(fine_grained=fine_grained) as timers:
             value, error = _answer(function, arguments)
         connection.send((value, error, timers.rows()))
@@ -65,12 +58,6 @@ def _answer(function: str, arguments: tuple[object, ...]) -> tuple[object, Excep
         return None, RuntimeError(f"a fault in the worker process:\n{traceback.format_exc()}")
 
 
-def _end_with_parent(lifeline: int) -> None:
-    """The pipe closes when the parent ends, even by kill -9, and even while a kernel hangs here."""
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
-
-
 def start_afresh() -> bool:
     """Free what the action left. False if the process imported code that the user may edit before the next one."""
     clean = _server.hosted is None or _server.hosted.close()
@@ -86,9 +73,4 @@ def start_afresh() -> bool:
 
 def _left_processes() -> bool:
     """Whether something that was started here still runs, such as a command's background job."""
-    own = os.getpid()
-    for path in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if os.getpgid(int(path.name)) == own != int(path.name):
-                return True
-    return False
+    return bool(set(children_of(os.getpid(), os.getppid())) - {os.getpid()})

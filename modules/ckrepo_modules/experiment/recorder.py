@@ -2,7 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -12,37 +13,58 @@ from ckrepo.edits import create_entry
 from ckrepo.entries import kind_of, tags_of
 from ckrepo.errors import AlreadyExistsError, describe_os_error
 from ckrepo.gc_pause import paused_gc
+from ckrepo.locks import locked
 from ckrepo.lookup import list_entries
 from ckrepo.names import random_uid
+from ckrepo.repos import repo_for_new_entry
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.order import timestamp_now
 from ckrepo_modules.experiment.storage.contents import latest_turns, read_segments
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, clear_leftovers, directory_to_write
 from ckrepo_modules.experiment.storage.records import Choice, PointEncoder, digest, encode
 from ckrepo_modules.experiment.storage.segments import make_header, write_segment
 from ckrepo_modules.experiment.storage.spool import Spool
 
 _NO_PROVENANCE: Provenance = {}
+_TRIES = 20
 
 
 def open_for_recording(name: str) -> Entry:
     """The writable experiment `EXP`, `experiment:EXP` or `repo:experiment:EXP`, or else a new one."""
+    with held_for_recording(name) as entry:
+        return entry
+
+
+@contextmanager
+def held_for_recording(name: str, *, alone: bool = False) -> Iterator[Entry]:
+    """As `open_for_recording`. It is not moved or removed before the block ends, and if `alone` nobody adds to it."""
+    with ExitStack() as stack:
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                stack.enter_context(locked((entry := _find_or_create(name)).path, alone=alone))
+                break
+            except FileNotFoundError:  # it has just been moved
+                if not tries_left:
+                    raise
+        entry.check_writable()
+        segments = directory_to_write(entry, SEGMENTS)
+        segments.mkdir(exist_ok=True)
+        if not os.access(segments, os.W_OK):
+            raise CkError(f"{segments} is read-only; make it writable, or record to another experiment")
+        yield entry
+
+
+def _find_or_create(name: str) -> Entry:
     target = Target.parse(name, "experiment")
     if target.module != "experiment" or not target.name or target.is_pattern:
         raise CkError(f"cannot record to {name!r}; name one experiment, as in EXP or REPO:experiment:EXP")
-    held = list_entries(target)
-    entry = next((entry for entry in held if entry.writable), None)
-    if entry is None:
-        try:
-            entry = create_entry(target)
-        except AlreadyExistsError:  # it is read-only, or another process has just made it
-            entry = max(list_entries(target), key=lambda entry: entry.writable)
-    entry.check_writable()
-    segments = directory_to_write(entry, SEGMENTS)
-    segments.mkdir(exist_ok=True)
-    if not os.access(segments, os.W_OK):
-        raise CkError(f"{segments} is read-only; make it writable, or record to another experiment")
-    return entry
+    if entry := next((entry for entry in list_entries(target) if entry.writable), None):
+        return entry
+    try:
+        return create_entry(target)
+    except AlreadyExistsError:  # it is read-only, or another process has just made it
+        gone = Entry(repo_for_new_entry(target.repo), target.module, target.name)
+        return max(list_entries(target), key=lambda entry: entry.writable, default=gone)
 
 
 def add_tags(entry: Entry, tags: Sequence[str], meta: dict[str, Any] | None = None) -> None:
@@ -66,6 +88,7 @@ class Recorder:
 
     def __enter__(self) -> Self:
         self.entry.check_writable()
+        clear_leftovers(self.entry)
         self._spool = Spool(self.entry)
         return self
 

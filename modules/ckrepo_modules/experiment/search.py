@@ -23,7 +23,7 @@ from ckrepo_modules.experiment.storage.segments import (
     read_header,
     read_or_report,
 )
-from ckrepo_modules.experiment.storage.spool import any_spools, recover_spools
+from ckrepo_modules.experiment.storage.spool import recover_spools
 
 
 def find_experiments(program: str, source_hashes: Collection[str] = ()) -> list[Entry]:
@@ -31,17 +31,16 @@ def find_experiments(program: str, source_hashes: Collection[str] = ()) -> list[
     wanted, found = {program, *source_hashes}, []
     path = cache_path("search", "index")
     known, index = load_cached(path) or {}, {}  # directory -> its stamp, and its programs and revisions
-    spooled = any_spools()
     for entry in list_entries(Target("", "experiment", "")):
         with suppress(OSError, CkError):
-            if spooled:
-                recover_spools(entry)
             stamp = stamp_of(os.stat(f"{entry.directory}/{SEGMENTS}"))  # noqa: PTH116
             known_stamp, names = known.get(entry.directory, (None, ()))
+            is_lasting = is_settled(stamp)
             if known_stamp != stamp:
+                is_lasting &= not recover_spools(entry)  # a sweep that is running may yet be killed
                 headers = despite_compaction(partial(_headers, entry)).values()
                 names = {name for header in headers for name in (*header.programs, *header.source_hashes)}
-            index[entry.directory] = stamp if is_settled(stamp) else None, names
+            index[entry.directory] = stamp if is_lasting else None, names
             if not wanted.isdisjoint(names):
                 found.append(entry)
     if index != known:

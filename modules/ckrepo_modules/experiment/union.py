@@ -1,13 +1,13 @@
 """`cp` or `mv` of an experiment onto its namesake."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ckrepo import CkError, Entry
 from ckrepo.documents import merge_deeply
 from ckrepo.entries import kind_of, tags_of
-from ckrepo.files import TEMPORARY_PREFIX, copy_contents, writing_to
+from ckrepo.files import copy_contents, hide_from_git, scratch_directory, writing_to
+from ckrepo.locks import locked
 from ckrepo.terminal import say
 from ckrepo_modules.experiment.storage.metadata import list_changes
 from ckrepo_modules.repo.merge import apply_merge, plan_merge
@@ -17,8 +17,9 @@ def unite(entry: Entry, held: Entry) -> None:
     """Give `held` the points, deletions, metadata and other files of `entry`."""
     held.check_writable()
     kind, meta = kind_of(held.module), _joint_meta(entry, held)
-    with writing_to(held.path), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=held.path.parent) as scratch:
-        copy = Entry(entry.repo, entry.module, entry.name, scratch)
+    with writing_to(held.path), locked(held.path), scratch_directory(held.path.parent) as scratch:
+        hide_from_git(scratch)
+        copy = Entry(entry.repo, entry.module, entry.name, f"{scratch}/copy")
         copy_contents(entry.path, copy.path)
         merge = plan_merge(copy, held)
         if merge.differing:

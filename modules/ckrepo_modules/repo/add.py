@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from ckrepo import CkError, Target, home
 from ckrepo.errors import AlreadyExistsError
-from ckrepo.files import TEMPORARY_PREFIX, remove_directory
+from ckrepo.files import remove_directory, scratch_directory
 from ckrepo.names import derived_uid
 from ckrepo.repos import (
     DESCRIPTION_FILE,
@@ -132,9 +131,8 @@ def _unused_directory(name: str) -> Path:
 
 @contextmanager
 def _from_git(url: str, branch: str | None, beside: Path) -> Iterator[Path]:
-    beside.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=beside) as scratch:
-        clone(url, directory := Path(scratch, "clone"), branch)
+    with scratch_directory(beside) as scratch:
+        clone(url, directory := scratch / "clone", branch)
         yield directory
 
 

@@ -8,11 +8,10 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from ckrepo import CkError, timer
-from ckrepo.files import TEMPORARY_PREFIX, writing_to
+from ckrepo.files import RUNNING_PREFIX, TEMPORARY_PREFIX, hide_from_git, scratch_directory, writing_to
 from ckrepo.terminal import say
 
 MAX_MEMBERS = 200_000
@@ -29,7 +28,7 @@ Parts = tuple[str, ...]
 
 
 def is_shared(name: str) -> bool:
-    return name.casefold().rstrip(". ") not in _NEVER_SHARED and not name.startswith(TEMPORARY_PREFIX)
+    return name.casefold().rstrip(". ") not in _NEVER_SHARED and not name.startswith((TEMPORARY_PREFIX, RUNNING_PREFIX))
 
 
 def expands_absurdly(unpacked_bytes: int, packed_bytes: int) -> bool:
@@ -64,8 +63,9 @@ def unpacked(file: Path, inside: Path) -> Iterator[Path]:
         inside.mkdir(parents=True, exist_ok=True)
         if (size := sum(member.file_size for member in members.values())) > shutil.disk_usage(inside).free:
             raise CkError(f"{file} unpacks to {size:,} bytes, and {inside} has less free; make room")
-        with writing_to(inside), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=inside) as scratch:
-            root = Path(scratch, "archive")  # unlike its parent, it has ordinary permissions
+        with writing_to(inside), scratch_directory(inside) as scratch:
+            hide_from_git(scratch)
+            root = scratch / "archive"
             root.mkdir()
             try:
                 with timer("unpack"):

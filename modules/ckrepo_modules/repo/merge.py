@@ -10,6 +10,7 @@ from ckrepo.documents import merge_deeply
 from ckrepo.edits import offer_aliases
 from ckrepo.entries import kind_of, tags_of
 from ckrepo.files import TEMPORARY_PREFIX
+from ckrepo.locks import locked
 from ckrepo.names import random_uid
 
 # Which entry this is, and when it was made: the copy that is here keeps its own.
@@ -72,8 +73,9 @@ def apply_merge(merge: Merge, *, overwrite: bool) -> str:
         offer_aliases(held)
         return "added"
     names = merge.missing + merge.differing * overwrite
-    for name in names:
-        _put(received.path / name, held.path / name)
+    with locked(held.path):
+        for name in names:
+            _put(received.path / name, held.path / name)
     gained_meta = bool(merge.meta) and _add_meta(held, merge.meta)
     return "merged" if names or gained_meta else "unchanged"
 

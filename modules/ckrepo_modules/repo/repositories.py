@@ -111,7 +111,7 @@ def remove(target: Target, *, delete_files: bool = False, force: bool = False) -
         if not force:
             raise CkError(f"add --force to delete {repo.path} and all that is in it")
         for entry in list_entries(Target(repo.name)):
-            kind_of(entry.module).settle(entry)  # or its spooled points would turn up in a later entry at that path
+            kind_of(entry.module).hand_over(entry, None)
         remove_directory(repo.path)
     unregister_repo(repo)
     return {"removed": [f"repo:{repo.name}"], "path": str(repo.path), "files_deleted": deleting}

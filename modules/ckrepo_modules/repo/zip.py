@@ -1,24 +1,28 @@
 """zip: packs entries, or a whole repository, in CK's layout."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Generator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from ckrepo import CkError, Entry, Target, timer
 from ckrepo.edits import write_aliases
 from ckrepo.entries import EntryKind, kind_of
 from ckrepo.errors import NotFoundError
-from ckrepo.files import TEMPORARY_PREFIX, copy_contents, writing_to
+from ckrepo.files import copy_contents, hide_from_git, scratch_directory, writing_to
+from ckrepo.locks import locked
 from ckrepo.lookup import find_entry, list_entries
 from ckrepo.repos import Repo, write_description
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.repo.archive import MAX_EXPANSION, check_members, expands_absurdly, is_shared
 from ckrepo_modules.repo.repositories import find_repo
 
-Files = dict[str, Path]  # by their names in the archive
+Files = Generator[
+    tuple[str, Path], None, None
+]  # each with its name in the archive; of two with one name, the first counts
 
 
 def zip_(
@@ -45,19 +49,8 @@ def zip_(
     archive = archive_name or Path(f"{repo.name if repo else entries[0].name if len(entries) == 1 else 'entries'}.zip")
     if archive.is_dir() or (archive.exists() and not overwrite):
         raise CkError(f"{archive} exists; choose another --archive_name, or replace a file with --overwrite")
-    with TemporaryDirectory() as scratch:
-        made_up = Repo("archive", "", Path(scratch), "added")  # for the files that the archive needs besides
-        files: Files = {}
-        for entry in entries:
-            files |= _entry_files(entry, made_up, follow_links)
-        if repo:
-            write_description(made_up.path, repo.name, repo.uid)
-        files |= dict(_walk(made_up.path, "", None))
-        if repo:  # its own description and alias files come before those made up
-            files |= dict(_walk(repo.path, "", None if follow_links else [repo.path.resolve()]))
-        files = {name: path for name, path in files.items() if not _is_same(path, archive)}
-        with timer("pack"):
-            _write_archive(archive, files)
+    with timer("pack"):
+        _write_archive(archive, partial(_files, entries, repo, follow_links))
     return {"file": str(archive), "entries": [entry.cid for entry in entries], "bytes": archive.stat().st_size}
 
 
@@ -79,24 +72,33 @@ def _choose_entries(target: Target, tags: list[str] | None) -> list[Entry]:
     return list(chosen.values())
 
 
-def _entry_files(entry: Entry, made_up: Repo, follow_links: bool) -> Files:
-    kind = kind_of(entry.module)
-    kind.settle(entry)
-    bounds = None if follow_links else [entry.repo.path.resolve(), entry.path.resolve()]
-    files = dict(_walk(entry.path, f"{entry.module}/{entry.name}/", bounds))
-    copy = Entry(made_up, entry.module, entry.name)
-    copy.uid = entry.uid
-    write_aliases(copy)
-    if type(kind).complete_copy is not EntryKind.complete_copy:  # it may use files that lie elsewhere
-        copy.path.parent.mkdir(exist_ok=True)
-        copy_contents(entry.path, copy.path)
-        kind.complete_copy(copy)
-    return files
+def _files(entries: list[Entry], repo: Repo | None, follow_links: bool, scratch: Path) -> Files:
+    """An entry stays locked while its files are taken, so that a compaction cannot replace them meanwhile."""
+    made_up = Repo("archive", "", scratch, "added")  # for the files that the archive needs besides
+    scratch.mkdir()
+    for entry in entries:
+        kind, copy = kind_of(entry.module), Entry(made_up, entry.module, entry.name)
+        copy.uid, prefix = entry.uid, f"{entry.module}/{entry.name}/"
+        write_aliases(copy)
+        with locked(entry.path):
+            kind.settle(entry)
+            bounds = None if follow_links else [entry.repo.path.resolve(), entry.path.resolve()]
+            files = dict(_walk(entry.path, prefix, bounds))
+            if type(kind).complete_copy is not EntryKind.complete_copy:  # it may use files that lie elsewhere
+                copy.path.parent.mkdir(exist_ok=True)
+                copy_contents(entry.path, copy.path)
+                kind.complete_copy(copy)
+            yield from files.items()
+    if repo:  # its own description and alias files come before those made up
+        bounds = None if follow_links else [repo.path.resolve()]
+        yield from _walk(repo.path, "", bounds, without={entry.path for entry in entries})
+        write_description(scratch, repo.name, repo.uid)
+    yield from _walk(scratch, "", None)
 
 
 def _walk(
-    directory: Path, prefix: str, bounds: list[Path] | None, above: tuple[Path, ...] = ()
-) -> Iterator[tuple[str, Path]]:
+    directory: Path, prefix: str, bounds: list[Path] | None, above: tuple[Path, ...] = (), without: Container[Path] = ()
+) -> Files:
     """A link is packed as what it points to. One in a stranger's clone must not put private files in the archive."""
     above = (*above, directory.resolve())
     with os.scandir(directory) as scan:
@@ -111,21 +113,21 @@ def _walk(
                 real.is_relative_to(b) and all(map(is_shared, real.relative_to(b).parts)) for b in bounds
             ):
                 raise CkError(f"{path} links to {real}, outside the repository; remove it, or add --follow-links")
-        if child.is_dir():
-            yield from _walk(path, f"{prefix}{child.name}/", bounds, above)
+        if child.is_dir() and path not in without:
+            yield from _walk(path, f"{prefix}{child.name}/", bounds, above, without)
         elif child.is_file():
             yield prefix + child.name, path
 
 
-def _write_archive(archive: Path, files: Files) -> None:
+def _write_archive(archive: Path, files: Callable[[Path], Files]) -> None:
     """What is written here must pass the checks of `unzip`, so files that shrink suspiciously well are stored plain."""
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    with writing_to(archive), TemporaryDirectory(prefix=TEMPORARY_PREFIX, dir=archive.parent) as scratch:
-        draft = Path(scratch, "draft.zip")
-        members = _write_members(draft, files, set()).infolist()
+    with writing_to(archive), scratch_directory(archive.parent) as scratch:
+        hide_from_git(scratch)
+        draft = scratch / "draft.zip"
+        members = _write_members(draft, files(scratch / "first"), archive, set())
         if expands_absurdly(sum(member.file_size for member in members), draft.stat().st_size):
             plain = {member.filename for member in members if member.file_size > MAX_EXPANSION * member.compress_size}
-            members = _write_members(draft, files, plain).infolist()
+            members = _write_members(draft, files(scratch / "second"), archive, plain)
         try:
             check_members(members, draft.stat().st_size)
         except CkError as error:
@@ -133,14 +135,15 @@ def _write_archive(archive: Path, files: Files) -> None:
         draft.replace(archive)
 
 
-def _write_members(path: Path, files: Files, plain: set[str]) -> ZipFile:
-    with ZipFile(path, "w", strict_timestamps=False) as archive:
-        for name, file in files.items():
+def _write_members(draft: Path, files: Files, target: Path, plain: set[str]) -> list[ZipInfo]:
+    with ZipFile(draft, "w", strict_timestamps=False) as archive, closing(files):
+        for name, file in files:
             try:
-                archive.write(file, name, ZIP_STORED if name in plain else ZIP_DEFLATED)
+                if name not in archive.NameToInfo and not _is_same(file, target):
+                    archive.write(file, name, ZIP_STORED if name in plain else ZIP_DEFLATED)
             except UnicodeError as error:
                 raise CkError(f"the name of {str(file)!a} is not UTF-8; rename it") from error
-    return archive
+    return archive.infolist()
 
 
 def show(result: dict[str, Any]) -> str:

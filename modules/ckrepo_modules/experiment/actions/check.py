@@ -17,6 +17,7 @@ from ckrepo_modules.experiment.storage.layout import (
     SEGMENTS,
     SET_ASIDE,
     NewerFormatError,
+    clear_leftovers,
     directory_to_write,
     list_files,
     list_segments,
@@ -89,6 +90,7 @@ def _metadata_problems(entry: Entry) -> Iterator[Damage]:
 
 def _segment_problems(entry: Entry) -> Iterator[Damage]:
     recover_spools(entry)
+    clear_leftovers(entry)
     for file in list_segments(entry.directory):
         try:
             segment = read_or_report(file.path)

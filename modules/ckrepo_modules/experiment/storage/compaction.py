@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from ckrepo import Entry
+from ckrepo.locks import locked
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
-from ckrepo_modules.experiment.storage.layout import list_segments
+from ckrepo_modules.experiment.storage.layout import clear_leftovers, list_segments
 from ckrepo_modules.experiment.storage.segments import (
     SMALL_BYTES,
     Segment,
@@ -18,6 +19,7 @@ from ckrepo_modules.experiment.storage.spool import recover_spools
 def compact_segments(entry: Entry) -> None:
     """Damaged segments stay as they are, for `check` to explain."""
     recover_spools(entry)
+    clear_leftovers(entry)
     segments = despite_compaction(
         lambda: {file.path: read_or_report(file.path) for file in list_segments(entry.directory)}
     )
@@ -30,9 +32,10 @@ def compact_segments(entry: Entry) -> None:
     if len(sources) < 2 and len(order) == len(pairs):
         return
     merged = rewrite_segments(entry, list(sources.values()), [pairs[position] for position in order], shifted=True)
-    for path in map(Path, sources):
-        if path != merged:
-            path.unlink(missing_ok=True)
+    with locked(entry.path, alone=True):
+        for path in map(Path, sources):
+            if path != merged:
+                path.unlink(missing_ok=True)
 
 
 def _gains_from_merging(segment: Segment, turns: dict[str, int]) -> bool:

@@ -1,11 +1,14 @@
 """The names of an experiment's files, and the version of their format."""
 
 import os
+from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry
+from ckrepo.files import TEMPORARY_PREFIX
+from ckrepo.locks import locked
 
 FORMAT = 2
 SEGMENTS = "points"
@@ -32,6 +35,14 @@ def directory_to_write(entry: Entry, name: str) -> Path:
     if directory.is_symlink():
         raise CkError(f"{directory} is a link, and ck-lite changes nothing outside an entry; replace it with a copy")
     return directory
+
+
+def clear_leftovers(entry: Entry) -> None:
+    """Delete what killed writes left. All writers hold the entry's lock, so while nobody does, none is in progress."""
+    with suppress(OSError, CkError), locked(entry.path, alone=True, wait=False):
+        for name in (SEGMENTS, META_RECORDS) if entry.writable else ():
+            for path in directory_to_write(entry, name).glob(f"{TEMPORARY_PREFIX}*"):
+                path.unlink()
 
 
 def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntry[str]]:

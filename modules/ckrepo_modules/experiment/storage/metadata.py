@@ -10,10 +10,12 @@ from ckrepo.documents import merge_deeply, read_json, write_json
 from ckrepo.entries import EntryKind, backup_info, tags_of
 from ckrepo.files import Stamp, is_settled, stamp_of, write_atomically
 from ckrepo.limits import MAX_NESTING
+from ckrepo.locks import locked
 from ckrepo.names import derived_uid
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check_format, directory_to_write
 
+_SPOOL = "ckrepo_modules.experiment.storage.spool"  # a search must not pay for loading it
 _TITLE = "data_name"
 _WORTH_CACHING = 200  # entries
 _EMPTY_BYTES = len("{}\n")
@@ -69,9 +71,10 @@ class ExperimentKind(EntryKind):
             _write_change(entry, change, changes)
 
     def settle(self, entry: Entry) -> None:
-        from ckrepo_modules.experiment.storage.spool import settle  # a search must not pay for loading it
+        resolve(f"{_SPOOL}:settle")(entry)
 
-        settle(entry)
+    def hand_over(self, entry: Entry, heir: Entry | None) -> None:
+        resolve(f"{_SPOOL}:hand_over")(entry, heir)
 
     def unite(self, entry: Entry, held: Entry) -> None:
         resolve("ckrepo_modules.experiment.union:unite")(entry, held)
@@ -159,6 +162,6 @@ def _write_change(entry: Entry, change: dict[str, Any], earlier: list[str]) -> N
     except (AttributeError, TypeError, ValueError, RecursionError) as error:
         raise CkError(f"cannot store this as JSON: {error}") from error
     number = int(earlier[-1].rpartition("/")[2][:8]) + 1 if earlier else 1
-    write_atomically(
-        directory_to_write(entry, META_RECORDS) / f"{number:08}-{derived_uid(text)}.json", f"{text}\n".encode()
-    )
+    with locked(entry.path):
+        path = directory_to_write(entry, META_RECORDS) / f"{number:08}-{derived_uid(text)}.json"
+        write_atomically(path, f"{text}\n".encode())

@@ -12,6 +12,7 @@ import msgspec
 
 from ckrepo import Entry
 from ckrepo.files import read_bytes, write_atomically
+from ckrepo.locks import locked
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.storage import format_1
@@ -71,7 +72,8 @@ def write_segment(entry: Entry, header: Header, lines: list[bytes]) -> Path:
     first = header_line(header, salt=_salt(header, lines) if size <= SMALL_BYTES else "")
     content = b"\n".join([first, *lines, b""])
     path = directory_to_write(entry, SEGMENTS) / f"{digest(content)}.jsonl"
-    write_atomically(path, content)
+    with locked(entry.path):
+        write_atomically(path, content)
     return path
 
 
@@ -148,13 +150,18 @@ def _parse_header(line: bytes, path: str) -> Header:
 
 
 def read_segment(
-    path: str, *, sealed: bool = True, only: Iterable[int] | None = None, ids_only: bool = False
+    path: str,
+    *,
+    sealed: bool = True,
+    only: Iterable[int] | None = None,
+    ids_only: bool = False,
+    content: bytes | None = None,
 ) -> Segment:
     """Read all that can be read. A spool is not `sealed`: it has no checksum, and its last line may be unfinished.
 
     With `only`, no other points than those on these lines are decoded. With `ids_only`, points keep just their ids.
     """
-    content = read_bytes(path)
+    content = read_bytes(path) if content is None else content
     if b"\r" in content:  # git may have turned the line ends into CRLF. JSON holds no raw CR, so nothing else changes
         content = content.replace(b"\r\n", b"\n")
     segment = Segment(content.split(b"\n"))
