@@ -6,6 +6,7 @@
 //   MR, NV    the sums kept in registers: MR rows of NV vectors
 //   KC, NC    the most steps of k, and rows of B, that are packed at a time
 //   PREFETCH  1 to ask early for C and for the next strip of A
+#include "prefetch.h"
 #include "vectors.h"
 
 #define NR (NV * VW)
@@ -35,11 +36,11 @@ INLINE void multiply(int vectors, __global const float* a, size_t k, __global co
     UNROLL for (int i = 0; i < MR; i++) {
         strip[i] = a + least(i, rows - 1) * k;
         UNROLL for (int j = 0; j < NV; j++) sums[i][j] = 0;
-        UNROLL for (int j = 0; j < NR; j += 16) FETCH_EARLY(c + i * n + j);
+        UNROLL for (int j = 0; j < NR; j += 16) PREFETCH_LINE(c + i * n + j);
     }
     for (long l = 0; l < steps; l++, panel += NV) {
-        FETCH_EARLY(a + ahead * k + l);
-        FETCH_EARLY(a + (ahead + 1) * k + l);
+        PREFETCH_LINE(a + ahead * k + l);
+        PREFETCH_LINE(a + (ahead + 1) * k + l);
         UNROLL for (int i = 0; i < MR; i++)
             UNROLL for (int j = 0; j < NV; j++)
                 if (j < vectors) sums[i][j] += strip[i][l] * panel[j];

@@ -3,6 +3,7 @@
 //   PREFETCH  how many entries ahead the matrix is asked for
 
 #include "csr.h"
+#include "prefetch.h"
 #include "vectors.h"
 
 #define LOAD(address) (*(__global const loose_vector*)(address))
@@ -20,8 +21,8 @@ INLINE long first_row_of(long part, long rows, __global const int* indptr) {
 }
 
 INLINE void fetch_ahead(__global const int* indices, __global const real* values, long k) {
-    FETCH_EARLY(indices + k + PREFETCH);
-    FETCH_EARLY(values + k + PREFETCH);
+    PREFETCH_LINE(indices + k + PREFETCH);
+    PREFETCH_LINE(values + k + PREFETCH);
 }
 
 INLINE vector gather(__global const real* x, __global const int* columns) {

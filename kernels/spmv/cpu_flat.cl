@@ -23,7 +23,7 @@ void spmv(CSR_ARGUMENTS) {
         ROLLED for (; k + VW <= count; k += VW) {
             fetch_ahead(indices, values, first + k);
             if (FAR_X && first + k + X_AHEAD + VW <= end)
-                UNROLL for (int i = 0; i < VW; i++) FETCH_EARLY(x + (uint)indices[first + k + X_AHEAD + i]);
+                UNROLL for (int i = 0; i < VW; i++) PREFETCH_LINE(x + (uint)indices[first + k + X_AHEAD + i]);
             *(vector*)(products + k) = LOAD(values + first + k) * gather(x, indices + first + k);
         }
         for (; k < count; k++) products[k] = values[first + k] * x[indices[first + k]];

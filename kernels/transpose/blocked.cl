@@ -8,6 +8,7 @@
 //   STRIP     rows in a strip
 //   PREFETCH  how many columns ahead the input is asked for
 
+#include "prefetch.h"
 #include "vectors.h"
 
 #define LINE 16  // floats in a cache line
@@ -20,7 +21,7 @@ INLINE void turn(vector turned[VW][(LINE + STRIP) / VW], __global const float* i
         if (top + r >= 0 && top + r + VW <= rows) {
             __global const float* from = in + (top + r) * cols;
             UNROLL for (int i = 0; i < VW; i++) square[i] = *(__global const loose_vector*)(from + i * cols);
-            UNROLL for (int i = 0; i < VW; i++) FETCH_EARLY(from + i * cols + ahead);
+            UNROLL for (int i = 0; i < VW; i++) PREFETCH_LINE(from + i * cols + ahead);
         } else {
             UNROLL for (int i = 0; i < VW; i++)
                 square[i] = *(__global const loose_vector*)(in + clamp(top + r + i, 0L, rows - 1) * cols);

@@ -174,5 +174,5 @@ def test_the_default_kernel_follows_the_device_and_the_rows(name, params, on_cpu
 @needs_oclgrind
 def test_kernels_neither_race_nor_stray(store):
     dataset = store(with_rows([0, 4200, 3, 0, 40, 17, 1], 4200))
-    words = [f"--dataset={dataset}", f"--variant={','.join(KERNELS)}", "--PREFETCH=0"]
+    words = [f"--dataset={dataset}", f"--variant={','.join(KERNELS)}"]
     assert complaints("program:spmv", *words) == (0, "")

@@ -47,5 +47,5 @@ def test_a_misplaced_element_is_a_wrong_result(ck):
 
 @needs_oclgrind
 def test_kernels_neither_race_nor_stray():
-    words = ["--variant=blocked,tiled,row,naive", "--rows=149", "--cols=37", "--PREFETCH=0"]
+    words = ["--variant=blocked,tiled,row,naive", "--rows=149", "--cols=37"]
     assert complaints("program:transpose", *words) == (0, "")
