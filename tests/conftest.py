@@ -25,6 +25,11 @@ def pytest_xdist_auto_num_workers():
     return len(os.sched_getaffinity(0))  # xdist counts physical cores, and a cloud's two cores are often one
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("rusticl") and "rusticl" not in os.environ.get("OCL_ICD_VENDORS", ""):
+        pytest.skip("needs Mesa's rusticl as the only driver; see .ci/rusticl")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call():
     os.environ.pop("PYTEST_CURRENT_TEST", None)  # a changed environment would need a new worker process

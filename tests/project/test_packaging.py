@@ -3,7 +3,10 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from importlib import metadata
 from pathlib import Path
+
+import pytest
 
 from work_trees import init_and_commit
 
@@ -39,3 +42,10 @@ def test_an_installed_copy_has_every_file_and_runs_anywhere(tmp_path, monkeypatc
 
     assert Path(ck_lite("find", "program:sgemm")["path"]).is_relative_to(site)
     assert ck_lite("run", "program:sgemm", "--n=64")["points"][0]["verified"]
+
+
+@pytest.mark.skipif(not list(metadata.distributions(name="intel-opencl-rt")), reason="the extra [cpu] is not installed")
+def test_the_runtime_that_the_cpu_extra_installs_is_found(ck, monkeypatch):
+    for name in ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"):
+        monkeypatch.delenv(name, raising=False)
+    assert "Intel(R) OpenCL" in {device["platform"] for device in ck("list", "device")["lst"] if device["usable"]}
