@@ -20,6 +20,15 @@ variants:
     query: SELECT sum(i * :step) / :step FROM t
     answer: n * (n + 1) // 2
 """
+SQUARES = """
+arrays:
+  x: {shape: [1000], fill: random}
+  y: {shape: [1000], output: true}
+reference: squares.py:squares
+variants:
+  square: {runner: ufunc, ufunc: square, args: [x, y]}
+  wrong: {runner: ufunc, ufunc: negative, args: [x, y]}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -45,11 +54,12 @@ def add_plugin(name, source):
 
 
 @pytest.mark.usefixtures("plugged")
-def test_the_example_package_uses_every_hook(cli):
+def test_the_example_runner_strategy_exporter_importer_plot_and_action(cli):
     directory = write_program("query", QUERY)
     tuned = json.loads(cli("autotune", "--path", directory, "--strategy=climb", "--record=e", "--out=json").stdout)
     assert sorted(point["params"]["step"] for point in tuned["points"]) == [1, 2, 5]
     assert tuned["best"]["verified"]
+    assert cli("export", "experiment:e", "--format=shell").stdout == f"export step={tuned['best']['params']['step']}\n"
     write_program("query", QUERY.replace("// 2", "// 3"))
     assert "wrong_result" in cli("run", "--path", directory, expect=4).stdout
 
@@ -62,10 +72,35 @@ def test_the_example_package_uses_every_hook(cli):
 
 
 @pytest.mark.usefixtures("plugged")
+def test_the_example_backend_and_observer(cli):
+    directory = write_program("squares", SQUARES)
+    (directory / "squares.py").write_text("def squares(x):\n    return x * x\n")
+    flags = ["--variant=all", "--observe=faults", "--repetitions=2", "--record=e", "--out=json"]
+    right, wrong = json.loads(cli("run", "--path", directory, *flags, expect=4).stdout)["points"]
+    assert (right["status"], right["verified"], wrong["status"]) == ("ok", True, "wrong_result")
+    assert right["provenance"]["device"]["name"] == "Mapped files"
+    [best] = json.loads(cli("best", "experiment:e", "--objective=page_faults", "--out=json").stdout)["rows"]
+    assert (best["variant"], best["page_faults"]) == ("square", right["metrics"]["page_faults"])
+
+
+@pytest.mark.usefixtures("plugged")
+def test_the_example_point_files_are_read_checked_and_deleted(cli):
+    directory = Path(json.loads(cli("add", "experiment:e", "--out=json").stdout)["path"])
+    (directory / "timing-1.json").write_text('{"variant": "a", "time_ms": 1.5}')
+    (directory / "timing-2.json").write_text("{}")
+    table = cli("table", "experiment:e", "--format=csv", "--columns=variant,time_ms")
+    assert table.stdout.split() == ["variant,time_ms", "a,1.5"] and "timing-2.json" in table.stderr
+    checked = cli("check", "experiment:e", expect=1)
+    assert "timing-2.json: it needs a variant" in checked.stdout + checked.stderr
+    cli("delete_points", "experiment:e", "--where=variant == 'a'")
+    assert [file.name for file in directory.glob("timing-*")] == ["timing-2.json"]
+
+
+@pytest.mark.usefixtures("plugged")
 def test_list_module_shows_who_provides_what(cli):
     plugins = {plugin["name"]: plugin for plugin in json.loads(cli("list", "module", "--out=json").stdout)["plugins"]}
     assert plugins["example"]["package"] == "ck-example"
-    assert plugins["example"]["provides"]["runners"] == ["sqlite"]
+    assert plugins["example"]["provides"]["runners"] == ["sqlite", "ufunc"]
     assert "opencl" in plugins["runners"]["provides"]["runners"]
 
 

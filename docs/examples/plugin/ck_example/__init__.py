@@ -10,7 +10,17 @@ def ck_actions() -> list[Action]:
 
 @hookimpl
 def ck_runners() -> dict[str, str]:
-    return {"sqlite": "ck_example.runner:SqliteRunner"}
+    return {"sqlite": "ck_example.runner:SqliteRunner", "ufunc": "ck_example.backend:UfuncRunner"}
+
+
+@hookimpl
+def ck_backends() -> dict[str, str]:
+    return {"mapped": "ck_example.backend:MappedBackend"}
+
+
+@hookimpl
+def ck_observers() -> dict[str, str]:
+    return {"faults": "ck_example.observer:PageFaults"}
 
 
 @hookimpl
@@ -21,6 +31,16 @@ def ck_strategies() -> dict[str, str]:
 @hookimpl
 def ck_importers() -> dict[str, str]:
     return {"bash-time": "ck_example.importer:BASH_TIME"}
+
+
+@hookimpl
+def ck_exporters() -> dict[str, str]:
+    return {"shell": "ck_example.exporter:export_shell"}
+
+
+@hookimpl
+def ck_point_files() -> dict[str, str]:
+    return {"timing": "ck_example.point_files:TimingFiles"}
 
 
 @hookimpl
