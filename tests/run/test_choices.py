@@ -199,3 +199,18 @@ def test_problems_come_in_the_order_of_their_distance(sizes):
     found = list(ProblemIndex((("m", a), ("n", b)) for a, b in others).nearest_first((("m", m), ("n", n))))
     distances = [max(a / m, m / a) * max(b / n, n / b) for (_, a), (_, b) in found]
     assert len(found) == len(others) and distances == pytest.approx(sorted(distances))
+
+
+def test_another_objective_is_decided_for_each_size(ck):
+    path = simulated(time="V", reports={"score": "abs(V - n)"}, tune={"V": [1, 2, 3]})
+    sweep(ck, path, V="all", n="1..3")
+    chosen = ck("choose", path=path, n="1..3", objective="score", minimize=True)["choices"]
+    assert [(one["params"]["n"], one["params"]["V"]) for one in chosen] == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_replayed_search_does_not_mix_warm_and_cold_points(ck):
+    path = simulated(**VALLEY)
+    sweep(ck, path, V="all")
+    sweep(ck, path, V="all", cold_cache=True)
+    assert "the points differ in cold_cache" in ck("autotune", "experiment:made", expect=1)["error"]
+    assert ck("autotune", "experiment:made", where="not cold_cache")["space_size"] == 4

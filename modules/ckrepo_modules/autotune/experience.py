@@ -1,7 +1,6 @@
 """Finds, in recorded points, what other devices and problem sizes say about a space."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.compare.cases import group_rows, label_of
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.selection import select_entries
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.run.nearest import distance
 
 MOST_SOURCES = 4
 _FEWEST_CONFIGURATIONS = 3  # fewer are a run or two, not a search
-_ANOTHER_KIND = 2.0  # another device, dataset or text is as far away as a size this many times e apart
 
 
 def named_tables(names: Sequence[str]) -> list[Table]:
@@ -39,13 +39,6 @@ def rows_in(table: Table, grid: Grid) -> Array:
     return grid.locate({name: table.column(column) for name, column in columns.items()}, len(table))
 
 
-def group_rows(keys: Iterable[Any]) -> dict[Any, list[int]]:
-    groups: dict[Any, list[int]] = {}
-    for row, key in enumerate(keys):
-        groups.setdefault(key, []).append(row)
-    return groups
-
-
 def gather_experience(
     tables: Sequence[Table], space: Space, objective: Objective, here: Mapping[str, Any]
 ) -> list[Experience]:
@@ -54,26 +47,16 @@ def gather_experience(
     found = []
     for table in tables:
         names = ["device", "dataset", *(name for name in table.parameters if name not in tunables)]
-        for key, rows in group_rows(table.keys(names)).items():
+        for key, rows in group_rows(table, names).items():
             if len(rows) >= _FEWEST_CONFIGURATIONS:
-                there = {name: value for name, value in zip(names, key, strict=True) if value not in (None, "")}
-                words = " ".join(f"{name}={value}" for name, value in there.items())
-                label = f"{table.entries[0].name} ({words})" if words else table.entries[0].name
-                found.append((_distance(here, there), -len(rows), label, table, rows))
+                there, name = dict(zip(names, key, strict=True)), table.entries[0].name
+                label = f"{name} ({words})" if (words := label_of(there)) else name
+                found.append((distance(here, there), -len(rows), label, table, rows))
     sources: list[Experience] = []
     for *_, label, table, rows in sorted(found, key=lambda item: item[:3]):
         if len(sources) < MOST_SOURCES and (source := _experience(label, table.take(rows), space, objective)):
             sources.append(source)
     return sources
-
-
-def _distance(here: Mapping[str, Any], there: Mapping[str, Any]) -> float:
-    def apart(mine: Any, theirs: Any) -> float:
-        if all(isinstance(value, int | float) and value > 0 for value in (mine, theirs)):
-            return abs(math.log(mine) - math.log(theirs))
-        return 0 if (mine or None) == (theirs or None) else _ANOTHER_KIND
-
-    return math.hypot(*(apart(value, there.get(name)) for name, value in here.items()))
 
 
 def _experience(label: str, table: Table, space: Space, objective: Objective) -> Experience | None:

@@ -6,19 +6,18 @@ from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
 from ckrepo_modules.common.metrics import describe_value
-from ckrepo_modules.common.point import Point, describe_point, is_failure
+from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
+from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.run.output import explain_failures, show_run
 
 _EXPLAINED_OF_A_KIND = 2
 _TOO_FEW = 6  # the model's first five are not chosen for their promise
 
 
-def describe_choice(point: Point) -> str:
-    """The variant and its tunables."""
-    tunables = point.get("provenance", {}).get("tunables", point["params"])
-    return describe_point(
-        {**point, "dataset": "", "params": {name: value for name, value in point["params"].items() if name in tunables}}
-    )
+def describe_configuration(point: Point) -> str:
+    """The variant and its tunables. Of an imported point, any parameter may be one."""
+    tunables = tunables_of(point) if "tunables" in point["provenance"] else point["params"]
+    return describe_point({**point, "dataset": "", "params": tunables})
 
 
 def describe_size(size: int, exact: bool, noun: str = "configuration") -> str:
@@ -38,8 +37,7 @@ def show_tuning(result: dict[str, Any]) -> str:
 
 def _show_count(count: dict[str, Any]) -> str:
     total = describe_size(count["space_size"], count.get("exact", True), "valid configuration")
-    setting = " ".join(f"{name}={value}" for name, value in count.get("setting", {}).items() if value != "")
-    lines = [f"{total} with {setting}" if setting else total]
+    lines = [f"{total} on {label_of(count['setting'])}" if "setting" in count else total]
     if len(count["variants"]) > 1:
         lines.append(format_table(["variant", "configurations"], count["variants"].items()))
     return "\n".join(lines)
@@ -50,7 +48,7 @@ def _show_replay(result: dict[str, Any]) -> str:
     lines += [f"guided by {'; '.join(result['warm_start'])}"] if result["warm_start"] else []
     if result["best"]:
         value, optimum = (describe_value(result[key], result["objective"]) for key in ("value", "optimum"))
-        lines.append(f"best: {value}, at evaluation {result['best_at']}: {describe_choice(result['best'])}")
+        lines.append(f"best: {value}, at evaluation {result['best_at']}: {describe_configuration(result['best'])}")
         lines.append(
             "that is the recorded optimum"
             if result["value"] == result["optimum"]
@@ -77,10 +75,8 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     elif tried < min(search["space_size"], _TOO_FEW):
         lines.append("that is too few to find the best; raise the limit to go on")
     if best:
-        lines.append(
-            f"best: {describe_value(search['value'], search['objective'])}{_gain(search)}: {describe_choice(best)}"
-            + " (a quick trial)" * best["provenance"].get("quick", False)
-        )
+        value, quick = describe_value(search["value"], search["objective"]), best["provenance"].get("quick", False)
+        lines.append(f"best: {value}{_gain(search)}: {describe_configuration(best)}" + " (a quick trial)" * quick)
         if not best.get("verified"):
             lines.append("it is not verified, as the program gives nothing to check it against")
         if search["unmet"]:
@@ -94,7 +90,7 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
 
 def _gain(search: dict[str, Any]) -> str:
     best, default = search["best"], search["default"]
-    if default and describe_choice(default) == describe_choice(best):
+    if default and describe_configuration(default) == describe_configuration(best):
         return ", the default"
     if search["default_value"] is None:
         return ""

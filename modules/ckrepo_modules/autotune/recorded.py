@@ -8,13 +8,14 @@ import numpy as np
 
 from ckrepo import CkError
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
-from ckrepo_modules.autotune.experience import costs_in, gather_experience, group_rows, rows_in
+from ckrepo_modules.autotune.experience import costs_in, gather_experience, rows_in
 from ckrepo_modules.autotune.explorer import Explorer
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.grid import find_keys, grid_of
 from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
+from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.table import Table
 
@@ -26,13 +27,7 @@ class RecordedSpace:
         if flags.space:
             table = _within(table, ConstrainedGrid(*read_t1(flags.space)), str(flags.space))
         tunables = sorted(table.tunables or table.parameters)
-        setting = [
-            "program",
-            "device",
-            "machine",
-            "dataset",
-            *(name for name in table.parameters if name not in tunables),
-        ]
+        setting = [name for name in table.problem_columns if name not in tunables]
         if varying := table.varying(setting):
             name, value = varying[0], table.column(varying[0])[0]
             raise CkError(
@@ -43,7 +38,7 @@ class RecordedSpace:
         self.table, self.costs = table, costs_in(table, self.objective)
         self.setting = {name: table.column(name)[0] for name in setting}
         grids, self._lookup = {}, {}
-        for variant, members in sorted(group_rows(table.column("variant")).items()):
+        for (variant,), members in sorted(group_rows(table, ["variant"]).items()):
             members.reverse()  # of two points of one configuration, the newer counts
             part = table.take(members)
             columns = {name: values for name in tunables if (values := part.column(name)).count(None) < len(part)}
@@ -54,7 +49,7 @@ class RecordedSpace:
         self.optimum = float(min(self.costs[rows].min() for _, rows in self._lookup.values()))
 
     def experience(self, tables: Sequence[Table]) -> list[Experience]:
-        here = {name: value for name, value in self.setting.items() if name not in ("program", "machine")}
+        here = {name: value for name, value in self.setting.items() if name not in ("program", "machine", "cold_cache")}
         return gather_experience(tables, self.space, self.objective, here)
 
     def search(self, flags: SearchFlags, experience: Sequence[Experience] = ()) -> Iterator[int]:

@@ -10,7 +10,7 @@ from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, decide, winner_id
 from ckrepo_modules.experiment.order import offset_past, shifted, timestamp_now
 from ckrepo_modules.experiment.storage.records import Choice
-from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.tuned import Tuning, job_id
 
 
@@ -44,20 +44,22 @@ def _choices(
     """One among all variants and one for each, as far as the default was met. `finalists` is None for a sweep."""
     problem = next(iter(points)).problem
     searched = set() if finalists is None else {job.variant.name for job in points}
-    overall = False
+    ids, overall = {job: job_id(job) for job in points}, False
     for among in [ALL_VARIANTS, *dict.fromkeys(job.variant.name for job in points)]:
         scope = tuning.scope(among, problem)
         earlier = sorted(tuning.current.get(scope, ()), key=lambda origin: origin.choice["order"])
-        objective = tuning.objective or _usual_objective(tuning, among, problem)
+        default = tuning.default(scope, problem)
+        winner = tuning.winner(default, among) if default else None
+        # A sweep that names no objective must not undo a search for another one than time.
+        objective = tuning.objective or (choice_objective(winner[1].choice) if winner else Objective())
         rivals = {
-            job_id(job): point
+            ids[job]: point
             for job, point in points.items()
             if (job.variant.name == among or not (among or job.variant.baseline))
             and (is_failure(point["status"]) or objective.value(point) is not None)
         }
-        if not rivals or not (default := tuning.default(scope, problem)):
+        if not rivals or not default:
             continue
-        winner = tuning.winner(default, among)
         incumbent = rivals.get(job_id(winner[0])) if winner else None
         met = overall or incumbent is not None or job_id(default) in rivals or default.variant.name in searched
         overall = overall or (met and not among)
@@ -67,10 +69,3 @@ def _choices(
             choice = decide(list(rivals.values()), objective, among, order, finalists=leaders, earlier_winners=winners)
             if not earlier or (earlier[-1].entry.cid, earlier[-1].choice | {"order": order}) != (entry.cid, choice):
                 yield choice
-
-
-def _usual_objective(tuning: Tuning, among: str, problem: Problem) -> Objective:
-    """A sweep that names none must not undo a search for another one than time."""
-    default = tuning.default(tuning.scope(among, problem), problem)
-    winner = tuning.winner(default, among) if default else None
-    return choice_objective(winner[1].choice) if winner else Objective()

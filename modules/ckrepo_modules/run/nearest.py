@@ -4,10 +4,11 @@ import bisect
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Problem = tuple[tuple[str, Any], ...]  # parameters by name
+_ANOTHER_KIND = math.log(20)  # another device, dataset or text is as far away as 20 times the volume
 
 
 class ProblemIndex:
@@ -37,7 +38,17 @@ class ProblemIndex:
         yield from (known[at][2] for _, at in sorted(seen))
 
 
+def distance(here: Mapping[str, Any], there: Mapping[str, Any]) -> float:
+    """The logarithm of the same product, for problems that may also differ in more than their sizes."""
+    pairs = [(value, there.get(name, "")) for name, value in here.items() if (value or 0) != (there.get(name) or 0)]
+    return sum(abs(math.log(a) - math.log(b)) if _is_size(a) and _is_size(b) else _ANOTHER_KIND for a, b in pairs)
+
+
+def _is_size(value: Any) -> bool:
+    return type(value) in (int, float) and value > 0
+
+
 def _split(problem: Problem) -> tuple[Problem, list[float]]:
     """The problem without its sizes, and their logarithms."""
-    sizes = {name: math.log(value) for name, value in problem if type(value) in (int, float) and value > 0}
+    sizes = {name: math.log(value) for name, value in problem if _is_size(value)}
     return tuple((name, None if name in sizes else value) for name, value in problem), list(sizes.values())

@@ -134,19 +134,21 @@ class Sweep:
             return [job for group in jobs for job in group]
         if not case.tunables and (usual := usual_job(self.program, case.problem, device)):
             return [tuned(usual, ALL_VARIANTS)]
-        groups = [self._variant_jobs(one, case, device) for one in self._candidates(case)]
+        having = self.variants_with(case.tunables)
+        rivals = [variant for variant in having if not variant.baseline] or having
+        groups = [self._variant_jobs(variant, case, device) for variant in rivals]
         fitting = [group for group in groups if any(suits(job) and not skip_reason(job) for job in group)]
         runnable = [group for group in groups if not all(map(skip_reason, group))]
         possible = [group for group in groups if can_ever_run(group[0].variant, device)]
         group = (fitting or runnable or possible or groups)[0]
         return group if case.tunables else [tuned(group[0], group[0].variant.name)]
 
-    def _candidates(self, case: Setting) -> list[Variant]:
-        """With no variant named: those that have the given tunables, and not the baseline unless it stands alone."""
-        having = [variant for variant in self.variants if case.tunables.keys() <= variant.tune.keys()]
+    def variants_with(self, tunables: Given) -> list[Variant]:
+        """Those that were named, and of the others those that have all these tunables."""
+        having = [one for one in self.variants if one.name in self.variant_names or tunables.keys() <= one.tune.keys()]
         if not having:
-            raise CkError(f"no one variant has all of {', '.join(case.tunables)}; choose with --variant")
-        return [variant for variant in having if not variant.baseline] or having
+            raise CkError(f"no one variant has all of {', '.join(tunables)}; choose with --variant")
+        return having
 
     def _variant_jobs(self, variant: Variant, case: Setting, device: Device) -> list[Job]:
         values = self._values(variant, case.tunables)

@@ -71,7 +71,7 @@ class Tuning:
         self._standing: dict[Scope, Origin | None] = {}
         self._defaults: dict[Scope, Job | None] = {}
         self._indices: dict[Scope, ProblemIndex] = {}
-        self._tables: dict[Entry, Table] = {}
+        self._rivals: dict[Entry, tuple[Table, dict[str, list[int]]]] = {}  # for each point, the rows of its problem
         self.objective: Objective | None = None  # None: each case follows its own latest choice
         if flags.given:
             stored = sorted((origin.choice for origin in self.recorded), key=lambda choice: choice["order"])
@@ -174,15 +174,20 @@ class Tuning:
     def _decide_again(self, origin: Origin) -> Origin | None:
         """For an objective that no choice was made for, rank the points that another was made from."""
         entry, choice = origin
-        table = self._tables[entry] = self._tables.get(entry) or Table.load([entry])
-        if self.objective is None or choice["point"] not in table.column("point"):
+        if entry not in self._rivals:
+            from ckrepo_modules.compare.cases import group_rows  # it would slow the start of every run
+
+            table = Table.load([entry])
+            groups = group_rows(table, table.problem_columns).values()
+            ids = table.column("point")
+            self._rivals[entry] = table, {ids[row]: rows for rows in groups for row in rows}
+        table, rows = self._rivals[entry]
+        if self.objective is None or choice["point"] not in rows:
             return None
         variants = self.program.variants.values()
         rivals = {one for variant in variants if choice["among"] or not variant.baseline for one in variant.hashes}
-        keys = table.keys(table.problem_columns)
-        wanted = keys[table.column("point").index(choice["point"])]
-        rows = zip(keys, table.column("source_hash"), strict=True)
-        points = table.filter(key == wanted and source in rivals for key, source in rows).newest()[0].points()
+        table = table.take(rows[choice["point"]])
+        points = table.filter(source in rivals for source in table.column("source_hash")).newest()[0].points()
         self.objective.require(next((one for one in points if one["point"] == choice["point"]), points[0]))
         return Origin(entry, decide(points, self.objective, choice["among"], choice["order"]))
 

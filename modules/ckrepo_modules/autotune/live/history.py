@@ -4,11 +4,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ckrepo import CkError
-from ckrepo_modules.autotune.experience import gather_experience, group_rows, named_tables, rows_in
+from ckrepo_modules.autotune.experience import gather_experience, named_tables, rows_in
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.strategy import Configuration, Experience
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.result_cache import ResultCache
 from ckrepo_modules.engine.run_record import RunRecord
@@ -45,7 +46,7 @@ def _resume(task: Task, cache: ResultCache, protocol: Protocol) -> dict[Configur
         return {}
     table = table.filter(key == tuple(problem.values()) for key in table.keys(list(problem)))
     inside: dict[int, Configuration] = {}
-    for variant, members in group_rows(table.column("variant")).items():
+    for (variant,), members in group_rows(table, ["variant"]).items():
         if grid := task.space.grids.get(variant):
             rows = rows_in(table.take(members), grid)
             for member, row, allowed in zip(members, rows.tolist(), grid.allows(rows), strict=True):

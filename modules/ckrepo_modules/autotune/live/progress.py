@@ -10,8 +10,9 @@ from typing import Any
 from ckrepo.terminal import count_of, is_watched, printable, say
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.tuner import Tuner
-from ckrepo_modules.autotune.output import describe_choice, describe_size
+from ckrepo_modules.autotune.output import describe_configuration, describe_size
 from ckrepo_modules.common.metrics import describe_value
+from ckrepo_modules.compare.cases import label_of
 
 _WORTH_A_LINE = 0.01  # a gain, as a fraction
 
@@ -20,13 +21,9 @@ _WORTH_A_LINE = 0.01  # a gain, as a fraction
 def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Callable[[], None]]:
     """Yields what to call after each point. Every gain gets a line, and a terminal also gets a bar."""
     space, history, objective = tuner.task.space, tuner.history, tuner.objective
-    setting = " ".join(
-        f"{name}={value}" for name, value in tuner.task.setting.items() if name != "device" and value != ""
-    )
-    say(
-        f"tuning {' '.join(filter(None, (tuner.task.program.name, setting)))} on {tuner.task.executor.device.name}: "
-        f"{describe_size(space.size, space.exact)} of {', '.join(space.grids)}"
-    )
+    subject = label_of({"program": tuner.task.program.name, **tuner.task.setting, "device": None})
+    size = describe_size(space.size, space.exact)
+    say(f"tuning {subject} on {tuner.task.executor.device.name}: {size} of {', '.join(space.grids)}")
     if history.resumed:
         say(f"resuming from {count_of(len(history.resumed), 'recorded point')}; --again starts afresh")
     if history.experience:
@@ -47,9 +44,8 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
             if cost + _WORTH_A_LINE * abs(cost) < told:
                 told = cost
                 with nullcontext() if bar is None else bar.external_write_mode(sys.stderr):
-                    say(
-                        f"{time.monotonic() - started:7.1f} s  #{len(tuner.points):<4} {value}  {describe_choice(best)}"
-                    )
+                    seconds = time.monotonic() - started
+                    say(f"{seconds:7.1f} s  #{len(tuner.points):<4} {value}  {describe_configuration(best)}")
             if bar is not None:
                 bar.set_postfix_str(printable(f"best {value}"), refresh=False)
         if bar is not None:
@@ -61,5 +57,5 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
         except KeyboardInterrupt:
             if best := tuner.best:
                 value = describe_value(objective.value(best), objective.expression)
-                say(f"\nthe best of {len(tuner.points):,} so far: {value}  {describe_choice(best)}")
+                say(f"\nthe best of {len(tuner.points):,} so far: {value}  {describe_configuration(best)}")
             raise

@@ -16,6 +16,7 @@ from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
@@ -54,10 +55,8 @@ def tune_program(
             return counts[0] | {"searches": counts, "best": None, "points": []}
         for task in tasks:
             if not task.space.size:
-                setting = " ".join(f"{name}={value}" for name, value in task.setting.items() if value != "")
-                raise CkError(
-                    f"no configuration meets the constraints with {setting}; list more values, or loosen them"
-                )
+                where = label_of(task.setting)
+                raise CkError(f"no configuration meets the constraints on {where}; list more values, or loosen them")
             Tuning(program, task.executor.device, search, observed=observed)  # checks the objective
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
         with RunRecord("autotune", recording, swept) as record:

@@ -57,8 +57,7 @@ class TuningRequest:
     """What the flags and a T1 file ask for. Making one checks every name and value, before any device is opened."""
 
     def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: OtherKeys) -> None:
-        self.program, self._named = program, [name for name in flags.variant or () if name != "all"]
-        self._every = "all" in (flags.variant or ())
+        self.program, self._named = program, flags.variant or []
         self._t1 = read_t1(search.space) if search.space else T1Space({}, [])
         tunables = Sweep(program, flags, {}).tunables
         # A T1 file also holds constants for its conditions alone.
@@ -75,11 +74,7 @@ class TuningRequest:
         )
         self.problems = [case.problem for case in sweep.cases]
         narrowed = {name: value for name, value in given.items() if name in tunables}
-        self._variants = [
-            one for one in sweep.variants if one.name in self._named or narrowed.keys() <= one.tune.keys()
-        ]
-        if not self._variants:
-            raise CkError(f"no one variant has all of {', '.join(narrowed)}; choose with --variant")
+        self._variants = sweep.variants_with(narrowed)
         self._values = {
             variant.name: {
                 name: tunable_values(name, narrowed[name], listed) if name in narrowed else listed
@@ -110,14 +105,14 @@ class TuningRequest:
         return default_job(self.program, variant, problem, executor.device, moved)
 
     def _chosen(self, jobs: list[Job]) -> list[Job]:
+        """The named variants; with `all` the device's others too, less the baseline; with no name those that suit."""
         named = [job for job in jobs if job.variant.name in self._named]
         possible = [job for job in jobs if can_ever_run(job.variant, job.device)]
-        rivals = [job for job in possible if not job.variant.baseline] or possible
-        if self._every or not named:
-            others = rivals if self._every else [job for job in rivals if suits(job)] or rivals
-            named += [job for job in others if job not in named]
-        for job in named or jobs:
+        for job in named or ([] if possible else jobs):
             if job not in possible:
                 needs = " and ".join(map(str, job.variant.requires)) or "another backend"
                 raise CkError(f"{job.device.name} cannot run the variant {job.variant.name}, which requires {needs}")
-        return named
+        rivals = [job for job in possible if not job.variant.baseline] or possible
+        if "all" in self._named:
+            return list(dict.fromkeys(named + rivals))
+        return named or list(filter(suits, rivals)) or rivals
