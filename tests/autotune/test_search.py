@@ -163,7 +163,7 @@ def test_points_of_several_problems_need_a_choice(ck):
     ("keys", "code", "words"),
     [
         ({"strategy": "randon"}, 1, "did you mean 'random'"),
-        ({"objective": "time"}, 1, "did you mean"),
+        ({"objective": "tme_ms"}, 1, "did you mean"),
         ({"objective": "status"}, 1, "no number"),
         ({"objective": "gbps"}, 4, "is ok and has gbps"),
         ({"warm_start": "absent"}, 16, "absent"),

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckrepo import CkError, Entry
+from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.device.description import Device
@@ -78,6 +79,7 @@ class Tuning:
             self.objective = program_objective(program, flags, observed or {}, list(map(choice_objective, stored)))
 
     @cached_property
+    @paused_gc()
     def recorded(self) -> list[Origin]:
         """The program's choices for this device, of any revision."""
         hashes = {one for variant in self.program.variants.values() for one in variant.hashes}
@@ -85,6 +87,7 @@ class Tuning:
         return [Origin(*found) for found in find_choices(self.program.name, hashes) if found[1]["device"] == device]
 
     @cached_property
+    @paused_gc()
     def current(self) -> dict[Scope, list[Origin]]:
         """The choices whose winner is of today's revision."""
         current = defaultdict(list)
