@@ -29,7 +29,10 @@ def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
     usual = stored[-1].expression if stored else recorded_name(table, "time_ms")
     usual = usual if stored or usual in table.metrics else next(iter(table.metrics), usual)
     expression = recorded_name(table, flags.objective or usual)
-    table.column(expression)  # a slip in a name is the first thing to tell
+    # A slip in a name, or a column of text, is to be told before a direction is asked for.
+    first = next((value for value in table.column(expression) if value is not None), None)
+    if not flags.direction:
+        Objective(expression).cost(first)
     expression = expression if expression.isidentifier() or not table.has(expression) else f"`{expression}`"
     return flags.objective_for(expression, table.declared_metrics, [*table.parameters, *table.tunables], stored)
 
