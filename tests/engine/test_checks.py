@@ -75,11 +75,22 @@ def test_a_function_that_stops_working_is_wrong(ck, code, words):
     ],
     ids=["wrong later", "skips if done", "keeps its input"],
 )
-def test_a_kernel_that_stops_working_is_wrong(ck, body):
+@pytest.mark.parametrize("n", [2**17, 2**19], ids=["by the reference", "by itself"])
+def test_a_kernel_that_stops_working_is_wrong(ck, body, n):
     scratch = {"shape": ["n"], "scratch": True}
     assert "right at first" in wrong(
-        ck, kernel(body, n=2**19, arrays=VECTORS | {"state": scratch | {"dtype": "int"}, "copy": scratch})
+        ck, kernel(body, n=n, arrays=VECTORS | {"state": scratch | {"dtype": "int"}, "copy": scratch})
     )
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("factor", [2, 0])
+def test_a_large_kernel_needs_a_second_reference_only_if_its_result_does_not_change(ck, factor):
+    log = Path("log").absolute()
+    reference = f"def reference(x):\n    print(file=open({str(log)!r}, 'a'))\n    return {factor} * x\n"
+    point = outcome(ck, kernel(f"y[i] = {factor} * x[i];", n=2**18, reference=reference))
+    assert (point["verified"], len(log.read_text())) == ((True, 1) if factor else (False, 2))
+    assert ("new inputs" in point.get("checks", ())) == bool(factor)
 
 
 def test_every_process_checks_its_last_run(ck, gpu):

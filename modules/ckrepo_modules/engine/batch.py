@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from ckrepo import CkError
 from ckrepo.timers import Timers
-from ckrepo_modules.common.point import NOT_VERIFIED
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.worker import PointFailure, Worker
 from ckrepo_modules.engine.protocol import (
@@ -198,10 +197,13 @@ class Batch:
                 progress.measurement.metrics |= session.observe(progress.number, observer)
 
     def _check_work(self, progress: _Progress, worker: Worker) -> None:
-        measurement = progress.measurement
-        with progress.session(worker, self.protocol.timeout) as session:
-            checks = session.check_work(progress.number, median(measurement.samples["time_ms"]))
-        measurement.checks += ["last timed run"] * measurement.verified + checks
+        measurement, time_ms = progress.measurement, median(progress.measurement.samples["time_ms"])
+        measurement.checks += ["last timed run"] * measurement.verified
+        if time_ms < (self.protocol.best_ms or math.inf):  # in a search, skipping work would make it the best
+            with progress.session(worker, self.protocol.timeout) as session:
+                checks, doubt = session.check_work(progress.number, time_ms)
+            measurement.checks += checks
+            measurement.doubt(doubt)
 
     def _admit(self, progress: _Progress, worker: Worker) -> None:
         protocol, measurement = self.protocol, progress.measurement
@@ -210,9 +212,9 @@ class Batch:
         if progress.admission is not None:
             return
         progress.admission, verdict = admission, admission.verdict
-        measurement.verified, measurement.metrics = verdict.verified and not admission.doubt, verdict.metrics
-        measurement.message = admission.doubt and NOT_VERIFIED + admission.doubt
-        measurement.checks = ["first run"] * measurement.verified + list(admission.checks)
+        measurement.verified, measurement.metrics = verdict.verified, verdict.metrics
+        measurement.checks = ["first run"] * verdict.verified + list(admission.checks)
+        measurement.doubt(admission.doubt)
         measurement.compiler, measurement.printed = admission.compiler, worker.output
         if protocol.save_outputs:
             with progress.session(worker, PREPARATION_SECONDS) as session:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckrepo.timers import TimerRow
-from ckrepo_modules.common.point import Status
+from ckrepo_modules.common.point import NOT_VERIFIED, Status
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.model import Problem
 from ckrepo_modules.program.description.schema import Scalar
@@ -37,6 +37,7 @@ class Protocol:
     cold_cache: bool = False
     observers: tuple[str, ...] = ()
     quick: bool = False  # a search's quick trial, for which any recorded point can stand in
+    best_ms: float | None = None  # of a search so far
     cutoff_ms: float | None = None  # a point whose launch is slower is verified, but not sampled further
     first_launch_timeout: float | None = None  # seconds after which a first launch is given up as hopeless
     save_outputs: Path | None = None
@@ -96,3 +97,8 @@ class Measurement:
     processes: list[int] = field(default_factory=list)
     crowding: list[float] = field(default_factory=list)  # after each process's turn
     timers: list[TimerRow] = field(default_factory=list)
+
+    def doubt(self, reason: str) -> None:
+        """Note why its reference verifies nothing, if there is a reason."""
+        if reason:
+            self.verified, self.checks, self.message = False, [], NOT_VERIFIED + reason

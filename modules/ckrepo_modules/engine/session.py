@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ from ckrepo_modules.engine.observer import find_observer
 from ckrepo_modules.engine.protocol import FIRST_LAUNCH, PREPARATION_SECONDS, PREPARING, Admission, Order, Protocol
 from ckrepo_modules.engine.saved_outputs import save_arrays
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
-from ckrepo_modules.program.data.draws import checking_draws
+from ckrepo_modules.program.data.draws import checking_draws, plain_draws
+from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.description.model import Job, Problem, Program, SourceChangedError
-from ckrepo_modules.program.runner import PointFailure, Sample, Trial, runner_of, runs_on_gpu
+from ckrepo_modules.program.runner import PointFailure, Sample, Trial, runner_of, runs_on_gpu, runs_on_host
 
 _RECHECK_SECONDS = 0.03
+_MANY_OUTPUTS = 1 << 18
 _CHECKING = "checking"
 _NEW_INPUTS = "right at first, but not once its inputs have changed (does it keep something from an earlier run?)"
 _SPARSE_INPUTS = (
@@ -39,7 +42,7 @@ _SPARSE_INPUTS = (
 class _Admitted:
     data: JobData
     protocol: Protocol
-    draws: list[JobData] = field(default_factory=list)  # the other inputs that it is checked on
+    draws: list[JobData] | None = field(default_factory=list)  # its other inputs; None if not yet worked out
     trial: Trial = field(init=False)
 
 
@@ -103,14 +106,16 @@ class Session:
         compiler = "" if earlier else runner.compiler(job)
         return Admission(verdict, compiler, trial.passed, input_seconds, doubt, trial.checks)
 
-    def _prepare(self, data: JobData) -> tuple[list[JobData], str]:
+    def _prepare(self, data: JobData) -> tuple[list[JobData] | None, str]:
         """Make the inputs and the references. A failure here is the program's, not one point's."""
         made = len(self._store)
         with undeclared.checked_imports(data.job):
-            draws = checking_draws(data)
+            # A second reference would double the cost of a large problem, and a kernel seldom needs one.
+            size = sum(one.values.size for one in expected_outputs(data).values())
+            draws = checking_draws(data, plain=runs_on_host(data.job) or size < _MANY_OUTPUTS)
         if len(self._store) > made:
             self._last_on_cores = None  # the reference has used them since
-        return draws
+        return draws or (None, "")
 
     @contextmanager
     def _running(self, number: int) -> Iterator[_Admitted]:
@@ -123,7 +128,7 @@ class Session:
                 raise
             except PointFailure:
                 if admitted.protocol.save_outputs:
-                    for data in (data for data in (admitted.data, *admitted.draws) if data.judged):
+                    for data in (data for data in (admitted.data, *(admitted.draws or ())) if data.judged):
                         save_arrays(admitted.protocol.save_outputs, data.job, data.judged)
                 raise
             except UserCodeError as error:
@@ -149,10 +154,18 @@ class Session:
             metrics = find_observer(observer).observe(job.data.job, partial(job.trial.sample, cold_cache=False))
         return {name: float(value) for name, value in metrics.items()}
 
-    def check_work(self, number: int, usual_ms: float) -> list[str]:
-        """Verify a timed job on its other draws, see that its time is credible, and name these checks."""
+    def check_work(self, number: int, usual_ms: float) -> tuple[list[str], str]:
+        """Verify a timed job on its other draws, and see that its time is credible.
+
+        Returns the names of these checks, and the reason if the reference turns out to verify nothing.
+        """
         with self._running(number) as admitted:
             job, trial, limit = admitted.data.job, admitted.trial, admitted.protocol.timeout
+            followed, doubt = False, ""
+            if admitted.draws is None:
+                begin_step(_CHECKING, max(PREPARATION_SECONDS, limit))
+                followed = any(map(trial.follows_inputs, islice(plain_draws(admitted.data), 1)))
+                admitted.draws, doubt = (not followed and checking_draws(admitted.data)) or ([], "")
             for data in admitted.draws:
                 begin_step(_CHECKING, limit)
                 try:
@@ -165,11 +178,11 @@ class Session:
             if trial.is_confined and (reason := impossible_rate(job, usual_ms)):
                 raise PointFailure("wrong_result", reason)
         made = {
-            "new inputs": admitted.draws,
+            "new inputs": followed or admitted.draws,
             "sparse inputs": any(data.sparse for data in admitted.draws),
             "rate": trial.is_confined and (job.variant.flops, job.variant.bytes) != (None, None),
         }
-        return [check for check in made if made[check]]
+        return [check for check in made if made[check]], doubt
 
     def save_outputs(self, number: int, directory: Path) -> None:
         with self._running(number) as job:

@@ -3,6 +3,7 @@
 import time
 import zlib
 from abc import abstractmethod
+from collections.abc import Callable
 from itertools import chain, islice, repeat
 from statistics import median
 from typing import Any
@@ -12,6 +13,8 @@ from ckrepo_modules.engine.buffers import GuardedBuffers, evict_caches
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import judge
 from ckrepo_modules.program.data.draws import plain_draws
+from ckrepo_modules.program.data.elements import would_pass
+from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
@@ -139,11 +142,7 @@ class BufferTrial(Trial):
                 else None
             )
 
-        with timer("verify"):
-            checksums = tuple(
-                self._checksum(name) or zlib.crc32(fetch(name).reshape(-1).view("u1").data)
-                for name in self.data.outputs
-            )
+        checksums = self._checksums(fetch)
         if checksums and checksums == self.passed:
             return Verdict(sample, {}, verified=True), False
         verdict = judge(self.data, sample, fetch, screen)
@@ -151,8 +150,33 @@ class BufferTrial(Trial):
         arrays = self.job.variant.arrays
         return verdict, any(not arrays[name].has_data and holds_poison(values) for name, values in fetched.items())
 
-    def _checksum(self, name: str) -> bytes | None:
-        return self.context.checksum(self.buffers[name], self.buffers.size(name)) if name in self.used else None
+    def _checksums(self, fetch: Callable[[str], Values]) -> tuple[object, ...]:
+        with timer("verify"):
+            return tuple(
+                (name in self.used and self.context.checksum(self.buffers[name], self.buffers.size(name)))
+                or zlib.crc32(fetch(name).reshape(-1).view("u1").data)
+                for name in self.data.outputs
+            )
+
+    def follows_inputs(self, data: JobData) -> bool:
+        """A kernel can keep things only in its buffers. So it keeps nothing if its result on new inputs is another
+        than before, and the same whether or not those were poisoned.
+        """
+        expected, passed = expected_outputs(self.data), self.passed
+        with self.context.errors():
+            if not self.load(data):
+                return False
+            self._checked_ms = max(self._checked_ms, self.sample(1, cold_cache=False)[0]["time_ms"])
+            unpoisoned = self._checksums(self.fetch)
+            self._run_on(poison_byte, self.used)
+            if unpoisoned == self._checksums(self.fetch) and not all(
+                would_pass(self.fetch(name), expected[name]) for name in expected
+            ):
+                return True
+            self.data = self.buffers.data = self._timed_data
+            self.passed = passed
+            self._run_on(poison_byte, self.used)
+        return False
 
     def _run_again(self, cold_cache: bool = False) -> Sample:
         """A checked run, on poisoned outputs but with the work space as the last launch left it."""

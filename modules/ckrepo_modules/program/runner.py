@@ -57,6 +57,10 @@ class Trial(ABC):
         """
         return False
 
+    def follows_inputs(self, data: Any) -> bool:
+        """Whether it can show, with no reference, that it takes up this other `JobData` and keeps nothing."""
+        return False
+
     def check_work(self, usual_ms: float) -> None:
         """Raise if the timed runs, which took about this long, did far less work than the checked ones."""
         return

@@ -142,6 +142,7 @@ class Tuner:
         overhead = max(self._usual_seconds(job) for batch in batches for job in batch)
         return replace(
             self._protocol,
+            best_ms=best_ms,
             cutoff_ms=_JITTER_MS + best_ms * self.task.profile.cutoff,
             first_launch_timeout=_LEAST_FIRST_LAUNCH + 20 * best_ms / 1e3 + 3 * overhead,
         )

@@ -256,7 +256,9 @@ def is_random(array: Array) -> bool:
 def as_array(result: Any) -> Values:
     """What a function returned. Anything but numbers in even rows gives an array of objects, which callers refuse."""
     try:
-        on_gpu = getattr(result, "is_cuda", False) or hasattr(result, "__cuda_array_interface__")
+        on_gpu = getattr(result, "is_cuda", False) or (
+            hasattr(result, "__cuda_array_interface__") and hasattr(result, "get")
+        )
         return np.asarray((result.cpu() if hasattr(result, "cpu") else result.get()) if on_gpu else result)
     except (ValueError, TypeError, RuntimeError, AttributeError):
         return np.empty((), object)

@@ -13,7 +13,12 @@ from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.elements import Errors, compare
-from ckrepo_modules.program.data.expected import Expected, allowing_for_cancellation, expected_outputs
+from ckrepo_modules.program.data.expected import (
+    Expected,
+    allowing_for_another_draw,
+    allowing_for_cancellation,
+    expected_outputs,
+)
 from ckrepo_modules.program.data.mismatch import overflow_advice
 from ckrepo_modules.program.description.schema import VARIANT_PREFIX
 from ckrepo_modules.program.runner import Sample, Verdict
@@ -74,7 +79,10 @@ def _judged(data: JobData, name: str, actual: Values, expected: Expected) -> Err
     try:
         return compare(name, actual, expected)
     except PointFailure as failure:
-        if not (wider := allowing_for_cancellation(data, name, expected)):
+        wider = None if data.sparse else allowing_for_cancellation(data, name, expected)
+        if data.draw:
+            wider = allowing_for_another_draw(wider or expected, is_sparse=bool(data.sparse))
+        if not wider:
             raise PointFailure("wrong_result", f"{failure}{overflow_advice(data, expected)}") from failure
     return compare(name, actual, wider)
 

@@ -36,8 +36,11 @@ def changed_inputs(data: JobData, other: JobData) -> list[str]:
     ]
 
 
-def checking_draws(data: JobData) -> tuple[list[JobData], str]:
-    """The draws whose results can be judged, and the reason if the reference verifies nothing."""
+def checking_draws(data: JobData, *, plain: bool = True) -> tuple[list[JobData], str] | None:
+    """The draws whose results can be judged, and the reason if the reference verifies nothing.
+
+    None if it takes a `plain` draw to tell, and that is not wanted.
+    """
     spec, expected = data.job.program.spec, expected_outputs(data)
     if not expected:
         first = list(islice(plain_draws(data), 1)) if spec.check else []
@@ -55,6 +58,8 @@ def checking_draws(data: JobData) -> tuple[list[JobData], str]:
     tried = bool(draws)
     if any(_differs(expected, other) for other in draws):
         return draws, ""
+    if not plain:
+        return None
     for other in plain_draws(data):
         if not _can_judge(other):
             break
@@ -109,7 +114,7 @@ def _can_judge(other: JobData) -> bool:
 
 def _differs(expected: dict[str, Expected], other: JobData) -> bool:
     """Whether the right result of the timed inputs would be wrong for the other draw."""
-    theirs = expected_outputs(other, leniently=False)
+    theirs = expected_outputs(other)
     return any(
         one.values.shape != theirs[name].values.shape or not would_pass(one.values, theirs[name])
         for name, one in expected.items()

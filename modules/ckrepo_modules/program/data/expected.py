@@ -39,27 +39,14 @@ class Expected:
     mask: Values | None = None  # true of the elements that the reference leaves unchecked
 
 
-def expected_outputs(data: JobData, *, leniently: bool = True) -> dict[str, Expected]:
-    """Empty for a program with no reference.
-
-    The other draws look for gross errors, and must not fail a job whose rounding has just passed on the timed one.
-    """
-    strict = _strictly_expected(data)
-    if not (data.draw and leniently):
-        return strict
-    key = "lenient", *strict.values()
-    return data.store.get_or_make(key, lambda: {name: _lenient(one, bool(data.sparse)) for name, one in strict.items()})
-
-
-def _lenient(expected: Expected, is_sparse: bool) -> Expected:
+def allowing_for_another_draw(expected: Expected, *, is_sparse: bool) -> Expected:
+    """The other draws look for gross errors, and must not fail rounding that has passed on the timed one."""
     rtol, atol, mask = _LENIENCE * expected.rtol, _LENIENCE * expected.atol, expected.mask
     if is_sparse and not holds_whole_numbers(expected):  # only the peaks count; a logarithm may not survive the rest
         finite = np.isfinite(expected.values)
-        rtol, atol = (
-            max(rtol, _SPARSE_RTOL),
-            atol + _SPARSE_RTOL * float(np.abs(expected.values[finite]).max(initial=0)),
-        )
-        mask = mask if finite.all() else ~finite if mask is None else mask | ~finite
+        rtol = max(rtol, _SPARSE_RTOL)
+        atol = atol + _SPARSE_RTOL * float(np.abs(expected.values[finite]).max(initial=0))
+        mask = ~finite if mask is None else mask | ~finite
     return Expected(expected.values, rtol, atol, mask)
 
 
@@ -68,7 +55,8 @@ def holds_whole_numbers(expected: Expected) -> bool:
     return values.dtype.kind in "biu" or bool(values.size > 1 and (values == values.round()).all())
 
 
-def _strictly_expected(data: JobData) -> dict[str, Expected]:
+def expected_outputs(data: JobData) -> dict[str, Expected]:
+    """Empty for a program with no reference."""
     reference, tolerance = data.job.program.spec.reference, data.job.program.spec.tolerance
     if not reference:
         return {}
