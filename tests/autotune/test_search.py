@@ -206,3 +206,8 @@ def test_a_c_header_compiles_and_keeps_text_as_text(ck):
     subprocess.run(["cc", "-std=c99", "-DTUNED_N_2", "main.c"], check=True)
     assert subprocess.run(["./a.out"], capture_output=True, text=True).stdout == f"3 5 {odd}"
     assert "define one of" in subprocess.run(["cc", "main.c"], capture_output=True, text=True).stderr
+
+
+def test_a_replay_lets_no_point_win_that_best_would_not(ck):
+    record("e", [tuned(1, x=1) | {"message": "not verified: the reference is constant"}, tuned(2, x=2)])
+    assert ck("autotune", "experiment:e")["best"]["params"] == {"x": 2}

@@ -28,7 +28,8 @@ class ConstrainedGrid(Grid):
     ) -> None:
         tunables = distinct_values(tunables)
         definitions = {name: parse_expression(str(text)) for name, text in (derived or {}).items()}
-        self._scope = scope = Scope(tunables, fixed or {}, definitions)
+        fixed = {name: value for name, value in (fixed or {}).items() if name not in definitions}
+        self._scope = scope = Scope(tunables, fixed, definitions)
         self._needs = {rule: scope.tunables_in(rule) for rule in (parse_expression(str(text)) for text in constraints)}
         for rule in self._needs:
             for name in sorted(scope.unknown_in(rule)):

@@ -14,6 +14,7 @@ from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.compare.cases import group_rows, label_of
 from ckrepo_modules.experiment.columns import parameter_column
+from ckrepo_modules.experiment.ranking import row_costs
 from ckrepo_modules.experiment.selection import select_entries
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.run.nearest import distance
@@ -26,11 +27,6 @@ def named_tables(names: Sequence[str]) -> list[Table]:
     """The experiments that --warm-start names."""
     targets = [Target.parse(name, "experiment") for name in names if name.lower() != NONE]
     return [Table.load([entry]) for target in targets for entry in select_entries(target)]
-
-
-def costs_in(table: Table, objective: Objective) -> Array:
-    pairs = zip(table.column("status"), table.column(objective.expression), strict=True)
-    return np.array([objective.cost(value if status == "ok" else None) for status, value in pairs])
 
 
 def rows_in(table: Table, grid: Grid) -> Array:
@@ -62,7 +58,7 @@ def gather_experience(
 def _experience(label: str, table: Table, space: Space, objective: Objective) -> Experience | None:
     table, _ = table.newest()
     try:
-        costs, variants = costs_in(table, objective), np.array(table.column("variant"), object)
+        costs, variants = np.array(row_costs(table, objective)), np.array(table.column("variant"), object)
     except UnknownNameError:  # it was recorded without that metric
         return None
     unnamed = np.array([not program for program in table.column("program")]) & ~np.isin(variants, list(space.grids))

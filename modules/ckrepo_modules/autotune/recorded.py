@@ -8,7 +8,7 @@ import numpy as np
 
 from ckrepo import CkError
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
-from ckrepo_modules.autotune.experience import costs_in, gather_experience, rows_in
+from ckrepo_modules.autotune.experience import gather_experience, rows_in
 from ckrepo_modules.autotune.explorer import Explorer
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.grid import find_keys, grid_of
@@ -16,7 +16,7 @@ from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
 from ckrepo_modules.compare.cases import group_rows
-from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.ranking import objective_of, row_costs
 from ckrepo_modules.experiment.table import Table
 
 
@@ -35,7 +35,7 @@ class RecordedSpace:
                 f'choose one, as in --where="{name} == {value!r}"'
             )
         self.objective = objective_of(table, flags)
-        self.table, self.costs = table, costs_in(table, self.objective)
+        self.table, self.costs = table, np.array(row_costs(table, self.objective))
         self.setting = {name: table.column(name)[0] for name in setting}
         grids, self._lookup = {}, {}
         for (variant,), members in sorted(group_rows(table, ["variant"]).items()):

@@ -6,8 +6,7 @@ exactly. Any other part of an expression goes to the scalar evaluator, once for 
 
 import ast
 import copy
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckrepo_modules.common.expressions import Expression, ExpressionError, parse_expression
+from ckrepo_modules.program.description.model import Names
 
 Array = NDArray[Any]
 
@@ -62,28 +62,8 @@ class Scope(NamedTuple):
                 names |= definition.names
         return names
 
-    def before(self, name: str) -> "Scope":
-        return self._replace(derived=dict(list(self.derived.items())[: list(self.derived).index(name)]))
-
     def evaluate(self, expression: Expression, chosen: Mapping[str, Any]) -> Any:
-        return expression(ChainMap(chosen, _Derived(self, chosen), self.fixed))  # type: ignore[arg-type]
-
-
-class _Derived(Mapping[str, Any]):
-    """Derived values, worked out only when read, so that a short circuit guards them too."""
-
-    def __init__(self, scope: Scope, chosen: Mapping[str, Any]) -> None:
-        self.scope, self.chosen = scope, chosen
-
-    def __getitem__(self, name: str) -> Any:
-        definition = self.scope.derived[name]
-        return self.scope.before(name).evaluate(definition, self.chosen)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.scope.derived)
-
-    def __len__(self) -> int:
-        return len(self.scope.derived)
+        return expression(Names({**self.fixed, **chosen}, {name: one.text for name, one in self.derived.items()}))
 
 
 def truth_of(expression: Expression, scope: Scope, choices: Mapping[str, Array]) -> Column:
@@ -117,7 +97,7 @@ class _Walker(NamedTuple):
             case ast.Name(id=name) if name in self.scope.tunables:
                 return Column(_numbers(self.scope.tunables[name]).take(self.choices[name]))
             case ast.Name(id=name) if name in self.scope.derived:
-                return _Walker(self.scope.before(name), self.choices).number(self.scope.derived[name].tree)
+                return self.number(self.scope.derived[name].tree)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 values, failed = self.truth(operand)
                 return Column(~values, failed)

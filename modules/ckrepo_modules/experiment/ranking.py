@@ -37,10 +37,15 @@ def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
     return flags.objective_for(expression, table.declared_metrics, [*table.parameters, *table.tunables], stored)
 
 
+def row_costs(table: Table, objective: Objective) -> list[float]:
+    """Less is better, and the cost of a row that cannot win is infinite."""
+    pairs = zip(table.keys(["status", "message"]), table.column(objective.expression), strict=True)
+    return [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
+
+
 def rank(table: Table, objective: Objective) -> Callable[[int], Key]:
     """A sort key for rows, least for the best. Its first item is infinite for a row that is not ok or has no value."""
-    pairs = zip(table.keys(["status", "message"]), table.column(objective.expression), strict=True)
-    costs = [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
+    costs = row_costs(table, objective)
     promoted: dict[int, Key] = {}
     for row, rivals, among in _winners(table, objective):
         if costs[row] < math.inf:  # it goes just before the best of those that it was chosen from
