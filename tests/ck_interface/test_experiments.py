@@ -60,7 +60,7 @@ def real_ck(monkeypatch, tmp_path):
 def test_cks_points_get_short_names_times_and_statuses(ck, ragged):
     rows = ck("table", "experiment:x")["rows"]
     assert [(row["n"], row["time_ms"], row["status"]) for row in rows] == [
-        (8, 500, "ok"),
+        (8, 500, "wrong_result"),
         (16, None, "ok"),
         (32, 1000, "crashed"),
         (None, None, "build_failed"),
@@ -225,7 +225,8 @@ def test_ck_itself_computes_the_same_flat_keys(ck, real_ck):
         expected = theirs.access(action="add", module_uoa="experiment", experiment_uoa="x", dict=given)
     ours = add(ck, given)
     assert ours["flat_features"] == expected["flat_features"]
-    assert ours["dict_flat"] == {key: value for key, value in expected["dict_flat"].items() if "#exp" not in key}
+    estimated = TIME + "#exp"  # `add` leaves out the density estimate, which would load numpy
+    assert ours["dict_flat"] == {key: value for key, value in expected["dict_flat"].items() if estimated not in key}
 
 
 def test_a_published_repository_opens_in_place_and_stays_unchanged(ck, samples, tmp_path):

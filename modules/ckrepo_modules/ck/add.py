@@ -39,8 +39,6 @@ class PointFlags:
             features.
         features_keys_to_process: The flat keys that must then agree, such as '##choices#*'.
         record_all_subpoints: Count a pooled add in `sub_point`. Every sample is always kept.
-        ignore_update: Accepted as in CK.
-        sort_keys: Accepted as in CK.
     """
 
     experiment_uoa: str = ""
@@ -49,8 +47,6 @@ class PointFlags:
     search_point_by_features: bool = False
     features_keys_to_process: list[str] | None = None
     record_all_subpoints: bool = False
-    ignore_update: bool = False
-    sort_keys: bool = False
 
 
 def add(target: Target, *, new: NewEntry, flags: PointFlags) -> dict[str, Any]:

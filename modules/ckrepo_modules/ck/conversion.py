@@ -94,7 +94,8 @@ def point_of_series(series: Series, names: dict[str, str]) -> Point:
     }
     texts: Any = {"program": _first_text(series, _PROGRAM), "dataset": _first_text(series, _DATASET)}
     if point["status"] != "ok":
-        reason = _first_text(series, [STATE + "fail_reason", RUN + "fail_reason"]) or "CK recorded a failure"
+        reason = _first_text(series, [STATE + "fail_reason", RUN + "fail_reason"])
+        reason = reason or ("its own check failed: match is 0" if _mismatch(series) else "CK recorded a failure")
         texts |= {"message": " ".join(reason.split()), "log": "".join(_first_text(series, [key]) for key in _LOGS)}
     point.update({key: text for key, text in texts.items() if text})  # type: ignore[typeddict-item]
     return point
@@ -127,6 +128,12 @@ def _first_text(series: Series, keys: Iterable[str]) -> str:
     return next((str(value) for key in keys for value in series.get(key, ()) if value not in ("", None)), "")
 
 
+def _mismatch(series: Series) -> bool:
+    """Programs that check their own result report `match`."""
+    checks = (values for key, values in series.items() if key.endswith("#match") and key.startswith(MEASURED))
+    return any(value in (0, "0", "no", "false") for values in checks for value in values)
+
+
 def _status(series: Series) -> Status:
     def says(key: str, *words: Any) -> bool:
         return any(value in words for value in series.get(key, ()))
@@ -135,7 +142,7 @@ def _status(series: Series) -> Status:
         return stated[0]
     if says(MEASURED + "compile#compilation_success", "no", False):
         return "build_failed"
-    if says(RUN + "output_check_failed", "yes", True):
+    if says(RUN + "output_check_failed", "yes", True) or _mismatch(series):
         return "wrong_result"
     unsuccessful = says(RUN + "run_success", "no", False) or says(MEASURED + "run_success", "no", False)
     if not unsuccessful and not says(STATE + "fail", "yes", True):

@@ -20,7 +20,7 @@ def ck_documents(point: Point, *, density: bool = True) -> dict[str, dict[str, A
     identity = {section: subpoint.get(section, {}) for section in _IDENTITY}
     return {
         "0001": subpoint,
-        "features": identity | {"sub_points": 1},
+        "features": identity | {SUB_POINTS: 1},
         "features_flat": flat_identity(point, series),
         "flat": with_statistics(series, density=density),
     }
@@ -84,7 +84,7 @@ def _series(point: Point) -> Series:
     }
     series: Series = {key: [value] * count for key, value in fixed.items() if value is not None}
     series |= {RUN + name: values for name, values in samples.items()}
-    if "time_ms" in samples:
+    if "time_ms" in samples and "execution_time" not in samples:
         series[RUN + "execution_time"] = [time / 1000 for time in samples["time_ms"]]
     return series | _mapped_series(point, samples, count)
 

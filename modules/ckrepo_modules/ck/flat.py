@@ -108,8 +108,8 @@ def _statistics(samples: list[Any], density: bool) -> dict[str, Any]:
         statistics |= _spread(samples, statistics["min"])
         if density and len(unique) > 1:
             statistics |= _peaks(samples)
-        elif len(samples) == 1:
-            statistics |= {"exp": samples[0], "exp_allx": samples, "exp_ally": [100.0], "exp_warning": "no"}
+        elif len(unique) == 1:
+            statistics |= {"exp": samples[0], "exp_allx": unique, "exp_ally": [100.0], "exp_warning": "no"}
     return statistics
 
 

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Annotated, Any
 
 from ckrepo import CkError, Entry, Target
+from ckrepo.errors import NotFoundError
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import format_table, say
+from ckrepo.values import to_integer
 from ckrepo_modules.ck.documents import ck_documents
-from ckrepo_modules.ck.flat import Series, statistic, with_statistics
+from ckrepo_modules.ck.flat import Series, flatten, statistic, with_statistics
 from ckrepo_modules.ck.point_files import read_ck_file
-from ckrepo_modules.ck.points import ours_and_theirs
+from ckrepo_modules.ck.points import ours_and_theirs, same_features
 from ckrepo_modules.ck.series_cache import flat_forms
 from ckrepo_modules.entry.queries import holds
 from ckrepo_modules.experiment.selection import Selection, select_entries
@@ -25,12 +27,14 @@ class FlatKeys:
         flat_keys_list_ext: An ending to add to each of them.
         flat_keys_index: In place of a list, take every key that starts with this.
         flat_keys_index_end: The ending that those keys must have.
+        flat_keys_index_end_range: Follow each of those keys by the one with this ending, such as '#halfrange'.
     """
 
     flat_keys_list: list[str] | None = None
     flat_keys_list_ext: str = ""
     flat_keys_index: str = ""
     flat_keys_index_end: str = "#min"
+    flat_keys_index_end_range: str = ""
 
     @cached_property
     def _listed(self) -> dict[str, tuple[str, str, str]]:
@@ -41,9 +45,9 @@ class FlatKeys:
         if self.flat_keys_list and not self.flat_keys_index:
             return [key + self.flat_keys_list_ext for key in self.flat_keys_list]
         held = {key for flat in flats for key in flat}
-        return sorted(
-            key for key in held if key.startswith(self.flat_keys_index) and key.endswith(self.flat_keys_index_end)
-        )
+        start, end, spread = self.flat_keys_index, self.flat_keys_index_end, self.flat_keys_index_end_range
+        keys = sorted(key for key in held if key.startswith(start) and key.endswith(end))
+        return [one for key in keys for one in (key, key.removesuffix(end) + spread)] if end and spread else keys
 
     def statistics_of(self, series: Series) -> dict[str, Any]:
         """The flat keys that can be among the chosen ones; working out all of them takes several times longer."""
@@ -51,9 +55,47 @@ class FlatKeys:
             return {key: statistic(series[name], end) for key, (name, _, end) in self._listed.items() if name in series}
         start, end = self.flat_keys_index, self.flat_keys_index_end
         wanted = {name: values for name, values in series.items() if name.startswith(start) or start.startswith(name)}
-        if end == "#min":
+        if end == "#min" and not self.flat_keys_index_end_range:
             return {name + end: statistic(values, "min") for name, values in wanted.items()}
-        return with_statistics(wanted, density="exp" in end or not end)
+        return with_statistics(wanted, density="exp" in end + self.flat_keys_index_end_range or not end)
+
+
+@dataclass(frozen=True)
+class Matching:
+    """
+    Args:
+        meta: Use the experiments whose `meta` holds these keys and values.
+        search_dict: Use the experiments whose metadata holds these keys and values.
+        ignore_case: Let their text match in either letter case.
+        flat_features: Use the points whose features_flat.json is this dict, in either letter case.
+        features: The same, before it is flattened.
+        features_keys_to_ignore: Flat keys that need not agree. They can hold * and ?.
+    """
+
+    meta: dict[str, Any] | None = None
+    search_dict: dict[str, Any] | None = None
+    ignore_case: bool = False
+    flat_features: dict[str, Any] | None = None
+    features: dict[str, Any] | None = None
+    features_keys_to_ignore: list[str] | None = None
+
+    def entries(self, target: Target, tags: list[str] | None) -> list[Entry]:
+        """As in CK, it is no error if there are none."""
+        wanted = (self.search_dict or {}) | ({"meta": self.meta} if self.meta else {})
+        try:
+            entries = select_entries(target, tags)
+        except NotFoundError as error:
+            say(str(error))
+            return []
+        return [entry for entry in entries if not wanted or holds(entry.meta, wanted, self.ignore_case)]
+
+    def keeps(self, features: dict[str, Any]) -> bool:
+        wanted = self.flat_features or (self.features and flatten(self.features))
+        return not wanted or same_features(features, wanted, self.features_keys_to_ignore or (), ignore_case=True)
+
+
+def _to_index(value: Any) -> int | None:
+    return None if value == "" else to_integer(value)  # CK's way to leave it out
 
 
 def get(
@@ -62,10 +104,10 @@ def get(
     selection: Selection,
     keys: FlatKeys,
     experiment_uoa: str = "",
-    meta: dict[str, Any] | None = None,
+    matching: Matching,
     prune_points: list[str] | None = None,
     load_json_files: list[str] | None = None,
-    sort_index: int | None = None,
+    sort_index: Annotated[int | None, _to_index] = None,
     expand_list: bool = False,
     ignore_point_if_none: bool = False,
     ignore_graph_separation: bool = False,
@@ -75,28 +117,26 @@ def get(
 
     Args:
         experiment_uoa: Another way to name the experiment.
-        meta: Use the experiments whose `meta` holds these keys and values.
         prune_points: Use only these points.
         load_json_files: Return these parts of each point too, such as features or 0001.
         sort_index: Sort the rows by this column, counted from 0.
         expand_list: Give a row for each item of a list, where by default only its first is taken.
         ignore_point_if_none: Leave out the rows that lack a key.
         ignore_graph_separation: Put all experiments into one table.
-        get_all_points: Accepted as in CK. All points are returned.
+        get_all_points: Pass over --flat-features and --features.
     """
     target = target._replace(name=target.name or experiment_uoa or "*")
-    entries = [
-        entry for entry in select_entries(target, selection.tags) if not meta or holds(entry.meta, {"meta": meta})
-    ]
+    entries = matching.entries(target, selection.tags)
     with paused_gc():
         loaded = [
             (entry, point, parts)
             for entry in entries
             for point, parts in _documents(entry, selection, prune_points, load_json_files or [], keys)
+            if get_all_points or matching.keeps(parts.get("features_flat", {}))
         ]
         loaded = _once_each(loaded, entries)
         real_keys = keys.choose([parts["flat"] for _, _, parts in loaded])
-    if sort_index is not None and not 0 <= sort_index < len(real_keys):
+    if sort_index is not None and loaded and not 0 <= sort_index < len(real_keys):
         raise CkError(f"--sort-index={sort_index} is out of range: there are {len(real_keys)} columns, counted from 0")
     graphs: dict[Entry | None, list[tuple[list[Any], dict[str, Any]]]] = {}
     points, identity_of = [], cache(Entry.identity)

@@ -1,15 +1,18 @@
 """list_points and load_point, as in CK."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ckrepo import CkError, Entry
 from ckrepo.documents import strict_json
 from ckrepo.errors import describe_os_error
+from ckrepo.names import matches
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.ck.conversion import NO_VARIANT
 from ckrepo_modules.ck.documents import ck_documents, flat_identity
 from ckrepo_modules.ck.point_files import ck_point_files, read_ck_file
 from ckrepo_modules.ck.views import update_views
+from ckrepo_modules.entry.queries import holds
 from ckrepo_modules.experiment.columns import no_columns
 from ckrepo_modules.experiment.copies import tell_of_other_copies
 from ckrepo_modules.experiment.selection import Filters, match_point, narrow, newest_runs
@@ -92,9 +95,12 @@ def _current(table: Table, failed: bool, older: bool) -> Table:
     return passed
 
 
-def _same_features(held: dict[str, Any], wanted: dict[str, Any]) -> bool:
+def same_features(
+    held: dict[str, Any], wanted: dict[str, Any], ignored: Sequence[str] = (), *, ignore_case: bool = False
+) -> bool:
     """As in CK, a missing key equals an empty text."""
-    return all(held.get(key, "") == wanted.get(key, "") for key in held.keys() | wanted.keys())
+    keys = (key for key in held.keys() | wanted.keys() if not any(matches(pattern, key) for pattern in ignored))
+    return all(holds(held.get(key, ""), wanted.get(key, ""), ignore_case) for key in keys)
 
 
 def _pruned(
@@ -103,9 +109,9 @@ def _pruned(
     theirs = {
         point: parts
         for point, parts in theirs.items()
-        if "features_flat" in parts and _same_features(read_ck_file(parts["features_flat"]), features)
+        if "features_flat" in parts and same_features(read_ck_file(parts["features_flat"]), features)
     }
-    return theirs, ours.filter(_same_features(flat_identity(point), features) for point in ours.points())
+    return theirs, ours.filter(same_features(flat_identity(point), features) for point in ours.points())
 
 
 def load_point(

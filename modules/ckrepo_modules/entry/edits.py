@@ -22,12 +22,16 @@ class NewEntry:
         tags: Tags to add.
         data_uid: The UID of a new entry; random by default.
         data_name: A longer name, for people.
+        ignore_update: Accepted as in CK. No log of updates is kept.
+        sort_keys: Accepted as in CK. Keys are always sorted.
     """
 
     dict_: dict[str, Any] | None = None
     tags: list[str] | None = None
     data_uid: str | None = None
     data_name: str | None = None
+    ignore_update: bool = False
+    sort_keys: bool = False
 
     def laid_over(self, meta: dict[str, Any]) -> dict[str, Any]:
         merged = merge_deeply(meta, self.dict_ or {})

@@ -67,7 +67,7 @@ def search(
     Args:
         search_dict: Keys and values that the metadata must hold, at any depth.
         search_string: Text that some value must equal; it can hold * and ?.
-        ignore_case: Let --search-string match in either letter case.
+        ignore_case: Let text match in either letter case.
     """
     entries = list_entries(target)
     kinds = (
@@ -84,7 +84,7 @@ def search(
             meta = kinds[entry.module].read_meta(entry) if kinds else {}
             if (
                 (not tags or tags.issubset(tags_of(meta)))
-                and (not search_dict or holds(meta, search_dict))
+                and (not search_dict or holds(meta, search_dict, ignore_case))
                 and (not search_string or _mentions(meta, search_string, ignore_case))
             ):
                 found.append(_describe(entry, meta, listing))
@@ -106,12 +106,14 @@ def _describe(entry: Entry, meta: dict[str, Any], listing: Listing) -> dict[str,
     return item
 
 
-def holds(value: Any, wanted: Any) -> bool:
+def holds(value: Any, wanted: Any, ignore_case: bool = False) -> bool:
     """Whether `wanted` is a part of `value`, at any depth."""
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(key in value and holds(value[key], wanted[key]) for key in wanted)
+        return isinstance(value, dict) and all(k in value and holds(value[k], wanted[k], ignore_case) for k in wanted)
     if isinstance(wanted, list):
         return isinstance(value, list) and all(item in value for item in wanted)
+    if ignore_case and isinstance(value, str) and isinstance(wanted, str):
+        return value.casefold() == wanted.casefold()
     return bool(value == wanted)
 
 

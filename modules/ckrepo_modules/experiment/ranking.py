@@ -9,17 +9,9 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
 from ckrepo_modules.experiment.storage.records import Choice
-from ckrepo_modules.experiment.table import Table
-
-_SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
+from ckrepo_modules.experiment.table import Table, recorded_name
 
 Key = tuple[Any, ...]
-
-
-def recorded_name(table: Table, metric: str) -> str:
-    """What this table calls a standard metric: experiments that CK wrote have `Gflops/s` for gflops."""
-    names = next((names for names in _SYNONYMS if metric in names), ())
-    return next((name for name in (metric, *names) if name in table.metrics), metric)
 
 
 def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:

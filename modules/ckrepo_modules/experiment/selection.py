@@ -101,6 +101,7 @@ def newest_runs(
     for note in revision_notes(table, current):
         say(f"{whose}{note}; `table` shows all, and --where can choose a source_hash")
     newest, left_out = current.newest(apart)
+    left_out -= sum(current.column("quick")) - sum(newest.column("quick"))  # a search repeats its leaders itself
     if left_out:
         say(f"{whose}left out {count_of(left_out, 'older point')} of cases that were run again; `table` shows all")
     return newest

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 _FIRST = ("point", "experiment", "program", "variant", "dataset")
 _LAST = ("samples", "processes", "verified", "message", "device", "device_type", "driver", "machine", "ran_on")
+_SYNONYMS = (("time_ms", "time", "msec"), ("gflops", "Gflops/s", "GFLOP/s"), ("gbps", "bandwidth"))
 _LAST_OF_ALL = ("cold_cache", "quick", "origin", "source_hash", "run_id", "timestamp")
 
 
@@ -191,13 +192,14 @@ class Table:
     def column(self, expression: str) -> list[Any]:
         """A column by name, or an expression of columns. It is None where a missing value makes it fail."""
         if self.has(expression):
-            return self._columns.get(expression) or [None] * len(self)
+            name = recorded_name(self, expression) if expression in ("gflops", "gbps") else expression
+            return self._columns.get(name) or [None] * len(self)
         parsed = parse_expression(expression)
         names = sorted(parsed.names)
         for name in names:
             if not self.has(name):
                 raise self._unknown(name, expression)
-        inputs = self.keys(names)
+        inputs = self.keys([recorded_name(self, name) if name in STANDARD_METRICS else name for name in names])
         results = {}
         for values in dict.fromkeys(inputs):
             try:
@@ -312,6 +314,12 @@ class Table:
             return [found[entries[row]][ids[row]] for row in chosen]
         except KeyError as error:
             raise CkError(f"point {error} was deleted while it was being read; try again") from error
+
+
+def recorded_name(table: Table, metric: str) -> str:
+    """What this table calls a standard metric: experiments that CK wrote have `Gflops/s` for gflops."""
+    names = next((names for names in _SYNONYMS if metric in names), ())
+    return next((name for name in (metric, *names) if name in table.metrics), metric)
 
 
 def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:

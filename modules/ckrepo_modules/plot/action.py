@@ -14,9 +14,9 @@ from ckrepo_modules.common.figures import picture_format
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.cases import select_points
 from ckrepo_modules.compare.spread import Errors
-from ckrepo_modules.experiment.ranking import objective_of, recorded_name
+from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.selection import Selection, newest_runs
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, recorded_name
 from ckrepo_modules.experiment.text_tables import format_csv
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.picture import DrawnChart, draw_chart

@@ -13,12 +13,13 @@ from ckrepo.terminal import count_of, format_table, format_value, say
 from ckrepo.values import Count, convert, to_switch
 from ckrepo_modules.common.metrics import ObjectiveFlags, find_metric
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
+from ckrepo_modules.experiment.host_baselines import narrow_with_hosts
 from ckrepo_modules.experiment.pivot import pivot_notes, pivot_table
-from ckrepo_modules.experiment.ranking import best_rows, group_columns, recorded_name, split_by_objective
+from ckrepo_modules.experiment.ranking import best_rows, group_columns, split_by_objective
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.samples import by_sample
-from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries, select_table
+from ckrepo_modules.experiment.table import Table, recorded_name
 from ckrepo_modules.experiment.text_tables import format_csv, format_markdown
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
@@ -90,7 +91,8 @@ def table(
     """
     if pivot and samples:
         raise CkError("--pivot shows medians, so it does not go with --samples")
-    points = select_table(target, selection)
+    points = Table.load(select_entries(target, selection.tags))
+    points = (narrow_with_hosts if pivot else narrow)(points, selection)
     if newest or pivot:
         points = newest_runs(points)
     if pivot:

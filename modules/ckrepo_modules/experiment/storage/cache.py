@@ -11,7 +11,7 @@ from ckrepo import home
 from ckrepo.files import write_atomically
 from ckrepo.release import VERSION
 
-_REVISION = 9  # raise it when the shape or meaning of anything cached changes
+_REVISION = 10  # raise it when the shape or meaning of anything cached changes
 
 
 def cache_path(kind: str, name: str) -> Path:
