@@ -4,9 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ckrepo import CkError, timer
+from ckrepo.terminal import say
 
 # A repository's hooks and monitors are its code, and an ext:: URL is a command.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.ext.allow=never")
@@ -43,8 +45,35 @@ def clone(url: str, directory: Path, branch: str | None) -> None:
         run_git(
             Path.cwd(), "clone", "--quiet", *([f"--branch={branch}"] if branch else []), "--", source, str(directory)
         )
+        if not commit_of(directory, "HEAD") and not check_out_only_branch(directory):
+            say(f"{without_password(url)} has no commits yet, so the repository is empty")
     except GitError as error:
         raise CkError(f"cannot clone {without_password(url)}, so nothing was added: {error}") from error
+
+
+def commit_of(directory: Path, name: str) -> str:
+    """Empty if there is none of that name."""
+    with suppress(GitError):
+        return run_git(directory, "rev-parse", "--quiet", "--verify", name).strip()
+    return ""
+
+
+def check_out_only_branch(directory: Path) -> bool:
+    """For a remote whose HEAD names a branch that was never pushed. False if it has no branch at all."""
+    branches = run_git(directory, "for-each-ref", "--format=%(refname:lstrip=3)", "refs/remotes/origin").split()
+    if len(branches) > 1:
+        raise GitError(f"it has no default branch; add it with --branch, and one of {', '.join(branches[:12])}")
+    for branch in branches:
+        run_git(directory, "checkout", "--quiet", "--track", f"refs/remotes/origin/{branch}")
+    return bool(branches)
+
+
+def shallow_advice(directory: Path) -> str:
+    """The end of a message about a revision that git does not know."""
+    with suppress(CkError):
+        if run_git(directory, "rev-parse", "--is-shallow-repository").strip() == "true":
+            return "; this clone is shallow, so fetch its history with `git fetch --unshallow` (in CI: fetch-depth: 0)"
+    return ""
 
 
 def without_password(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from ckrepo.errors import VerdictError
 from ckrepo.files import write_atomically
 from ckrepo.repos import Repo, all_repos, select_repos
 from ckrepo_modules.repo.add import add
-from ckrepo_modules.repo.git import GitError, run_git
+from ckrepo_modules.repo.git import GitError, check_out_only_branch, commit_of, run_git
+from ckrepo_modules.repo.renames import follow_renames
 
 _STAND_IN = ("user.name=ck-lite", "user.email=ck-lite@localhost")
 
@@ -44,41 +45,54 @@ def pull(target: Target, *, url: str | None = None) -> dict[str, Any]:
 def _pull(repo: Repo) -> str:
     if not (repo.path / ".git").exists():  # git would look in the directories above, and pull something else
         raise CkError(f"{repo.path} is no git clone; add one with `add repo:NAME --url=URL`")
-    if _commit(repo.path, "MERGE_HEAD"):
+    if commit_of(repo.path, "MERGE_HEAD"):
         raise CkError(f"a merge is unfinished in {repo.path}; finish it with git first")
-    before = _commit(repo.path, "HEAD")
+    before = commit_of(repo.path, "HEAD")
+    if before and run_git(repo.path, "branch", "--show-current").strip() == "":
+        return f"stays at {run_git(repo.path, 'describe', '--tags', '--always').strip()}, which is no branch"
+    if not before:  # it was cloned while it was empty
+        run_git(repo.path, "fetch", "--quiet")
+        if not commit_of(repo.path, f"origin/{run_git(repo.path, 'branch', '--show-current').strip()}"):
+            return "updated" if check_out_only_branch(repo.path) else "up to date"
+    author = _author(repo.path)
     try:
-        _merge_upstream(repo.path)
+        _merge_upstream(repo.path, author)
     except GitError:
         if not (twins := _untracked_twins(repo.path)):
             raise
         with _set_aside(twins):
-            _merge_upstream(repo.path)
-    return "up to date" if _commit(repo.path, "HEAD") == before else "updated"
+            _merge_upstream(repo.path, author)
+    if commit_of(repo.path, "HEAD") == before:
+        return "up to date"
+    if before:
+        follow_renames(repo, (before, commit_of(repo.path, "FETCH_HEAD")), author)
+    return "updated"
 
 
-def _commit(path: Path, name: str) -> str:
-    with suppress(GitError):
-        return run_git(path, "rev-parse", "--quiet", "--verify", name).strip()
-    return ""
-
-
-def _merge_upstream(path: Path) -> None:
-    """A merge that conflicts is taken back, so that no entry is left with conflict markers in it."""
+def _author(path: Path) -> tuple[str, ...]:
     try:
         run_git(path, "var", "GIT_COMMITTER_IDENT")
-        author: tuple[str, ...] = ()
     except GitError:  # as on a build machine; a merge commit needs some name
-        author = _STAND_IN
-    try:
-        run_git(path, "pull", "--quiet", "--no-rebase", "--ff", "--no-edit", "--no-recurse-submodules", settings=author)
-    except GitError as error:
-        if not _commit(path, "MERGE_HEAD"):
-            raise
-        conflicts = run_git(path, "diff", "--name-only", "--diff-filter=U").splitlines()
-        run_git(path, "merge", "--abort")
-        cause = f"both sides changed {', '.join(conflicts[:5])}" if conflicts else str(error)
-        raise CkError(f"{cause}; your files are as they were, so merge with git in {path}") from error
+        return _STAND_IN
+    return ()
+
+
+def _merge_upstream(path: Path, author: tuple[str, ...]) -> None:
+    """A merge that conflicts is taken back, so that no entry is left with conflict markers in it."""
+    words, cause = ("pull", "--quiet", "--no-rebase", "--ff", "--no-edit", "--no-recurse-submodules"), ""
+    # The second looks for no renames, so a segment that one side moved and the other compacted is no conflict.
+    for strategy in ((), ("--strategy=resolve",)):
+        try:
+            run_git(path, *words, *strategy, settings=(*author, "merge.directoryRenames=false"))
+            return
+        except GitError as error:
+            if commit_of(path, "MERGE_HEAD"):
+                conflicts = run_git(path, "diff", "--name-only", "--diff-filter=U").splitlines()
+                run_git(path, "merge", "--abort")
+                cause = cause or (f"both sides changed {', '.join(conflicts[:5])}" if conflicts else str(error))
+            elif not cause:
+                raise
+    raise CkError(f"{cause}; your files are as they were, so merge with git in {path}")
 
 
 def _untracked_twins(path: Path) -> list[Path]:
@@ -86,7 +100,7 @@ def _untracked_twins(path: Path) -> list[Path]:
 
     git refuses to overwrite them all the same.
     """
-    if not _commit(path, "FETCH_HEAD"):
+    if not commit_of(path, "FETCH_HEAD"):
         return []
     fetched = {}
     for line in run_git(path, "ls-tree", "-r", "-z", "FETCH_HEAD").split("\0")[:-1]:

@@ -20,7 +20,7 @@ from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.loader import load_program
-from ckrepo_modules.repo.git import GitError, run_git
+from ckrepo_modules.repo.git import GitError, run_git, shallow_advice
 from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_batches
 from ckrepo_modules.run.pairs import Pair
@@ -72,7 +72,8 @@ def _check_out(program: Program, revision: str) -> tuple[Path, str]:
     try:
         return _unpacked(program, revision)
     except (GitError, tarfile.TarError) as error:
-        raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}") from error
+        advice = shallow_advice(program.directory)
+        raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}{advice}") from error
 
 
 def _unpacked(program: Program, revision: str) -> tuple[Path, str]:

@@ -1,6 +1,7 @@
 """check: finds damage, explains it, and on request saves what can be saved."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,8 @@ from ckrepo_modules.experiment.storage.layout import (
 from ckrepo_modules.experiment.storage.metadata import apply_change, list_changes
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report, rewrite_segments
 from ckrepo_modules.experiment.storage.spool import recover_spools
+
+_LFS_START, _LFS_BYTES = b"version https://git-lfs.github.com/spec/", range(100, 1024)
 
 
 class Damage(NamedTuple):
@@ -58,6 +61,8 @@ def check(target: Target, *, repair: bool = False) -> dict[str, Any]:
 
 
 def _all_problems(entry: Entry) -> list[Damage]:
+    if pointers := list(_lfs_pointers(entry)):  # they would pass for damage, which a repair sets aside
+        return pointers
     problems = list(_cm_problems(entry))
     if entry.module == "experiment":
         try:
@@ -66,6 +71,13 @@ def _all_problems(entry: Entry) -> list[Damage]:
         except PermissionError as error:
             problems.append(Damage(describe_os_error(error), "make it readable"))
     return problems
+
+
+def _lfs_pointers(entry: Entry) -> Iterator[Damage]:
+    for path in entry.path.rglob("*"):
+        with suppress(OSError):
+            if path.stat().st_size in _LFS_BYTES and path.read_bytes().startswith(_LFS_START):
+                yield Damage(f"{path} is a Git LFS pointer, not the file", "install git-lfs, and run `git lfs pull`")
 
 
 def _cm_problems(entry: Entry) -> Iterator[Damage]:
