@@ -153,3 +153,23 @@ def test_tls_from_dasks_configuration(cli, monkeypatch, start_cluster):
     cli("run", "program:mine", f"--cluster={cluster.address}", "--repetitions=1")
     monkeypatch.delenv("DASK_CONFIG")
     assert "cannot reach" in cli("run", "program:mine", f"--cluster={cluster.address}", expect=1).stderr
+
+
+OLD_SCHEDULER = """
+from distributed import Scheduler, versions
+versions.version = lambda package: "2021.1.0"
+Scheduler.identity = lambda self, new=Scheduler.identity: new(self)
+from distributed.cli.dask_scheduler import main
+main()
+"""
+
+
+def test_a_version_gap_is_named(ck):
+    words = ["--port=0", "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    with subprocess.Popen([sys.executable, "-c", OLD_SCHEDULER, *words, "--scheduler-file=old.json"]) as scheduler:
+        try:
+            wait_until(lambda: Path("old.json").exists() and Path("old.json").read_text().endswith("}"))
+            error = ck("run", "program:transpose", cluster="old.json", expect=1)["error"]
+        finally:
+            scheduler.kill()
+    assert f"has version 2021.1.0 of distributed, and this machine {distributed.__version__}" in error

@@ -4,6 +4,7 @@ Work goes to a named worker as a direct call, not as a Dask task. The scheduler 
 failed one on a different device, and hold one for a lost worker for ever.
 """
 
+import asyncio
 import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, timer
+from ckrepo.documents import read_json
 from ckrepo.names import random_uid
 from ckrepo.release import VERSION
 from ckrepo.terminal import say
@@ -158,9 +160,38 @@ def _connect(address: str) -> Any:
     try:
         where = {"scheduler_file": address} if is_file else {"address": address}
         return _Client(**where, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        RuntimeError,
+        KeyError,
+        AttributeError,
+        AssertionError,
+        ImportError,
+    ) as error:
         cause = " ".join(str(error).split())
+        if gap := _version_gap(address):
+            raise CkError(f"the Dask scheduler at {address} {gap}; install the same on both ({cause})") from error
         raise CkError(f"cannot reach a Dask scheduler at {address}: {cause}") from error
+
+
+def _version_gap(address: str) -> str:
+    """How the scheduler's versions differ from ours. It answers this question even where a client cannot connect."""
+
+    async def ask() -> Any:
+        where = read_json(address)["address"] if address.endswith(".json") else address
+        security = distributed.Security().get_connection_args("client")
+        async with distributed.rpc(where, timeout=1, connection_args=security) as scheduler:
+            return await scheduler.versions(packages=[])
+
+    with suppress(Exception), ThreadPoolExecutor(1) as thread:  # a notebook's own thread has a loop already
+        theirs = thread.submit(lambda: asyncio.run(asyncio.wait_for(ask(), 3))).result()["packages"]
+        ours = distributed.versions.get_versions()["packages"]
+        for name in ("distributed", "dask", "python"):
+            if theirs[name] != ours[name]:
+                return f"has version {theirs[name]} of {name}, and this machine {ours[name]}"
+    return ""
 
 
 def _share_out(offers: dict[Link, list[Device]]) -> Iterator[tuple[Link, Device]]:
