@@ -7,6 +7,7 @@ import yaml
 
 from ckrepo.errors import CkError
 from ckrepo.limits import MAX_NESTING, MAX_YAML_BYTES, MAX_YAML_VALUES
+from ckrepo.words import word_for
 
 _CAUSES = {
     r"^ *\t": "indent with spaces, not tabs",
@@ -29,14 +30,31 @@ class _Loader(yaml.CSafeLoader):
 # YAML 1.1 reads 1e-4 as text and 2027-01-02 as a date, which JSON cannot store.
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+_Loader.add_constructor("tag:yaml.org,2002:value", lambda _, node: node.value)  # a lone =
+_Loader.add_constructor("tag:yaml.org,2002:merge", lambda _, node: node.value)  # << where it is no key
 
 
-def parse_yaml(content: bytes | str, origin: str) -> Any:
+class _WordLoader(_Loader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        return word_for(node.value, value) if isinstance(value, int | float | None) else value
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        node.value = [(_as_text(key), value) for key, value in node.value]
+
+
+def _as_text(key: yaml.Node) -> yaml.Node:
+    return yaml.ScalarNode("tag:yaml.org,2002:str", key.value) if isinstance(key, yaml.ScalarNode) else key
+
+
+def parse_yaml(content: bytes | str, origin: str, *, as_typed: bool = False) -> Any:
+    """With `as_typed`, keys are text, and a value such as `off` or `3.10` is a `Word`."""
     if len(content) > MAX_YAML_BYTES:
         raise CkError(f"{origin} is larger than the limit of {MAX_YAML_BYTES >> 20} MB for YAML")
     try:
         _check_limits(content, origin)
-        return yaml.load(content, _Loader)
+        return yaml.load(content, _WordLoader if as_typed else _Loader)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""

@@ -142,7 +142,7 @@ def test_a_build_error_in_a_nested_header_gives_that_file_and_line():
 
 def test_nvidias_line_numbers_become_the_users():
     directory = copy_program("double")
-    text = "#define V 1\n" + load_program(directory, "double").variants["simple"].settings.text
+    text = "#define V 1\n" + load_program(directory, "double").variants["simple"].settings.source.text
     lines = text.splitlines()
     in_header, in_source = (
         1 + next(at for at, line in enumerate(lines) if part in line) for part in ("FACTOR 2", "FACTOR *")

@@ -1,7 +1,7 @@
 """Finds the configurations that meet a variant's constraints, a few tunables at a time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,13 @@ class ConstrainedGrid(Grid):
         constraints: Sequence[str],
         fixed: Mapping[str, Any] | None = None,
         derived: Mapping[str, Any] | None = None,
+        meaning: Callable[[str, Any], Any] = lambda name, value: value,
     ) -> None:
         tunables = distinct_values(tunables)
         definitions = {name: parse_expression(str(text)) for name, text in (derived or {}).items()}
-        fixed = {name: value for name, value in (fixed or {}).items() if name not in definitions}
-        self._scope = scope = Scope(tunables, fixed, definitions)
+        meanings = {name: [meaning(name, value) for value in values] for name, values in tunables.items()}
+        fixed = {name: meaning(name, value) for name, value in (fixed or {}).items() if name not in definitions}
+        self._scope = scope = Scope(meanings, fixed, definitions)
         self._needs = {rule: scope.tunables_in(rule) for rule in (parse_expression(str(text)) for text in constraints)}
         for rule in self._needs:
             for name in sorted(scope.unknown_in(rule)):

@@ -23,9 +23,9 @@ def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
     """A hash of all that a point's result depends on."""
     problem = job.problem
     return digest_of(
-        _CHECKS, job.program.name, job.variant.source_hash, job.params, skip_reason(job), problem.key[1], problem.seed,
-        device.model, device.host["machine"], protocol.cold_cache, sorted(protocol.observers),
-        device.toolchain or runner_of(job).toolchain(job),
+        _CHECKS, job.program.name, job.variant.source_hash, job.params, job.spelled, skip_reason(job),
+        problem.key[1], problem.seed, device.model, device.host["machine"], protocol.cold_cache,
+        sorted(protocol.observers), device.toolchain or runner_of(job).toolchain(job),
     )  # fmt: skip
 
 

@@ -37,9 +37,10 @@ def _listed_default(job: Job, given: Mapping[str, Scalar]) -> Job:
     for name, formula in variant.defaults.items():
         if name not in given:
             value = formula if formula in variant.tune[name] else replace(job, tuning=tuning).value(formula)
-            if value not in variant.tune[name]:
+            same = [one for one in variant.tune[name] if value in (one, variant.meaning(name, one))]
+            if not same:
                 raise CkError(f"variants.{variant.name}.defaults.{name} gives {value!r}, which 'tune' does not list")
-            tuning[name] = variant.tune[name][variant.tune[name].index(value)]
+            tuning[name] = same[0]
     return replace(job, tuning=tuning)
 
 

@@ -1,5 +1,6 @@
 """Reads a program's directory into a checked `Program`, running none of its code."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, get_args
 from ckrepo import CkError, timer
 from ckrepo.documents import read_mapping
 from ckrepo.errors import suggest
+from ckrepo.words import plain
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.common.metrics import Direction, Metric, find_metric
@@ -30,6 +32,7 @@ from ckrepo_modules.program.description.schema import (
     is_array_file,
     split_member,
 )
+from ckrepo_modules.program.description.spelling import Spellings, default_spellings, listed_spellings, recorded
 from ckrepo_modules.program.description.values import ARITHMETIC
 from ckrepo_modules.program.runner import find_runner
 
@@ -58,14 +61,26 @@ def _no_description(directory: Path, name: str) -> CkError:
     )
 
 
+def _read_description(origin: Path) -> dict[str, Any]:
+    from ckrepo.safe_yaml import parse_yaml
+
+    content = origin.read_bytes()
+    # A program that was given as a dict is kept as JSON, whose spelling is not its author's.
+    document = parse_yaml(content, str(origin), as_typed=not re.match(rb'\s*\{\s*"', content))
+    if not isinstance(plain(document), dict | None):
+        raise CkError(f"{origin} must hold keys and values, not a {type(plain(document)).__name__}")
+    return plain(document) or {}
+
+
 class _Loader:
     def __init__(self, origin: Path) -> None:
         self.reader = Reader(origin)
-        document = with_expressions_whole(read_mapping(origin))
+        document = with_expressions_whole(_read_description(origin))
         if isinstance(document.get("tolerance"), int | float):
             raise self.reader.error("tolerance", "give it as {rtol: 1e-4, atol: 0}, or as file.py:function")
         self.spec = self.reader.section(document, ProgramSection, "")
         self.functions: dict[str, Function] = {}
+        self.spellings: dict[str, Spellings] = {}  # of the parameters
         self.files = {origin.name: origin}
         self.digests = {origin.name: file_digest(origin)}
 
@@ -93,7 +108,7 @@ class _Loader:
         variants = {key: self._variant(key, *parts, arrays) for key, parts in sections.items()}
         if sum(variant.baseline for variant in variants.values()) > 1:
             raise reader.error("variants", "mark only one variant as the baseline")
-        plans = {key: reader.section(value, Plan, f"plans.{key}") for key, value in spec.plans.items()}
+        plans = {key: self._plan(key, value) for key, value in spec.plans.items()}
         metrics = {key: self._metric(key, value) for key, value in spec.metrics.items()}
         return Program(
             name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans, metrics,
@@ -115,7 +130,13 @@ class _Loader:
             raise self.reader.error(key, "give one default; list values under 'choices', in a plan, or under 'tune'")
         if isinstance(value, str) and ARITHMETIC.fullmatch(value):
             value = {"like": value}
-        parameter = self.reader.section(value if isinstance(value, dict) else {"default": value}, Parameter, key)
+        given = value if isinstance(value, dict) else {"default": value}
+        if isinstance(choices := given.get("choices"), list):
+            self.spellings[name] = listed_spellings(choices)
+            given = given | {"choices": recorded(choices), "default": _as_listed(given.get("default"), choices)}
+        else:
+            self.spellings[name] = default_spellings(given.get("default"))
+        parameter = self.reader.section(given, Parameter, key)
         if parameter.default is None and parameter.like is None:
             if not parameter.choices:
                 raise self.reader.error(key, "give it a default value")
@@ -124,9 +145,17 @@ class _Loader:
         self._define(self.reader, [name], "params")
         return parameter
 
+    def _plan(self, name: str, value: Any) -> Plan:
+        """Its values are read as those of flags are."""
+        if isinstance(value, dict) and isinstance(cases := value.get("cases"), list):
+            value = value | {"cases": [_recorded_values(case) if isinstance(case, dict) else case for case in cases]}
+        plan = self.reader.section(value, Plan, f"plans.{name}")
+        plan.params = _recorded_values(plan.params)
+        return plan
+
     def _metric(self, name: str, value: Any) -> Metric:
         given = value if isinstance(value, dict) else {"direction": value}
-        if given.get("direction") not in (None, *get_args(Direction)):
+        if plain(given.get("direction")) not in (None, *get_args(Direction)):
             raise self.reader.error(f"metrics.{name}", "give the direction as minimize or maximize")
         keys = self.reader.section(given, MetricKeys, f"metrics.{name}")
         return Metric(name, keys.unit, keys.direction or find_metric(name).direction)
@@ -134,6 +163,7 @@ class _Loader:
     def _derive(self, reader: Reader, derived: dict[str, Any]) -> None:
         for name, formula in derived.items():
             reader.expression(formula, f"derived.{name}")
+            derived[name] = plain(formula)
             self._define(reader, [name], "derived")
 
     def _function(self, reader: Reader, reference: str, key: str) -> None:
@@ -200,7 +230,9 @@ class _Loader:
         self._define(reader, section.tune, "tune")
         self._define(reader, self.spec.derived, "derived")
         self._derive(reader, section.derived)
-        tune = {key: _tunable_values(reader, key, values) for key, values in section.tune.items()}
+        typed = {key: _tunable_values(reader, key, values) for key, values in section.tune.items()}
+        tune = {key: list(dict.fromkeys(recorded(values))) for key, values in typed.items()}
+        spellings = self.spellings | {key: listed_spellings(values) for key, values in typed.items()}
         requires, constraints = as_list(section.requires), as_list(section.constraints)
         reader.expressions(requires, "requires")
         reader.expressions(constraints, "constraints")
@@ -209,7 +241,8 @@ class _Loader:
         for key, formula in section.defaults.items():
             if key not in tune:
                 raise reader.error("defaults", f"no tunable {key!r}{suggest(key, tune)}")
-            reader.expression(None if formula in tune[key] else formula, f"defaults.{key}")
+            section.defaults[key] = given = _as_listed(formula, typed[key])
+            reader.expression(None if given in tune[key] else given, f"defaults.{key}")
         arrays = shared | self._arrays(reader, section.arrays, shared)
         if any(array.output != (key in shared and shared[key].output) for key, array in arrays.items()):
             raise reader.error("arrays", "outputs belong under the program's own 'arrays'")
@@ -232,6 +265,7 @@ class _Loader:
             requires=requires,
             suits=section.suits,
             tune=tune,
+            spellings={key: words for key, words in spellings.items() if words},
             defaults=section.defaults,
             constraints=constraints,
             derived=self.spec.derived | section.derived,
@@ -273,14 +307,24 @@ def _check_work(reader: Reader, section: ProgramSection | VariantSection) -> Non
             raise reader.error(key, "write a power as **, since ^ is exclusive or")
 
 
-def _tunable_values(reader: Reader, name: str, values: Any) -> list[Scalar]:
+def _tunable_values(reader: Reader, name: str, values: Any) -> list[Any]:
+    """As they were typed."""
     key = f"tune.{name}"
     if isinstance(values, str):
         try:
             values = list(evaluate(values, {}))
         except (CkError, TypeError) as error:
             raise reader.error(key, f"expected a list, or an expression that gives one ({error})") from error
-    listed: list[Scalar] = reader.section(as_list(values), list[Scalar], key)
-    if not listed:
+    if not reader.section(as_list(values), list[Scalar], key):
         raise reader.error(key, "list at least one value")
-    return list(dict.fromkeys(listed))
+    return as_list(values)
+
+
+def _as_listed(value: Any, listed: list[Any]) -> Any:
+    """The listed value that is spelled so, or else the one that means the same."""
+    same = (*(one for one in listed if str(one) == str(value)), *(one for one in listed if one == value))
+    return recorded(same[0]) if same else plain(value)
+
+
+def _recorded_values(given: dict[str, Any]) -> dict[str, Any]:
+    return {name: recorded(values) for name, values in given.items()}

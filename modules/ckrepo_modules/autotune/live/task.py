@@ -93,7 +93,9 @@ class TuningRequest:
         grids = {}
         for variant in (job.variant for job in jobs):
             rules = [*map(str, variant.constraints), *self._t1.constraints]
-            grids[variant.name] = ConstrainedGrid(self._values[variant.name], rules, fixed, variant.derived)
+            grids[variant.name] = ConstrainedGrid(
+                self._values[variant.name], rules, fixed, variant.derived, variant.meaning
+            )
         space = Space(grids)
         defaults = [found for job in jobs if (found := space.find(job.variant.name, job.tuning))]
         return Task(self.program, problem, executor, space, defaults)

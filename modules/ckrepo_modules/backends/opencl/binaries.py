@@ -4,7 +4,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,8 +36,12 @@ def build_cached(
     options: list[str],
     rewrite: Callable[[bytes], bytes] | None = None,
     binary_of: Callable[[Any], bytes] | None = None,
+    headers: Callable[[], AbstractContextManager[list[str]]] = lambda: nullcontext([]),
 ) -> Built:
-    """The program is always loaded from its binary, so a first run measures what later ones do."""
+    """The program is always loaded from its binary, so a first run measures what later ones do.
+
+    Inside `headers`, the options that it gives lead the compiler to them.
+    """
     directory = build_path(build_id)
     with suppress(OSError, ValueError, PointFailure), timer("load binary"):
         binary, details = (directory / "binary").read_bytes(), (directory / "details").read_bytes()
@@ -47,7 +51,8 @@ def build_cached(
             return Built(_build(_from_binary(queue, binary), options), log, parameters)
     with timer("build"):
         shutil.rmtree(directory, ignore_errors=True)  # what was there is damaged, or the driver refused it
-        compiled = _build(cl.Program(queue.context, text), [*options, OPTION], text)
+        with headers() as folders:
+            compiled = _build(cl.Program(queue.context, text), [*folders, *options, OPTION], text)
         parameters = read_parameters(compiled)
         binary = binary_of(compiled) if binary_of else compiled.binaries[0]
         binary = rewrite(binary) if rewrite else binary

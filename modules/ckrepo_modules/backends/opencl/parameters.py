@@ -18,11 +18,18 @@ class Parameter(NamedTuple):
     type: str  # as the source spells it
     kind: str  # "array", "local" or "scalar"
     is_const: bool
+    is_in_constant_memory: bool
 
     @property
     def dtype(self) -> str | None:
         """numpy's name for its elements; None for a typedef or a struct."""
         return DTYPES[vector[0]] if (vector := split_vector(self.type.removesuffix("*"))) else None
+
+    @property
+    def width(self) -> int:
+        """The elements that a vector has room for."""
+        width = vector[1] if (vector := split_vector(self.type)) else 1
+        return 4 if width == 3 else width
 
 
 def read_parameters(program: Any) -> dict[str, list[Parameter]]:
@@ -43,4 +50,5 @@ def _parameter(kernel: Any, index: int) -> Parameter:
         kernel.get_arg_info(index, _INFO.TYPE_NAME),
         {_SPACES.PRIVATE: "scalar", _SPACES.LOCAL: LOCAL}.get(space, "array"),
         space == _SPACES.CONSTANT or bool(qualifiers & cl.kernel_arg_type_qualifier.CONST),
+        space == _SPACES.CONSTANT,
     )

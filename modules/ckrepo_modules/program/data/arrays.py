@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ckrepo import CkError, timer
 from ckrepo.errors import suggest
+from ckrepo.words import plain
 from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
@@ -83,7 +84,7 @@ class JobData(Mapping[str, Any]):
             return self.store_for(name).get_or_make(self.key(name), lambda: self._make(name))
         if self._is_given(name):
             return self.rng("") if name == "rng" else dataset_contents(self.job.problem, self.store)
-        return self.job.names[name]
+        return plain(self.job.names[name])
 
     def _is_given(self, name: str) -> bool:
         """Whether it is `rng` or `dataset`, and the program has not taken that name."""

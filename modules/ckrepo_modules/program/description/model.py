@@ -10,6 +10,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
+from ckrepo.words import plain
 from ckrepo_modules.common.digests import file_digest
 from ckrepo_modules.common.expressions import ExpressionError, evaluate
 from ckrepo_modules.common.metrics import Metric
@@ -17,6 +18,7 @@ from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, Parameter, Plan, ProgramSection, Scalar
+from ckrepo_modules.program.description.spelling import Spellings
 
 DESCRIPTION_FILE = "program.yaml"
 
@@ -37,6 +39,7 @@ class Variant:
     requires: list[Formula]
     suits: Formula
     tune: dict[str, list[Scalar]]
+    spellings: dict[str, Spellings]  # of its tunables and the program's parameters
     defaults: dict[str, Formula]
     constraints: list[Formula]
     derived: dict[str, Formula]
@@ -50,6 +53,10 @@ class Variant:
     @property
     def hashes(self) -> tuple[str, str]:
         return self.source_hash, self.format_1_hash
+
+    def meaning(self, name: str, value: Scalar) -> Any:
+        """What expressions get for a value: one typed as `OFF` is false, and prints as OFF."""
+        return self.spellings[name].get(value, value) if name in self.spellings else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +158,17 @@ class Job:
     @cached_property
     def names(self) -> Names:
         given = {"device": self.device.facts, "dataset": _Facts(self.problem.facts)}
-        return Names(given | self.params, self.variant.derived)
+        return Names(given | self.params | self._words, self.variant.derived)
+
+    @property
+    def _words(self) -> dict[str, Any]:
+        params, variant = self.params, self.variant
+        return {name: variant.meaning(name, params[name]) for name in variant.spellings if name in params}
+
+    @property
+    def spelled(self) -> dict[str, str]:
+        """The values that a command or a compiler gets otherwise than Python prints them."""
+        return {name: str(word) for name, word in self._words.items() if str(word) != str(self.params[name])}
 
     @property
     def params(self) -> dict[str, Scalar]:
@@ -168,11 +185,11 @@ class Job:
         """An expression that must give a number."""
         if not isinstance(amount := self.value(formula), int | float):
             raise ExpressionError(f"{formula!r} must be a number, but is {amount!r}")
-        return amount
+        return plain(amount)  # type: ignore[no-any-return]
 
     def size(self, formula: Formula, names: Mapping[str, Any] | None = None) -> int:
         """An expression that must give a whole number."""
-        size = evaluate(formula, names or self.names)
+        size = plain(evaluate(formula, names or self.names))
         if isinstance(size, float) and size.is_integer():
             return int(size)
         if not isinstance(size, int):

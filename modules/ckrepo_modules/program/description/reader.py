@@ -5,10 +5,9 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -16,6 +15,7 @@ from ckrepo.errors import CkError, suggest
 from ckrepo_modules.common.expressions import ExpressionError, parse_expression
 from ckrepo_modules.common.user_code import PICKLED
 from ckrepo_modules.program.description.schema import DTYPES, Formula, split_vector
+from ckrepo_modules.program.description.spelling import as_wanted, fields_of
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Reader:
         """`value` as the msgspec type `kind`."""
         self._check_keys(value, kind, key, set(also_known), set())
         try:
-            return msgspec.convert(value, kind)
+            return msgspec.convert(as_wanted(value, kind), kind)
         except msgspec.ValidationError as error:
             problem, _, path = str(error).partition(" - at ")
             place = key + path.rpartition("$")[2].rstrip("`")
@@ -66,7 +66,7 @@ class Reader:
         if isinstance(value, list):
             for place, item in enumerate(value):
                 self._check_keys(item, kind, f"{key}[{place}]", also_known, above)
-        elif isinstance(value, dict) and (fields := _fields_of(kind)):
+        elif isinstance(value, dict) and (fields := fields_of(kind)):
             known = {*fields, *also_known}
             for name in (str(name) for name in value if name not in fields):
                 if name.count(")") > name.count("("):
@@ -174,11 +174,14 @@ class Reader:
             if directive[1]:
                 self.find_include(directive[1], name, folders)
             else:
-                for path in self.directory.rglob("*"):
-                    if path.suffix in _HEADER_SUFFIXES:
-                        self.find(str(path.relative_to(self.directory)))
+                self.note_headers_in("")
             for added in self.files.keys() - known:
                 self.note_includes(added, folders)
+
+    def note_headers_in(self, folder: str) -> None:
+        for path in (self.directory / folder).rglob("*"):
+            if path.suffix in _HEADER_SUFFIXES:
+                self.find(str(folder / path.relative_to(self.directory / folder)))
 
 
 def include_folders(words: Sequence[str]) -> list[str]:
@@ -189,11 +192,3 @@ def include_folders(words: Sequence[str]) -> list[str]:
 
 def _in_plain_words(types: re.Match[str]) -> str:
     return " or ".join(_PLAIN_WORDS.get(name, name) for name in types[1].split(" | "))
-
-
-@cache
-def _fields_of(kind: Any) -> dict[str, msgspec.structs.FieldInfo]:
-    """Those of a struct, or of the one in a list or a union."""
-    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-        return {field.encode_name: field for field in msgspec.structs.fields(kind)}
-    return {} if get_origin(kind) is dict else next(filter(None, map(_fields_of, get_args(kind))), {})

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -64,6 +65,8 @@ def _read(name: str, given: Any, listed: Sequence[Scalar], example: Scalar) -> l
                 values.append(by_text[str(item)])
             elif item == "all" and listed:
                 values += listed
+            elif same := _same_switch(item, listed):
+                values.append(same)
             elif isinstance(item, str) and not isinstance(example, str) and (span := _RANGE.fullmatch(item)):
                 values += [_typed(value, example) for value in expand_range(span, MAX_POINTS - len(values))]
             else:
@@ -73,6 +76,14 @@ def _read(name: str, given: Any, listed: Sequence[Scalar], example: Scalar) -> l
     except ValueError as error:
         raise CkError(f"bad value {str(given)[:80]!r} for {spell_flag(name)}: {error}") from error
     return list(dict.fromkeys(values))
+
+
+def _same_switch(item: Any, listed: Sequence[Scalar]) -> Scalar | None:
+    """Of listed words such as [ON, OFF], the one that `yes` or `0` means."""
+    with suppress(ValueError):
+        words = {to_switch(word): word for word in listed if isinstance(word, str) and word.isalpha()}
+        return words.get(to_switch(item)) if len(words) == len(listed) else None
+    return None
 
 
 def _split(text: str, listed: dict[str, Scalar]) -> list[str]:

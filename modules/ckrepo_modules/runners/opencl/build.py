@@ -10,10 +10,14 @@ import pyopencl as cl
 from ckrepo import CkError
 from ckrepo_modules.backends.opencl.binaries import Built, build_cached
 from ckrepo_modules.backends.opencl.devices import open_queue
+from ckrepo_modules.backends.opencl.variables import driver_variables
+from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_with, load_function
 from ckrepo_modules.program.runner import Job, PointFailure
 from ckrepo_modules.runners.opencl import pocl
-from ckrepo_modules.runners.opencl.settings import Settings, macros
+from ckrepo_modules.runners.opencl.macros import Macros, builds_of
+from ckrepo_modules.runners.opencl.options import fill_in
+from ckrepo_modules.runners.opencl.settings import Settings
 
 _UNDECLARED = re.compile(r"""identifier ['"](\w+)['"]""")
 _MOST_LOADED = 16  # a sweep meets the same few builds at each size
@@ -22,12 +26,12 @@ _MOST_LOADED = 16  # a sweep meets the same few builds at each size
 _loaded: dict[tuple[str, int], tuple[Built, dict[str, Any]]] = {}
 
 
-def built_and_report(job: Job, build_id: str) -> tuple[Built, dict[str, Any]]:
+def built_and_report(job: Job, macros: Macros, build_id: str) -> tuple[Built, dict[str, Any]]:
     key = build_id, job.device.backends["opencl"]
     if key not in _loaded:
         if len(_loaded) == _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
-        built = _build_job(job, build_id)
+        built = _build_job(job, macros, build_id)
         _loaded[key] = built, _report(built, open_queue(job.device).device)
     return _loaded[key]
 
@@ -48,14 +52,15 @@ def _report(built: Built, device: Any) -> dict[str, Any]:
     }
 
 
-def _build_job(job: Job, build_id: str) -> Built:
+def _build_job(job: Job, macros: Macros, build_id: str) -> Built:
     own: Settings = job.variant.settings
     # As lines of the source, since a -D option cannot hold a space.
-    defined = "".join(f"#define {name} {value}\n" for name, value in macros(job).items())
-    options = [*own.options, *(["-I", str(job.program.directory)] if "#include" in own.text else [])]
+    defined = "".join(f"#define {name} {value}\n" for name, value in macros)
+    options = fill_in(own.options, job.names)
     options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
-    text = f"// {own.digest}\n{defined}{own.text}\n"
-    shape = pocl.launch_shape(job)
+    # Drivers keep caches of their own, by the text.
+    text = f"// {digest_of(own.digest, driver_variables())}\n{defined}{own.source.text}\n"
+    shape = pocl.launch_shape(job, builds_of(job)[macros])
     try:
         return build_cached(
             open_queue(job.device),
@@ -64,6 +69,7 @@ def _build_job(job: Job, build_id: str) -> Built:
             options,
             _rewriter(job),
             partial(pocl.binary_for, shape=shape) if shape else None,
+            own.source.headers.staged,
         )
     except PointFailure as failure:
         if (unknown := _UNDECLARED.search(str(failure))) and unknown[1] in job.names:

@@ -12,17 +12,18 @@ from typing import Any
 from ckrepo_modules.common.expressions import ExpressionError
 from ckrepo_modules.device.description import POCL
 from ckrepo_modules.program.runner import Job
+from ckrepo_modules.runners.opencl.settings import Launch
 
 _SMALL_GRID = 65535  # work-items along each side
 
 
-def launch_shape(job: Job) -> str | None:
-    """PoCL's name for the job's launches, if they are all alike: it compiles each shape for every kernel."""
+def launch_shape(job: Job, launches: list[Launch]) -> str | None:
+    """PoCL's name for these launches, if they are all alike: it compiles each shape for every kernel."""
     if job.device.facts["platform"] != POCL or job.device.type != "cpu":
         return None
     shapes = set()
     with suppress(ExpressionError):  # one may name an array, which is not made yet
-        for launch in job.variant.settings.launches:
+        for launch in launches:
             if job.value(launch.when):
                 local = [*map(job.size, launch.local_size or [0]), 1, 1][:3]
                 is_small = max(map(job.size, launch.global_size)) < _SMALL_GRID

@@ -10,6 +10,9 @@ from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial
 from ckrepo_modules.runners.opencl import settings
+from ckrepo_modules.runners.opencl.arguments import LOCAL
+from ckrepo_modules.runners.opencl.macros import Macros, builds_of, macros_of
+from ckrepo_modules.runners.opencl.options import fill_in
 from ckrepo_modules.runners.opencl.settings import OpenClKeys, Settings
 
 if TYPE_CHECKING:
@@ -33,7 +36,7 @@ class OpenClRunner(Runner):
                 if not job.value(launch.when):
                     continue
                 local_size = tuple(map(job.size, launch.local_size or ()))
-                passed = sum(job.size(size) for kind, size in launch.arguments if kind == settings.LOCAL)
+                passed = sum(job.size(size) for kind, size in launch.arguments if kind == LOCAL)
                 if reason := settings.work_group_objection(job, local_size) or settings.local_memory_objection(
                     job, passed
                 ):
@@ -41,25 +44,41 @@ class OpenClRunner(Runner):
         return settings.local_memory_objection(job, job.size(own.local_memory))
 
     def options(self, job: Job) -> str:
-        defined = [f"-D{name}={value}" for name, value in settings.macros(job).items()]
-        return " ".join([*defined, *job.variant.settings.options])
+        """A launch's own macros follow its kernel's name."""
+        shared = macros_of(job)
+        words = [*(f"-D{name}={value}" for name, value in shared), *fill_in(job.variant.settings.options, job.names)]
+        for macros, launches in builds_of(job).items():
+            if own := [f"-D{name}={value}" for name, value in macros if (name, value) not in shared]:
+                words += [f"{launches[0].kernel}:", *own]
+        return " ".join(words)
 
     def compiler(self, job: Job) -> str:
         return f"{job.device.facts['platform']} {job.device.facts['driver']}"
 
     def toolchain(self, job: Job) -> object:
-        return digest_of(driver_variables(), job.device.facts.get("clock"))
+        return digest_of(driver_variables(), job.variant.settings.source.outside, job.device.facts.get("clock"))
 
     def build_id(self, job: Job) -> str:
-        return digest_of(job.variant.settings.digest, self.options(job), job.device.model, driver_variables())
+        return digest_of(list(_build_ids(job).values()))
 
     def build(self, job: Job) -> dict[str, Any]:
         from ckrepo_modules.runners.opencl.build import built_and_report
 
-        return built_and_report(job, self.build_id(job))[1]
+        reports = [built_and_report(job, macros, build_id)[1] for macros, build_id in _build_ids(job).items()]
+        return {
+            "log": "\n".join(dict.fromkeys(report["log"] for report in reports)).strip(),
+            "resources": [kernel for report in reports for kernel in report["resources"]],
+        }
 
     def start(self, job: Job, data: "JobData") -> Trial:
         from ckrepo_modules.runners.opencl.build import built_and_report
         from ckrepo_modules.runners.opencl.trial import OpenClTrial
 
-        return OpenClTrial(job, data, built_and_report(job, self.build_id(job))[0])
+        builds = {macros: built_and_report(job, macros, build_id)[0] for macros, build_id in _build_ids(job).items()}
+        return OpenClTrial(job, data, builds)
+
+
+def _build_ids(job: Job) -> dict[Macros, str]:
+    own: Settings = job.variant.settings
+    shared = own.digest, fill_in(own.options, job.names), job.device.model, driver_variables()
+    return {macros: digest_of(shared, macros) for macros in builds_of(job)}

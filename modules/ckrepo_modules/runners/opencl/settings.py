@@ -1,46 +1,37 @@
 """An OpenCL variant's keys, and what they come to for one job."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import field
 
-from ckrepo.errors import suggest
 from ckrepo_modules.common.digests import digest_of, file_digest
-from ckrepo_modules.program.description.reader import Function, include_folders
-from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, as_list
+from ckrepo_modules.program.description.reader import Function
+from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Job, Reader, Section
-from ckrepo_modules.runners.opencl.includes import inline_includes
-
-LOCAL = "local"
-_CALL = re.compile(r"(\w+)\((.+)\)", re.DOTALL)
+from ckrepo_modules.runners.opencl.arguments import Argument, read_argument
+from ckrepo_modules.runners.opencl.includes import Source, read_source
+from ckrepo_modules.runners.opencl.options import Options, computed_path_advice, placeholders, split_options
 
 
 class LaunchKeys(Section):
     kernel: str
-    args: list[Formula]
+    args: list[Formula | None]
     global_: list[Formula] | Formula = field(name="global")
     local: list[Formula] | Formula | None = None
     when: Formula = True
+    defines: dict[str, Any] | list[str] = {}
 
 
 class OpenClKeys(Section):
     source: str
     launch: list[LaunchKeys] | LaunchKeys
-    defines: dict[str, Formula] | list[str] = {}
-    options: list[str] | str = []
+    defines: dict[str, Any] | list[str] = {}
+    options: list[Any] | str = []
     local_memory: Formula = 0
     rewrite_binary: str | None = None
-
-
-class Argument(NamedTuple):
-    """An array (`kind` is None), local memory, or a scalar of the type `kind`."""
-
-    kind: str | None
-    value: str
 
 
 class Launch(NamedTuple):
@@ -49,11 +40,12 @@ class Launch(NamedTuple):
     global_size: list[Formula]
     local_size: list[Formula] | None
     when: Formula
+    defines: dict[str, Formula]
 
 
 @dataclass(frozen=True)
 class Settings:
-    text: str  # with its includes
+    source: Source
     digest: str  # of all the files that go into the binary
     launches: list[Launch]
     defines: dict[str, Formula]
@@ -63,21 +55,39 @@ class Settings:
 
 
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    options = as_list(keys.options)
-    folders = include_folders([word for option in options for word in option.split()])
-    text = inline_includes(reader.file(keys.source, "source"), folders, reader)
+    options = _read_options(as_list(keys.options), reader)
+    source = read_source(reader.file(keys.source, "source"), options, reader)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
-    defines: dict[str, Formula] = (
-        keys.defines if isinstance(keys.defines, dict) else {name: name for name in keys.defines}
-    )
-    reader.expressions(defines, "defines")
+    defines = _read_defines(keys.defines, reader, "defines")
     reader.expression(keys.local_memory, "local_memory")
     if not (listed := as_list(keys.launch)):
         raise reader.error("launch", "list at least one kernel")
     launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
     # Not the text alone: a header that a macro names is left to the compiler.
-    digest = digest_of(text, rewrite, [file_digest(path) for _, path in sorted(reader.files.items())])
-    return Settings(text, digest, launches, defines, options, keys.local_memory, rewrite)
+    digests = [file_digest(path) for _, path in sorted(reader.files.items())]
+    digest = digest_of(source.text, source.outside, options.folders, rewrite, digests)
+    return Settings(source, digest, launches, defines, options.words, keys.local_memory, rewrite)
+
+
+def _read_options(items: list[Any], reader: Reader) -> Options:
+    if not all(isinstance(item, Formula) for item in items):
+        raise reader.error("options", 'put quotes around an option that has braces, as in "{MATH}"')
+    options = split_options(map(str, items), reader.directory)
+    for path in (*options.folders, *options.headers):
+        if placeholders(path):
+            raise reader.error("options", computed_path_advice(path))
+    for word in options.words:
+        for formula in placeholders(word):
+            reader.expression(formula, "options")
+    return options
+
+
+def _read_defines(given: dict[str, Any] | list[str], reader: Reader, key: str) -> dict[str, Formula]:
+    defines: dict[str, Any] = given if isinstance(given, dict) else {name: name for name in given}
+    if unset := [name for name, formula in defines.items() if formula is None]:
+        raise reader.error(f"{key}.{unset[0]}", "give the macro a value, such as 1")
+    reader.expressions(defines, key)
+    return defines
 
 
 def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, key: str) -> Launch:
@@ -88,28 +98,10 @@ def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, 
     if not 1 <= len(global_size) <= 3 or len(local_size or global_size) != len(global_size):
         raise reader.error(key, "'global' and 'local' must list the same number of sizes, from one to three")
     arguments = [
-        _read_argument(str(text), arrays, reader, f"{key}.args[{index}]") for index, text in enumerate(keys.args)
+        read_argument(str(text), arrays, reader, f"{key}.args[{index}]") for index, text in enumerate(keys.args)
     ]
-    return Launch(keys.kernel, arguments, global_size, local_size or None, keys.when)
-
-
-def _read_argument(text: str, arrays: Mapping[str, Array], reader: Reader, key: str) -> Argument:
-    if text in arrays:
-        return Argument(None, text)
-    if call := _CALL.fullmatch(text):
-        if call[1] != LOCAL and call[1] not in DTYPES:
-            reader.element_type(call[1], key)
-        reader.expression(call[2], key, arrays)
-        return Argument(call[1], call[2])
-    reader.expression(text, key, [text])
-    if text.isidentifier() and text not in (reader.names or ()):
-        raise reader.error(key, f"no array {text!r}{suggest(text, arrays)}")
-    raise reader.error(key, f"a scalar needs its type, as in int32({text}) or float32({text})")
-
-
-def macros(job: Job) -> dict[str, str]:
-    values = job.tuning | {name: job.value(formula) for name, formula in job.variant.settings.defines.items()}
-    return {name: str(int(value) if isinstance(value, bool) else value) for name, value in values.items()}
+    defines = _read_defines(keys.defines, reader, f"{key}.defines")
+    return Launch(keys.kernel, arguments, global_size, local_size or None, keys.when, defines)
 
 
 def work_group_objection(job: Job, local_size: tuple[int, ...]) -> str | None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from ckrepo.errors import suggest
@@ -14,7 +13,9 @@ from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.runner import Job, PointFailure, Verdict
-from ckrepo_modules.runners.opencl.settings import LOCAL, Argument, Launch, local_memory_objection, work_group_objection
+from ckrepo_modules.runners.opencl.arguments import LOCAL, NULL, Argument, value_of
+from ckrepo_modules.runners.opencl.macros import Macros, macros_of
+from ckrepo_modules.runners.opencl.settings import Launch, local_memory_objection, work_group_objection
 from ckrepo_modules.runners.opencl.signature import Signatures
 
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
@@ -27,16 +28,19 @@ class _Step(NamedTuple):
     arguments: list[Any]  # an array stands as its name, since its buffer can be replaced between calls
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None
+    constants: list[str]  # the arrays that it takes as __constant
 
 
 class OpenClTrial(BufferTrial):
-    def __init__(self, job: Job, data: JobData, built: Built) -> None:
+    def __init__(self, job: Job, data: JobData, builds: Mapping[Macros, Built]) -> None:
         super().__init__(data)
         self.queue = open_queue(job.device)
         names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
-        steps = [self._plan(launch, built.program, names) for launch in launches]
-        self._signatures = Signatures(data, launches, built.parameters)
+        built = [(launch, builds[macros_of(job, launch)]) for launch in launches]
+        steps = [self._plan(launch, one, names) for launch, one in built]
+        self._signatures = Signatures(data, ((launch, one.parameters.get(launch.kernel, [])) for launch, one in built))
+        self._regions: list[Any] = []
         if reason := self._signatures.objection():
             raise PointFailure("launch_failed", reason)
         self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
@@ -46,13 +50,13 @@ class OpenClTrial(BufferTrial):
         self.used = list(dict.fromkeys([*passed, *data.outputs]))
         self.commands = len(self.steps)
 
-    def _plan(self, launch: Launch, program: Any, names: Mapping[str, Any]) -> _Step:
-        job, available = self.job, program.kernel_names.split(";")
+    def _plan(self, launch: Launch, built: Built, names: Mapping[str, Any]) -> _Step:
+        job, available = self.job, built.program.kernel_names.split(";")
         if launch.kernel not in available:
             raise PointFailure(
                 "build_failed", f"the source has no kernel {launch.kernel!r}{suggest(launch.kernel, available)}"
             )
-        kernel = cl.Kernel(program, launch.kernel)
+        kernel = cl.Kernel(built.program, launch.kernel)
         if kernel.num_args != len(launch.arguments):
             raise PointFailure(
                 "launch_failed",
@@ -69,7 +73,11 @@ class OpenClTrial(BufferTrial):
             local_bytes -= _NVIDIA_OWN_BYTES if job.device.facts["compute_capability"] else 0
         if reason := work_group_objection(job, local_size or ()) or local_memory_objection(job, local_bytes):
             raise PointFailure("skipped", reason)
-        return _Step(launch.kernel, kernel, arguments, global_size, local_size)
+        parameters = zip(built.parameters.get(launch.kernel, ()), arguments, strict=False)
+        constants = [
+            item for parameter, item in parameters if parameter.is_in_constant_memory and isinstance(item, str)
+        ]
+        return _Step(launch.kernel, kernel, arguments, global_size, local_size, constants)
 
     def _argument(self, argument: Argument, names: Mapping[str, Any]) -> Any:
         kind, formula = argument
@@ -77,12 +85,7 @@ class OpenClTrial(BufferTrial):
             return formula
         if kind == LOCAL:
             return cl.LocalMemory(max(1, self.job.size(formula, names)))
-        dtype = np.dtype(self.job.type_named(kind))
-        value = self.job.size(formula, names) if dtype.kind in "iu" else evaluate(formula, names)
-        try:
-            return dtype.type(value)
-        except (OverflowError, ValueError, TypeError) as error:
-            raise PointFailure("launch_failed", f"{formula} is {value!r}, which {dtype} cannot hold") from error
+        return None if kind == NULL else value_of(self.job, argument, names).tobytes()
 
     def verify(self) -> Verdict:
         try:
@@ -95,6 +98,7 @@ class OpenClTrial(BufferTrial):
         return verdict
 
     def bind(self) -> None:
+        self._regions.clear()
         for step in self.steps:
             self._bind(step)
 
@@ -102,8 +106,9 @@ class OpenClTrial(BufferTrial):
         return [(f"{self.job.variant.name}:{step.name}", self._enqueue(step)) for step in self.steps]
 
     def _bind(self, step: _Step) -> None:
+        unguarded = self._without_guards(step)
         for index, argument in enumerate(step.arguments):
-            value = self.buffers[argument] if isinstance(argument, str) else argument
+            value = unguarded.get(argument) or self.buffers[argument] if isinstance(argument, str) else argument
             try:
                 step.kernel.set_arg(index, value)
             except cl.Error as error:
@@ -111,6 +116,15 @@ class OpenClTrial(BufferTrial):
                     f"argument {index + 1} of {step.name} has another type than 'args' gives ({first_line(error)})"
                 )
                 raise PointFailure("launch_failed", problem) from error
+
+    def _without_guards(self, step: _Step) -> dict[str, Any]:
+        """Drivers count a buffer's guard zone against constant memory. Where that matters, they get only the array."""
+        padded = sum(self.buffers[name].size for name in step.constants)
+        if not padded or padded <= self.queue.device.max_constant_buffer_size:
+            return {}
+        regions = {name: self.buffers[name].get_sub_region(0, self.buffers.size(name) or 1) for name in step.constants}
+        self._regions += regions.values()  # a kernel does not keep its arguments alive
+        return regions
 
     def _enqueue(self, step: _Step) -> Any:
         try:
@@ -122,6 +136,11 @@ class OpenClTrial(BufferTrial):
             if items > limit and not uneven:
                 raise PointFailure(
                     "skipped", f"a work-group of {items} items is beyond this kernel's limit of {limit}"
+                ) from error
+            constant, most = sum(map(self.buffers.size, step.constants)), self.queue.device.max_constant_buffer_size
+            if constant > most and not uneven:
+                raise PointFailure(
+                    "skipped", f"{constant:,} bytes of constant memory are beyond the device's limit of {most:,}"
                 ) from error
             cause = "each global size must be a multiple of the local one" if uneven else first_line(error)
             raise PointFailure(
