@@ -8,11 +8,14 @@ import numpy as np
 
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.description.schema import BFLOAT16
 
 
 def save_arrays(directory: Path, job: Job, arrays: Mapping[str, Any]) -> None:
     directory.mkdir(parents=True, exist_ok=True)
-    np.savez(_file_of(directory, job), **arrays)
+    # A .npz file cannot name bfloat16, and float32 holds it exactly.
+    named = {name: one.astype(np.float32) if one.dtype.name == BFLOAT16 else one for name, one in arrays.items()}
+    np.savez(_file_of(directory, job), **named)
 
 
 def _file_of(directory: Path, job: Job) -> Path:

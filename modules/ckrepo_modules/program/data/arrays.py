@@ -17,6 +17,7 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
+from ckrepo_modules.program.data.dtypes import kind_of, with_saved_type
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
@@ -191,7 +192,7 @@ class JobData(Mapping[str, Any]):
                 values = self._from_dataset(array.dataset)
             else:
                 values = self._fill(name, "random" if array.fill is None else array.fill, shape or (), np.dtype(dtype))
-            values = _conform(name, np.asarray(values), shape, dtype).view()
+            values = _conform(name, with_saved_type(np.asarray(values)), shape, dtype).view()
         values.flags.writeable = False
         return values
 
@@ -260,7 +261,10 @@ def as_array(result: Any) -> Values:
         on_gpu = getattr(result, "is_cuda", False) or (
             hasattr(result, "__cuda_array_interface__") and hasattr(result, "get")
         )
-        return np.asarray((result.cpu() if hasattr(result, "cpu") else result.get()) if on_gpu else result)
+        result = (result.cpu() if hasattr(result, "cpu") else result.get()) if on_gpu else result
+        if not isinstance(result, np.ndarray) and str(getattr(result, "dtype", "")) == "torch.bfloat16":
+            result = result.float()  # torch does not hand that type to numpy
+        return with_saved_type(np.asarray(result))
     except (ValueError, TypeError, RuntimeError, AttributeError):
         return np.empty((), object)
 
@@ -283,7 +287,7 @@ def fits_shape(values: Values, shape: tuple[int, ...]) -> bool:
 
 
 def _conform(name: str, values: Values, shape: tuple[int, ...] | None, dtype: str | None) -> Values:
-    if values.dtype.kind not in "biufc":
+    if kind_of(values.dtype) not in "biufc":
         raise CkError(f"array {name!r} must hold numbers, but its data has the type {values.dtype}")
     if shape is not None and values.shape != shape:
         if not fits_shape(values, shape):

@@ -11,6 +11,7 @@ import numpy as np
 from ckrepo import CkError
 from ckrepo_modules.common.user_code import wanted_names
 from ckrepo_modules.program.data.arrays import JobData, Values, is_random
+from ckrepo_modules.program.data.dtypes import kind_of
 from ckrepo_modules.program.data.elements import would_pass
 from ckrepo_modules.program.data.expected import Expected, expected_outputs, holds_whole_numbers
 from ckrepo_modules.program.data.sparse_inputs import MOST_DRAWS, sparse_array
@@ -77,7 +78,7 @@ def _is_void(data: JobData, name: str, expected: Expected) -> bool:
     values, dtype = expected.values.reshape(-1), data.layout(name)[1]
     with np.errstate(over="ignore"):
         for part in (slice(256), slice(None)):  # the start nearly always tells
-            rounded = values[part].astype(dtype) if dtype.kind == values.dtype.kind else values[part]
+            rounded = values[part].astype(dtype) if kind_of(dtype) == values.dtype.kind else values[part]
             if (np.isfinite(rounded) & (True if expected.mask is None else ~expected.mask.reshape(-1)[part])).any():
                 return False
     return bool(values.size)
@@ -96,7 +97,7 @@ def _sparse_draws(data: JobData, expected: dict[str, Expected]) -> list[JobData]
 
     def make(name: str, draw: int) -> Values:
         low, high = data.range_of(name)
-        may_vanish = low <= 0 <= high and data[name].dtype.kind in "fc" and not are_counts
+        may_vanish = low <= 0 <= high and kind_of(data[name].dtype) in "fc" and not are_counts
         return sparse_array(data[name], draw, data.rng("peaks", draw), may_vanish=may_vanish)
 
     draws = range(1, 1 + (MOST_DRAWS if outputs <= _FEW_OUTPUTS else 2)) if reduced else ()

@@ -3,14 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-BFLOAT16 = "bfloat16"
-
-
-def dtype_named(name: str | None) -> np.dtype[Any]:
-    if name == BFLOAT16:
-        import ml_dtypes  # noqa: F401 (it teaches numpy the name; only programs that use it pay for that)
-    return np.dtype(name)
+from ckrepo_modules.program.description.schema import BFLOAT16
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
@@ -24,3 +19,12 @@ def float_info(dtype: np.dtype[Any]) -> Any:
 
         return ml_dtypes.finfo(dtype)
     return np.finfo(dtype)
+
+
+def with_saved_type(values: NDArray[Any]) -> NDArray[Any]:
+    """A .npy file cannot name bfloat16, and holds it as plain pairs of bytes."""
+    if values.dtype.type is np.void and values.itemsize == 2 and not values.dtype.names:
+        import ml_dtypes
+
+        values = values.view(ml_dtypes.bfloat16)
+    return values

@@ -7,6 +7,7 @@ import numpy as np
 
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import Values
+from ckrepo_modules.program.data.dtypes import kind_of
 from ckrepo_modules.program.data.expected import Expected
 from ckrepo_modules.program.data.mismatch import describe_mismatch
 
@@ -58,7 +59,7 @@ def compare(name: str, actual: Values, expected: Expected) -> Errors:
 
 def _compare_block(found: Values, wanted: Values, rtol: float, atol: float | Values) -> tuple[Values, Values, Values]:
     """Each element's error and expected size, and the positions of the wrong ones."""
-    if wanted.dtype.kind in "fc":
+    if kind_of(wanted.dtype) in "fc":
         error, size = np.abs(found - wanted), np.abs(wanted)
     else:  # float64 cannot tell large integers apart
         size = np.abs(wanted.astype(np.float64))
@@ -66,7 +67,7 @@ def _compare_block(found: Values, wanted: Values, rtol: float, atol: float | Val
     passes = error <= (atol + rtol * size if rtol else atol)
     if not passes.all() or not np.isfinite(size.max()):
         # Past the type's range the right answer is its infinity. Infinities and NaN must match.
-        rounded = wanted.astype(found.dtype) if found.dtype.kind == wanted.dtype.kind else wanted
+        rounded = wanted.astype(found.dtype) if kind_of(found.dtype) == wanted.dtype.kind else wanted
         matches = (found == rounded) | (np.isnan(found) & np.isnan(wanted))
         special = ~np.isfinite(rounded)
         passes = np.where(special, matches | (passes & np.isfinite(error)), passes & np.isfinite(error))

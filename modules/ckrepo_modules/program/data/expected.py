@@ -16,11 +16,12 @@ from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values, as_array, fits_shape
+from ckrepo_modules.program.data.dtypes import float_info, kind_of
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.schema import VARIANT_PREFIX, Tolerance, is_array_file
 from ckrepo_modules.program.runner import runner_of
 
-DEFAULT_RTOL = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-12}
+DEFAULT_RTOL = {"bfloat16": 3e-2, "float16": 1e-2, "float32": 5e-5, "float64": 1e-12}
 _TYPICAL_SIZE_FROM = 1 << 14  # elements, evenly spread
 _FEW_VALUES = 16
 _TRIALS = 7
@@ -87,12 +88,12 @@ def expected_outputs(data: JobData) -> dict[str, Expected]:
 
 def _with_defaults(values: Values, dtype: np.dtype[Any], rtol: float | None, atol: float | None) -> Expected:
     if rtol is None:
-        rtol = DEFAULT_RTOL[np.finfo(dtype).dtype.name] if dtype.kind in "fc" else 0.0
+        rtol = DEFAULT_RTOL[float_info(dtype).dtype.name] if kind_of(dtype) in "fc" else 0.0
     if atol is None:  # a result near zero comes from larger terms that cancel, and has their error
         sizes = np.abs(values.reshape(-1)[:: values.size // _TYPICAL_SIZE_FROM | 1].astype(np.complex128))
         sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
         atol = rtol * float(np.median(sizes)) if sizes.size else 0.0
-        atol += float(np.finfo(dtype).smallest_subnormal) if dtype.kind in "fc" and rtol else 0.0
+        atol += float(float_info(dtype).smallest_subnormal) if kind_of(dtype) in "fc" and rtol else 0.0
     return Expected(values, rtol, atol)
 
 
@@ -109,7 +110,7 @@ def allowing_for_cancellation(data: JobData, name: str, expected: Expected) -> E
     function = data.function(reference)
 
     names = _shared_arguments(data, function, ())
-    inexact = [key for key in names if isinstance(data[key], np.ndarray) and data[key].dtype.kind in "fc"]
+    inexact = [key for key in names if isinstance(data[key], np.ndarray) and kind_of(data[key].dtype) in "fc"]
 
     def moved(trial: int) -> Values:
         given = {key: _widened(data[key]) for key in names}
@@ -206,7 +207,7 @@ def by_output(
         if name not in given:
             raise CkError(f"{source} gives no output {name!r}{suggest(name, map(str, given))}")
         values, shape = as_array(given[name]), data.layout(name)[0]
-        if values.dtype.kind not in "biufc":
+        if kind_of(values.dtype) not in "biufc":
             raise CkError(f"{source} must give numbers for {name!r}, not {type(given[name]).__name__}")
         if broadcast and values.size == 1:
             values = np.broadcast_to(values.reshape(()), shape)
@@ -225,7 +226,7 @@ def by_output(
 
 def _in_float64(values: Values) -> Values:
     return values.astype(
-        {"f": np.float64, "c": np.complex128}.get(values.dtype.kind, values.dtype), order="C", copy=False
+        {"f": np.float64, "c": np.complex128}.get(kind_of(values.dtype), values.dtype), order="C", copy=False
     )
 
 

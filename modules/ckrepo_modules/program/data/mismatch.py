@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.dtypes import kind_of
 from ckrepo_modules.program.data.expected import Expected
 from ckrepo_modules.program.data.poison import holds_poison, poison_word
 
@@ -33,7 +34,7 @@ def describe_mismatch(name: str, actual: Values, expected: Expected, first: int,
 
 
 def _is_added_to_poison(found: Any, wanted: Any) -> bool:
-    if found.dtype.kind in "fc":
+    if kind_of(found.dtype) in "fc":
         return bool(np.isnan(found))
     poison = poison_word(found.dtype, found.itemsize)
     return bool(np.isfinite(wanted)) and (int(found) - int(wanted.real) - poison) % 256**found.itemsize == 0

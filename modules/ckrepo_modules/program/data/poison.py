@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ckrepo_modules.program.data.arrays import Values
+from ckrepo_modules.program.data.dtypes import kind_of
 
 Poison = Callable[[np.dtype[Any]], int]  # the byte that fills an array of that type
 
 
 def poison_byte(dtype: np.dtype[Any]) -> int:
     """All ones is NaN in every floating type; among integers it is -1, which is too often right."""
-    return 0xFF if dtype.kind in "fc" else 0xA5
+    return 0xFF if kind_of(dtype) in "fc" else 0xA5
 
 
 def poison_word(dtype: np.dtype[Any], size: int) -> int:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ckrepo import CkError
 from ckrepo_modules.device.description import usable_cores
+from ckrepo_modules.program.data.dtypes import float_info, kind_of
 
 _DRAWN_AT_ONCE = 1 << 20  # each block has its own random stream, so threads do not change the values
 
@@ -18,8 +19,8 @@ def random_range(
     name: str, fill: Any, dtype: np.dtype[Any], low: float | None, high: float | None
 ) -> tuple[float, float]:
     """Narrow integers are pixels or samples, whose every value must work. Wide ones get added up, and stay small."""
-    if dtype.kind in "fc":
-        least, most = -float(np.finfo(dtype).max) / 2, float(np.finfo(dtype).max) / 2
+    if kind_of(dtype) in "fc":
+        least, most = -float(float_info(dtype).max) / 2, float(float_info(dtype).max) / 2
         usual = -1.0, 1.0
     else:
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -32,7 +33,7 @@ def random_range(
             f"array {name!r} needs both 'min' and 'max', as its range is otherwise {usual[0]:g}..{usual[1]:g}"
         )
     low, high = usual[0] if low is None else low, usual[1] if high is None else high
-    if dtype.kind not in "fc" and math.isfinite(low + high):
+    if kind_of(dtype) not in "fc" and math.isfinite(low + high):
         low, high = math.ceil(low), math.floor(high)
     if not least <= low <= high <= most:
         raise CkError(f"array {name!r} cannot hold {dtype} values from {low:g} to {high:g}; check its 'min' and 'max'")
@@ -61,7 +62,7 @@ def random_array(
 
 
 def _draw(rng: np.random.Generator, fill: str, block: NDArray[Any], low: float, high: float) -> NDArray[Any]:
-    if block.dtype.kind != "f":
+    if kind_of(block.dtype) != "f":
         whole: NDArray[Any] = rng.integers(int(low), int(high), block.size, block.dtype, endpoint=True)
         return whole
     precision: Any = np.float64 if block.dtype == np.float64 else np.float32

@@ -24,7 +24,7 @@ def sparse_array(values: Values, draw: int, rng: np.random.Generator, *, may_van
     low, high = float(flat.min()), float(flat.max())
     places = rng.integers(1, flat.size - 1, 2 + _OTHER_PEAKS)
     if may_vanish:
-        scale = max(2.0 ** -math.ceil(math.log2(256 * flat.size)), 2.0**-10 if flat.itemsize == 2 else 0)
+        scale = max(2.0 ** -math.ceil(math.log2(256 * flat.size)), 2.0**-10 if flat.dtype == np.float16 else 0)
         centre, sign = 0.0, 1 if high > 0 else -1
         pressed = np.abs(flat) * flat.dtype.type(sign * scale)  # of one sign, since zero is often the edge of a bin
         pressed[places[2:]] = (high if high > 0 else low) * rng.uniform(0.3, 0.5, _OTHER_PEAKS)

@@ -101,9 +101,11 @@ class _Writer:
     def _save(self, value: Any, stem: str) -> str:
         import numpy as np
 
+        from ckrepo_modules.program.data.dtypes import kind_of
+
         content, name = BytesIO(), f"{stem}.npz" if isinstance(value, Mapping) else f"{stem}.npy"
         arrays = {key: np.asarray(item) for key, item in (value if isinstance(value, Mapping) else {"": value}).items()}
-        if any(array.dtype.kind not in "biufc" for array in arrays.values()):
+        if any(kind_of(array.dtype) not in "biufc" for array in arrays.values()):
             raise CkError(f"the program's {stem} must hold numbers")
         if isinstance(value, Mapping):
             np.savez(content, **arrays)  # type: ignore[arg-type]

@@ -17,7 +17,16 @@ from ckrepo_modules.common.metrics import Metric
 from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.reader import Function
-from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, Parameter, Plan, ProgramSection, Scalar
+from ckrepo_modules.program.description.schema import (
+    BFLOAT16,
+    DTYPES,
+    Array,
+    Formula,
+    Parameter,
+    Plan,
+    ProgramSection,
+    Scalar,
+)
 from ckrepo_modules.program.description.spelling import Spellings
 
 DESCRIPTION_FILE = "program.yaml"
@@ -214,4 +223,6 @@ class Job:
         name = formula if formula in DTYPES else str(self.value(formula))
         if name not in DTYPES:
             raise ExpressionError(f"no element type {name!r}{suggest(name, DTYPES)}")
+        if name == BFLOAT16:
+            import ml_dtypes  # noqa: F401 (it teaches numpy the name, and only programs that use it pay for that)
         return DTYPES[name]

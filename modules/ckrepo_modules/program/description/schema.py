@@ -9,15 +9,14 @@ Scalar = int | float | str | bool
 Formula = int | float | str | bool  # an expression; YAML reads the simplest ones as numbers
 
 VARIANT_PREFIX = "variant:"  # of a reference that is another variant
+BFLOAT16 = "bfloat16"
 FILLS = ("random", "normal", "positive", "arange", "zeros", "ones")
 
 _OPENCL_TYPES = {"half": "float16", "float": "float32", "double": "float64", "char": "int8", "uchar": "uint8"}
 _OPENCL_TYPES |= {"short": "int16", "ushort": "uint16", "int": "int32", "uint": "uint32"}
 _OPENCL_TYPES |= {"long": "int64", "ulong": "uint64"}
 # Each name of a type -> numpy's name for it.
-DTYPES = _OPENCL_TYPES | {
-    name: name for name in (*_OPENCL_TYPES.values(), "bfloat16", "complex64", "complex128", "bool")
-}
+DTYPES = _OPENCL_TYPES | {name: name for name in (*_OPENCL_TYPES.values(), BFLOAT16, "complex64", "complex128", "bool")}
 
 
 def split_vector(name: str) -> tuple[str, int] | None:

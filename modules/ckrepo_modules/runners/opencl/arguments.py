@@ -59,15 +59,13 @@ def value_of(job: Job, argument: Argument, names: Mapping[str, Any]) -> Any:
     """A numpy array of one element, or of a vector's. With one value, `float16` and `int8` are numpy's types."""
     import numpy as np
 
-    from ckrepo_modules.program.data.dtypes import dtype_named
-
     kind = str(argument.kind)
     name = kind if _is_type(kind) else str(job.value(kind))
     given = evaluate(argument.value, names)
     values = [plain(value) for value in (given if isinstance(given, list | tuple) else [given])]
     vector = split_vector(name) if len(values) > 1 or name not in DTYPES else None
     element, width = vector or (name, 1)
-    dtype = dtype_named(DTYPES.get(element) or job.type_named(kind))
+    dtype = np.dtype(job.type_named(element if vector else kind))
     count = 2 if dtype.kind == "c" else width
     if len(values) not in (1, count):
         wanted = "one value" if count == 1 else f"{count} values, or one"
