@@ -20,7 +20,8 @@ def parse_command(words: Sequence[str]) -> dict[str, Any]:
     words = [_SHORT_FLAGS.get(word, word) for word in words]
     if not words or "--help" in words or words[0] == "help":
         topic = [word for word in words if not word.startswith("-") and word != "help"]
-        return {"action": "help", **({"topic": " ".join(topic[:2])} if topic else {})} | _output_flag(words)
+        output = {"out": "json"} if wants_json(words) else {}
+        return {"action": "help", **({"topic": " ".join(topic[:2])} if topic else {})} | output
     action = "version" if words[0] == "--version" else words[0]
     request: dict[str, Any] = {"action": action}
     typed: set[str] = set()
@@ -44,10 +45,6 @@ def parse_command(words: Sequence[str]) -> dict[str, Any]:
     if cids[1:]:
         request["cids"] = cids[1:]
     return request
-
-
-def _output_flag(words: Sequence[str]) -> dict[str, str]:
-    return {"out": "json"} if wants_json(words) else {}
 
 
 def wants_json(words: Sequence[str]) -> bool:

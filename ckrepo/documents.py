@@ -40,19 +40,22 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def write_json(path: Path, document: Any) -> None:
+    write_atomically(path, f"{stored_json(document, indent=2, sort_keys=True)}\n".encode())
+
+
+def stored_json(document: Any, **layout: Any) -> str:
     try:
-        text = json.dumps(document, indent=2, sort_keys=True, default=_plain)
+        return json.dumps(document, default=plain_value, **layout)
     except (TypeError, ValueError, RecursionError) as error:
         raise CkError(f"cannot store this as JSON: {error}") from error
-    write_atomically(path, f"{text}\n".encode())
 
 
 def strict_json(value: Any, *, indent: int | None = 2) -> str:
     """JSON that any parser accepts: non-finite numbers become "NaN", "Infinity" and "-Infinity"."""
     try:
-        return json.dumps(value, indent=indent, allow_nan=False, default=_plain)
+        return json.dumps(value, indent=indent, allow_nan=False, default=plain_value)
     except ValueError:
-        return json.dumps(_spell_non_finite(value), indent=indent, allow_nan=False, default=_plain)
+        return json.dumps(_spell_non_finite(value), indent=indent, allow_nan=False, default=plain_value)
 
 
 def _spell_non_finite(value: Any) -> Any:
@@ -67,7 +70,7 @@ def _spell_non_finite(value: Any) -> Any:
     return value
 
 
-def _plain(value: Any) -> Any:
+def plain_value(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     if hasattr(value, "tolist"):  # numpy's scalars and arrays

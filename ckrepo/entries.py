@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ckrepo.documents import read_json, write_json
+from ckrepo.documents import merge_deeply, read_json, write_json
 from ckrepo.errors import AlreadyExistsError, CkError
 from ckrepo.names import derived_uid, is_uid, module_uid, random_uid
 from ckrepo.registry import registry
@@ -87,6 +87,16 @@ class Entry:
 def tags_of(meta: dict[str, Any]) -> list[str]:
     tags = meta.get("tags") or []
     return [str(tag).strip() for tag in (tags if isinstance(tags, list) else str(tags).split(","))]
+
+
+def with_tags(meta: dict[str, Any], *tags: str) -> dict[str, Any]:
+    """The metadata with these tags after its own."""
+    return meta | {"tags": list(dict.fromkeys([*tags_of(meta), *tags]))} if tags else meta
+
+
+def merge_meta(base: dict[str, Any], update: dict[str, Any]) -> dict[str, Any]:
+    """As `merge_deeply`, but the tags of both are kept."""
+    return merge_deeply(base, update) | with_tags({}, *tags_of(update), *tags_of(base))
 
 
 class EntryKind:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from ckrepo.entries import Entry, kind_of, tags_of
 from ckrepo.errors import CkError, NotFoundError, describe_os_error, suggest
@@ -25,11 +26,23 @@ def list_entries(target: Target, tags: Sequence[str] = ()) -> list[Entry]:
             say(f"repository {repo.name!r} is not searched whole: {describe_os_error(error)}")
     if not entries:
         check_module(target.module)
-    if not tags:
-        return entries
+    return having_tags(entries, tags) if tags else entries
+
+
+def having_tags(entries: list[Entry], tags: Sequence[str]) -> list[Entry]:
+    return [entry for entry, meta in with_meta(entries) if set(tags).issubset(tags_of(meta))]
+
+
+def with_meta(entries: list[Entry]) -> Iterator[tuple[Entry, dict[str, Any]]]:
+    """One damaged or private entry must not hide the others, so it is told of and left out."""
     kinds = {module: kind_of(module) for module in {entry.module for entry in entries}}
-    wanted = set(tags)
-    return [entry for entry in entries if wanted.issubset(tags_of(kinds[entry.module].read_meta(entry)))]
+    for module, kind in kinds.items():
+        kind.prefetch_meta([entry for entry in entries if entry.module == module])
+    for entry in entries:
+        try:
+            yield entry, kinds[entry.module].read_meta(entry)
+        except (CkError, PermissionError) as error:
+            say(f"{entry.cid} is left out: {error}")
 
 
 def find_entries(target: Target) -> list[Entry]:

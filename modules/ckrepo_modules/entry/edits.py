@@ -7,7 +7,7 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.documents import merge_deeply
 from ckrepo.edits import copy_entry, create_entry, move_entry, remove_entry
-from ckrepo.entries import kind_of, tags_of
+from ckrepo.entries import kind_of, with_tags
 from ckrepo.errors import NotFoundError
 from ckrepo.lookup import check_module, find_entry, list_entries
 from ckrepo.terminal import say
@@ -34,10 +34,7 @@ class NewEntry:
     sort_keys: bool = False
 
     def laid_over(self, meta: dict[str, Any]) -> dict[str, Any]:
-        merged = merge_deeply(meta, self.dict_ or {})
-        if self.tags:
-            merged["tags"] = list(dict.fromkeys([*tags_of(merged), *self.tags]))
-        return merged
+        return with_tags(merge_deeply(meta, self.dict_ or {}), *self.tags or ())
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """load, find, list and search."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.documents import strict_json
-from ckrepo.entries import kind_of, tags_of
+from ckrepo.entries import tags_of
 from ckrepo.gc_pause import paused_gc
-from ckrepo.lookup import find_entries, list_entries
+from ckrepo.lookup import find_entries, list_entries, with_meta
 from ckrepo.names import has_wildcard, matches
 from ckrepo.terminal import say
 
@@ -69,32 +70,19 @@ def search(
         search_string: Text that some value must equal; it can hold * and ?.
         ignore_case: Let text match in either letter case.
     """
-    entries = list_entries(target)
-    kinds = (
-        {module: kind_of(module) for module in {entry.module for entry in entries}}
-        if _reads_meta(listing, search_dict, search_string)
-        else {}
-    )
-    for module, kind in kinds.items():
-        kind.prefetch_meta([entry for entry in entries if entry.module == module])
-    tags = set(listing.tags or ())
-    found = []
-    for entry in entries:
-        try:
-            meta = kinds[entry.module].read_meta(entry) if kinds else {}
-            if (
-                (not tags or tags.issubset(tags_of(meta)))
-                and (not search_dict or holds(meta, search_dict, ignore_case))
-                and (not search_string or _mentions(meta, search_string, ignore_case))
-            ):
+    entries, tags, found = list_entries(target), set(listing.tags or ()), []
+    reads_meta = tags or listing.add_meta or search_dict or search_string
+    for entry, meta in with_meta(entries) if reads_meta else zip(entries, repeat(dict[str, Any]())):
+        if (
+            (not tags or tags.issubset(tags_of(meta)))
+            and (not search_dict or holds(meta, search_dict, ignore_case))
+            and (not search_string or _mentions(meta, search_string, ignore_case))
+        ):
+            try:
                 found.append(_describe(entry, meta, listing))
-        except (CkError, PermissionError) as error:  # one damaged or private entry must not hide the others
-            say(f"{entry.cid} is left out: {error}")
+            except (CkError, PermissionError) as error:
+                say(f"{entry.cid} is left out: {error}")
     return {"lst": found, "whole_names": listing.all or not target.module or has_wildcard(target.module)}
-
-
-def _reads_meta(listing: Listing, *filters: object) -> bool:
-    return any((listing.tags, listing.add_meta, *filters))
 
 
 def _describe(entry: Entry, meta: dict[str, Any], listing: Listing) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 from ckrepo import CkError, Entry, Target, timer
 from ckrepo.documents import merge_deeply
 from ckrepo.edits import create_entry
-from ckrepo.entries import kind_of, tags_of
+from ckrepo.entries import kind_of, with_tags
 from ckrepo.errors import AlreadyExistsError, describe_os_error
 from ckrepo.gc_pause import paused_gc
 from ckrepo.locks import locked
@@ -69,13 +69,7 @@ def _find_or_create(name: str) -> Entry:
 
 def add_tags(entry: Entry, tags: Sequence[str], meta: dict[str, Any] | None = None) -> None:
     """Add tags, and merge `meta` into the metadata. Nothing is written if nothing changes."""
-    if not tags and not meta:
-        return
-    old = entry.meta
-    new = merge_deeply(old, meta or {})
-    if tags:
-        new["tags"] = list(dict.fromkeys([*tags_of(old), *tags]))
-    if new != old:
+    if (tags or meta) and (new := with_tags(merge_deeply(old := entry.meta, meta or {}), *tags)) != old:
         kind_of(entry.module).write_meta(entry, new)
 
 

@@ -4,9 +4,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.entries import EntryKind, kind_of, tags_of
 from ckrepo.errors import NotFoundError, suggest
-from ckrepo.lookup import find_entries, find_entry, list_entries
+from ckrepo.lookup import find_entries, find_entry, having_tags, list_entries
 from ckrepo.names import matches
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import Status
@@ -57,22 +56,11 @@ def select_entries(target: Target, tags: list[str] | None = None) -> list[Entry]
         if not one.repo and not one.is_pattern:
             tell_of_other_copies(entries[-1])
     entries = list({entry.directory: entry for entry in entries}.values())
-    if tags:
-        kind = kind_of(target.module)
-        kind.prefetch_meta(entries)
-        entries = [entry for entry in entries if _has_tags(kind, entry, tags)]
+    entries = having_tags(entries, tags) if tags else entries
     if not entries:
         wanted = f"has the tags {', '.join(tags)}" if tags else "exists"
         raise NotFoundError(f"no {target} {wanted}; see `ck-lite list experiment`")
     return entries
-
-
-def _has_tags(kind: EntryKind, entry: Entry, tags: list[str]) -> bool:
-    try:
-        return set(tags) <= set(tags_of(kind.read_meta(entry)))
-    except (CkError, PermissionError) as error:
-        say(f"{entry.cid} is left out: {error}")
-        return False
 
 
 def select_table(target: Target, selection: Selection | None = None) -> Table:

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry
-from ckrepo.documents import merge_deeply
-from ckrepo.entries import kind_of, tags_of
+from ckrepo.entries import kind_of, merge_meta
 from ckrepo.files import copy_contents, hide_from_git, scratch_directory, writing_to
 from ckrepo.locks import locked
 from ckrepo.terminal import say
@@ -38,12 +37,11 @@ def _joint_meta(entry: Entry, held: Entry) -> dict[str, Any]:
     if same_start and (ours <= theirs or theirs <= ours):
         return {}
     first, second = (kind_of(one.module).read_meta(one) for one in (held, entry))
-    joint, other_way = merge_deeply(first, second), merge_deeply(second, first)
+    joint, other_way = merge_meta(second, first), merge_meta(first, second)
     for key in joint.keys() - {"tags"}:
         if joint[key] != other_way[key]:
             raise _conflict(f"the metadata's {key!r}", entry, held)
-    tags = list(dict.fromkeys([*tags_of(first), *tags_of(second)]))
-    return {} if same_start else joint | ({"tags": tags} if tags else {})
+    return {} if same_start else joint
 
 
 def _conflict(what: str, entry: Entry, held: Entry) -> CkError:

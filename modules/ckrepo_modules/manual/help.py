@@ -54,7 +54,7 @@ def signature_of(action: Action) -> Signature:
     return read_signature(load_from_plugin(action.function, action.name))
 
 
-def _title(action: Action) -> str:
+def title_of(action: Action) -> str:
     return f"{action.name} {action.module or ''}".strip()
 
 
@@ -65,13 +65,13 @@ def _overview() -> str:
             summary = signature_of(action).summary.partition("\n")[0].partition(". ")[0].rstrip(".")
         except CkError as error:
             summary = str(error)
-        lines.append(f"  {_title(action):<{_FLAG_WIDTH - 3}} {summary}")
+        lines.append(f"  {title_of(action):<{_FLAG_WIDTH - 3}} {summary}")
     return "\n".join([*lines, "", "Flags of every action:", *_flag_lines(COMMON.flags.values())])
 
 
 def _explain(action: Action) -> str:
     signature = signature_of(action)
-    return "\n".join([f"ck-lite {_title(action)}", "", signature.summary, "", *_flag_lines(signature.flags.values())])
+    return "\n".join([f"ck-lite {title_of(action)}", "", signature.summary, "", *_flag_lines(signature.flags.values())])
 
 
 def _flag_lines(flags: Iterable[Flag]) -> list[str]:
@@ -115,5 +115,5 @@ def _reference() -> str:
         f"```text\n{_USAGE}\n```\n\nEach flag is the `access()` key of the same name, with `-` and `_` alike."
     )
     builtin = [action for plugin, action in registry().actions() if registry().packages[plugin] == "ck-lite"]
-    sections = [section(_title(action), signature_of(action)) for action in builtin]
+    sections = [section(title_of(action), signature_of(action)) for action in builtin]
     return "\n\n".join([intro, section("Every action", COMMON), *sections])

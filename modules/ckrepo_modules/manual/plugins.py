@@ -7,13 +7,14 @@ from ckrepo.lookup import list_entries
 from ckrepo.names import matches, module_uid
 from ckrepo.registry import registry
 from ckrepo.terminal import format_table
+from ckrepo_modules.manual.help import title_of
 
 
 def list_modules(target: Target) -> dict[str, Any]:
     """List the modules, and what each plugin provides."""
     provided: dict[str, dict[str, list[str]]] = {}
     for plugin, action in registry().actions():
-        provided.setdefault(plugin, {}).setdefault("actions", []).append(f"{action.name} {action.module or ''}".strip())
+        provided.setdefault(plugin, {}).setdefault("actions", []).append(title_of(action))
     for hook, table in registry().providers().items():
         for name, plugin in table.items():
             provided.setdefault(plugin, {}).setdefault(hook.removeprefix("ck_").replace("_", " "), []).append(name)
@@ -23,9 +24,8 @@ def list_modules(target: Target) -> dict[str, Any]:
     ]
     modules = registry().modules() | {entry.name for entry in list_entries(Target(target.repo, "module"))}
     listed = [name for name in sorted(modules) if matches(target.name, name)]
-    return {"lst": [{"module_uoa": "module", "data_uoa": name, "data_uid": module_uid(name)} for name in listed]} | {
-        "plugins": plugins
-    }
+    items = [{"module_uoa": "module", "data_uoa": name, "data_uid": module_uid(name)} for name in listed]
+    return {"lst": items, "plugins": plugins}
 
 
 def _state(plugin: str) -> str:

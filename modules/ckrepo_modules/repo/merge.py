@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ckrepo import CkError, Entry
-from ckrepo.documents import merge_deeply
 from ckrepo.edits import offer_aliases
-from ckrepo.entries import kind_of, tags_of
+from ckrepo.entries import kind_of, merge_meta
 from ckrepo.files import TEMPORARY_PREFIX
 from ckrepo.locks import locked
 from ckrepo.names import random_uid
@@ -82,11 +81,7 @@ def apply_merge(merge: Merge, *, overwrite: bool) -> str:
 
 def _add_meta(held: Entry, theirs: dict[str, object]) -> bool:
     """Tags and keys are added; where both have a key, ours stays."""
-    ours = held.meta
-    both = merge_deeply(theirs, ours)
-    if tags := list(dict.fromkeys([*tags_of(ours), *tags_of(theirs)])):
-        both["tags"] = tags
-    if both != ours:
+    if (both := merge_meta(theirs, ours := held.meta)) != ours:
         kind_of(held.module).write_meta(held, both)
     return both != ours
 

@@ -147,7 +147,5 @@ def _write_members(draft: Path, files: Files, target: Path, plain: set[str]) -> 
 
 
 def show(result: dict[str, Any]) -> str:
-    count = len(result["entries"])
-    return (
-        f"wrote {result['file']}: {count:,} {'entry' if count == 1 else 'entries'}, {count_of(result['bytes'], 'byte')}"
-    )
+    entries = count_of(len(result["entries"]), "entry", "entries")
+    return f"wrote {result['file']}: {entries}, {count_of(result['bytes'], 'byte')}"

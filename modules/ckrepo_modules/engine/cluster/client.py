@@ -94,12 +94,8 @@ class RemoteExecutor(Executor):
         if problem.dataset is None:
             return problem
         self._send_dataset(problem)
-        return replace(
-            problem,
-            facts=self._link.call(
-                remote.dataset_facts, self._key, self.device, bundles.program_label(program), problem
-            ),
-        )
+        label = bundles.program_label(program)
+        return replace(problem, facts=self._link.call(remote.dataset_facts, self._key, self.device, label, problem))
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
         if protocol.save_outputs:

@@ -145,6 +145,4 @@ def show_check(result: dict[str, Any]) -> str:
         if problem["advice"]:
             lines.append(f"  {'repaired: ' * problem['repaired']}{problem['advice']}")
     found = count_of(len(result["problems"]), "problem") if lines else "no damage"
-    return "\n".join(
-        [*lines, f"checked {result['checked']:,} {'entry' if result['checked'] == 1 else 'entries'}: {found}"]
-    )
+    return "\n".join([*lines, f"checked {count_of(result['checked'], 'entry', 'entries')}: {found}"])

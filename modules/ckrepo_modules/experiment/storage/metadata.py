@@ -1,12 +1,11 @@
 """An experiment's tags and metadata, kept as records of changes so that two copies can merge."""
 
-import json
 import os
 from typing import Any
 
 from ckrepo import CkError, Entry
 from ckrepo.actions import resolve
-from ckrepo.documents import merge_deeply, read_json, write_json
+from ckrepo.documents import merge_deeply, read_json, stored_json, write_json
 from ckrepo.entries import EntryKind, backup_info, tags_of
 from ckrepo.files import Stamp, is_settled, stamp_of, write_atomically
 from ckrepo.limits import MAX_NESTING
@@ -157,10 +156,7 @@ def _compare(old: dict[str, Any], new: dict[str, Any], above: list[str]) -> tupl
 
 
 def _write_change(entry: Entry, change: dict[str, Any], earlier: list[str]) -> None:
-    try:
-        text = json.dumps({"ck_lite_format": FORMAT, **change}, default=lambda value: value.tolist())
-    except (AttributeError, TypeError, ValueError, RecursionError) as error:
-        raise CkError(f"cannot store this as JSON: {error}") from error
+    text = stored_json({"ck_lite_format": FORMAT, **change})
     number = int(earlier[-1].rpartition("/")[2][:8]) + 1 if earlier else 1
     with locked(entry.path):
         path = directory_to_write(entry, META_RECORDS) / f"{number:08}-{derived_uid(text)}.json"

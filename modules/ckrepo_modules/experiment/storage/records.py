@@ -1,13 +1,14 @@
 """One line of a segment: a header, a provenance, a point, a mark or a choice. docs/storage-format.md describes them."""
 
 import json
+from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
 import msgspec
 
 from ckrepo import CkError
-from ckrepo.documents import strict_json
+from ckrepo.documents import plain_value, stored_json
 from ckrepo.names import is_uid
 from ckrepo_modules.common.point import Point, Provenance
 
@@ -55,25 +56,17 @@ class Choice(TypedDict):
     inferred: NotRequired[bool]  # from points of format 1, which had no choices; never stored
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else json.loads(strict_json(value))
-
-
-_encode = msgspec.json.Encoder(enc_hook=_plain).encode
+_encode = msgspec.json.Encoder(enc_hook=plain_value).encode
 _decode_point = msgspec.json.Decoder(StoredPoint).decode
 _decode_provenance = msgspec.json.Decoder(ProvenanceRecord).decode
 
 
 def encode(record: Any) -> bytes:
-    try:
-        try:
-            line = _encode(record)
-        except UnicodeError:
-            line = b"null"
-        if b"null" in line:  # msgspec writes NaN and the infinities so too
-            line = json.dumps(record, separators=(",", ":"), default=_plain).encode()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise CkError(f"cannot store this as JSON: {error}") from error
+    line = b"null"
+    with suppress(TypeError, ValueError, RecursionError):  # `stored_json` can do it, or says why not
+        line = _encode(record)
+    if b"null" in line:  # msgspec is several times quicker, but writes NaN and the infinities as null
+        line = stored_json(record, separators=(",", ":")).encode()
     if len(line) > MAX_LINE_BYTES:
         raise CkError(f"a record takes {len(line):,} bytes, and the limit is {MAX_LINE_BYTES:,}; keep fewer samples")
     return line

@@ -111,10 +111,8 @@ def list_spools(entry: Entry) -> list[Path]:
 
 def _is_running(spool: Path) -> bool:
     try:
-        with spool.open("rb") as stream:
+        with suppress(FileNotFoundError), spool.open("rb") as stream:
             take_lock(stream.fileno(), alone=False, wait=False)
-    except FileNotFoundError:
-        return False
     except BlockingIOError:
         return True
     return False
