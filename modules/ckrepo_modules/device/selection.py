@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from ckrepo.registry import registry
 from ckrepo_modules.device.backend import find_backend
 from ckrepo_modules.device.description import HOST, TYPES, Device, host_device, known_as
 from ckrepo_modules.device.probes import forget_probe, keep_probe, recall_probe
-from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, leave_worker, take_worker
+from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, WorkerProcess, leave_worker, take_worker
 
 _BACKEND = "ckrepo_modules.device.backend"
 _DRIVER_SECONDS = 120
@@ -60,9 +60,9 @@ def _ask_driver(backends: Collection[str], function: str, argument: object) -> A
             leave_worker(worker)
 
 
-def worker_for(backends: Collection[str]) -> Worker:
+def worker_for(backends: Collection[str], variables: Mapping[str, str] | None = None) -> Worker:
     is_simulated = backends and all(find_backend(name).in_process for name in backends)
-    return InProcessWorker() if is_simulated else take_worker()
+    return InProcessWorker() if is_simulated else WorkerProcess(variables) if variables else take_worker()
 
 
 def find_fault(device: Device, *, anew: bool = False) -> str | None:

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -106,7 +106,9 @@ class Server:
 
 
 class WorkerProcess(Worker):
-    def __init__(self) -> None:
+    """`variables` are added to its environment."""
+
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self.setting = _setting()
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         ours, theirs = socket.socketpair()
@@ -115,7 +117,7 @@ class WorkerProcess(Worker):
         with theirs, os.fdopen(watched):
             self._process = subprocess.Popen(
                 [sys.executable, *_OPTIONS, "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
-                env=inherited_environment() | _driver_cache(),
+                env=inherited_environment() | _driver_cache() | dict(variables or {}),
                 stdin=subprocess.DEVNULL,
                 stdout=self._printed,
                 stderr=self._printed,

@@ -17,6 +17,7 @@ from ckrepo_modules.engine.protocol import (
     FIRST_LAUNCH,
     PREPARATION_SECONDS,
     PREPARING,
+    SETTLED_MS,
     Admission,
     Measurement,
     Protocol,
@@ -30,7 +31,6 @@ from ckrepo_modules.program.runner import Sample, runs_on_gpu
 if TYPE_CHECKING:
     from ckrepo_modules.engine.session import Session
 
-_SETTLED_MS = 20.0  # in a launch this long, cold caches and clocks no longer show
 _GPU_FIRST_LAUNCH_MS = 1.0  # more than being the first adds to a launch on a GPU
 _WARM_UP_SECONDS = 0.01
 _MOST_WARM_UPS = 20
@@ -41,10 +41,13 @@ _LONGEST_TURN_SECONDS = 0.5
 Finished = Iterator[tuple[Job, Measurement]]
 
 
-def measure_in_turns(batches: Sequence["Batch"], protocol: Protocol, workers: WorkerPool) -> Finished:
+def measure_in_turns(
+    batches: Sequence["Batch"], protocol: Protocol, workers: WorkerPool, *, times_the_host: bool
+) -> Finished:
     """Each process in turn measures all the batches. A job is handed over as soon as its measurement is final."""
     started, turn = time.monotonic(), 0
-    workers.start(protocol.processes, {progress.job.program for batch in batches for progress in batch.unfinished})
+    programs = {progress.job.program for batch in batches for progress in batch.unfinished}
+    workers.start(protocol.processes, programs, times_the_host=times_the_host)
     while wanting := [
         batch for batch in batches if batch.wants_turn(turn, (time.monotonic() - started) / len(batches))
     ]:
@@ -184,7 +187,7 @@ class Batch:
     def _keep_samples(self, progress: _Progress, worker: Worker, count: int, first: bool, last: bool) -> None:
         """Another job has just had the caches, so a short one leads with repetitions that do not count."""
         warm_ups = max(1, min(_MOST_WARM_UPS, int(_WARM_UP_SECONDS / max(progress.cost, 1e-9)))) if first else 1
-        warm_ups *= progress.cost * 1e3 <= _SETTLED_MS
+        warm_ups *= progress.cost * 1e3 <= SETTLED_MS
         progress.keep(self._sample(progress, worker, warm_ups, count, checked=last), self._process)
 
     def _sample(self, progress: _Progress, worker: Worker, warm_ups: int, count: int, *, checked: bool) -> list[Sample]:
@@ -243,8 +246,8 @@ class Batch:
         cutoff = self.protocol.cutoff_ms or math.inf
         progress.cost = launch.get("wall_ms", launch["time_ms"]) / 1e3
         on_gpu = runs_on_gpu(progress.job)
-        hopeless = max(cutoff, min(_SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else _SETTLED_MS)
-        if launch["time_ms"] < min(hopeless, 10 * _SETTLED_MS):
+        hopeless = max(cutoff, min(SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else SETTLED_MS)
+        if launch["time_ms"] < min(hopeless, 10 * SETTLED_MS):
             started = time.perf_counter()
             again = self._sample(progress, worker, 0, 1, checked=False)[0]
             progress.cost = again.get("wall_ms", again["time_ms"]) / 1e3

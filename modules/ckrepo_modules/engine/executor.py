@@ -106,13 +106,15 @@ class LocalExecutor(Executor):
         builders.close()
 
     def measure(self, batches: Iterable[Sequence[Job]], protocol: Protocol) -> Iterator[Measured]:
+        batches = list(batches)
+        on_host = any(runs_on_host(job) for batch in batches for job in batch)
         for group in _grouped(batches, BATCH_SIZE if protocol.processes > 1 and not protocol.paired else 1):
             jobs = {self._here(job): job for batch in group for job in batch}
             here = iter(jobs)
             with hold_hardware([self.device.slot, *("cpu" for job in jobs if runs_on_host(job))]):
                 failed = self._build_together(list(jobs), protocol.timeout)
                 own = [Batch(list(islice(here, len(batch))), protocol, self._workers, failed) for batch in group]
-                for job, measurement in measure_in_turns(own, protocol, self._workers):
+                for job, measurement in measure_in_turns(own, protocol, self._workers, times_the_host=on_host):
                     yield jobs[job], measurement
 
     def _here(self, job: Job) -> Job:

@@ -15,6 +15,7 @@ from ckrepo_modules.program.runner import Verdict
 
 DEFAULT_TIMEOUT = 60.0
 PREPARATION_SECONDS = 1800  # a float64 reference can take far longer than any kernel
+SETTLED_MS = 20.0  # in a launch this long, cold caches and clocks no longer show
 PREPARING, FIRST_LAUNCH = "preparing", "first launch"  # steps that a worker announces
 
 _MOST_SAMPLES = 100

@@ -21,7 +21,15 @@ from ckrepo_modules.engine.buffers import open_context
 from ckrepo_modules.engine.ceilings import impossible_rate
 from ckrepo_modules.engine.idle_threads import wait_for_idle_threads
 from ckrepo_modules.engine.observer import find_observer
-from ckrepo_modules.engine.protocol import FIRST_LAUNCH, PREPARATION_SECONDS, PREPARING, Admission, Order, Protocol
+from ckrepo_modules.engine.protocol import (
+    FIRST_LAUNCH,
+    PREPARATION_SECONDS,
+    PREPARING,
+    SETTLED_MS,
+    Admission,
+    Order,
+    Protocol,
+)
 from ckrepo_modules.engine.saved_outputs import save_arrays
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
 from ckrepo_modules.program.data.draws import checking_draws, plain_draws
@@ -102,6 +110,9 @@ class Session:
             admitted.trial = trial = runner.start(job, data)
             trial.passed = earlier and earlier.passed
             self._switch_to(job)
+            if earlier and earlier.passed and earlier.verdict.sample["time_ms"] < SETTLED_MS:  # warm-ups follow
+                trial.verify_again()
+                return earlier
             verdict = trial.verify()
         compiler = "" if earlier else runner.compiler(job)
         return Admission(verdict, compiler, trial.passed, input_seconds, doubt, trial.checks)

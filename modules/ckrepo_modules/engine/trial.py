@@ -10,6 +10,7 @@ from typing import Any
 
 from ckrepo import timer
 from ckrepo_modules.engine.buffers import GuardedBuffers, evict_caches
+from ckrepo_modules.engine.protocol import SETTLED_MS
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import judge
 from ckrepo_modules.program.data.draws import plain_draws
@@ -19,7 +20,6 @@ from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
 _MOST_RECHECKS = 32
-_KEPT_SECONDS = 0.02  # in a launch this long the poison makes no difference, so the checked run is a sample
 _LESS_WORK, _JITTER_MS, _WORK_TRIALS = 10, 0.05, 8
 _RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 
@@ -110,6 +110,12 @@ class BufferTrial(Trial):
                     raise PointFailure("wrong_result", message) from failure
         return verdict
 
+    def verify_again(self) -> None:
+        """Its last run here is checked in any case."""
+        self._is_first = False
+        with self.context.errors():
+            self.buffers.poison([name for name in self.used if name not in self.data.outputs], poison_byte)
+
     def _check_intact(self) -> None:
         if self._is_first:
             with timer("verify"):
@@ -190,7 +196,7 @@ class BufferTrial(Trial):
         return sample
 
     def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
-        is_kept = self._launch_seconds > _KEPT_SECONDS
+        is_kept = self._launch_seconds * 1e3 > SETTLED_MS  # the poison then makes no difference to its time
         samples = self.sample(count - is_kept, cold_cache=cold_cache) if count > is_kept else []
         with self.context.errors():
             checked = self._run_again(cold_cache)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ckrepo_modules.engine.session import Session
 
 START_SECONDS = 300
+# After numpy loads, its threads spin for 0.1 s, on the cores that the other workers need to start.
+_NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4"}
 
 _Key = tuple[int, str]  # a worker's index, and the Python code that it holds
 
@@ -54,10 +56,12 @@ class WorkerPool:
         self._workers: dict[_Key, Worker] = {}
         self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
         self._running: set[Worker] = set()
+        self._variables: dict[str, str] = {}
         self._aborted = False
 
-    def start(self, count: int, programs: Iterable[Program]) -> None:
+    def start(self, count: int, programs: Iterable[Program], *, times_the_host: bool = True) -> None:
         """Start the workers side by side, so that none is starting while another times."""
+        self._variables = {} if times_the_host else _NO_SPINNING
         keys = {(index, _python_code(program)) for program in programs for index in range(count)}
         self._start(sorted(key for key in keys if not self._is_alive(key)), must_open=False)
 
@@ -89,7 +93,7 @@ class WorkerPool:
         with timer("start worker"):
             for key in keys:
                 self._stop(key)
-                self._workers[key] = worker = worker_for(self.device.backends)
+                self._workers[key] = worker = worker_for(self.device.backends, self._variables if key[0] else {})
                 self._programs[worker] = set()
                 self._running.add(worker)
                 if self._aborted:  # from another thread, just now

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckrepo import home
-from ckrepo.registry import registry
+from ckrepo.registry import Registry, registry
 from ckrepo_modules.device.backend import HOST, Sample
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.description.model import Job
@@ -43,6 +44,10 @@ class Trial(ABC):
     def check_repeats(self, seconds: float) -> None:
         """Check more runs for about this long, where one right run says little about the next."""
         return
+
+    def verify_again(self) -> None:
+        """Get ready to be sampled, in a process other than the one that verified the job."""
+        self.verify()
 
     def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
         """As `sample`, and then check that the job is still right."""
@@ -111,7 +116,12 @@ class Runner(ABC):
 
 
 def find_runner(name: str) -> Runner:
-    runner: Runner = registry().find_provided("ck_runners", name, "runner")()
+    return _runner_in(registry(), name)
+
+
+@lru_cache(maxsize=64)  # every job asks many times
+def _runner_in(plugins: Registry, name: str) -> Runner:
+    runner: Runner = plugins.find_provided("ck_runners", name, "runner")()
     return runner
 
 

@@ -76,6 +76,7 @@ class JobData(Mapping[str, Any]):
         self.judged: dict[str, Values] = {}  # the outputs that were last found wrong, and the expected ones
         self._own = Store()  # a variant's own arrays can depend on its tunables, so they go with the job
         self._inputs = [name for name, array in job.variant.arrays.items() if array.has_data]
+        self._layouts: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
         self._keys: dict[str, str | None] = {}
         self.outputs = [name for name, array in job.variant.arrays.items() if array.output]
         self.restored = [name for name in self._inputs if job.variant.arrays[name].is_written]
@@ -112,9 +113,13 @@ class JobData(Mapping[str, Any]):
         return np.random.default_rng(int(digest_of(self.job.problem.seed, *stream, *[self.draw] * bool(self.draw)), 16))
 
     def layout(self, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
-        if name in self._inputs:
-            return self[name].shape, self[name].dtype
-        return self._shape(name) or (), np.dtype(self.job.dtype(name))
+        if name not in self._layouts:
+            self._layouts[name] = (
+                (self[name].shape, self[name].dtype)
+                if name in self._inputs
+                else (self._shape(name) or (), np.dtype(self.job.dtype(name)))
+            )
+        return self._layouts[name]
 
     def _shape(self, name: str) -> tuple[int, ...] | None:
         return self.job.shape(name, self.names_and_lengths)

@@ -54,10 +54,11 @@ def random_array(
         block = flat[start : start + _DRAWN_AT_ONCE]
         block[:] = _draw(rng_at(start), fill, block, *span)
 
-    with ThreadPoolExecutor(usable_cores()) as threads:  # one block needs no thread, and starts none
-        others = threads.map(draw, range(_DRAWN_AT_ONCE, flat.size, _DRAWN_AT_ONCE))
+    if flat.size <= _DRAWN_AT_ONCE:
         draw(0)
-        list(others)
+    else:
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            list(threads.map(draw, range(0, flat.size, _DRAWN_AT_ONCE)))
     return values
 
 
@@ -69,4 +70,8 @@ def _draw(rng: np.random.Generator, fill: str, block: NDArray[Any], low: float, 
     if fill == "normal":
         return rng.standard_normal(block.size, precision)
     unit: NDArray[Any] = rng.random(block.size, precision)
-    return np.asarray(1 - unit if fill == "positive" else (high - low) * unit + low)
+    if fill == "positive":
+        return np.asarray(1 - unit)
+    unit *= high - low
+    unit += low
+    return unit
