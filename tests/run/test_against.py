@@ -1,5 +1,7 @@
 """Which cases `run --against` times, and that each side runs its own code."""
 
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -100,3 +102,43 @@ def test_each_revision_imports_its_own_library(ck, monkeypatch, code):
     edit(Path("library/__init__.py"), "1", "22")
     result = ck("run", path=path, against="git:HEAD", repetitions=2, expect=4)
     assert [point["status"] for point in result["points"]] == ["wrong_result", "ok"]
+
+
+def with_library(directory, monkeypatch, files):
+    """A Python command whose time is what its library, which is found by PYTHONPATH, says."""
+    Path(directory, "src").mkdir(parents=True)
+    Path(directory, "src/mylib.py").write_text("TIME = 20")
+    monkeypatch.setenv("PYTHONPATH", str(Path(directory, "src").absolute()))
+    variant = {"command": [sys.executable, "-S", "bench.py"], "metrics": {"time_ms": r"(\d+)"}}
+    description = {"files": files, "variants": {"v": variant}}
+    return write_program(Path(directory, "bench"), description, bench_py="import mylib\nprint(mylib.TIME)")
+
+
+def test_each_revision_of_a_command_imports_its_own_listed_library(monkeypatch):
+    path = with_library(".", monkeypatch, ["../src"])
+    init_and_commit(".", ".")
+    edit(Path("src/mylib.py"), "20", "300")
+    assert against_head(path) == (3, {"v": "slower"})
+
+
+def test_a_revision_that_would_run_the_work_trees_code_is_refused(ck, monkeypatch):
+    path = with_library(".", monkeypatch, [])
+    init_and_commit(".", ".")
+    keys = {"path": path, "against": "git:HEAD", "repetitions": 1}
+    assert ck("run", **keys)["rows"][0]["ratio"] == 1
+    edit(Path("src/mylib.py"), "20", "300")
+    assert "would use the other side's ../src/mylib.py" in ck("run", **keys, record="e", expect=1)["error"]
+    assert "bench@HEAD" not in str(ck("table", "experiment:e")["rows"])
+
+
+def test_a_revision_cannot_run_what_was_built_in_the_work_tree(ck):
+    path = write_program("p", {"variants": {"v": {"command": [str(Path("app").absolute())]}}})
+    init_and_commit(".", ".")
+    shutil.copy("/bin/true", "app")
+    assert "other side's ../app" in ck("run", path=path, against="git:HEAD", repetitions=1, expect=1)["error"]
+
+
+def test_a_second_checkout_cannot_run_the_first_ones_code(ck, monkeypatch):
+    old, new = (with_library(name, monkeypatch, []) for name in ("old", "new"))
+    edit(Path("new/src/mylib.py"), "20", "300")
+    assert "other side's ../src/mylib.py" in ck("run", path=new, against=str(old), repetitions=1, expect=1)["error"]

@@ -138,9 +138,10 @@ def test_many_configurations_leave_memory_and_handles_flat(ck):
     assert sizes[-1] < sizes[100] + 30e6
 
 
-def test_a_commands_background_job_ends_with_the_action(ck):
-    variant = {"runner": "command", "command": ["sh", "-c", f"sleep 600 & echo $! > '{Path('pid').absolute()}'"]}
-    ck("run", path=write_program("leaving", {"variants": {"only": variant}}), repetitions=1)
+def test_a_commands_background_job_is_waited_for_and_ends_at_the_timeout(ck):
+    variant = {"runner": "command", "command": ["sh", "-c", f"setsid sleep 600 & echo $! > '{Path('pid').absolute()}'"]}
+    path = write_program("leaving", {"variants": {"only": variant}})
+    assert statuses(ck("run", path=path, timeout="1s", expect=4)) == ["timeout"]
     number = int(Path("pid").read_text())
     wait_until(lambda: not psutil.pid_exists(number) or not is_running(psutil.Process(number)), 20)
 

@@ -105,7 +105,8 @@ def test_recording_spreads_the_samples_over_processes(ck):
 
 def reporting_program(expression, directory="reporting"):
     """A command that reports made-up times, so that statistics can be tested without the clock."""
-    script = f'n=$(($(cat count 2>/dev/null || echo 0) + 1)); echo $n > count; echo "took $(({expression})) ms"'
+    (count := Path(f"../{directory}.count").resolve()).write_text("0")  # the command's own directory is reset
+    script = f'read n < {count}; n=$((n + 1)); echo $n > {count}; echo "took $(({expression})) ms"'
     variant = {
         "runner": "command",
         "command": ["sh", "report.sh"],

@@ -8,6 +8,8 @@ from pathlib import Path
 from ckrepo import home
 from ckrepo.files import is_settled, stamp_of, write_atomically
 
+PICKLED = ".pickled-function"  # one that was passed to `access()` as an object: a line with its hash, then the pickle
+
 _QUICK_TO_HASH = 4 << 20
 
 
@@ -18,6 +20,9 @@ def digest_of(*values: object) -> str:
 
 def file_digest(path: Path) -> str:
     """The SHA-256 of a file. That of a large one is remembered until the file is touched."""
+    if path.suffix == PICKLED:  # the same function is pickled differently in each process
+        with path.open("rb") as stream:
+            return stream.readline().decode(errors="replace").strip()
     status = path.stat()
     remembered = None
     if status.st_size > _QUICK_TO_HASH and is_settled(stamp_of(status)):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo.errors import CkError, suggest
-
-PICKLED = ".pickle"  # a function that was passed to `access()` as an object
+from ckrepo_modules.common import python_reads
+from ckrepo_modules.common.digests import PICKLED
 
 _loaded: dict[Path, types.ModuleType] = {}
 
@@ -24,10 +24,12 @@ class UserCodeError(CkError):
 
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
+    python_reads.listen()
     if path not in _loaded:
+        source = python_reads.read_unheard(path)
         _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
         try:
-            _guarded(path.name, _load_module, _loaded[path], path, name)
+            _guarded(path.name, _load_module, _loaded[path], path, source, name)
         except CkError:
             del _loaded[path]
             raise
@@ -38,18 +40,18 @@ def load_function(path: Path, name: str) -> Callable[..., Any]:
     return function
 
 
-def _load_module(module: types.ModuleType, path: Path, name: str) -> None:
+def _load_module(module: types.ModuleType, path: Path, source: bytes, name: str) -> None:
     """Compile the text each time: a cached .pyc misses an edit made within the same second."""
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    sys.dont_write_bytecode = True
     if path.suffix == PICKLED:
         import pickle
 
-        setattr(module, name, pickle.loads(path.read_bytes()))
+        setattr(module, name, pickle.loads(source.partition(b"\n")[2]))
         return
-    sys.dont_write_bytecode = True
     _put_first_on_path(path.parent)
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    exec(compile(source, path, "exec"), vars(module))
 
 
 def _put_first_on_path(directory: Path) -> None:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from typing import Any
 from ckrepo import CkError, home, timer
 from ckrepo.actions import resolve
 from ckrepo.timers import TimerRow, active_timers
+from ckrepo_modules.common.dependencies import Dependencies, reporting_to, still_hold
 from ckrepo_modules.common.point import Status
 
 IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
@@ -30,10 +32,13 @@ _OPTIONS = ("-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
 _START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
+idle_helpers: set[int] = set()  # in a worker, the processes that may stay for the next action
 
 
 class PointFailure(CkError):
     """One configuration failed, and the others can go on. `fatal` means that its process cannot be trusted again."""
+
+    read: Mapping[str, str] = {}  # the dependencies of the call that failed
 
     def __init__(self, status: Status, message: str, log: str = "", fatal: bool = False) -> None:
         super().__init__(message)
@@ -47,10 +52,12 @@ class Worker(ABC):
     """Runs functions, and holds one object whose methods can be called.
 
     After a call, `output` is what it printed, `timer_rows` where its time went, and `step` the last that it announced.
+    `read` has the dependencies that it reported, even if it then crashed.
     """
 
     output = step = ""
     timer_rows: Sequence[TimerRow] = ()
+    read: Mapping[str, str] = {}
 
     @property
     def alive(self) -> bool:
@@ -85,7 +92,9 @@ class InProcessWorker(Worker):
         self._request = function, arguments
 
     def receive(self, timeout: float | None = None) -> Any:
-        return self._server.answer(*self._request)
+        self.read = read = dict[str, str]()
+        with reporting_to(read.update):
+            return self._server.answer(*self._request)
 
 
 class Server:
@@ -110,6 +119,7 @@ class WorkerProcess(Worker):
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self.setting = _setting()
+        self.files_seen: Dependencies = {}
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         ours, theirs = socket.socketpair()
         watched, lifeline = os.pipe()
@@ -138,13 +148,20 @@ class WorkerProcess(Worker):
 
     def receive(self, timeout: float | None = None) -> Any:
         self.timer_rows, self.step = [], ""
+        self.read = read = dict[str, str]()
+        since = time.monotonic()
         try:
             while True:
-                if not self._poll.poll(timeout and min(timeout, 1e6) * 1e3):
+                left = timeout and max(0, min(timeout, 1e6) - (time.monotonic() - since))
+                if not self._poll.poll(left and left * 1e3):
                     raise self._lost("timeout", f"not finished after {timeout:g} s; --timeout sets the limit")
                 if len(message := self._connection.recv()) == 3:
                     break
-                self.step, timeout = message
+                if len(message) == 1:
+                    read |= message[0]
+                    self.files_seen |= message[0]
+                else:
+                    (self.step, timeout), since = message, time.monotonic()
             value, error, self.timer_rows = message
         except (EOFError, OSError):
             raise self._lost("crashed", self._how_it_ended()) from None
@@ -154,7 +171,7 @@ class WorkerProcess(Worker):
         self.output = self._take_output()
         active_timers().merge(self.timer_rows)
         if isinstance(error, PointFailure):
-            error.log = error.log or self.output
+            error.log, error.read = error.log or self.output, self.read
             if error.fatal:
                 self.close()
         if error:
@@ -164,7 +181,9 @@ class WorkerProcess(Worker):
     def _lost(self, status: Status, message: str) -> PointFailure:
         self.output = self._take_output()
         self.close()
-        return PointFailure(status, message, self.output, fatal=True)
+        failure = PointFailure(status, message, self.output, fatal=True)
+        failure.read = self.read
+        return failure
 
     def _how_it_ended(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -251,7 +270,8 @@ def take_worker() -> Worker:
             _idle.pop(worker).cancel()
             if worker.setting[0] != os.getpid():  # it belongs to the process that this one was forked from
                 continue
-            if worker.alive and worker.setting == _setting():
+            packages = {name: state for name, state in worker.files_seen.items() if "-packages/" in name}
+            if worker.alive and worker.setting == _setting() and still_hold(packages):  # it may have them imported
                 return worker
             worker.close()
     return WorkerProcess()

@@ -12,9 +12,10 @@ import ckrepo
 import ckrepo_modules
 from ckrepo.errors import CkError, describe_os_error
 from ckrepo.timers import collect_timers
+from ckrepo_modules.common.dependencies import reporting_to
 from ckrepo_modules.common.user_code import forget_user_code
 from ckrepo_modules.device.keeper import children_of, fork_worker
-from ckrepo_modules.device.worker import PointFailure, Server
+from ckrepo_modules.device.worker import PointFailure, Server, idle_helpers
 
 _server = Server()
 _connections: list[Connection] = []  # to the parent; none where the worker is simulated
@@ -32,7 +33,7 @@ def serve() -> None:
             function, arguments, fine_grained = connection.recv()
         except (EOFError, OSError):
             os._exit(0)
-        with collect_timers(fine_grained=fine_grained) as timers:
+        with collect_timers(fine_grained=fine_grained) as timers, reporting_to(lambda read: connection.send((read,))):
             value, error = _answer(function, arguments)
         connection.send((value, error, timers.rows()))
 
@@ -73,4 +74,4 @@ def start_afresh() -> bool:
 
 def _left_processes() -> bool:
     """Whether something that was started here still runs, such as a command's background job."""
-    return bool(set(children_of(os.getpid(), os.getppid())) - {os.getpid()})
+    return bool(set(children_of(os.getpid(), os.getppid())) - {os.getpid(), *idle_helpers})

@@ -73,6 +73,7 @@ class _Progress:
         self.number, self.job = number, job
         self.measurement = Measurement(job.device)
         self.timers = Timers()
+        self.read: dict[str, str] = {}
         self.cost = 0.0  # seconds for a repetition
         self.admission: Admission | None = None  # in the first process
         self.ready_in: Worker | None = None
@@ -85,6 +86,7 @@ class _Progress:
             yield session_in(worker, timeout)
         finally:
             self.timers.merge(worker.timer_rows)
+            self.read |= worker.read
 
     def keep(self, samples: list[Sample], process: int) -> None:
         for sample in samples:
@@ -94,6 +96,7 @@ class _Progress:
 
     def fail(self, failure: PointFailure) -> None:
         complete = self.measurement.complete
+        self.read |= failure.read
         self.measurement = Measurement(self.job.device, failure.status, str(failure), failure.log, complete=complete)
         self.finished = True
 
@@ -139,6 +142,7 @@ class Batch:
         for progress in [progress for progress in self._jobs if progress.finished or everything]:
             self._jobs.remove(progress)
             progress.measurement.timers = progress.timers.rows()
+            progress.measurement.read = {name: state for name, state in progress.read.items() if state}
             yield progress.job, progress.measurement
 
     def take_turn(self, index: int, turn: int) -> Finished:

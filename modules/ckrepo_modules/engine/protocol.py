@@ -98,6 +98,7 @@ class Measurement:
     processes: list[int] = field(default_factory=list)
     crowding: list[float] = field(default_factory=list)  # after each process's turn
     timers: list[TimerRow] = field(default_factory=list)
+    read: dict[str, str] = field(default_factory=dict)  # its dependencies
 
     def doubt(self, reason: str) -> None:
         """Note why its reference verifies nothing, if there is a reason."""

@@ -1,9 +1,10 @@
 """Finds the recorded points that can stand in for measuring a job."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
+from ckrepo_modules.common.dependencies import is_current
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.common.statistics import noise
@@ -16,11 +17,11 @@ from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import runner_of
 
 _PROCESSES_FOR_AN_INTERVAL = 6
-_CHECKS = 3  # raise it when inputs or checks change, so that no point is reused that might now fail
+_CHECKS = 4  # raise it when inputs or checks change, so that no point is reused that might now fail
 
 
 def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
-    """A hash of all that a point's result depends on."""
+    """A hash of all that is known to affect a point before it is measured. What it then read is checked apart."""
     problem = job.problem
     return digest_of(
         _CHECKS, job.program.name, job.variant.source_hash, job.params, job.spelled, skip_reason(job),
@@ -35,6 +36,7 @@ class ResultCache:
     def __init__(self, table: Table | None, *, retry_failed: bool = False) -> None:
         self.table, self._retry_failed = table, retry_failed
         self._renewed: dict[Any, str] = {}
+        self._is_current = cache(is_current)  # many points share their dependencies
 
     @cached_property
     def _rows(self) -> dict[str | None, int]:
@@ -67,6 +69,8 @@ class ResultCache:
 
     def _suffices(self, point: Point, protocol: Protocol) -> bool:
         details = point["provenance"].get("details", {})
+        if "dependencies" in details and not self._is_current(str(details["dependencies"])):
+            return False
         if is_failure(point["status"]):
             out_of_time = point["status"] == "timeout" and not (protocol.quick and details.get("cut_short"))
             return not self._retry_failed and not (out_of_time and details.get("timeout", 0) < protocol.timeout)

@@ -10,6 +10,7 @@ from ckrepo import Entry, timer
 from ckrepo.names import random_uid
 from ckrepo.release import VERSION
 from ckrepo.terminal import say
+from ckrepo_modules.common.dependencies import remember
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.engine.observer import observed_metrics
@@ -84,6 +85,8 @@ class RunRecord:
             details["cut_short"] = True
         elif measurement.status == "timeout":
             details["timeout"] = protocol.timeout
+        if measurement.read and self._recorder:
+            details["dependencies"] = remember(measurement.read)
         point = point_of(job, measurement)
         point["key"] = reuse_key(job, protocol, measurement.device)
         with self._lock:

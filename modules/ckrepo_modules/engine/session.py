@@ -120,7 +120,7 @@ class Session:
     def _prepare(self, data: JobData) -> tuple[list[JobData] | None, str]:
         """Make the inputs and the references. A failure here is the program's, not one point's."""
         made = len(self._store)
-        with undeclared.checked_imports(data.job):
+        with undeclared.checked_reads(data.job):
             # A second reference would double the cost of a large problem, and a kernel seldom needs one.
             size = sum(one.values.size for one in expected_outputs(data).values())
             draws = checking_draws(data, plain=runs_on_host(data.job) or size < _MANY_OUTPUTS)
@@ -132,7 +132,7 @@ class Session:
     def _running(self, number: int) -> Iterator[_Admitted]:
         """What goes wrong in here is the point's failure."""
         admitted = self._jobs[number]
-        with undeclared.checked_imports(admitted.data.job):
+        with undeclared.checked_reads(admitted.data.job):
             try:
                 yield admitted
             except SourceChangedError:

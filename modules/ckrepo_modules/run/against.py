@@ -23,6 +23,7 @@ from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo.git import GitError, run_git, shallow_advice
 from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_batches
+from ckrepo_modules.run.own_code import OwnCode
 from ckrepo_modules.run.pairs import Pair
 
 _GIT = "git:"
@@ -104,7 +105,9 @@ def measure_against(
         max_time = protocol.max_time if protocol.max_noise else protocol.max_time / max(count, 1)
         protocol = replace(protocol, threshold=flags.threshold, cases=count, max_time=max_time)
     batches = {executor: [[job for job in pair if job] for pair in own] for executor, own in pairs.items()}
-    measured = measure_batches(batches, protocol, record)
+    programs = {side: job.program for own in pairs.values() for pair in own for side, job in enumerate(pair) if job}
+    own_code = OwnCode(programs[0], programs[1]).check if len(programs) == 2 else None
+    measured = measure_batches(batches, protocol, record, own_code)
     sides = [[measured[job] if job else None for job in pair] for own in pairs.values() for pair in own]
     cases = [(_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)

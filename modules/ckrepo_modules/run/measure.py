@@ -11,7 +11,7 @@ from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.engine.build_pool import builders_for
 from ckrepo_modules.engine.executor import BATCH_SIZE, Executor
 from ckrepo_modules.engine.multi_device import merged
-from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.protocol import Measurement, Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.run.sweep import Chooser, Sweep, check_some_fit
@@ -59,12 +59,20 @@ def measure_jobs(work: Mapping[Executor, Sequence[Job]], protocol: Protocol, rec
     return {job: points[job] for jobs in work.values() for job in jobs}
 
 
-def measure_batches(work: Mapping[Executor, Batches], protocol: Protocol, record: RunRecord) -> dict[Job, Point]:
+def measure_batches(
+    work: Mapping[Executor, Batches],
+    protocol: Protocol,
+    record: RunRecord,
+    check: Callable[[Job, Measurement], None] | None = None,
+) -> dict[Job, Point]:
+    """`check` may refuse a measurement before it is recorded."""
     points = {}
     total = sum(len(batch) for batches in work.values() for batch in batches)
     streams = [executor.measure(batches, protocol) for executor, batches in work.items()]
     with _progress(total) as advance, closing(merged(streams)) as measured:
         for job, measurement in measured:
+            if check:
+                check(job, measurement)
             points[job] = record.add(job, measurement, protocol)
             if measurement.printed:
                 say(measurement.printed)

@@ -1,11 +1,13 @@
-"""The environment variables that change what is built, or how fast it runs."""
+"""The environment variables that change what is built, which files are found, or how fast a program runs."""
 
 import re
 
 from ckrepo_modules.device.worker import inherited_environment
 
-_BUILDING = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST|NVCC_\w+_)FLAGS|LDLIBS|CPATH|LIBRARY_PATH")
-_RUNNING = re.compile(r"\w+_NUM_THREADS|(OMP|GOMP|KMP)_\w+|LD_PRELOAD")
+_BUILDING = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST|NVCC_\w+_)FLAGS|LDLIBS|(?!PATH$)\w*PATH")
+_RUNNING = re.compile(
+    r"\w+_NUM_THREADS|(OMP|GOMP|KMP)_\w+|LD_(PRELOAD|LIBRARY_PATH)|PYTHON(PATH|HOME|OPTIMIZE)|(CLASS|NODE_)PATH|(PERL5|RUBY)LIB"
+)
 
 
 def build_variables() -> dict[str, str]:

@@ -44,11 +44,13 @@ def _unscreened(name: str, expected: Expected) -> None:
     return None
 
 
-def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscreened, printed: str = "") -> Verdict:
+def judge(
+    data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscreened, printed: Mapping[str, Any] = {}
+) -> Verdict:
     """Raise `wrong_result`, or give the error metrics.
 
     `fetch` gives an output's values. `screen` may pass an output without fetching it, where that is quicker.
-    `printed` is a command's standard output, which the program's check gets as `stdout`.
+    `printed` is what a command gives the program's check too: `stdout`, `stderr` and `directory`.
     """
     spec = data.job.program.spec
     expected = expected_outputs(data)
@@ -59,7 +61,8 @@ def judge(data: JobData, sample: Sample, fetch: Fetch, screen: Screen = _unscree
                 for name, wanted in expected.items()
             ]
             if spec.check and not data.sparse:  # its own tolerance was not made for such inputs
-                _run_check(data, spec.check, {"stdout": printed} | {name: fetch(name) for name in data.outputs})
+                given = {name: value for name, value in {"stdout": "", **printed}.items() if name not in data}
+                _run_check(data, spec.check, given | {name: fetch(name) for name in data.outputs})
     except PointFailure:
         data.judged |= {f"{name}_expected": wanted.values for name, wanted in expected.items()}
         with suppress(PointFailure):

@@ -46,7 +46,9 @@ def checking_draws(data: JobData, *, plain: bool = True) -> tuple[list[JobData],
     if not expected:
         first = list(islice(plain_draws(data), 1)) if spec.check else []
         taken = (
-            wanted_names(data.function(spec.check), {**dict.fromkeys([*data, *data.outputs, "stdout"])})
+            wanted_names(
+                data.function(spec.check), {**dict.fromkeys([*data, *data.outputs, "stdout", "stderr", "directory"])}
+            )
             if first and spec.check
             else ()
         )

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -12,14 +11,13 @@ from typing import Any
 
 from ckrepo import CkError, home
 from ckrepo.documents import strict_json
-from ckrepo.files import staged_directory
+from ckrepo.files import staged_directory, write_atomically
 from ckrepo.limits import MAX_NESTING
-from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.user_code import PICKLED
+from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 
 _FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
-_FILE_KEYS = ("source", "file", "expect_file")
+_FILE_KEYS = ("source", "file", "expect_file", "stdin")
 _ELEMENTS = "elements"
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 
@@ -42,13 +40,18 @@ def write_inline_program(description: Mapping[str, Any]) -> Path:
         writer.files[DESCRIPTION_FILE] = strict_json(plain).encode()
     except TypeError as error:
         raise CkError(f"the program holds a value that it cannot use: {error}") from error
-    digest = digest_of({name: sha256(content).hexdigest() for name, content in writer.files.items()})
+    pickles = {name: content for name, content in writer.files.items() if name.endswith(PICKLED)}
+    hashed = writer.files | {name: content.partition(b"\n")[0] for name, content in pickles.items()}
+    digest = digest_of({name: sha256(content).hexdigest() for name, content in hashed.items()})
     directory = home.cache_dir() / "programs" / digest
     if not directory.exists():
         with suppress(FileExistsError), staged_directory(directory) as stage:
             for name, content in writer.files.items():
                 (stage / name).parent.mkdir(parents=True, exist_ok=True)
                 (stage / name).write_bytes(content)
+    for name, content in pickles.items():  # the same code may now stand on other lines
+        if (directory / name).read_bytes() != content:
+            write_atomically(directory / name, content, durable=False)
     return directory
 
 
@@ -75,7 +78,9 @@ class _Writer:
         elif key == "source" and isinstance(value, str) and re.search("[\n{]", value):
             self.files[f"{stem}.cl"] = value.encode()
             return f"{stem}.cl"
-        elif (key in (*_FUNCTION_KEYS, *_FILE_KEYS) or keys == ("files", "")) and isinstance(value, str | Path):
+        elif (
+            key in (*_FUNCTION_KEYS, *_FILE_KEYS) or keys == ("files", "") or keys[-2:-1] == ("expect_files",)
+        ) and isinstance(value, str | Path):
             file = str(value).partition(":")[0]
             return os.path.abspath(value) if file not in self.files and os.path.exists(file) else str(value)  # noqa: PTH100, PTH110
         elif keys[-2:-1] == ("args",) and _is_array(value):
@@ -121,21 +126,12 @@ class _Writer:
 
             self.files[f"{stem}.py"] = dedent(value).encode()
             return f"{stem}.py:{(_DEFINITION.findall(dedent(value)) or ['function'])[-1]}"
-        import cloudpickle
+        from ckrepo_modules.program.description.pickled import pickled_function
 
-        # By value even if it comes from a module: by name, an edit of it would not change the program's hash.
-        module = sys.modules.get(getattr(value, "__module__", None) or "")
-        file = getattr(module, "__file__", None) or sys.prefix
-        by_value = not file.startswith((sys.prefix, sys.base_prefix)) and getattr(module, "__name__", "") != "__main__"
-        if by_value:
-            cloudpickle.register_pickle_by_value(module)
         try:
-            self.files[stem + PICKLED] = cloudpickle.dumps(value)
+            self.files[stem + PICKLED] = pickled_function(value)
         except Exception as error:
             raise CkError(f"the program's {stem} cannot be sent to a worker process: {error}") from error
-        finally:
-            if by_value:
-                cloudpickle.unregister_pickle_by_value(module)
         return f"{stem}{PICKLED}:function"
 
 

@@ -16,3 +16,14 @@ def place_for(directory: Path, name: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     directory.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def import_root(file: Path) -> Path:
+    """The folder that must be on Python's path for a module to be found."""
+    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
+def import_roots(files: Iterable[Path], directory: Path) -> list[str]:
+    """Those of the modules among a program's files that lie outside its directory."""
+    modules = sorted(Path(os.path.normpath(file)) for file in files if file.suffix == ".py")
+    return list(dict.fromkeys(str(import_root(file)) for file in modules if not file.is_relative_to(directory)))

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from ckrepo.errors import CkError, suggest
+from ckrepo_modules.common.digests import PICKLED
 from ckrepo_modules.common.expressions import ExpressionError, parse_expression
-from ckrepo_modules.common.user_code import PICKLED
 from ckrepo_modules.program.description.schema import DTYPES, Formula, split_vector
 from ckrepo_modules.program.description.spelling import as_wanted, fields_of
 

@@ -11,8 +11,7 @@ from typing import Any
 
 import msgspec
 
-from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.user_code import PICKLED
+from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.program.description.schema import Array, ProgramSection, VariantSection
 
 _WORD = re.compile(r"\w+")

@@ -1,29 +1,146 @@
-"""Runs a command once and reports what it used: `launcher.py REPORT_FD PROGRAM ARGUMENT...`.
+"""Runs commands for a worker, one at a time, and reports what each used. Requests and replies are in `marshal`.
 
 It is a script of its own, run with no site packages, because a child's peak memory starts from
-the size of the process that forked it, and a worker is large.
+the size of the process that forked it, and a worker is large. Orphans pass to it, so it can wait for all
+that a command started.
 """
 
+import _signal  # type: ignore[import-not-found]
+import ctypes
+import marshal
 import os
+import select
 import sys
 import time
 
+_PR_SET_CHILD_SUBREAPER = 36
+_KEPT_ERROR_BYTES = 1 << 20
+_REPORT_SECONDS = 0.05  # a command that hangs is killed, so what it has opened is reported on the way
+_REQUESTS = 0  # the descriptor; it closes when the worker ends
 
-def main() -> None:
-    report, arguments = int(sys.argv[1]), sys.argv[2:]
-    os.set_inheritable(report, False)
-    if (child := os.fork()) == 0:
-        import _signal  # type: ignore[import-not-found]
 
+class Launcher:
+    def __init__(self) -> None:
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+
+    def run(
+        self, arguments: list[str], directory: str, env: dict[str, str], stdin: str, stdout: str | None,
+        watched: bool, waits: bool,
+    ) -> tuple[object, ...]:  # fmt: skip
+        """With no `stdout`, that goes with standard error, which is a pipe so that a full disk loses no message."""
+        watcher = None
+        if watched:
+            from open_watcher import OpenWatcher  # type: ignore[import-not-found]
+
+            watcher = OpenWatcher()
+        (errors, errors_end), (notes, notes_end) = os.pipe(), os.pipe()
+        if (child := os.fork()) == 0:
+            try:
+                self._enter(directory, stdin, stdout, errors_end)
+                if watcher:
+                    watcher.install()
+                os.write(notes_end, b"%d " % time.monotonic_ns())
+                os.execve(arguments[0], arguments, env)
+            except (OSError, ValueError) as error:
+                os.write(notes_end, b"0 %d" % (getattr(error, "errno", None) or 22))
+            finally:
+                os._exit(127)
+        os.close(notes_end)
+        os.set_blocking(errors, False)
+        poll = select.poll()
+        for descriptor in (_REQUESTS, self.child_ended, errors, *(watcher.attach() if watcher else ())):
+            poll.register(descriptor, select.POLLIN)
+        code, cpu_seconds, peak_kb, printed, report_at = None, 0.0, 0, bytearray(), time.monotonic() + _REPORT_SECONDS
+        try:
+            while code is None or waits:
+                for descriptor, event in poll.poll(_REPORT_SECONDS * 1e3 if watcher else None):
+                    if descriptor == _REQUESTS:
+                        raise EOFError
+                    if descriptor == errors:
+                        _drain(errors, printed)
+                    elif descriptor == self.child_ended:
+                        os.read(descriptor, 4096)
+                    elif watcher and event & select.POLLIN:
+                        watcher.answer()
+                    else:
+                        poll.unregister(descriptor)
+                if watcher and watcher.fresh and time.monotonic() > report_at:
+                    _reply("opened", watcher.take())
+                    report_at = time.monotonic() + _REPORT_SECONDS
+                while (reaped := os.wait4(-1, os.WNOHANG))[0]:
+                    process, status, usage = reaped
+                    cpu_seconds += usage.ru_utime + usage.ru_stime
+                    peak_kb = max(peak_kb, usage.ru_maxrss)
+                    if process == child:
+                        code = os.waitstatus_to_exitcode(status)
+        except ChildProcessError:
+            pass
+        ended = time.monotonic_ns()
+        _end_descendants()
+        _drain(errors, printed)
+        started, *failure = map(int, os.read(notes, 100).split() or [b"0"])
+        for descriptor in (errors, errors_end, notes):
+            os.close(descriptor)
+        if watcher:
+            _reply("opened", watcher.take())
+            watcher.close()
+        used = (ended - started) / 1e6, cpu_seconds * 1e3, peak_kb * 1024 / 1e6
+        return code, failure[-1] if failure else 0, *used, bytes(printed), watcher.count if watcher else 0
+
+    def _enter(self, directory: str, stdin: str, stdout: str | None, errors: int) -> None:
+        os.chdir(directory)
+        os.dup2(os.open(stdin, os.O_RDONLY), 0)
+        os.dup2(os.open(stdout, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o666) if stdout else errors, 1)
+        os.dup2(errors, 2)
         for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these, and a child inherits that
             _signal.signal(number, _signal.SIG_DFL)
-        os.write(report, b"%d " % time.monotonic_ns())
-        os.execv(arguments[0], arguments)
-    _, status, usage = os.wait4(child, 0)
-    ended = time.monotonic_ns()
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    cpu_ns = (usage.ru_utime + usage.ru_stime) * 1e9
-    os.write(report, b"%d %d %d %d" % (ended, os.waitstatus_to_exitcode(status), cpu_ns, peak_bytes))
+
+
+def _drain(pipe: int, kept: bytearray) -> None:
+    try:
+        kept += os.read(pipe, _KEPT_ERROR_BYTES)
+    except BlockingIOError:
+        return
+    del kept[:-_KEPT_ERROR_BYTES]
+
+
+def _end_descendants() -> None:
+    """The children of each one that is killed pass to this process in turn."""
+    try:
+        while True:
+            os.waitpid(-1, os.WNOHANG)
+            for process in [int(name) for name in os.listdir("/proc") if name.isdigit() and _is_child(name)]:  # noqa: PTH208
+                os.kill(process, _signal.SIGKILL)
+                os.waitpid(process, 0)
+    except (ChildProcessError, PermissionError):
+        return
+
+
+def _is_child(process: str) -> bool:
+    try:
+        with open(f"/proc/{process}/stat", "rb") as status:  # noqa: PTH123
+            return int(status.read().rpartition(b")")[2].split()[1]) == os.getpid()
+    except (OSError, IndexError):
+        return False
+
+
+def _reply(kind: str, value: object) -> None:
+    sys.stdout.buffer.write(marshal.dumps((kind, value)))  # type: ignore[arg-type]
+    sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    sys.path.append(__file__.rpartition("/")[0])
+    launcher = Launcher()
+    try:
+        while True:
+            _reply("ended", launcher.run(*marshal.loads(marshal.load(sys.stdin.buffer))))
+    except (EOFError, BrokenPipeError):
+        _end_descendants()
+        os._exit(0)
 
 
 if __name__ == "__main__":

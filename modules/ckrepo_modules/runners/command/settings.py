@@ -10,10 +10,13 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate, parse_expression
+from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.reader import include_folders
-from ckrepo_modules.program.description.schema import Array, Formula
+from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Job, Reader, Section
+
+STREAMS = ("stdout", "stderr")  # the names by which they stand among files
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
 _SPREAD = re.compile(r"\{\*([^{}]+)\}")
@@ -30,6 +33,12 @@ class CommandKeys(Section):
     metrics: dict[str, str] | str = {}  # name -> pattern, or a JSON file
     expect: str | None = None
     expect_file: str | None = None
+    expect_stderr: str | None = None
+    expect_files: dict[str, str] = {}  # a file that it writes -> the file that it must equal
+    same_as_baseline: list[str] | str = []
+    stdin: Any = None
+    prepare: list[Any] | str = []
+    exit_status: list[int] | int = 0
 
 
 @dataclass(frozen=True)
@@ -39,25 +48,58 @@ class Settings:
     env: dict[str, str]
     metrics: dict[str, str] | str
     expect: str | None
-    expect_file: str | None
+    expect_stderr: str | None
+    expect_files: dict[str, str]
+    same_as_baseline: list[str]
+    stdin: str | None
+    prepare: list[list[str]]
+    exit_status: list[int]
 
 
 def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    several = bool(keys.build) and all(isinstance(step, list) for step in keys.build)
-    builds = [_read_words(step, "build", reader, ()) for step in (keys.build if several else [keys.build]) if step]
+    builds, prepare = _read_steps(keys.build, "build", reader, ()), _read_steps(keys.prepare, "prepare", reader, arrays)
     command = _read_words(keys.command, "command", reader, arrays)
     if not command:
         raise reader.error("command", "list the program and its arguments")
     env = dict(zip(keys.env, _read_words(list(keys.env.values()), "env", reader, arrays), strict=True))
     _check_braces([*command[1:], *env.values()], {*arrays, *(reader.names or ())} - {"device", "dataset"}, reader)
-    for key, pattern in {"expect": keys.expect, **(keys.metrics if isinstance(keys.metrics, dict) else {})}.items():
+    for key, pattern in (("expect", keys.expect), ("expect_stderr", keys.expect_stderr)):
         _check_pattern(pattern, key, reader)
+    for key, pattern in keys.metrics.items() if isinstance(keys.metrics, dict) else ():
+        _check_pattern(pattern, f"metrics.{key}", reader)
     for step in builds:
         _check_stays_inside(step, reader)
         _note_files(step, reader, builds=True)
-    _note_files(command, reader, builds=False)
-    expect_file = reader.file(keys.expect_file, "expect_file") if keys.expect_file else None
-    return Settings(command, builds, env, keys.metrics, keys.expect, expect_file)
+    stdin = None if keys.stdin is None else _read_words([keys.stdin], "stdin", reader, arrays)[0]
+    for words in (command, *prepare, [stdin or ""]):
+        _note_files(words, reader, builds=False)
+    expected = {name: reader.file(file, f"expect_files.{name}") for name, file in keys.expect_files.items()}
+    expected |= {"stdout": reader.file(keys.expect_file, "expect_file")} if keys.expect_file else {}
+    _read_words(list(expected), "expect_files", reader, ())
+    compared = _read_words(as_list(keys.same_as_baseline), "same_as_baseline", reader, ())
+    for key, names in (("expect_files", list(expected)), ("same_as_baseline", compared)):
+        if outside := [name for name in names if os.path.normpath(name).startswith(("/", "../"))]:
+            raise reader.error(key, f"{outside[0]} lies outside the command's directory, where an old file could pass")
+    if not (statuses := as_list(keys.exit_status)) or not all(0 <= status < 256 for status in statuses):
+        raise reader.error("exit_status", "list the statuses that mean success, each from 0 to 255")
+    return Settings(
+        command,
+        builds,
+        env,
+        keys.metrics,
+        keys.expect,
+        keys.expect_stderr,
+        expected,
+        compared,
+        stdin,
+        prepare,
+        statuses,
+    )
+
+
+def _read_steps(steps: Any, key: str, reader: Reader, arrays: Iterable[str]) -> list[list[str]]:
+    several = bool(steps) and all(isinstance(step, list) for step in steps)
+    return [_read_words(step, key, reader, arrays) for step in (steps if several else [steps]) if step]
 
 
 def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> list[str]:
@@ -86,13 +128,12 @@ def _check_braces(words: list[str], names: set[str], reader: Reader) -> None:
 
 
 def _check_pattern(pattern: str | None, key: str, reader: Reader) -> None:
-    place = key if key == "expect" else f"metrics.{key}"
     try:
         groups = re.compile(pattern or "").groups
     except (re.error, RecursionError, OverflowError) as error:
-        raise reader.error(place, f"bad regular expression: {error}") from error
-    if key != "expect" and groups != 1:
-        raise reader.error(place, r"put the number in one pair of parentheses, as in 'took ([\d.]+) ms'")
+        raise reader.error(key, f"bad regular expression: {error}") from error
+    if key.startswith("metrics.") and groups != 1:
+        raise reader.error(key, r"put the number in one pair of parentheses, as in 'took ([\d.]+) ms'")
 
 
 def _check_stays_inside(step: list[str], reader: Reader) -> None:
@@ -143,6 +184,18 @@ def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
         else:
             arguments.append(fill_in(word, names))
     return arguments
+
+
+def build_steps(job: Job) -> list[list[str]]:
+    return [arguments_from(words, job.names) for words in job.variant.settings.builds]
+
+
+def baseline_of(job: Job) -> Job:
+    """The job whose output `same_as_baseline` means: the baseline's default configuration, on the same problem."""
+    variant = job.program.variants.get(job.program.baseline or "")
+    if not variant or not isinstance(variant.settings, Settings):
+        raise CkError("'same_as_baseline' needs a command variant that has 'baseline: true'")
+    return default_job(job.program, variant, job.problem, job.device)
 
 
 def _split(text: str) -> list[str]:

@@ -1,44 +1,51 @@
-"""Runs a built command in a directory of its own, and reads what it reports."""
+"""Runs a built command in a directory of its own, and checks each repetition."""
 
 import math
 import os
-import re
-import shutil
-import subprocess
-import sys
 import tempfile
+import zlib
 from collections import ChainMap
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ckrepo import CkError, timer
-from ckrepo.documents import parse_json
-from ckrepo_modules.common.metrics import BUILT_IN
-from ckrepo_modules.common.point import RESERVED_COLUMNS
+from ckrepo import timer
+from ckrepo_modules.common import python_reads
+from ckrepo_modules.common.dependencies import UNSEEN, Dependencies, report
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker import describe_exit, work_directory
 from ckrepo_modules.engine.buffers import evict_caches, open_context
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
-from ckrepo_modules.program.description.layout import nested_root
-from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict
+from ckrepo_modules.program.description.layout import import_roots, nested_root
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE
+from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
+from ckrepo_modules.runners.command.build import Build
+from ckrepo_modules.runners.command.expectations import Results, check_expected, check_nothing_missing, check_same
+from ckrepo_modules.runners.command.open_watcher import READ
+from ckrepo_modules.runners.command.process import (
+    Outcome,
+    Watch,
+    raise_if_disk_is_full,
+    raise_if_told_of_full_disk,
+    run_command,
+)
+from ckrepo_modules.runners.command.reports import metrics_in_file, metrics_in_text, with_reported
 from ckrepo_modules.runners.command.settings import (
     Settings,
     arguments_from,
+    baseline_of,
     fill_in,
-    fill_in_pattern,
     missing_file_advice,
 )
+from ckrepo_modules.runners.command.workspace import Workspace
 
-MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
 _LOG_CHARACTERS = 8000
-_NOT_METRICS = RESERVED_COLUMNS - BUILT_IN.keys()
-_MS_IN_UNIT = {"time_s": 1e3, "time_us": 1e-3, "time_ns": 1e-6}
-_LAUNCHER = str(Path(__file__).with_name("launcher.py"))
+_WATCHED_MS = 2.0  # a run of less than this for each file that it opens is slowed too much by being watched
+_FEW_OPENS = 50
 
 
 class _ArrayFiles(dict[str, str]):
@@ -54,155 +61,195 @@ class _ArrayFiles(dict[str, str]):
 
 
 class CommandTrial(Trial):
-    def __init__(self, job: Job, data: JobData, built: Path) -> None:
-        self.job, self.data = job, data
-        self.settings: Settings = job.variant.settings
+    """Its first run is watched, to learn what the command reads."""
+
+    def __init__(self, job: Job, data: JobData, build: Build) -> None:
+        self.job, self._timed_data = job, data
+        self.settings: Settings = (settings := job.variant.settings)
         self._scratch = tempfile.TemporaryDirectory(dir=work_directory())
-        self._streams = Path(self._scratch.name)
-        self.directory = nested_root(shutil.copytree(built, self._streams / "run", symlinks=True), job.variant.files)
+        self.workspace = Workspace(Path(build.root), Path(self._scratch.name).resolve() / "run")
+        self.directory = nested_root(self.workspace.root, job.variant.files)
+        self.results = Results(self.workspace, self.directory)
         self.files = _ArrayFiles(job)
         names: Mapping[str, Any] = ChainMap(self.files, job.names)  # type: ignore[arg-type]
-        self.arguments = arguments_from(self.settings.command, names)
-        self.env = os.environ | {key: fill_in(value, names) for key, value in self.settings.env.items()}
-        self.arguments[:1] = [self._find_program("".join(self.arguments[:1]))]
-        for name in self.files:
-            if not job.variant.arrays[name].is_written:
-                data[name].tofile(self.directory / self.files[name])
+        self.arguments = arguments_from(settings.command, names)
+        self.preparations = [arguments_from(words, names) for words in settings.prepare]
+        self.stdin = self.directory / fill_in(settings.stdin, names) if settings.stdin else None
+        self.env = os.environ | {key: fill_in(value, names) for key, value in settings.env.items()}
+        # The copies of its own modules come first, so that each revision imports its own.
+        if roots := import_roots((self.directory / name for name in job.variant.files), self.directory):
+            self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, self.env.get("PYTHONPATH")]))
+        self.read: Dependencies = dict(build.read)
+        self._was_watched = False
+        self._compared = [fill_in(name, job.names) for name in settings.same_as_baseline if not job.variant.baseline]
+        self._has_expectations = bool(
+            settings.expect or settings.expect_stderr or settings.expect_files or self._compared
+        )
+        is_judged = job.program.spec.check or job.program.spec.reference
+        self.checks = ["every run"] if self._has_expectations or is_judged else []
+        self.load(data)
 
-    def _find_program(self, name: str) -> str:
-        found = shutil.which(str(self.directory / name) if "/" in name else name, path=self.env.get("PATH"))
-        if not found:
-            beside = self.directory / name
-            advice = f"; write ./{name}" if shutil.which(beside) else "; chmod +x it" if beside.is_file() else ""
-            raise PointFailure("launch_failed", f"{name!r} is not found, or is not executable{advice}")
-        return found
+    def load(self, data: JobData) -> bool:
+        self.data, self.passed = data, None
+        for name in {*self.files, *data.restored}:
+            if self.job.variant.arrays[name].has_data:
+                self.workspace.put(self.directory / self.files[name], data[name].tofile)
+        unwritten = [self.files[name] for name in data.outputs if name not in data.restored]
+        for file in (*unwritten, *([self.settings.metrics] if isinstance(self.settings.metrics, str) else ())):
+            self.workspace.leave_out(Path(os.path.normpath(self.directory / file)))
+        return True
 
     def verify(self) -> Verdict:
-        sample = self._run()
-        for name in self.files:
-            if not self.job.variant.arrays[name].is_written and not same_bytes(self._read_array(name), self.data[name]):
-                raise changed_input(name)
-        verdict = judge(self.data, sample, self._read_array, printed=self._printed("stdout"))
-        return verdict._replace(verified=verdict.verified or bool(self.settings.expect or self.settings.expect_file))
-
-    def outputs(self) -> dict[str, Values]:
-        self._run()
-        return {name: self._read_array(name) for name in self.data.outputs}
+        with self._explained():
+            if self._compared:
+                self._baseline()
+            verdict = self._judge(self._run())
+        return verdict._replace(verified=verdict.verified or self._has_expectations)
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
-        return [self._run(cold_cache=cold_cache) for _ in range(count)]
+        with self._explained():
+            return [self._judge(self._run(cold_cache=cold_cache)).sample for _ in range(count)]
+
+    def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
+        return self.sample(count, cold_cache=cold_cache)
+
+    def outputs(self) -> dict[str, Values]:
+        with self._explained():
+            self._run()
+            python_reads.add(self.read)  # as a reference, it serves other jobs too
+            return {name: self._read_array(name) for name in self.data.outputs}
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except PointFailure as failure:
+            raise_if_disk_is_full(self.results.streams)
+            printed = self.results.printed[-_LOG_CHARACTERS:] if (self.results.streams / "stdout").exists() else ""
+            raise_if_told_of_full_disk(printed, self.job.variant.name)
+            failure.log = failure.log or f"{printed}\n{self.results.errors[-_LOG_CHARACTERS:]}".strip()
+            raise
+
+    def _run(self, *, cold_cache: bool = False) -> Sample:
+        outcome = (not self._was_watched and self._launch_watched()) or self._launch(None, cold_cache)
+        settings, spec = self.settings, self.job.program.spec
+        compares = spec.reference or spec.check or settings.expect_files or self._compared
+        if settings.expect_stderr is None and not compares:
+            check_nothing_missing(self.results)
+        if self.data is self._timed_data:  # what is expected holds for the inputs of the seed
+            check_expected(self.job, self.results)
+            for name in self._compared:
+                check_same(name, self.results.path_of(name), self._baseline().path_of(name), "the baseline's")
+        if isinstance(settings.metrics, str):
+            reported = metrics_in_file(self.directory, settings.metrics, self.job.params)
+        else:
+            text = f"{self.results.printed}\n{outcome.errors}" if settings.metrics else ""
+            reported = metrics_in_text(settings.metrics, text)
+        sample = {"time_ms": outcome.time_ms, "cpu_ms": outcome.cpu_ms, "peak_mb": outcome.peak_mb}
+        return with_reported(sample, reported)
+
+    def _launch_watched(self) -> Outcome | None:
+        """None if the run cannot count, since watching disturbed it."""
+        watch, self._was_watched = Watch(self.workspace.root), True
+        try:
+            outcome = self._launch(watch, False)
+        except PointFailure:
+            if not watch.hindered(self.results.errors):
+                raise
+            report(UNSEEN)
+            watch.dependencies |= UNSEEN
+            return None
+        finally:
+            self.read |= watch.dependencies
+        for path in watch.missed():
+            name = os.path.relpath(path, self.directory)
+            is_own = name not in (DESCRIPTION_FILE, *self.job.variant.files) and not path.name.startswith(".")
+            if is_own and "__pycache__" not in name and (self.job.program.directory / name).is_file():
+                raise PointFailure("crashed", f"it cannot read {name}; list that under 'files' in {DESCRIPTION_FILE}")
+        return outcome if outcome.time_ms > _WATCHED_MS * outcome.opens or outcome.opens < _FEW_OPENS else None
+
+    def _launch(self, watch: Watch | None, cold_cache: bool) -> Outcome:
+        with timer("restore files"):
+            self.workspace.restore()
+        for step in self.preparations:
+            with timer(f"prepare {self.job.variant.name}"):
+                self._check_status(run_command(step, self.directory, self.env, watch=watch), [0], "its 'prepare'")
+            if self.settings.expect_stderr is None:
+                check_nothing_missing(self.results)
+        if self.stdin and watch:
+            watch.note({str(self.stdin): READ})
+        if self.stdin and not os.path.isfile(self.stdin):  # noqa: PTH113 (never raises)
+            name = os.path.relpath(self.stdin, self.directory)
+            raise PointFailure("launch_failed", f"its stdin {name} is missing{missing_file_advice(self.job, name)}")
+        if cold_cache:
+            evict_caches(open_context(HOST, self.job.device), self.data)
+        with timer(f"command {self.job.variant.name}"):
+            stdout = self.results.streams / "stdout"
+            outcome = run_command(
+                self.arguments, self.directory, self.env, stdin=self.stdin, stdout=stdout, watch=watch
+            )
+        self._check_status(outcome, self.settings.exit_status, "it")
+        return outcome
+
+    def _check_status(self, outcome: Outcome, allowed: list[int], subject: str) -> None:
+        self.results.errors = outcome.errors
+        if outcome.code not in allowed:
+            if errors := outcome.errors.strip():
+                detail = f": {errors.splitlines()[-1][:200]}{missing_file_advice(self.job, errors)}"
+            else:
+                detail = "; if that is no failure, list it under 'exit_status'" * (
+                    subject == "it" and outcome.code >= 0
+                )
+            raise PointFailure("crashed", f"{subject} {describe_exit(outcome.code)}{detail}")
+
+    def _judge(self, sample: Sample) -> Verdict:
+        """Outputs that have passed before need no second look."""
+        with timer("verify"):
+            for name, file in self.files.items():
+                path, is_input = self.directory / file, not self.job.variant.arrays[name].is_written
+                may_differ = is_input and not self.workspace.is_untouched(path)
+                if may_differ and not (path.is_file() and same_bytes(self._read_array(name), self.data[name])):
+                    raise changed_input(name)
+            arrays = {name: self._read_array(name) for name in self.data.outputs}
+            checksums = [zlib.crc32(values.reshape(-1).view("u1").data) for values in arrays.values()]
+            offered: dict[str, Any] = {}
+            if self.job.program.spec.check:
+                offered = {"stdout": self.results.printed, "stderr": self.results.errors, "directory": self.directory}
+                written = (file for path in self.workspace.written() for file in (path, *path.rglob("*")))
+                checksums += [zlib.crc32(f"{offered['stdout']}\0{offered['stderr']}".encode())]
+                checksums += [zlib.crc32(file.read_bytes()) for file in written if file.is_file()]
+        if checksums and checksums == self.passed:
+            return Verdict(sample, {}, verified=True)
+        verdict = judge(self.data, sample, arrays.__getitem__, printed=offered)
+        self.passed = checksums
+        return verdict
 
     def _read_array(self, name: str) -> Values:
         shape, dtype = self.data.layout(name)
         path, size = self.directory / self.files[name], math.prod(shape) * dtype.itemsize
         if not path.is_file() or path.stat().st_size != size:
             written = f"{path.stat().st_size:,}" if path.is_file() else "no"
-            raise self._failure(
-                "wrong_result", f"the file {{{name}}} has {written} bytes; {dtype} {list(shape)} takes {size:,}"
-            )
+            message = f"the file {{{name}}} has {written} bytes; {dtype} {list(shape)} takes {size:,}"
+            raise PointFailure("wrong_result", message)
         return np.fromfile(path, dtype).reshape(shape)
 
-    def _run(self, *, cold_cache: bool = False) -> Sample:
-        self._clear_results()
-        if cold_cache:
-            evict_caches(open_context(HOST, self.job.device), self.data)
-        with timer(f"command {self.job.variant.name}"):
-            started, ended, code, cpu_ns, peak_bytes = self._launch()
-        if code:
-            errors = self._printed("stderr").strip()
-            last_words = f": {errors.splitlines()[-1][:200]}" if errors else ""
-            raise self._failure(
-                "crashed", f"it {describe_exit(code)}{last_words}{missing_file_advice(self.job, errors)}"
-            )
-        sample = {"time_ms": (ended - started) / 1e6, "cpu_ms": cpu_ns / 1e6, "peak_mb": peak_bytes / 1e6}
-        self._check_output()
-        reported = self._reported_metrics()
-        for name in sorted(reported.keys() & _MS_IN_UNIT):
-            reported.setdefault("time_ms", reported[name] * _MS_IN_UNIT[name])
-        if impossible := [name for name in ("time_ms", "wall_ms") if not 0 <= reported.get(name, 0) < math.inf]:
-            raise self._failure("wrong_result", f"it reports {reported[impossible[0]]} as its {impossible[0]}")
-        return sample | ({"wall_ms": sample["time_ms"]} if "time_ms" in reported else {}) | reported
+    def _baseline(self) -> Results:
+        """What the baseline variant printed and wrote for this problem."""
+        job, store = baseline_of(self.job), self._timed_data.store
 
-    def _clear_results(self) -> None:
-        """What the last repetition wrote must not pass for this one's."""
-        for name in self.data.outputs:
-            (self.directory / self.files[name]).unlink(missing_ok=True)
-        for name in self.data.restored:
-            self.data[name].tofile(self.directory / self.files[name])
-        if isinstance(self.settings.metrics, str):
-            (self.directory / self.settings.metrics).unlink(missing_ok=True)
+        def run() -> Trial:
+            trial = runner_of(job).start(job, JobData(job, store))
+            trial.verify()
+            return trial
 
-    def _launch(self) -> list[int]:
-        with (
-            (self._streams / "stdout").open("wb") as stdout,
-            (self._streams / "stderr").open("wb") as stderr,
-            (self._streams / "report").open("w+b") as report,
-        ):
-            launcher = [sys.executable, "-I", "-S", _LAUNCHER, str(report.fileno()), *self.arguments]
-            done = subprocess.run(
-                launcher,
-                cwd=self.directory,
-                env=self.env,
-                stdout=stdout,
-                stderr=stderr,
-                pass_fds=[report.fileno()],
-                check=False,
-            )
-        if done.returncode:
-            raise self._failure("crashed", f"its parent process {describe_exit(done.returncode)}")
-        return [int(number) for number in (self._streams / "report").read_bytes().split()]
-
-    def _printed(self, stream: str) -> str:
-        with (self._streams / stream).open("rb") as file:
-            file.seek(max(0, os.fstat(file.fileno()).st_size - MAX_OUTPUT_BYTES))
-            return file.read().decode(errors="replace")
-
-    def _failure(self, status: Any, message: str) -> PointFailure:
-        log = "\n".join(self._printed(stream)[-_LOG_CHARACTERS:] for stream in ("stdout", "stderr"))
-        return PointFailure(status, message, log.strip())
-
-    def _check_output(self) -> None:
-        pattern, file = fill_in_pattern(self.settings.expect or "", self.job.names), self.settings.expect_file
-        if pattern and not re.search(pattern, self._printed("stdout"), re.MULTILINE):
-            raise self._failure("wrong_result", f"its output does not match {pattern!r}")
-        if file:
-            texts = self._printed("stdout"), self.job.program.files[file].read_text("utf-8-sig", "replace")
-            found, wanted = ([*(line.rstrip() for line in text.rstrip().splitlines()), "the end"] for text in texts)
-            for number, (line, expected) in enumerate(zip(found, wanted, strict=False), 1):
-                if line != expected:
-                    raise self._failure(
-                        "wrong_result", f"line {number} of its output is {line[:80]!r}; {file} has {expected[:80]!r}"
-                    )
-
-    def _reported_metrics(self) -> Sample:
-        metrics = self.settings.metrics
-        if isinstance(metrics, str):
-            return self._metrics_in_file(metrics)
-        text = f"{self._printed('stdout')}\n{self._printed('stderr')}" if metrics else ""
-        reported = {}
-        for name, pattern in metrics.items():
-            try:
-                reported[name] = float(re.findall(pattern, text, re.MULTILINE)[-1])
-            except (IndexError, ValueError) as error:
-                raise self._failure(
-                    "wrong_result", f"its output has no number for {name} that matches {pattern!r}"
-                ) from error
-        return reported
-
-    def _metrics_in_file(self, file: str) -> Sample:
         try:
-            document = parse_json((self.directory / file).read_bytes(), file)
-        except (OSError, CkError) as error:
-            raise self._failure(
-                "wrong_result", f"it left no readable {file}: {getattr(error, 'strerror', error)}"
-            ) from error
-        if not isinstance(document, dict):
-            raise self._failure("wrong_result", f'{file} must hold names and numbers, such as {{"time_ms": 1.5}}')
-        reported = {}
-        for name, value in document.items():
-            if name not in self.job.params and name not in _NOT_METRICS:  # a report often repeats its arguments
-                with suppress(TypeError, ValueError, OverflowError):
-                    reported[name] = float(value)
-        if "time_ms" in document.keys() - reported.keys():
-            raise self._failure("wrong_result", f"time_ms in {file} is {str(document['time_ms'])[:40]!r}, not a number")
-        return reported
+            trial = store.get_or_make(("baseline", job.variant.source_hash, str(job.params)), run)
+            assert isinstance(trial, CommandTrial)
+            for name in self._compared:
+                trial.results.path_of(name)
+        except PointFailure as failure:
+            message = f"the baseline {job.variant.name!r} gives nothing to compare with: {failure}"
+            raise PointFailure("launch_failed", message, failure.log) from failure
+        if not self._was_watched:
+            report(trial.read)
+        return trial.results
