@@ -2,10 +2,8 @@
 
 import itertools
 import json
-import os
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -14,10 +12,6 @@ from oclgrind import needs_oclgrind
 from programs import COMMAND, copy_program, statuses
 
 MS = 1_000_000
-RUSTICL = {
-    "OCL_ICD_VENDORS": os.environ.get("RUSTICL_ICD", "/etc/OpenCL/vendors/rusticl.icd"),
-    "RUSTICL_ENABLE": "llvmpipe",
-}
 
 
 def probe(report, delay=lambda: 0):
@@ -81,12 +75,12 @@ def test_oclgrind_is_timed_by_its_events():
     assert [device["clock"] for device in json.loads(done.stdout)["lst"]] == ["events"]
 
 
-@pytest.mark.skipif(not Path(RUSTICL["OCL_ICD_VENDORS"]).exists(), reason="Debian's mesa-opencl-icd is not installed")
+@pytest.mark.rusticl
 def test_rusticl_never_reports_a_nanosecond(cli):
     words = "run", "--path", copy_program("double"), "--repetitions=2", "--device=llvmpipe"
-    (point,) = json.loads(cli(*words, "--out=json", env=RUSTICL).stdout)["points"]
+    (point,) = json.loads(cli(*words, "--out=json").stdout)["points"]
     assert point["status"] == "ok" and point["metrics"]["time_ms"] > 1e-3
-    assert (point["provenance"]["device"]["clock"] == "host") == ("host's clock" in cli(*words, env=RUSTICL).stdout)
+    assert (point["provenance"]["device"]["clock"] == "host") == ("host's clock" in cli(*words).stdout)
 
 
 @pytest.mark.kernels

@@ -41,6 +41,7 @@ from programs import FIXTURES, copy_program, edit, statuses
         (", output: true", "", "output: true"),
         ("{n: 4096}", "{n: 4096, V: 1}", "'V' is defined twice"),
         ("{n: 4096}", "{n: [1, 2]}", "give one default"),
+        ("{n: 4096}", "{n: '4096'}", "a number takes no quotes"),
         ("{n: 4096}", "{n: 0}", "n must be at least 1, not 0"),
         ("V: [1, 2, 4]", "V: []", "tune.V: list at least one value"),
         ("runner: python", "runner: pyhton", "did you mean 'python'?"),
@@ -61,6 +62,22 @@ def test_expressions_run_as_people_type_them(ck):
     edit(directory / "program.yaml", "int32(n)", "int32(max(n, 0))")
     assert ck("run", path=directory, repetitions=1)["points"][0]["params"]["n"] == 4096
     assert ck("run", path=directory, repetitions=1, n="128")["points"][0]["params"]["n"] == 128
+
+
+def test_a_key_with_no_value_is_not_given(ck):
+    directory = copy_program("double")
+    edit(directory / "program.yaml", "variants:", "description:\nderived:\n  # half: n // 2\nvariants:")
+    edit(directory / "program.yaml", "    source:", "    defines:\n    options: null\n    source:")
+    assert statuses(ck("run", path=directory, repetitions=1)) == ["ok"]
+
+
+def test_a_kernel_with_nothing_to_check_is_timed_but_not_verified(ck):
+    directory = copy_program("double")
+    edit(directory / "program.yaml", "reference: reference.py:double\n", "")
+    for role in ("output", "scratch"):
+        edit(directory / "program.yaml", "output: true", f"{role}: true")
+        (point,) = ck("run", path=directory, repetitions=1)["points"]
+        assert (point["status"], point["verified"]) == ("ok", False)
 
 
 def places(node):

@@ -202,9 +202,8 @@ class Job:
         if isinstance(size, float) and size.is_integer():
             return int(size)
         if not isinstance(size, int):
-            raise ExpressionError(
-                f"{formula!r} must be a whole number, but is {size!r}; // divides without a remainder"
-            )
+            advice = "a number takes no quotes" if isinstance(size, str) else "// divides without a remainder"
+            raise ExpressionError(f"{formula!r} must be a whole number, but is {size!r}; {advice}")
         return size
 
     def shape(self, array: str, names: Mapping[str, Any] | None = None) -> tuple[int, ...] | None:

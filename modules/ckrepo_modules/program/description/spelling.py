@@ -29,7 +29,11 @@ def as_wanted(value: Any, kind: Any) -> Any:
     if isinstance(value, dict):
         item_kind = next((get_args(one)[1] for one in kinds if get_origin(one) is dict), Any)
         fields = fields_of(kind)
-        return {key: as_wanted(item, fields[key].type if key in fields else item_kind) for key, item in value.items()}
+        return {
+            key: as_wanted(item, fields[key].type if key in fields else item_kind)
+            for key, item in value.items()
+            if plain(item) is not None or key not in fields or fields[key].required  # an empty key is not given
+        }
     is_text = str in kinds and not {int, float, type(plain(value))} & set(kinds)
     if isinstance(value, Word) and value.value is None and NoneType not in kinds:
         is_text = True
