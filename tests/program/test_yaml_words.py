@@ -2,6 +2,7 @@
 
 import pytest
 
+from ckrepo_modules.program.loader import load_program
 from programs import statuses, write_program
 
 WORDS = "off ON yes No true False null ~ 3.10 010 0x1F 1_000 1:30 1e-4 +5 .5 1. .inf 2027-01-02 = 12 0.5"
@@ -117,3 +118,22 @@ def test_a_switch_is_a_number_to_a_kernel_that_does_not_define_its_word(ck):
     path = write_program("p", MACROS, k_cl=KERNEL, f_py="def f(y): return bool(y[0] == 1328)")
     (point,) = ck("run", path=path, repetitions=1)["points"]
     assert point["options"] == "-DMODE=ON -DFAST=1 -DSAFE=0 -DVERSION=3.10 -DMASK=010 -DBIG=1000 -DSHIFT=OFF -D N=3.10"
+
+
+def test_each_spelling_of_an_argument_is_a_revision_of_its_own():
+    words = [*WORDS.split(), "3.1", "8", "1", "on", "31", "1000"]
+    paths = (write_program("p", f"variants: {{v: {{command: [echo, {word}]}}}}") for word in words)
+    assert len({load_program(path, "p").variants["v"].source_hash for path in paths}) == len(words)
+
+
+def test_a_tuned_word_is_taken_by_later_runs(ck):
+    description = """
+variants:
+  v:
+    tune: {LTO: [ON, OFF], PY: [3.9, 3.10]}
+    command: [echo, "{PY} took {(2 if LTO else 1) + PY}"]
+    metrics: {time_ms: 'took (.*)'}
+"""
+    path = write_program("p", description)
+    ck("autotune", path=path)
+    assert ck("run", path=path, repetitions=1)["points"][0]["params"] == {"LTO": "OFF", "PY": "3.10"}
