@@ -50,3 +50,11 @@ def test_pyopencls_headers_are_found(ck):
     directory = copy_program("double")
     edit(directory / "double.cl", BY_NAME, "#include <pyopencl-complex.h>\n#define FACTOR cfloat_new(2, 0).real")
     assert statuses(ck("run", path=directory, repetitions=1)) == ["ok"]
+
+
+def test_an_error_in_a_header_that_a_macro_names_gives_the_users_file(ck):
+    directory = copy_program("double")
+    edit(directory / "double.cl", BY_NAME, BY_MACRO)
+    edit(directory / "factor.h", "#pragma once", "int broken(;")
+    message = ck("run", path=directory, repetitions=1, expect=4)["points"][0]["message"]
+    assert "factor.h:1:" in message and "/factor.h" not in message

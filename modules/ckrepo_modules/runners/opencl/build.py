@@ -15,11 +15,13 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_with, load_function
 from ckrepo_modules.program.runner import Job, PointFailure
 from ckrepo_modules.runners.opencl import pocl
+from ckrepo_modules.runners.opencl.headers import FOLDER_LINK
 from ckrepo_modules.runners.opencl.macros import Macros, builds_of
 from ckrepo_modules.runners.opencl.options import fill_in
 from ckrepo_modules.runners.opencl.settings import Settings
 
 _UNDECLARED = re.compile(r"""identifier ['"](\w+)['"]""")
+_STAGED = re.compile(rf"{FOLDER_LINK}\d+/")
 _MOST_LOADED = 16  # a sweep meets the same few builds at each size
 
 
@@ -72,10 +74,10 @@ def _build_job(job: Job, macros: Macros, build_id: str) -> Built:
             own.source.headers.staged,
         )
     except PointFailure as failure:
-        if (unknown := _UNDECLARED.search(str(failure))) and unknown[1] in job.names:
-            advice = f"; to make {unknown[1]} a macro, add 'defines: [{unknown[1]}]' to the variant"
-            raise PointFailure(failure.status, f"{failure}{advice}", failure.log) from failure
-        raise
+        message, log = (_STAGED.sub("", words) for words in (str(failure), failure.log))
+        if (unknown := _UNDECLARED.search(message)) and unknown[1] in job.names:
+            message += f"; to make {unknown[1]} a macro, add 'defines: [{unknown[1]}]' to the variant"
+        raise PointFailure(failure.status, message, log) from failure
 
 
 def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:

@@ -5,6 +5,8 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+FOLDER_LINK = "staged_headers_"
+
 
 class Headers(NamedTuple):
     contents: dict[str, bytes]  # by absolute path
@@ -24,5 +26,5 @@ class Headers(NamedTuple):
                 copy.write_bytes(content)
             for number, folder in enumerate(self.folders):
                 Path(f"root{folder}").mkdir(parents=True, exist_ok=True)
-                Path(f"include{number}").symlink_to(f"root{folder}")
-            yield [f"-Iinclude{number}" for number in range(len(self.folders))]
+                Path(f"{FOLDER_LINK}{number}").symlink_to(f"root{folder}")
+            yield [f"-I{FOLDER_LINK}{number}" for number in range(len(self.folders))]
