@@ -15,6 +15,7 @@ from ckrepo.files import staged_directory, write_atomically
 from ckrepo.limits import MAX_NESTING
 from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
+from ckrepo_modules.program.description.schema import BFLOAT16
 
 _FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
 _FILE_KEYS = ("source", "file", "expect_file", "stdin")
@@ -106,11 +107,9 @@ class _Writer:
     def _save(self, value: Any, stem: str) -> str:
         import numpy as np
 
-        from ckrepo_modules.program.data.dtypes import kind_of
-
         content, name = BytesIO(), f"{stem}.npz" if isinstance(value, Mapping) else f"{stem}.npy"
         arrays = {key: np.asarray(item) for key, item in (value if isinstance(value, Mapping) else {"": value}).items()}
-        if any(kind_of(array.dtype) not in "biufc" for array in arrays.values()):
+        if any(array.dtype.kind not in "biufc" and array.dtype.name != BFLOAT16 for array in arrays.values()):
             raise CkError(f"the program's {stem} must hold numbers")
         if isinstance(value, Mapping):
             np.savez(content, **arrays)  # type: ignore[arg-type]
