@@ -5,6 +5,7 @@ import py_compile
 import shutil
 import subprocess
 import sys
+import time
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -308,3 +309,23 @@ def test_a_dict_program_has_one_revision_in_every_process(decorator):
 
     first = revision("a.py", 1, 1)
     assert first.startswith("ok") and first == revision("b.py", 1, 2) != revision("c.py", 2, 1)
+
+
+@pytest.mark.parametrize("reader", ["command", "build", "function", "reference"])
+def test_a_variable_that_the_source_names_counts(monkeypatch, reader):
+    monkeypatch.setenv("MY_FACTOR", "2")
+    if reader in ("function", "reference"):  # slow enough to be cached
+        keys = {"program": doubling(**{reader: lambda x: time.sleep(0.03) or int(os.environ["MY_FACTOR"]) * x})}
+    else:
+        keys = {"path": command(**{"command": ["true"], reader: ["sh", "-c", "test $MY_FACTOR = 2"]})}
+    failure = {"command": "crashed", "build": "build_failed"}.get(reader, "wrong_result")
+    assert outcomes(lambda: monkeypatch.setenv("MY_FACTOR", "3"), **keys) == went("ok", failure)
+
+
+def test_a_file_elsewhere_is_an_input_unless_the_command_first_writes_it(outside):
+    (file := outside / "file").write_text("a")
+    path = command(command=["sh", "-c", f"echo b > {file}; cat {file}"])
+    assert outcomes(lambda: file.write_text("c"), path=path) == [("ok", False), ("ok", True), ("ok", True)]
+    path = command(command=["sh", "-c", f"grep b {file} && echo b > {file}"])
+    file.write_text("b")
+    assert outcomes(lambda: file.write_text("c"), path=path)[-1] == ("crashed", False)

@@ -120,7 +120,12 @@ def test_only_a_command_with_something_to_check_is_verified():
 def test_prepare_runs_before_each_repetition_and_is_not_timed():
     prepare = [["gzip", "in.txt"], ["sleep", "0.3"]]
     found = point(program({"prepare": prepare, "command": ["gzip", "-dv", "in.txt.gz"]}), repetitions=1)
-    assert found["status"] == "ok" and found["metrics"]["time_ms"] < 300
+    assert found["status"] == "ok" and found["metrics"]["time_ms"] < found["metrics"]["prepare_ms"] >= 300
+
+
+def test_a_slow_prepare_means_fewer_repetitions():
+    found = point(program({"prepare": ["sleep", "0.05"], "command": ["true"]}), repetitions=None)
+    assert len(found["samples"]["time_ms"]) == 10
 
 
 @pytest.mark.parametrize("script", ["sleep 0.1 > /dev/null 2>&1 &", "setsid -f sleep 0.1"])

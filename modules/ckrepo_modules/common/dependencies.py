@@ -19,13 +19,15 @@ from ckrepo.documents import read_json
 from ckrepo.files import is_settled, stamp_of, write_atomically
 from ckrepo_modules.common.digests import digest_of, file_digest
 
-Dependencies = dict[str, str]  # each with its state when it was read; an empty state withdraws it
+Dependencies = dict[str, str]  # each with its state when it was read; a device or a pipe has none
 
 UNKNOWN = "unknown"  # as a state it never holds
 UNSEEN: Mapping[str, str] = {"?": UNKNOWN}  # for reads that could not be watched
 ABSENT = "absent"
-NOT_FILES = ("/proc/", "/sys/", "/dev/pts/", "/run/")  # the state of the machine
+NOT_FILES = ("/proc/", "/sys/", "/dev/pts/")  # the state of the machine
 _BYTECODE = re.compile(r"(.*/)__pycache__/([^./]+)\.[^/]*\.pyc")
+_VARIABLE = re.compile(rb"(?<![A-Za-z0-9_])[A-Z][A-Z0-9_]*(?![a-z])")
+_OF_THE_SHELL = {"PWD", "OLDPWD", "SHLVL"}  # each shell sets them anew
 _CONTENT = "sha256 "
 _MODULE_PATH = list(sys.path)  # a worker's, before a program adds to it
 
@@ -50,6 +52,11 @@ def report(dependencies: Mapping[str, str]) -> None:
 def source_of(path: str) -> str:
     """Python reads a module's bytecode in place of its source."""
     return f"{match[1]}{match[2]}.py" if (match := _BYTECODE.fullmatch(path)) else path
+
+
+def variables_named(source: bytes) -> set[str]:
+    """The words that could be environment variables."""
+    return {word.decode() for word in _VARIABLE.findall(source)} - _OF_THE_SHELL
 
 
 def state_of(name: str, *, by_content: bool | None = None, module_path: list[str] = _MODULE_PATH) -> str:

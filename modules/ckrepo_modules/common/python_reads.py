@@ -18,7 +18,15 @@ from typing import Any
 import ckrepo
 import ckrepo_modules
 from ckrepo import home
-from ckrepo_modules.common.dependencies import NOT_FILES, UNSEEN, Dependencies, report, source_of, state_of
+from ckrepo_modules.common.dependencies import (
+    NOT_FILES,
+    UNSEEN,
+    Dependencies,
+    report,
+    source_of,
+    state_of,
+    variables_named,
+)
 
 CK_LITE = tuple(f"{package.__path__[0]}/" for package in (ckrepo, ckrepo_modules))
 _CALLER = str(Path(__file__).with_name("user_code.py"))
@@ -61,9 +69,13 @@ def forget() -> None:
     declared.clear()
 
 
-def read_unheard(path: Path) -> bytes:
+def read_source(path: Path) -> bytes:
+    """No event tells of a look at the environment, so code that may take one depends on the variables that it names."""
     with _unheard():
-        return path.read_bytes()
+        source = path.read_bytes()
+    if b"environ" in source or b"getenv" in source:
+        add({f"${name}": state_of(f"${name}") for name in variables_named(source)})
+    return source
 
 
 @cache

@@ -26,7 +26,7 @@ class UserCodeError(CkError):
 def load_function(path: Path, name: str) -> Callable[..., Any]:
     python_reads.listen()
     if path not in _loaded:
-        source = python_reads.read_unheard(path)
+        source = python_reads.read_source(path)
         _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
         try:
             _guarded(path.name, _load_module, _loaded[path], path, source, name)

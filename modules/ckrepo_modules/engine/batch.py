@@ -21,6 +21,7 @@ from ckrepo_modules.engine.protocol import (
     Admission,
     Measurement,
     Protocol,
+    repetition_seconds,
 )
 from ckrepo_modules.engine.stopping_rule import crowding, is_settled, is_steady
 from ckrepo_modules.engine.worker_pool import WorkerPool, order_for, session_in
@@ -248,13 +249,13 @@ class Batch:
     def _estimate_cost(self, progress: _Progress, worker: Worker, launch: Sample) -> None:
         """Learn what a repetition costs, and drop a job that is past the cut-off."""
         cutoff = self.protocol.cutoff_ms or math.inf
-        progress.cost = launch.get("wall_ms", launch["time_ms"]) / 1e3
+        progress.cost = repetition_seconds(launch)
         on_gpu = runs_on_gpu(progress.job)
         hopeless = max(cutoff, min(SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else SETTLED_MS)
         if launch["time_ms"] < min(hopeless, 10 * SETTLED_MS):
             started = time.perf_counter()
             again = self._sample(progress, worker, 0, 1, checked=False)[0]
-            progress.cost = again.get("wall_ms", again["time_ms"]) / 1e3
+            progress.cost = repetition_seconds(again)
             if self.protocol.cold_cache:
                 progress.cost = time.perf_counter() - started
             launch = min(launch, again, key=lambda sample: sample["time_ms"])

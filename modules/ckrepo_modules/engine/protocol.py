@@ -1,7 +1,7 @@
 """How to measure, and what comes of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,6 +58,11 @@ class Protocol:
         # Under three, one stray sample would be the process's median.
         fewest = min(least, _FEWEST_SAMPLES) if cost < self.seconds else 1
         return max(fewest, math.ceil(total / self.processes))
+
+
+def repetition_seconds(metrics: Mapping[str, float]) -> float:
+    """How long a repetition takes in all, which for a command is more than the time that counts."""
+    return (metrics.get("wall_ms", metrics["time_ms"]) + metrics.get("prepare_ms", 0)) / 1e3
 
 
 class Order(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from ckrepo import CkError
 from ckrepo_modules.common import python_reads
@@ -17,6 +18,7 @@ from ckrepo_modules.program.description.layout import import_root, import_roots
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Program
 
 _MODULE_SUFFIXES = (".py", ".so")
+_reported: WeakKeyDictionary[Job, int] = WeakKeyDictionary()  # how many dependencies each job has been told of
 _checked: dict[Program, set[str]] = {}
 
 
@@ -34,7 +36,9 @@ def stop_watching() -> None:
 @contextmanager
 def checked_reads(job: Job) -> Iterator[None]:
     """For a step of a job. All that Python code has read in this process is reported with the step."""
-    report(python_reads.read_so_far())
+    if _reported.get(job) != len(read := python_reads.read_so_far()):
+        _reported[job] = len(read)
+        report(read)
     try:
         yield
     finally:

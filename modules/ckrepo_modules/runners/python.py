@@ -37,7 +37,7 @@ class PythonRunner(Runner):
         return f"Python {job.device.host['python']}"
 
     def toolchain(self, job: Job) -> object:
-        return job.device.host["python"], _installed_packages(), run_variables()
+        return job.device.host["python"], _installed_packages(), run_variables(job)
 
     def start(self, job: Job, data: "JobData") -> Trial:
         from ckrepo_modules.runners.python_trial import PythonTrial

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ckrepo_modules.autotune.live.profiles import TimingProfile
 from ckrepo_modules.autotune.space import Configuration
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.engine.protocol import repetition_seconds
 
 _MOST_LEADERS = 8
 _FEWEST_LEADERS = 3
@@ -33,7 +34,7 @@ def plan_final(
 
     def launch(configuration: Configuration) -> float:
         metrics = points[configuration]["metrics"]
-        return max(metrics.get("wall_ms", 0), metrics["time_ms"], 0.01) / 1e3
+        return max(repetition_seconds(metrics), 1e-5)
 
     best = min(costs.values(), default=math.inf)
     close = [one for one, cost in costs.items() if cost - best <= profile.reach * abs(best)][:_MOST_LEADERS]

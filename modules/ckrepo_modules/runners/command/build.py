@@ -69,7 +69,7 @@ def _build(job: Job, place: Path) -> Build:
     try:
         watch = Watch(root)
         log = _build_in(nested_root(root, job.variant.files), job, watch)
-        made = {str(path): state_of(str(path)) for path in root.rglob("*") if path.is_file()}
+        made = {str(path): state_of(str(path), by_content=False) for path in root.rglob("*") if path.is_file()}
         build = Build(str(root), log, watch.dependencies, made)
         write_atomically(root.with_suffix(".json"), json.dumps(build).encode(), durable=False)
     except BaseException:

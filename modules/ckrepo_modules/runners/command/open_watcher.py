@@ -12,6 +12,7 @@ import struct
 
 UNSEEN = ""  # stands for files that could not be learnt
 READ, WRITE, EXECUTE = 1, 2, 4
+OWN = 8  # it was written before it was read, so it is no input
 
 _COMMON = {56: "openat", 437: "openat2", 221: "execve", 281: "execveat"}
 _X86 = {2: "open", 85: "creat", 257: "openat", 437: "openat2", 59: "execve", 322: "execveat"}
@@ -32,7 +33,8 @@ class OpenWatcher:
 
     def __init__(self) -> None:
         self.count = 0
-        self.fresh: dict[str, int] = {}  # each path, with how it was opened
+        self._known: dict[str, int] = {}  # each path, with how it was opened
+        self.fresh: dict[str, int] = {}  # those that have not been reported
         self._ours, self._theirs = _socket.socketpair()
         self._listeners: list[int] = []
         system = os.uname()
@@ -83,7 +85,9 @@ class OpenWatcher:
             return
         self.count += 1
         for path, how in opened or [(UNSEEN, READ)]:
-            self.fresh[path] = self.fresh.get(path, 0) | how
+            before = self._known.get(path, 0)
+            if (now := before | how | (OWN if how == WRITE and not before else 0)) != before:
+                self.fresh[path] = self._known[path] = now
 
     def take(self) -> dict[str, int]:
         taken, self.fresh = self.fresh, {}
@@ -109,7 +113,7 @@ def _opened(process: int, call: str, arguments: list[int]) -> list[tuple[str, in
         path = f"{base}/{path}" if path else base
     if call.startswith("exec"):
         how = READ | EXECUTE
-    elif call == "creat" or flags & (os.O_WRONLY | os.O_TRUNC):
+    elif call == "creat" or flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
         how = WRITE
     else:
         how = 0 if flags & os.O_PATH else READ | (WRITE if flags & os.O_RDWR else 0)

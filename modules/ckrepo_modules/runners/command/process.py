@@ -21,11 +21,10 @@ from ckrepo.errors import NO_ROOM
 from ckrepo_modules.common.dependencies import NOT_FILES, UNKNOWN, UNSEEN, Dependencies, report, source_of, state_of
 from ckrepo_modules.device.worker import describe_exit, idle_helpers
 from ckrepo_modules.program.runner import PointFailure
-from ckrepo_modules.runners.command.open_watcher import EXECUTE, READ, WRITE
+from ckrepo_modules.runners.command.open_watcher import EXECUTE, OWN, READ, WRITE
 
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
 _MOST_FILES = 20_000  # to check more would take longer than to measure again
-_CLOCK_STEP_NS = 20_000_000  # by which a file's date can lag
 _FULL_BYTES = 64 << 10
 
 _own = threading.local()
@@ -58,22 +57,22 @@ class Watch:
             how = self.opened[path] = self.opened.get(path, 0) | how
             if not path or len(self.dependencies) + len(found) > _MOST_FILES:
                 found |= UNSEEN
-            elif how and not f"{os.path.normpath(path)}/".startswith((inside, *NOT_FILES, "/dev/fd/", "/dev/std")):
+            elif (
+                how
+                and not how & OWN
+                and not f"{os.path.normpath(path)}/".startswith((inside, *NOT_FILES, "/dev/fd/", "/dev/std"))
+            ):
                 found |= self._dependencies_of(path, how)
         self.dependencies |= found
         report(found)
 
     def _dependencies_of(self, path: str, how: int) -> Dependencies:
-        """A file that the command writes is its own state, and no input."""
         if "/__pycache__" in (source := source_of(path)):
             return {}
         state, is_changed = state_of(source), False
         with suppress(OSError):
             status = os.stat(source)  # noqa: PTH116
-            lag = _CLOCK_STEP_NS if how & WRITE else 0
-            is_changed = stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self.started - lag
-        if source == path and how & WRITE and (is_changed or not how & READ):
-            return {path: ""}
+            is_changed = stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self.started
         names = [f"which {os.path.basename(path)}"] if how & EXECUTE else []  # noqa: PTH119
         return {source: UNKNOWN if is_changed else state} | {name: state_of(name) for name in names}
 

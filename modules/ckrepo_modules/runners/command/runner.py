@@ -50,11 +50,11 @@ class CommandRunner(Runner):
         own: Settings = job.variant.settings
         baseline = baseline_of(job) if own.same_as_baseline else None
         compared = baseline and (baseline.variant.source_hash, baseline.tuning)
-        return build_variables() if own.builds else {}, run_variables(), compared
+        return build_variables(job) if own.builds else {}, run_variables(job), compared
 
     def build_id(self, job: Job) -> str:
         sources = {name: job.program.digests[name] for name in job.variant.files}
-        return digest_of(sources, build_steps(job), build_variables(), job.device.host["machine"])
+        return digest_of(sources, build_steps(job), build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
         from ckrepo_modules.runners.command.build import find_or_build

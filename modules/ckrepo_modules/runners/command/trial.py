@@ -3,6 +3,7 @@
 import math
 import os
 import tempfile
+import time
 import zlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -80,7 +81,7 @@ class CommandTrial(Trial):
         if roots := import_roots((self.directory / name for name in job.variant.files), self.directory):
             self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, self.env.get("PYTHONPATH")]))
         self.read: Dependencies = dict(build.read)
-        self._was_watched = False
+        self._was_watched, self._prepare_ms = False, 0.0
         self._compared = [fill_in(name, job.names) for name in settings.same_as_baseline if not job.variant.baseline]
         self._has_expectations = bool(
             settings.expect or settings.expect_stderr or settings.expect_files or self._compared
@@ -146,7 +147,7 @@ class CommandTrial(Trial):
             text = f"{self.results.printed}\n{outcome.errors}" if settings.metrics else ""
             reported = metrics_in_text(settings.metrics, text)
         sample = {"time_ms": outcome.time_ms, "cpu_ms": outcome.cpu_ms, "peak_mb": outcome.peak_mb}
-        return with_reported(sample, reported)
+        return with_reported(sample | ({"prepare_ms": self._prepare_ms} if self.preparations else {}), reported)
 
     def _launch_watched(self) -> Outcome | None:
         """None if the run cannot count, since watching disturbed it."""
@@ -169,6 +170,7 @@ class CommandTrial(Trial):
         return outcome if outcome.time_ms > _WATCHED_MS * outcome.opens or outcome.opens < _FEW_OPENS else None
 
     def _launch(self, watch: Watch | None, cold_cache: bool) -> Outcome:
+        started = time.perf_counter()
         with timer("restore files"):
             self.workspace.restore()
         for step in self.preparations:
@@ -176,6 +178,7 @@ class CommandTrial(Trial):
                 self._check_status(run_command(step, self.directory, self.env, watch=watch), [0], "its 'prepare'")
             if self.settings.expect_stderr is None:
                 check_nothing_missing(self.results)
+        self._prepare_ms = (time.perf_counter() - started) * 1e3
         if self.stdin and watch:
             watch.note({str(self.stdin): READ})
         if self.stdin and not os.path.isfile(self.stdin):  # noqa: PTH113 (never raises)
