@@ -102,6 +102,13 @@ def test_a_job_cannot_pass_on_the_result_that_another_left(ck, gpu):
     assert statuses(ck("run", path=path, variant="all", repetitions=10, expect=4)) == ["ok", "wrong_result"]
 
 
+@pytest.mark.kernels
+def test_a_kernel_that_skips_when_done_cannot_pass_on_the_new_result_of_a_right_one(ck):
+    path = kernel("if (!SKIPS || isnan(y[i])) y[i] = 2 * x[i];")
+    edit(path / "program.yaml", "    source:", "    tune: {SKIPS: [0, 1]}\n    source:")
+    assert statuses(ck("run", path=path, SKIPS="all", repetitions=4, expect=4)) == ["ok", "wrong_result"]
+
+
 def test_jobs_that_share_work_space_of_different_sizes_stay_right(ck):
     arrays = VECTORS | {"space": {"shape": ["n * V"], "scratch": True}}
     path = kernel("for (int j = 0; j < V; j++) space[i * V + j] = j; y[i] = 2 * x[i];", arrays=arrays)

@@ -125,7 +125,7 @@ class BufferTrial(Trial):
         if any(data.layout(name) != self.data.layout(name) for name in self.used):
             return False
         if not self.buffers.wrote_last(self):  # another job may have left the very result that is expected next
-            self.sample(1, cold_cache=False)
+            self._run_on(poison_byte, self.used)
         self.buffers.renew_guards(self.used)
         self.data = self.buffers.data = data
         self.passed = None
