@@ -52,8 +52,11 @@ def _check(path: str, job: Job) -> None:
     program, dataset = job.program, job.problem.dataset
     if not path.startswith("/") or python_reads.is_installed(path) or (dataset and path.startswith(f"{dataset.path}/")):
         return
-    if _is_source_in(path, program.directory):
-        raise _undeclared("reads", os.path.relpath(path, program.directory))
+    # A program that is given as a dict has no directory but those of the modules that it names.
+    modules = (file.parent for file in program.files.values() if program.is_inline and file.suffix == ".py")
+    for folder in (program.directory, *modules):
+        if _is_source_in(path, folder):
+            raise _undeclared("reads", os.path.relpath(path, folder))
     tree = None if program.is_inline else work_tree(program.directory)
     if tree and _is_source_in(path, tree) and path.endswith(_MODULE_SUFFIXES) and _is_imported(path):
         root = import_root(Path(path))
