@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +36,7 @@ def metrics_in_text(patterns: Mapping[str, str], text: str) -> Sample:
     reported = {}
     for name, pattern in patterns.items():
         try:
-            *_, last = re.finditer(pattern, text, re.MULTILINE)
+            (last,) = deque(re.finditer(pattern, text, re.MULTILINE), maxlen=1)
             reported[name] = float(_whole_number(last, name))
         except (TypeError, ValueError) as error:
             advice = r"; (\S+) takes a number with an exponent too" if re.search(r"\d[eE][-+]\d", text) else ""

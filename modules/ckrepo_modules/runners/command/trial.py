@@ -181,9 +181,9 @@ class CommandTrial(Trial):
         self._prepare_ms = (time.perf_counter() - started) * 1e3
         if self.stdin and watch:
             watch.note({str(self.stdin): READ})
-        if self.stdin and not os.path.isfile(self.stdin):  # noqa: PTH113 (never raises)
-            name = os.path.relpath(self.stdin, self.directory)
-            raise PointFailure("launch_failed", f"its stdin {name} is missing{missing_file_advice(self.job, name)}")
+        if self.stdin and (not os.access(self.stdin, os.R_OK) or self.stdin.is_dir()):
+            name = str(self.stdin).removeprefix(f"{self.directory}/")
+            raise PointFailure("launch_failed", f"its stdin {name} cannot be read{missing_file_advice(self.job, name)}")
         if cold_cache:
             evict_caches(open_context(HOST, self.job.device), self.data)
         with timer(f"command {self.job.variant.name}"):
