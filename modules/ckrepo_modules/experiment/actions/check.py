@@ -1,5 +1,6 @@
 """check: finds damage, explains it, and on request saves what can be saved."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.errors import VerdictError, describe_os_error
+from ckrepo.files import read_bytes
 from ckrepo.lookup import find_entries, list_entries
 from ckrepo.names import random_uid
 from ckrepo.terminal import count_of
@@ -74,9 +76,9 @@ def _all_problems(entry: Entry) -> list[Damage]:
 
 
 def _lfs_pointers(entry: Entry) -> Iterator[Damage]:
-    for path in entry.path.rglob("*"):
+    for path in (f"{folder}/{name}" for folder, _, names in os.walk(entry.directory) for name in names):
         with suppress(OSError):
-            if path.stat().st_size in _LFS_BYTES and path.read_bytes().startswith(_LFS_START):
+            if os.stat(path).st_size in _LFS_BYTES and read_bytes(path).startswith(_LFS_START):  # noqa: PTH116
                 yield Damage(f"{path} is a Git LFS pointer, not the file", "install git-lfs, and run `git lfs pull`")
 
 

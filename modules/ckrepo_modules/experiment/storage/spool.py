@@ -125,7 +125,7 @@ def recover_spools(entry: Entry) -> list[Segment]:
         try:
             is_running = _is_running(path)
             spooled = read_segment(str(path), sealed=False)
-        except (FileNotFoundError, NotADirectoryError):  # its run is starting or ending, or was killed just then
+        except OSError:  # its run is starting or ending, or was killed just then
             with suppress(OSError), locked(entry.path, alone=True, wait=False):
                 if entry.writable and not path.exists():
                     _delete(path)
