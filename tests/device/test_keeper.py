@@ -15,13 +15,14 @@ from programs import wait_until
 
 ESCAPES = {"group": "timeout 600 sh -c '{}' &", "session": "(setsid env -i sh -c '{}' &)"}
 PARENT = """
-import signal, sys, time
+import signal, sys
 from ckrepo_modules.device.worker import WorkerProcess
 worker = WorkerProcess()
 worker.call("os:system", sys.argv[1])
 print(worker.call("ckrepo_modules.device.worker:work_directory"), flush=True)
+input()
 worker.signal(signal.SIGSTOP)
-time.sleep(600)
+input()
 """
 SLEEP = "echo $$ > pid; exec sleep 600"
 
@@ -43,10 +44,11 @@ def test_descendants_end_with_their_worker(escape, end):
 
 def test_a_paused_worker_and_its_files_go_when_its_parent_is_killed():
     command = [sys.executable, "-c", PARENT, ESCAPES["session"].format(SLEEP)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as parent:
         directory, started = Path(parent.stdout.readline().strip()), sleeper()
         [keeper] = psutil.Process(parent.pid).children()
         [worker] = (child for child in keeper.children() if child != started and "ckrepo" in str(child.cmdline()))
+        print(file=parent.stdin, flush=True)
         wait_until(lambda: worker.status() == psutil.STATUS_STOPPED)
         parent.kill()
     wait_until(lambda: not (started.is_running() or worker.is_running() or directory.exists()), 30)
