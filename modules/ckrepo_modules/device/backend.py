@@ -93,6 +93,10 @@ class Backend(ABC):
     def open(self, device: Device) -> Context:
         """`device.backends` holds, under this backend's name, the index that `find_devices` gave it."""
 
+    def imagine_device(self, architecture: str) -> Device | None:
+        """A device of this architecture to build for, though none is here; None if it is not this backend's."""
+        return None
+
     def try_device(self, device: Device) -> dict[str, Any] | None:
         """Raise CkError unless the device works. It may return further facts of it, which are kept."""
         self.open(device)

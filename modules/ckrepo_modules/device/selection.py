@@ -46,9 +46,17 @@ def find_devices(backends: Sequence[str]) -> list[Device]:
             same = (one for one in devices if one.slot == device.slot != "cpu" and name not in one.backends)
             if known := next(same, None):
                 known.backends[name] = device.index
+                known.facts.update(device.facts | known.facts)
             else:
                 devices.append(replace(device, index=len(devices), backends={name: device.index}))
     return devices
+
+
+def imagined_device(architecture: str) -> Device:
+    for name in all_backends():
+        if device := find_backend(name).imagine_device(architecture):
+            return replace(device, backends={name: device.index})
+    raise CkError(f"no backend builds for the architecture {architecture!r}; give one such as sm_90")
 
 
 def _ask_driver(backends: Collection[str], function: str, argument: object) -> Any:

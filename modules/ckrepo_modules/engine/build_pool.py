@@ -30,7 +30,7 @@ class BuildPool:
     def __init__(self, device: Device) -> None:
         self.size = builders_for(device)
         self._threads = ThreadPoolExecutor(self.size, "build")
-        self._pools = [WorkerPool(device) for _ in range(self.size)]
+        self._pools = [WorkerPool(device, measures=False) for _ in range(self.size)]
         self._free: queue.LifoQueue[WorkerPool] = queue.LifoQueue()
         for workers in self._pools:
             self._free.put(workers)
@@ -57,6 +57,13 @@ class BuildPool:
         finally:
             self._free.put(workers)
         return report
+
+    def listing(self, job: Job, kind: str, timeout: float) -> str | None:
+        workers = self._free.get()
+        try:
+            return session_in(workers.worker(0, job.program), timeout).listing(order_for(job), kind)
+        finally:
+            self._free.put(workers)
 
     def failure_of(self, job: Job) -> PointFailure | None:
         """Why the job's build failed, if it was submitted. This waits for it."""

@@ -57,7 +57,7 @@ class _Admitted:
 class Session:
     """What one action keeps in one worker. It holds the arrays of one problem at a time."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, measures: bool) -> None:
         self._device = device
         self._programs: dict[int, Program] = {}
         self._store = Store()
@@ -66,7 +66,7 @@ class Session:
         self._last_on_cores: str | None = None  # the runner that last timed on the host's cores
         self._ran_user_code = False
         self._path = list(sys.path)
-        for backend in (HOST, *device.backends):
+        for backend in (HOST, *device.backends) if measures else ():  # a builder opens only what its runner needs
             open_context(backend, device)
 
     def add_program(self, key: int, program: Program) -> None:
@@ -89,6 +89,10 @@ class Session:
     def build(self, order: Order) -> dict[str, Any]:
         job = self._job(order)
         return runner_of(job).build(job)
+
+    def listing(self, order: Order, kind: str) -> str | None:
+        job = self._job(order)
+        return runner_of(job).listing(job, kind)
 
     def admit(self, number: int, order: Order, protocol: Protocol, first: bool, earlier: Admission | None) -> Admission:
         """Build a job and verify it. `first` starts a batch, and `earlier` is what another process found."""

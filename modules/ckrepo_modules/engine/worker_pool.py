@@ -51,8 +51,8 @@ def _python_code(program: Program) -> str:
 class WorkerPool:
     """A worker is replaced when it dies. All but the one in use are paused, as their idle threads would spin."""
 
-    def __init__(self, device: Device) -> None:
-        self.device = device
+    def __init__(self, device: Device, *, measures: bool = True) -> None:
+        self.device, self._measures = device, measures
         self._workers: dict[_Key, Worker] = {}
         self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
         self._running: set[Worker] = set()
@@ -98,7 +98,7 @@ class WorkerPool:
                 self._running.add(worker)
                 if self._aborted:  # from another thread, just now
                     worker.signal(signal.SIGKILL)
-                worker.send("=ckrepo_modules.engine.session:Session", self.device)
+                worker.send("=ckrepo_modules.engine.session:Session", self.device, self._measures)
             for key in keys:
                 try:
                     self._workers[key].receive(START_SECONDS)

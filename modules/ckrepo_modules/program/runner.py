@@ -110,6 +110,10 @@ class Runner(ABC):
         """Build into `build_path(build_id)`, unless that exists. Returns `log`, and whatever `compile` should show."""
         return {}
 
+    def listing(self, job: Job, kind: str) -> str | None:
+        """The built code as text, of the kind that `compile --show` names; None if it has none such. In a worker."""
+        return None
+
     @abstractmethod
     def start(self, job: Job, data: Any) -> Trial:
         """Build if need be, and make the job ready to run. `data` is its `JobData`."""

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from contextlib import ExitStack, closing
+from typing import Any, Literal
 
 from ckrepo import CkError, Target, timer
 from ckrepo.actions import OtherKeys
 from ckrepo.terminal import format_table
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point
+from ckrepo_modules.device.selection import imagined_device
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.build_pool import BuildPool
+from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import runner_of, runs_on_host
 from ckrepo_modules.run.action import raise_on_failure
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
@@ -23,7 +26,14 @@ from ckrepo_modules.run.tuned import Tuning
 
 
 def compile_(
-    target: Target, *, flags: ProgramFlags, plan: str | None = None, untuned: bool = False, params: OtherKeys
+    target: Target,
+    *,
+    flags: ProgramFlags,
+    plan: str | None = None,
+    untuned: bool = False,
+    arch: str | None = None,
+    show: Literal["ptx", "sass"] | None = None,
+    params: OtherKeys,
 ) -> dict[str, Any]:
     """Build what `run` would measure, and show the build log and each kernel's use of resources.
 
@@ -32,34 +42,48 @@ def compile_(
     Args:
         plan: A named sweep of the program's.
         untuned: Take the program's defaults, not the recorded choice.
+        arch: Build for this architecture, such as sm_90, in place of a device of this machine.
+        show: Show the built code too.
     """
     if flags.cluster:
         raise CkError("compile builds on this machine; run and autotune take --cluster")
+    if arch and flags.device:
+        raise CkError("give --arch or --device, not both")
     program = open_program(target, flags)
     sweep = Sweep(program, flags, program_values(program, params), plan=plan)
     points: list[dict[str, Any]] = []
-    with open_executors(program, flags) as executors:
+    with ExitStack() as stack:
+        if arch:
+            executors: list[Executor] = [stack.enter_context(LocalExecutor(imagined_device(arch)))]
+        else:
+            executors = stack.enter_context(open_executors(program, flags))
         for executor in executors:
             tuned = Tuning(program, executor.device, ObjectiveFlags(), ignored=untuned).choose
-            with timer("build"):
-                points += _build_all(plan_jobs(sweep, executor, tuned), executor, flags.timeout)
+            jobs = plan_jobs(sweep, executor, tuned)
+            if arch and all(runs_on_host(job) or not executor.device.serves(runner_of(job).backend) for job in jobs):
+                raise CkError(f"none of these variants of {program.name} is built for {arch}")
+            with timer("build"), closing(BuildPool(executor.device)) as builders:
+                points += _build_all(jobs, builders, show, flags.timeout)
+    if show and not any(show in point or point["status"] != "ok" for point in points):
+        raise CkError(f"these variants have no {show.upper()}; CUDA and Triton variants do")
     result = {"program": program.name, "device": executors[0].device.record(), "points": points}
     raise_on_failure(result)
     return result
 
 
-def _build_all(jobs: list[Job], executor: Executor, timeout: float) -> Iterator[dict[str, Any]]:
+def _build_all(jobs: list[Job], builders: BuildPool, show: str | None, timeout: float) -> Iterator[dict[str, Any]]:
     distinct = {
         (job.variant.name, str(job.tuning), skip_reason(job) or runner_of(job).build_id(job)): job for job in jobs
     }
-    started = [(job, skip_reason(job) or executor.prebuild(job, timeout)) for job in distinct.values()]
+    started = [(job, skip_reason(job) or builders.submit(job, timeout)) for job in distinct.values()]
     for job, build in started:
         outcome = build.result() if isinstance(build, Future) else PointFailure("skipped", str(build))
         point = {"variant": job.variant.name, "params": job.tuning, "device": describe_device(job.device.facts)}
         if isinstance(outcome, PointFailure):
             yield point | {"status": outcome.status, "message": str(outcome), "log": outcome.log}
         else:
-            yield point | {"status": "ok", "options": runner_of(job).options(job)} | outcome
+            listing = {show: text} if show and (text := builders.listing(job, show, timeout)) else {}
+            yield point | {"status": "ok", "options": runner_of(job).options(job)} | outcome | listing
 
 
 def show_compile(result: dict[str, Any]) -> str:
@@ -72,4 +96,4 @@ def _show_build(point: Any) -> str:
     if resources := point.get("resources"):
         headings = [key.replace("_", " ") for key in resources[0]]
         lines.append(format_table(headings, [list(kernel.values()) for kernel in resources]))
-    return "\n".join(filter(None, [*lines, point.get("log")]))
+    return "\n".join(filter(None, [*lines, point.get("log"), point.get("ptx"), point.get("sass")]))

@@ -7,6 +7,7 @@ from ckrepo import hookimpl
 def ck_runners() -> dict[str, str]:
     return {
         "opencl": f"{__name__}.opencl.runner:OpenClRunner",
+        "cuda": f"{__name__}.cuda.runner:CudaRunner",
         "python": f"{__name__}.python:PythonRunner",
         "command": f"{__name__}.command.runner:CommandRunner",
     }

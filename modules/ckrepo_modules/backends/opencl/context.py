@@ -1,18 +1,22 @@
 """An open OpenCL device."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from ckrepo.timers import active_timers
-from ckrepo_modules.backends.opencl.checks import DeviceChecks
+from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks
+from ckrepo_modules.backends.opencl.binaries import build_cached
 from ckrepo_modules.backends.opencl.clock import ATTEMPTS, PAUSE_SECONDS, ClockCheck, spans_of
 from ckrepo_modules.backends.opencl.devices import first_line, open_queue
-from ckrepo_modules.device.backend import Context, Device, Sample
+from ckrepo_modules.backends.opencl.variables import driver_variables
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.device.backend import Device, Sample
 from ckrepo_modules.device.description import HOST_CLOCK
 from ckrepo_modules.device.probes import keep_probe
 from ckrepo_modules.device.worker import PointFailure
@@ -22,12 +26,17 @@ _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it
 Launch = Callable[[], list[tuple[str, Any]]]  # it queues kernels, and returns their names and events
 
 
-class OpenClContext(Context):
+@cache
+def _check_kernel(queue: Any, model: tuple[str, ...], name: str, macros: tuple[str, ...]) -> Any:
+    build_id = digest_of(SOURCE, macros, model, driver_variables())
+    return cl.Kernel(build_cached(queue, build_id, SOURCE, list(macros)).program, name)
+
+
+class OpenClContext(DeviceChecks):
     def __init__(self, device: Device) -> None:
-        self.device, self.queue = device, open_queue(device)
-        self._checks = DeviceChecks(device, self.queue)
+        super().__init__(device)
+        self.queue = open_queue(device)
         self._clock = ClockCheck()
-        self._in_use: list[Any] = []  # releasing a buffer that is in use makes NVIDIA's driver wait for the kernel
 
     def allocate(self, size: int) -> Any:
         return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
@@ -49,14 +58,14 @@ class OpenClContext(Context):
         self.queue.finish()
         self._in_use.clear()
 
-    def sweep(self, buffer: Any) -> None:
-        self._in_use.append(self._checks.start_checksum(buffer, buffer.size))
+    def _run_check(self, name: str, macros: tuple[str, ...], groups: int, arguments: Sequence[Any]) -> None:
+        kernel = _check_kernel(self.queue, self.device.model, name, macros)
+        kernel.set_args(*arguments)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * GROUP,), (GROUP,))
 
-    def checksum(self, buffer: Any, size: int) -> bytes | None:
-        return self._checks.checksum(buffer, size)
-
-    def screen(self, buffer: Any, dtype: Any, expected: Any, kept: Any) -> Any:
-        return self._checks.screen(buffer, dtype, expected, kept)
+    def _share(self, values: Any) -> Any:
+        sharing = cl.mem_flags.USE_HOST_PTR if self.device.type == "cpu" else cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.queue.context, cl.mem_flags.READ_ONLY | sharing, hostbuf=values)
 
     def time(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
         if self.device.facts.get("clock") == HOST_CLOCK:
@@ -96,7 +105,7 @@ class OpenClContext(Context):
                 on_leaving.callback(gate.set_status, cl.command_execution_status.COMPLETE)
                 cl.enqueue_barrier(self.queue, wait_for=[gate])
             if self.device.type != "cpu":
-                self._in_use.append(self._checks.start_idling(commands))
+                self.start_idling(commands)
             yield
 
     @contextmanager

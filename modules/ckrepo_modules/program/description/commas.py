@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_LISTS_OF_EXPRESSIONS = ("shape", "args", "global", "local", "constraints", "requires")
+_LISTS_OF_EXPRESSIONS = ("shape", "args", "global", "local", "grid", "block", "constraints", "requires")
 _VALUES = ("params", "tune", "plans")  # under these, such a word is the user's own name
 
 

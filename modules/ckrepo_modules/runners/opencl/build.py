@@ -14,10 +14,10 @@ from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_with, load_function
 from ckrepo_modules.program.runner import Job, PointFailure
+from ckrepo_modules.runners.kernels.headers import FOLDER_LINK
+from ckrepo_modules.runners.kernels.options import fill_in
 from ckrepo_modules.runners.opencl import pocl
-from ckrepo_modules.runners.opencl.headers import FOLDER_LINK
 from ckrepo_modules.runners.opencl.macros import Macros, builds_of
-from ckrepo_modules.runners.opencl.options import fill_in
 from ckrepo_modules.runners.opencl.settings import Settings
 
 _UNDECLARED = re.compile(r"""identifier ['"](\w+)['"]""")

@@ -9,10 +9,10 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial
+from ckrepo_modules.runners.kernels.arguments import LOCAL
+from ckrepo_modules.runners.kernels.options import fill_in
 from ckrepo_modules.runners.opencl import settings
-from ckrepo_modules.runners.opencl.arguments import LOCAL
 from ckrepo_modules.runners.opencl.macros import Macros, builds_of, macros_of
-from ckrepo_modules.runners.opencl.options import fill_in
 from ckrepo_modules.runners.opencl.settings import OpenClKeys, Settings
 
 if TYPE_CHECKING:

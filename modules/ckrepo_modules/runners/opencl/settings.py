@@ -11,9 +11,9 @@ from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Job, Reader, Section
-from ckrepo_modules.runners.opencl.arguments import Argument, read_argument
-from ckrepo_modules.runners.opencl.includes import Source, read_source
-from ckrepo_modules.runners.opencl.options import Options, computed_path_advice, placeholders, split_options
+from ckrepo_modules.runners.kernels.arguments import Argument, read_argument
+from ckrepo_modules.runners.kernels.includes import Source, read_source
+from ckrepo_modules.runners.kernels.keys import read_defines, read_options
 
 
 class LaunchKeys(Section):
@@ -55,10 +55,10 @@ class Settings:
 
 
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    options = _read_options(as_list(keys.options), reader)
+    options = read_options(as_list(keys.options), reader)
     source = read_source(reader.file(keys.source, "source"), options, reader)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
-    defines = _read_defines(keys.defines, reader, "defines")
+    defines = read_defines(keys.defines, reader, "defines")
     reader.expression(keys.local_memory, "local_memory")
     if not (listed := as_list(keys.launch)):
         raise reader.error("launch", "list at least one kernel")
@@ -67,27 +67,6 @@ def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader)
     digests = [file_digest(path) for _, path in sorted(reader.files.items())]
     digest = digest_of(source.text, source.outside, options.folders, rewrite, digests)
     return Settings(source, digest, launches, defines, options.words, keys.local_memory, rewrite)
-
-
-def _read_options(items: list[Any], reader: Reader) -> Options:
-    if not all(isinstance(item, Formula) for item in items):
-        raise reader.error("options", 'put quotes around an option that has braces, as in "{MATH}"')
-    options = split_options(map(str, items), reader.directory)
-    for path in (*options.folders, *options.headers):
-        if placeholders(path):
-            raise reader.error("options", computed_path_advice(path))
-    for word in options.words:
-        for formula in placeholders(word):
-            reader.expression(formula, "options")
-    return options
-
-
-def _read_defines(given: dict[str, Any] | list[str], reader: Reader, key: str) -> dict[str, Formula]:
-    defines: dict[str, Any] = given if isinstance(given, dict) else {name: name for name in given}
-    if unset := [name for name, formula in defines.items() if formula is None]:
-        raise reader.error(f"{key}.{unset[0]}", "give the macro a value, such as 1")
-    reader.expressions(defines, key)
-    return defines
 
 
 def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, key: str) -> Launch:
@@ -100,7 +79,7 @@ def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, 
     arguments = [
         read_argument(str(text), arrays, reader, f"{key}.args[{index}]") for index, text in enumerate(keys.args)
     ]
-    defines = _read_defines(keys.defines, reader, f"{key}.defines")
+    defines = read_defines(keys.defines, reader, f"{key}.defines")
     return Launch(keys.kernel, arguments, global_size, local_size or None, keys.when, defines)
 
 

@@ -13,7 +13,7 @@ from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.runner import Job, PointFailure, Verdict
-from ckrepo_modules.runners.opencl.arguments import LOCAL, NULL, Argument, value_of
+from ckrepo_modules.runners.kernels.arguments import LOCAL, NULL, Argument, value_of
 from ckrepo_modules.runners.opencl.macros import Macros, macros_of
 from ckrepo_modules.runners.opencl.settings import Launch, local_memory_objection, work_group_objection
 from ckrepo_modules.runners.opencl.signature import Signatures

@@ -1,5 +1,16 @@
 // Checks large arrays where they lie. Each work-group takes GROUP * EACH neighbouring elements.
 
+#ifdef __CUDACC__
+typedef unsigned long long ulong;
+typedef unsigned int uint;
+#define __kernel extern "C" __global__
+#define __global
+#define __local __shared__
+#define get_group_id(side) blockIdx.x
+#define get_local_id(side) threadIdx.x
+#define barrier(fence) __syncthreads()
+#endif
+
 #define FOR_EACH_ELEMENT(i, count)                                                                     \
     for (ulong step = 0, i = (ulong)get_group_id(0) * GROUP * EACH + get_local_id(0);                  \
          step < EACH && i < count; step++, i += GROUP)
@@ -18,29 +29,36 @@ __kernel void checksum(ulong count, __global const uint* words, __global ulong* 
 }
 
 #ifdef REAL
+#ifndef __CUDACC__
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
 
-// Gives each group's (elements in doubt, largest error, sum of squared errors, sum of squared expected values).
+typedef struct { double in_doubt, largest, squared, squared_expected; } Errors;
+
 // The host looks at the array itself if any element is in doubt, as a NaN is.
 // `atol_stride` is 0 where all share one bound.
 __kernel void compare(ulong count, __global const REAL* found, __global const double* expected, double rtol,
-                      __global const double* atol, ulong atol_stride, __global double4* totals) {
-    __local double4 shares[GROUP];
-    double4 total = 0;
+                      __global const double* atol, ulong atol_stride, __global Errors* totals) {
+    __local Errors shares[GROUP];
+    Errors total = {0, 0, 0, 0};
     FOR_EACH_ELEMENT(i, count) {
         double wanted = expected[i], error = fabs(found[i] - wanted);
-        if (isfinite(error) && error <= atol[i * atol_stride] + rtol * fabs(wanted))
-            total = (double4)(total.x, fmax(total.y, error), total.z + error * error, total.w + wanted * wanted);
-        else if (!(found[i] == (REAL)wanted && isinf(found[i])))
-            total.x += 1;
+        if (isfinite(error) && error <= atol[i * atol_stride] + rtol * fabs(wanted)) {
+            total.largest = fmax(total.largest, error);
+            total.squared += error * error;
+            total.squared_expected += wanted * wanted;
+        } else if (!(found[i] == (REAL)wanted && isinf(found[i]))) {
+            total.in_doubt += 1;
+        }
     }
     shares[get_local_id(0)] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_local_id(0) == 0) {
         for (int item = 1; item < GROUP; item++) {
-            double largest = fmax(total.y, shares[item].y);
-            total += shares[item];
-            total.y = largest;
+            total.in_doubt += shares[item].in_doubt;
+            total.largest = fmax(total.largest, shares[item].largest);
+            total.squared += shares[item].squared;
+            total.squared_expected += shares[item].squared_expected;
         }
         totals[get_group_id(0)] = total;
     }

@@ -16,8 +16,8 @@ from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.reader import INCLUDE, kernel_library
 from ckrepo_modules.program.runner import Reader
-from ckrepo_modules.runners.opencl.headers import Headers
-from ckrepo_modules.runners.opencl.options import Options, split_options
+from ckrepo_modules.runners.kernels.headers import Headers
+from ckrepo_modules.runners.kernels.options import Options, split_options
 
 MAX_SOURCE_CHARACTERS = 16 << 20
 MAX_INCLUDE_DEPTH = 100

@@ -1,0 +1,1 @@
+"""NVIDIA's GPUs, through its own Python bindings."""

@@ -1,0 +1,1 @@
+"""Runs CUDA C++ kernels, built by NVRTC."""

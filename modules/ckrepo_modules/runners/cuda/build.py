@@ -1,0 +1,54 @@
+"""Builds a job's CUDA source, and looks inside the result."""
+
+import math
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo_modules.backends.cuda.architectures import occupancy
+from ckrepo_modules.backends.cuda.nvrtc import Binary, build_cached
+from ckrepo_modules.backends.cuda.toolchain import INSTALL
+from ckrepo_modules.program.runner import Job
+from ckrepo_modules.runners.cuda.job import kernel_name, launches_of, macros_of, names_of, options_of
+from ckrepo_modules.runners.cuda.settings import Settings
+
+_latest: dict[str, Binary] = {}  # a job is built, and then started
+
+
+def binary_of(job: Job, build_id: str) -> Binary:
+    if build_id not in _latest:
+        own: Settings = job.variant.settings
+        text = "".join(f"#define {name} {value}\n" for name, value in macros_of(job)) + own.source.text + "\n"
+        binary = build_cached(build_id, text, options_of(job), names_of(job), own.source.headers.staged)
+        _latest.clear()
+        _latest[build_id] = binary
+    return _latest[build_id]
+
+
+def resources_of(job: Job, binary: Binary) -> list[dict[str, Any]]:
+    """A row for each launch."""
+    rows = []
+    for launch in launches_of(job):
+        name = kernel_name(job, launch)
+        if used := binary.resources.get(binary.symbols[name]):
+            threads, shared = math.prod(map(job.size, launch.block)), used.shared_bytes + job.size(launch.shared_memory)
+            share = occupancy(job.device.facts["compute_capability"], max(threads, 1), used.registers, shared)
+            usage = {"registers": used.registers, "spill_bytes": used.spill_bytes, "shared_bytes": shared}
+            rows.append({"kernel": name, **usage, "occupancy": share})
+    return rows
+
+
+def disassemble(cubin: bytes) -> str:
+    wheels = (str(tool) for folder in sys.path for tool in Path(folder).glob("nvidia/*/bin/nvdisasm"))
+    if not (tool := next(wheels, None) or shutil.which("nvdisasm")):
+        raise CkError(f"showing SASS needs nvdisasm; {INSTALL}")
+    with NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(cubin)
+        done = subprocess.run([tool, "--print-code", file.name], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise CkError(f"nvdisasm failed: {done.stderr.strip()}")
+    return done.stdout

@@ -1,0 +1,136 @@
+"""Launches a job's CUDA kernels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ckrepo_modules.backends.cuda.architectures import STATIC_SHARED_BYTES
+from ckrepo_modules.backends.cuda.context import Launch, Module
+from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
+from ckrepo_modules.backends.cuda.nvrtc import Binary
+from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.engine.trial import BufferTrial
+from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.runner import PointFailure, Verdict
+from ckrepo_modules.runners.cuda import settings
+from ckrepo_modules.runners.cuda.build import resources_of
+from ckrepo_modules.runners.cuda.job import kernel_name
+from ckrepo_modules.runners.kernels.arguments import NULL, value_of
+
+_MOST_BLOCKS = (2**31 - 1, 65535, 65535)
+_ATTRIBUTE = cu.CUfunction_attribute
+
+
+class _Step(NamedTuple):
+    name: str
+    function: Any
+    grid: list[int]
+    block: list[int]
+    shared: int
+    arguments: list[settings.Value]
+
+
+class CudaTrial(BufferTrial):
+    def __init__(self, data: JobData, binary: Binary) -> None:
+        super().__init__(data)
+        self._binary, self._names = binary, data.names_and_lengths
+        own: settings.Settings = self.job.variant.settings
+        with self.context.errors():
+            try:
+                self._module = Module(binary.cubin)
+            except DriverError as error:
+                raise PointFailure("build_failed", f"the driver refused the binary: {error}", fatal=True) from error
+            steps = [self._plan(launch) for launch in own.launches if evaluate(launch.when, self._names)]
+        self._steps = [step for step in steps if 0 not in step.grid]
+        if not self._steps:
+            raise PointFailure("launch_failed", "no kernel runs: each 'grid' is empty, or each 'when' is false")
+        passed = (name for step in self._steps for name in _arrays_in(step.arguments))
+        self.used = list(dict.fromkeys([*passed, *own.constants.values(), *data.outputs]))
+        self.commands = len(self._steps)
+        self._row = f"{self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self._steps))}"
+
+    def _plan(self, launch: settings.Launch) -> _Step:
+        job, name = self.job, kernel_name(self.job, launch)
+        function = call(cu.cuModuleGetFunction(self._module.handle, self._binary.symbols[name].encode()))
+        grid, block = ([job.size(side, self._names) for side in sides] for sides in (launch.grid, launch.block))
+        if min(block) < 1 or not all(0 <= side <= most for side, most in zip(grid, _MOST_BLOCKS, strict=False)):
+            raise PointFailure("launch_failed", f"{name} cannot run with grid {grid}, block {block}")
+        most_threads = call(cu.cuFuncGetAttribute(_ATTRIBUTE.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function))
+        if math.prod(block) > most_threads:
+            raise PointFailure(
+                "skipped", f"a block of {math.prod(block)} threads is beyond this kernel's limit of {most_threads}"
+            )
+        shared = job.size(launch.shared_memory)
+        total = shared + call(cu.cuFuncGetAttribute(_ATTRIBUTE.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))
+        if total > (most := job.device.facts["max_shared_memory"]):
+            raise PointFailure("skipped", f"{total:,} bytes of shared memory are beyond the device's limit of {most:,}")
+        if total > STATIC_SHARED_BYTES:  # a kernel must ask for more, once for its largest launch
+            allowed = _ATTRIBUTE.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call(cu.cuFuncSetAttribute(function, allowed, max(shared, call(cu.cuFuncGetAttribute(allowed, function)))))
+        return _Step(name, function, grid, block, shared, launch.arguments)
+
+    def bind(self) -> None:
+        self._launches = []
+        for step in self._steps:
+            values = [self._pack(argument)[0] for argument in step.arguments]
+            _check_sizes(step, values)
+            self._launches.append(Launch(step.function, step.grid, step.block, step.shared, values))
+        for symbol, name in self.job.variant.settings.constants.items():
+            address, room = call(cu.cuModuleGetGlobal(self._module.handle, self._binary.symbols[f"&{symbol}"].encode()))
+            if (size := self.buffers.size(name)) > room:
+                raise PointFailure("launch_failed", f"the array {name} has {size:,} bytes, but {symbol} only {room:,}")
+            self.context.copy(SimpleNamespace(address=int(address)), self.buffers[name], size)
+
+    def _pack(self, argument: settings.Value) -> tuple[Values, int]:
+        """Its bytes and their alignment, as CUDA C++ lays them out."""
+        if isinstance(argument, list):
+            members, content = list(map(self._pack, argument)), b""
+            for member, alignment in members:
+                content += bytes(-len(content) % alignment) + member.tobytes()
+            alignment = max(alignment for _, alignment in members)
+            return np.frombuffer(content + bytes(-len(content) % alignment), np.uint8), alignment
+        if argument.kind in (None, NULL):
+            return np.array([0 if argument.kind else self.buffers[argument.value].address], np.uint64), 8
+        value = value_of(self.job, argument, self._names)
+        if str(argument.kind).endswith("3"):  # unlike OpenCL's, it is not padded
+            return value[:3], value.itemsize
+        return value, min(value.nbytes, 16)
+
+    def launch(self) -> str:
+        for launch in self._launches:
+            launch()
+        return self._row
+
+    def verify(self) -> Verdict:
+        verdict = super().verify()
+        rows = resources_of(self.job, self._binary)
+        for metric, worst in (
+            {"registers": max, "spill_bytes": max, "shared_bytes": max, "occupancy": min}.items() if rows else ()
+        ):
+            verdict.metrics[metric] = worst(row[metric] for row in rows)
+        return verdict
+
+
+def _arrays_in(arguments: Sequence[settings.Value]) -> Iterator[str]:
+    for argument in arguments:
+        if isinstance(argument, list):
+            yield from _arrays_in(argument)
+        elif argument.kind is None:
+            yield argument.value
+
+
+def _check_sizes(step: _Step, values: list[Values]) -> None:
+    """The driver would read as many bytes as the kernel takes, whatever it is given."""
+    sizes: list[int] = []
+    while not (answer := cu.cuFuncGetParamInfo(step.function, len(sizes)))[0]:
+        sizes.append(answer[2])
+    if len(sizes) != len(values):
+        raise PointFailure("launch_failed", f"{step.name} takes {len(sizes)} arguments, but 'args' lists {len(values)}")
+    for place, (size, value) in enumerate(zip(sizes, values, strict=True), 1):
+        if size != value.nbytes:
+            raise PointFailure(
+                "launch_failed", f"argument {place} of {step.name} has {size} bytes, but 'args' gives it {value.nbytes}"
+            )

@@ -1,0 +1,1 @@
+"""What OpenCL and CUDA variants share: arguments, options, includes and macros."""
