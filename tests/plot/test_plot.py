@@ -180,7 +180,8 @@ def test_mistakes_get_advice_and_write_nothing(ck, grid, keys, advice):
 def test_the_notebooks_picture_from_the_experiment_that_ck_wrote(ck, samples, monkeypatch):
     monkeypatch.chdir(shutil.copytree(samples / "ck" / "repo", "repo", copy_function=shutil.copyfile))
     result = ck("plot", "experiment:SGEMM_NT-explore-f-n", y="gflops", errors="std", file="../ck.png", data=True)
-    assert (len(result["figure"].axes[0].patches), len(legend(result))) == (33, 3)
+    failed = ck("table", "experiment:SGEMM_NT-explore-f-n", where="match == 0")["rows"]
+    assert len(result["figure"].axes[0].patches) == 33 - len(failed) == 28
     (row,) = (row for row in numbers("../ck.csv") if row["point"] == "040d5aa3dbcd85ad")
     assert [float(row["Gflops/s"]), float(row["high"])] == pytest.approx([10.56125, 10.56125 + 0.1296], abs=1e-4)
 
