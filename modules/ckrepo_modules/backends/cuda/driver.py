@@ -35,7 +35,7 @@ def _describe(index: int) -> Device:
     device = call(cu.cuDeviceGet(index))
 
     def attribute(name: str) -> int:
-        return int(call(cu.cuDeviceGetAttribute(cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)))
+        return int(call(cu.cuDeviceGetAttribute(getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device)))
 
     facts = facts_of(attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR") / 10)
     facts |= dict.fromkeys(("global_mem_size", "max_alloc_size"), int(call(cu.cuDeviceTotalMem(device))))

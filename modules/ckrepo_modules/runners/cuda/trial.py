@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckrepo_modules.backends.cuda.architectures import STATIC_SHARED_BYTES
-from ckrepo_modules.backends.cuda.context import Launch, Module
 from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
+from ckrepo_modules.backends.cuda.launch import Launch, Module
 from ckrepo_modules.backends.cuda.nvrtc import Binary
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.engine.trial import BufferTrial
@@ -50,7 +50,7 @@ class CudaTrial(BufferTrial):
         passed = (name for step in self._steps for name in _arrays_in(step.arguments))
         self.used = list(dict.fromkeys([*passed, *own.constants.values(), *data.outputs]))
         self.commands = len(self._steps)
-        self._row = f"{self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self._steps))}"
+        self.timer_name = f"kernel {self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self._steps))}"
 
     def _plan(self, launch: settings.Launch) -> _Step:
         job, name = self.job, kernel_name(self.job, launch)
@@ -99,10 +99,9 @@ class CudaTrial(BufferTrial):
             return value[:3], value.itemsize
         return value, min(value.nbytes, 16)
 
-    def launch(self) -> str:
+    def launch(self) -> None:
         for launch in self._launches:
             launch()
-        return self._row
 
     def verify(self) -> Verdict:
         verdict = super().verify()

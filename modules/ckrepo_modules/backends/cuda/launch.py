@@ -1,0 +1,45 @@
+"""Memory, loaded code and launches on a CUDA device."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ckrepo_modules.backends.cuda.driver import call, cu
+
+
+class Buffer:
+    def __init__(self, size: int) -> None:
+        self.size, self.address = size, 0
+        self.address = int(call(cu.cuMemAlloc(max(size, 1))))
+
+    def __del__(self) -> None:
+        if self.address:
+            cu.cuMemFree(self.address)
+
+
+class Module:
+    def __init__(self, cubin: bytes) -> None:
+        self.handle = None
+        self.handle = call(cu.cuModuleLoadData(cubin))
+
+    def __del__(self) -> None:
+        if self.handle:
+            cu.cuModuleUnload(self.handle)
+
+
+class Launch:
+    """A kernel with its arguments packed, so that starting it is one call. An argument is a Buffer or numpy data."""
+
+    def __init__(
+        self, function: Any, grid: Sequence[int], block: Sequence[int], shared: int, arguments: Sequence[Any]
+    ) -> None:
+        self._values = [
+            np.array(one.address, np.uint64) if isinstance(one, Buffer) else np.array(one) for one in arguments
+        ]
+        self._pointers = (ctypes.c_void_p * len(arguments))(*(value.ctypes.data for value in self._values))
+        self._call = function, *[*grid, 1, 1][:3], *[*block, 1, 1][:3], shared, 0, ctypes.addressof(self._pointers), 0
+
+    def __call__(self) -> None:
+        call(cu.cuLaunchKernel(*self._call))
