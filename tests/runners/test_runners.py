@@ -26,7 +26,7 @@ def outcome(program, **keys):
     return result["points"][0]["status"], result["points"][0].get("message", "")
 
 
-@pytest.mark.parametrize("template", ["opencl", "c", "command", "python"])
+@pytest.mark.parametrize("template", ["opencl", "native", "c", "command", "python"])
 def test_a_template_runs_as_it_is(ck, template):
     ck("add", "program:mine", template=template)
     points = ck("run", "program:mine", variant="all", repetitions=2)["points"]

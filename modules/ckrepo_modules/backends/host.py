@@ -6,6 +6,8 @@ from typing import Any
 from ckrepo_modules.device.backend import Backend, Context, Device, Sample
 from ckrepo_modules.device.description import host_device
 
+_ALIGNMENT = 64  # a cache line, and the widest vector that compiled code may load
+
 
 class HostBackend(Backend):
     def find_devices(self) -> list[Device]:
@@ -19,7 +21,8 @@ class HostContext(Context):
     def allocate(self, size: int) -> Any:
         import numpy as np
 
-        return np.empty(size, np.uint8)
+        room = np.empty(size + _ALIGNMENT, np.uint8)
+        return room[-room.ctypes.data % _ALIGNMENT :][:size]
 
     def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
         buffer[offset : offset + content.size] = content

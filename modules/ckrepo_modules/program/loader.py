@@ -222,6 +222,8 @@ class _Loader:
         keys = dict(self.reader.section(value, dict[str, Any], key))
         if "source" not in keys and (own_keys := sorted(keys.keys() & _RUNNERS_BY_KEY)):
             keys.setdefault("runner", _RUNNERS_BY_KEY[own_keys[0]])
+        if "call" in keys:
+            keys.setdefault("runner", "native")
         if str(keys.get("source")).endswith(".cu"):
             keys.setdefault("runner", "cuda")
         common = {field: keys.pop(field) for field in VariantSection.__struct_fields__ if field in keys}

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -35,14 +36,22 @@ class Build(NamedTuple):
     made: Dependencies
 
 
+class Recipe(NamedTuple):
+    """The steps run among copies of the program's `files`, and those that are `written` for them."""
+
+    files: Sequence[str]
+    steps: list[list[str]]
+    written: Mapping[str, str] = {}
+
+
 _unwatched: dict[tuple[Program, Path], Build] = {}  # those that serve one action, as what they read is not known
 
 
-def find_or_build(job: Job, place: Path) -> Build:
+def find_or_build(job: Job, place: Path, recipe: Recipe | None = None) -> Build:
     """`place` holds the builds of one source, each in a folder with a description beside it."""
     if not (build := _unwatched.get((job.program, place)) or _find(place)):
         with timer("build"), writing_to(place):
-            build = _build(job, place)
+            build = _build(job, place, recipe or Recipe(job.variant.files, build_steps(job)))
         if UNKNOWN in build.read.values():
             _unwatched[job.program, place] = build
     report(build.read)
@@ -58,7 +67,7 @@ def _find(place: Path) -> Build | None:
     return None
 
 
-def _build(job: Job, place: Path) -> Build:
+def _build(job: Job, place: Path, recipe: Recipe) -> Build:
     """It is made where it stays, since a build may write its own path into what it makes."""
     place.mkdir(parents=True, exist_ok=True)
     for old in place.iterdir():
@@ -68,7 +77,7 @@ def _build(job: Job, place: Path) -> Build:
     root = Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-", dir=place)).resolve()
     try:
         watch = Watch(root)
-        log = _build_in(nested_root(root, job.variant.files), job, watch)
+        log = _build_in(nested_root(root, recipe.files), job, recipe, watch)
         made = {str(path): state_of(str(path), by_content=False) for path in root.rglob("*") if path.is_file()}
         build = Build(str(root), log, watch.dependencies, made)
         write_atomically(root.with_suffix(".json"), json.dumps(build).encode(), durable=False)
@@ -88,13 +97,15 @@ def _copy_source(source: Path, copy: Path) -> None:
             os.utime(copy, (1, 1))
 
 
-def _build_in(directory: Path, job: Job, watch: Watch) -> str:
+def _build_in(directory: Path, job: Job, recipe: Recipe, watch: Watch) -> str:
     directory.mkdir(parents=True, exist_ok=True)
-    for name in job.variant.files:
+    for name, text in recipe.written.items():
+        (directory / name).write_text(text)
+    for name in recipe.files:
         if not Path(name).is_absolute():
             _copy_source(job.program.checked_file(name), place_for(directory, name))
     log = ""
-    for step in build_steps(job):
+    for step in recipe.steps:
         try:
             done = run_command(step, directory, os.environ, watch=watch, waits=False)
             if done.code and watch.hindered(done.errors):
@@ -106,7 +117,7 @@ def _build_in(directory: Path, job: Job, watch: Watch) -> str:
         log += f"$ {shlex.join(step)}\n{done.errors}"
         if done.code:
             raise_if_disk_is_full(directory)
-            errors = [line for line in done.errors.splitlines() if re.search(r"\berror\b|No such file|\*\*\*", line)]
+            errors = [line for line in done.errors.splitlines() if re.search(r"\b[Ee]rror\b|No such file|\*\*\*", line)]
             cause = errors[0] if errors else f"{step[0]} {describe_exit(done.code)}"
             raise PointFailure("build_failed", cause + missing_file_advice(job, done.errors), log)
     return log.strip()

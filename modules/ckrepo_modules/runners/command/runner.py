@@ -43,7 +43,7 @@ class CommandRunner(Runner):
     def compiler(self, job: Job) -> str:
         tools = ["cc" if step[0] in ("make", "cmake") else step[0] for step in build_steps(job) if step]
         paths = (shutil.which(tool) for tool in tools if _COMPILER.search(tool) and not tool.startswith("."))
-        return "; ".join(dict.fromkeys(_version(path, Path(path).stat().st_mtime_ns) for path in paths if path))
+        return "; ".join(dict.fromkeys(compiler_version(path, Path(path).stat().st_mtime_ns) for path in paths if path))
 
     def toolchain(self, job: Job) -> object:
         """The tools themselves are among the files that the build and the run are seen to read."""
@@ -69,7 +69,7 @@ class CommandRunner(Runner):
 
 
 @cache
-def _version(compiler: str, changed: int) -> str:
+def compiler_version(compiler: str, changed: int) -> str:
     """`changed` is its date, which lets an upgrade past the cache."""
     printed = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace", check=False)
     return next((line for line in printed.stdout.splitlines() if re.search(r"\d\.\d", line)), Path(compiler).name)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.runner import Job
 from ckrepo_modules.runners.cuda.settings import Launch, Settings
-from ckrepo_modules.runners.kernels.keys import define_macros
-from ckrepo_modules.runners.kernels.options import fill_in, placeholders
+from ckrepo_modules.runners.kernels.keys import define_macros, instantiated
+from ckrepo_modules.runners.kernels.options import fill_in
 
 RESOURCE_METRICS = ("registers", "spill_bytes", "shared_bytes", "occupancy")
 
@@ -23,11 +23,7 @@ def launches_of(job: Job) -> list[Launch]:
 
 
 def kernel_name(job: Job, launch: Launch) -> str:
-    name = launch.kernel
-    for formula in placeholders(name):
-        value = job.value(formula)
-        name = name.replace(f"{{{formula}}}", str(value).lower() if isinstance(value, bool) else str(value))
-    return name
+    return instantiated(job, launch.kernel)
 
 
 def names_of(job: Job) -> list[str]:

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 from ckrepo.errors import suggest
 from ckrepo_modules.common.digests import digest_of, file_digest
-from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.program.description.commas import with_expressions_whole
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Reader, Section
 from ckrepo_modules.runners.kernels.arguments import LOCAL, Argument, read_argument
 from ckrepo_modules.runners.kernels.includes import Source, read_source
-from ckrepo_modules.runners.kernels.keys import read_defines, read_options
-from ckrepo_modules.runners.kernels.options import placeholders
+from ckrepo_modules.runners.kernels.keys import read_defines, read_options, read_template_names
 
 _STRUCT = re.compile(r"struct\((.+)\)", re.DOTALL)
 
@@ -69,7 +67,7 @@ def read_settings(keys: CudaKeys, arrays: Mapping[str, Array], reader: Reader) -
     for symbol, name in constants.items():
         if name not in inputs:
             raise reader.error(f"constants.{symbol}", f"no input array {name!r}{suggest(name, inputs)}")
-    formulas = [formula for launch in launches for formula in placeholders(launch.kernel)]
+    templates = (read_template_names(one.kernel, reader, f"launch[{at}].kernel") for at, one in enumerate(launches))
     digests = [file_digest(path) for _, path in sorted(reader.files.items())]
     return Settings(
         source,
@@ -78,7 +76,7 @@ def read_settings(keys: CudaKeys, arrays: Mapping[str, Array], reader: Reader) -
         read_defines(keys.defines, reader, "defines"),
         options.words,
         constants,
-        frozenset(name for formula in formulas for name in parse_expression(formula).names),
+        frozenset().union(*templates),
     )
 
 
@@ -86,7 +84,6 @@ def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, 
     grid, block = as_list(keys.grid), as_list(keys.block)
     if not (1 <= len(grid) <= 3 and 1 <= len(block) <= 3):
         raise reader.error(key, "'grid' and 'block' must each list one to three sizes")
-    reader.expressions(placeholders(keys.kernel), f"{key}.kernel")
     reader.expressions(grid, f"{key}.grid", arrays)
     reader.expressions(block, f"{key}.block")
     reader.expression(keys.shared_memory, f"{key}.shared_memory")

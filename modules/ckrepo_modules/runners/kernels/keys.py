@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ckrepo.words import Switch
+from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.program.description.schema import Formula
 from ckrepo_modules.program.description.spelling import for_compilers
 from ckrepo_modules.program.runner import Job, Reader
@@ -30,6 +31,19 @@ def read_defines(given: dict[str, Any] | list[str], reader: Reader, key: str) ->
         raise reader.error(f"{key}.{unset[0]}", "give the macro a value, such as 1")
     reader.expressions(defines, key)
     return defines
+
+
+def read_template_names(name: str, reader: Reader, key: str) -> frozenset[str]:
+    """Those in the braces of `sum<{WIDTH}>`. As macros they would replace the template's own parameters."""
+    reader.expressions(formulas := placeholders(name), key)
+    return frozenset(used for formula in formulas for used in parse_expression(formula).names)
+
+
+def instantiated(job: Job, name: str) -> str:
+    for formula in placeholders(name):
+        value = job.value(formula)
+        name = name.replace(f"{{{formula}}}", str(value).lower() if isinstance(value, bool) else str(value))
+    return name
 
 
 def define_macros(

@@ -1,0 +1,2 @@
+def dot(x, y):
+    return {"dot": x @ y}

@@ -1,0 +1,1 @@
+"""Calls C, C++ and Fortran functions, built as shared libraries."""
