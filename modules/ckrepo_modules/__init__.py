@@ -18,4 +18,5 @@ PLUGINS = (
     "plot",
     "report",
     "autotune",
+    "history",
 )

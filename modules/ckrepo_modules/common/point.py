@@ -32,6 +32,8 @@ class Provenance(TypedDict, total=False):
     source_hash: str  # the variant's revision
     format_1_hash: str  # what format 1 called the same source; its own points have none
     git: dict[str, Any]  # `commit`, and whether the work tree was `dirty`
+    sources: str  # the id under which the program's files were kept
+    note: str  # the user's, on the run
     compiler: str  # its name and version
     quick: bool  # a search's quick trial
     clock_offset: float  # seconds that order the point after others whose timestamps lie in the future

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ckrepo import Entry, timer
+from ckrepo import CkError, Entry, timer
+from ckrepo.errors import describe_os_error
 from ckrepo.names import random_uid
 from ckrepo.release import VERSION
 from ckrepo.terminal import say
@@ -25,6 +26,7 @@ from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.git_state import git_state
 from ckrepo_modules.program.runner import runs_on_host
+from ckrepo_modules.repo.sources import NotKeptError, add_sources, keep_sources, read_sources, store_of
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,16 @@ class RecordFlags:
         tags: Tags to add to that experiment.
         again: Measure anew what the experiment holds.
         retry_failed: Measure anew the points that it holds as failed.
+        note: A few words on what is being tried, which `revisions` shows. A new note has all points measured anew.
+        with_sources: Also put the program's declared files into the experiment, so that a colleague can run them.
     """
 
     record: str | None = None
     tags: list[str] | None = None
     again: bool = False
     retry_failed: bool = False
+    note: str | None = None
+    with_sources: bool = False
 
 
 class RunRecord:
@@ -57,6 +63,7 @@ class RunRecord:
         self._clock_offset = 0.0
         self._provenances: dict[str, Provenance] = {}
         self._git: dict[Program, dict[str, Any]] = {}
+        self._sources: dict[Program, str] = {}
         self._recorder: Recorder | None = None
         self._exits = ExitStack()
         self._lock = threading.Lock()  # the devices of a cluster are tuned side by side
@@ -70,7 +77,9 @@ class RunRecord:
                 table = Table.load([self.entry])
                 own = (order for order, source in zip(table.orders, table.column("source_hash"), strict=True) if source)
                 self._clock_offset = offset_past(max(own, default=""))
-                self.cache = ResultCache(None if self.flags.again else table, retry_failed=self.flags.retry_failed)
+                notes = (one.get("note") for one in table.distinct_provenances) if self.flags.note else [None]
+                again = self.flags.again or (self.flags.note or None) not in notes
+                self.cache = ResultCache(None if again else table, retry_failed=self.flags.retry_failed)
                 self._recorder = self._exits.enter_context(Recorder(self.entry))
         return self
 
@@ -132,6 +141,8 @@ class RunRecord:
         optional: Any = {
             "beside": beside_gpu and device.record(),
             "git": self._recorder and self._git_state(program),
+            "sources": self.keep_sources(program),
+            "note": self.flags.note,
             "compiler": scrubbed(measurement.compiler, job, prose=False),
             "quick": protocol.quick,
             "clock_offset": self._clock_offset,
@@ -139,6 +150,22 @@ class RunRecord:
         }
         provenance.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
         return self._provenances.setdefault(repr(provenance), provenance)
+
+    def keep_sources(self, program: Program) -> str:
+        """Their id. It is empty if the run is not recorded, or if they cannot be kept, which the user is told."""
+        if self.entry and program not in self._sources:
+            try:
+                with timer("keep sources"):
+                    self._sources[program] = id_ = keep_sources(program.files, program.digests)
+                    if self.flags.with_sources:
+                        add_sources(read_sources(id_, ()), store_of(self.entry))
+            except (NotKeptError, OSError) as error:
+                cause = describe_os_error(error) if isinstance(error, OSError) else error
+                if self.flags.with_sources:
+                    raise CkError(f"the sources of {program.name} cannot go into the experiment: {cause}") from error
+                say(f"the sources of {program.name} were not kept: {cause}")
+                self._sources[program] = ""
+        return self._sources.get(program, "")
 
     def _git_state(self, program: Program) -> dict[str, Any]:
         if program not in self._git:

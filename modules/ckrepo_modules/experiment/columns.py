@@ -146,7 +146,7 @@ def _overlaid(values: list[Any] | None, others: list[Any] | None) -> list[Any]:
 def _labels_of(provenance: Provenance) -> dict[str, Any]:
     """Facts that get a column, but neither tell cases apart nor were measured."""
     labels = provenance.get("details", {}).get("labels")
-    facts = {"compiler": provenance.get("compiler"), **provenance.get("git", {})}
+    facts = {"compiler": provenance.get("compiler"), "note": provenance.get("note"), **provenance.get("git", {})}
     return {name: fact for name, fact in facts.items() if fact is not None} | (
         labels if isinstance(labels, dict) else {}
     )

@@ -19,6 +19,7 @@ from ckrepo.repos import Repo, write_description
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.repo.archive import MAX_EXPANSION, check_members, expands_absurdly, is_shared
 from ckrepo_modules.repo.repositories import find_repo
+from ckrepo_modules.repo.sources import NotKeptError, add_sources, read_sources, store_of
 
 Files = Generator[
     tuple[str, Path], None, None
@@ -32,6 +33,7 @@ def zip_(
     tags: list[str] | None = None,
     overwrite: bool = False,
     follow_links: bool = False,
+    with_sources: bool = False,
 ) -> dict[str, Any]:
     """Pack entries, which wildcards can choose, or a whole repository (repo:NAME), into a zip archive.
 
@@ -40,6 +42,7 @@ def zip_(
         tags: Pack only the entries that have all of these tags.
         overwrite: Replace the archive if it exists.
         follow_links: Also pack what links point to outside the repository.
+        with_sources: Also pack the kept sources of the experiments' points: each program's declared files.
     """
     repo = find_repo(target) if target.module == "repo" else None
     if repo and (tags or not repo.path.is_dir()):
@@ -50,7 +53,7 @@ def zip_(
     if archive.is_dir() or (archive.exists() and not overwrite):
         raise CkError(f"{archive} exists; choose another --archive_name, or replace a file with --overwrite")
     with timer("pack"):
-        _write_archive(archive, partial(_files, entries, repo, follow_links))
+        _write_archive(archive, partial(_files, entries, repo, follow_links, with_sources))
     return {"file": str(archive), "entries": [entry.cid for entry in entries], "bytes": archive.stat().st_size}
 
 
@@ -72,7 +75,7 @@ def _choose_entries(target: Target, tags: list[str] | None) -> list[Entry]:
     return list(chosen.values())
 
 
-def _files(entries: list[Entry], repo: Repo | None, follow_links: bool, scratch: Path) -> Files:
+def _files(entries: list[Entry], repo: Repo | None, follow_links: bool, with_sources: bool, scratch: Path) -> Files:
     """An entry stays locked while its files are taken, so that a compaction cannot replace them meanwhile."""
     made_up = Repo("archive", "", scratch, "added")  # for the files that the archive needs besides
     scratch.mkdir()
@@ -83,17 +86,32 @@ def _files(entries: list[Entry], repo: Repo | None, follow_links: bool, scratch:
         with locked(entry.path):
             kind.settle(entry)
             bounds = None if follow_links else [entry.repo.path.resolve(), entry.path.resolve()]
-            files = dict(_walk(entry.path, prefix, bounds))
+            source_ids = getattr(kind, "source_ids", None)  # an experiment's kind has it
+            files = dict(_walk(entry.path, prefix, bounds, without=[store_of(entry)] if source_ids else ()))
             if type(kind).complete_copy is not EntryKind.complete_copy:  # it may use files that lie elsewhere
                 copy.path.parent.mkdir(exist_ok=True)
                 copy_contents(entry.path, copy.path)
                 kind.complete_copy(copy)
+            if source_ids and with_sources:
+                _add_sources(source_ids(entry), entry, copy)
+            elif source_ids and store_of(entry).is_dir():
+                say(f"the sources in {entry} are left out; --with-sources packs them")
             yield from files.items()
     if repo:  # its own description and alias files come before those made up
         bounds = None if follow_links else [repo.path.resolve()]
         yield from _walk(repo.path, "", bounds, without={entry.path for entry in entries})
         write_description(scratch, repo.name, repo.uid)
     yield from _walk(scratch, "", None)
+
+
+def _add_sources(ids: set[str], entry: Entry, copy: Entry) -> None:
+    if not ids:
+        say(f"no point of {entry} has kept sources")
+    for id_ in sorted(ids):
+        try:
+            add_sources(read_sources(id_, [entry]), store_of(copy))
+        except NotKeptError as error:
+            say(f"the sources of one revision in {entry} are left out: {error}")
 
 
 def _walk(

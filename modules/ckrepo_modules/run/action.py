@@ -20,12 +20,11 @@ from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent
+from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, sweep_like
 from ckrepo_modules.run.decisions import record_sweep
 from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.pairs import pair_up
-from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 
 FAILED_POINT = 4
@@ -100,9 +99,14 @@ def run(
     """
     if recording.tags and recording.record is None:
         raise CkError("--tags are for the experiment that --record names; to choose datasets, use --dataset-tags")
+    if (recording.note or recording.with_sources) and recording.record is None:
+        raise CkError("--note and --with-sources are for the experiment that --record names")
     program = open_program(target, flags)
-    sweep = Sweep(program, flags, program_values(program, params), plan=plan, seed=seed)
-    opponent = open_opponent(versus.against, program) if versus.against else None
+    opponent, given = (
+        open_opponent(versus.against, program) if versus.against else None,
+        program_values(program, params),
+    )
+    sweep = sweep_like(opponent, program, flags, given, plan, seed)
     tune = partial(
         Tuning, flags=ranking, observed=observed_metrics(observing.names), cold_cache=timing.cold_cache, ignored=untuned
     )
@@ -110,7 +114,7 @@ def run(
         tunings = {executor: tune(program, executor.device) for executor in executors}
         work = {executor: plan_jobs(sweep, executor, tunings[executor].choose) for executor in executors}
         pairs = {
-            executor: pair_up(jobs, sweep, tunings[executor], tune(opponent, executor.device))
+            executor: pair_up(jobs, sweep, tunings[executor], tune(opponent.program, executor.device), opponent.point)
             for executor, jobs in work.items()
             if opponent
         }
@@ -124,7 +128,7 @@ def run(
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
                 points, compared = measure_against(pairs, protocol, record, versus)
-                remarks |= compared | {"against": opponent.name}
+                remarks |= compared | {"against": opponent.program.name}
             else:
                 measured = measure_jobs(work, protocol, record)
                 points = list(measured.values())

@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckrepo import CkError, Target, home
+from ckrepo.actions import OtherKeys
 from ckrepo.errors import NotFoundError
 from ckrepo.files import staged_directory
 from ckrepo.values import Fraction, convert
@@ -25,15 +26,18 @@ from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_batches
 from ckrepo_modules.run.own_code import OwnCode
 from ckrepo_modules.run.pairs import Pair
+from ckrepo_modules.run.recorded import allowed_values, flags_of, point_anywhere, program_as_recorded
+from ckrepo_modules.run.sweep import Sweep
 
-_GIT = "git:"
+_GIT, _POINT = "git:", "point:"
 
 
 @dataclass(frozen=True)
 class AgainstFlags:
     """
     Args:
-        against: The old side of a comparison: program:NAME, a directory, git:REVISION of this program, or a dict.
+        against: The old side of a comparison: program:NAME, a directory, git:REVISION of this program, point:ID as
+            it was recorded, or a dict.
         threshold: With --against, the change that counts as faster or slower.
         strict: With --against, fail on an inconclusive case too.
     """
@@ -46,8 +50,34 @@ class AgainstFlags:
         raise_on_bad_news(result["comparison"], result)
 
 
-def open_opponent(against: Any, program: Program) -> Program:
+class Opponent(NamedTuple):
     """Its name differs from the program's, so that their points stay apart."""
+
+    program: Program
+    point: Point | None = None  # whose configuration it runs in
+
+
+def open_opponent(against: Any, program: Program) -> Opponent:
+    if isinstance(against, str) and against.startswith(_POINT):
+        point, holders = point_anywhere(against.removeprefix(_POINT), program.name)
+        return Opponent(program_as_recorded(point, holders, f"{program.name}@{point['point'][:8]}"), point)
+    return Opponent(_open_program(against, program))
+
+
+def sweep_like(
+    opponent: Opponent | None, program: Program, flags: ProgramFlags, given: OtherKeys, plan: str | None, seed: int
+) -> Sweep:
+    """Against a point, what the flags leave open is as the point had it."""
+    if opponent and (point := opponent.point) and not plan:
+        values, own = allowed_values(opponent.program, point), flags_of(point, "all")
+        given = OtherKeys({name: values[name] for name in values if name in program.params} | given, given.flags)
+        variant = own.variant if point["variant"] in program.variants else None
+        dataset = None if flags.dataset_tags or not program.spec.dataset else own.dataset
+        flags = replace(flags, variant=flags.variant or variant, dataset=flags.dataset or dataset)
+    return Sweep(program, flags, given, plan=plan, seed=seed)
+
+
+def _open_program(against: Any, program: Program) -> Program:
     if isinstance(against, Mapping):
         return open_program(Target(name=f"{program.name}@old"), ProgramFlags(program=dict(against)))
     if (against := convert(against, str, "--against")).startswith(_GIT):
@@ -59,7 +89,9 @@ def open_opponent(against: Any, program: Program) -> Program:
     else:
         target = Target.parse(against, "program")
         if target.module != "program":
-            raise CkError(f"--against takes program:NAME, a directory or git:REVISION, not {against}; see `compare`")
+            raise CkError(
+                f"--against takes program:NAME, a directory, git:REV or point:ID, not {against}; see `compare`"
+            )
         try:
             opponent = open_program(target, ProgramFlags())
         except NotFoundError as error:

@@ -52,6 +52,8 @@ def measure_jobs(work: Mapping[Executor, Sequence[Job]], protocol: Protocol, rec
     points: dict[Job, Point] = {}
     missing = {}
     for executor, jobs in work.items():
+        for program in {job.program for job in jobs}:  # also where every point is reused
+            record.keep_sources(program)
         if not protocol.save_outputs:
             points |= record.cache.lookup(jobs, protocol, executor.devices)
         missing[executor] = make_batches((job for job in jobs if job not in points), executor)

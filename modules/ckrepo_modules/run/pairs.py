@@ -4,21 +4,23 @@ from dataclasses import replace
 from itertools import groupby
 
 from ckrepo import CkError
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.description.values import check_parameter
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.flags import ProgramFlags
+from ckrepo_modules.run.recorded import allowed_values
 from ckrepo_modules.run.sweep import Setting, Sweep, with_defaults
 from ckrepo_modules.run.tuned import Tuning
 
 Pair = tuple[Job | None, Job | None]  # a variant that only one side has stands alone
 
 
-def pair_up(jobs: list[Job], sweep: Sweep, ours: Tuning, theirs: Tuning) -> list[Pair]:
-    """`ours.origins` is left with the tuned jobs of both sides."""
-    pairing = _Pairing(sweep, ours, theirs)
+def pair_up(jobs: list[Job], sweep: Sweep, ours: Tuning, theirs: Tuning, point: Point | None = None) -> list[Pair]:
+    """`ours.origins` is left with the tuned jobs of both sides. A `point` gives the old configuration."""
+    pairing = _Pairing(sweep, ours, theirs, point)
     pairs = [pair for _, group in groupby(jobs, lambda job: job.problem.key) for pair in pairing.pairs(list(group))]
     origins = ours.origins | theirs.origins
     ours.origins = {job: origins[job] for pair in pairs for job in pair if job and job in origins}
@@ -27,14 +29,16 @@ def pair_up(jobs: list[Job], sweep: Sweep, ours: Tuning, theirs: Tuning) -> list
 
 
 class _Pairing:
-    def __init__(self, sweep: Sweep, ours: Tuning, theirs: Tuning) -> None:
-        self.sweep, self.ours, self.theirs = sweep, ours, theirs
+    def __init__(self, sweep: Sweep, ours: Tuning, theirs: Tuning, point: Point | None) -> None:
+        self.sweep, self.ours, self.theirs, self.point = sweep, ours, theirs, point
         self.new, self.old = ours.program, theirs.program
 
     def pairs(self, jobs: list[Job]) -> list[Pair]:
         """For the jobs of one problem."""
         first, named = jobs[0], self.sweep.variant_names
         _check_same_problem(first, self.old)
+        if self.point:
+            return [self._with_point(job, self.point) for job in jobs]
         if "all" in named and self.new.variants.keys() & self.old.variants.keys():
             gone = [job for job in _jobs(self.theirs, first, "all") if job.variant.name not in self.new.variants]
             kept = [self._pair(job) if job.variant.name in self.old.variants else (job, None) for job in jobs]
@@ -70,6 +74,16 @@ class _Pairing:
                 for file in {*variant.files} - {*self.new.shared_files}
             )
         ]
+
+    def _with_point(self, new: Job, point: Point) -> Pair:
+        """An untuned edit takes the point's configuration too, unless its defaults are what changed."""
+        usual, values = _default(_jobs(self.theirs, new, point["variant"])[0]), allowed_values(self.old, point)
+        old = _default(usual, {name: values[name][0] for name in usual.tuning if name in values})
+        is_free = not self.sweep.swept and new not in self.ours.origins
+        if is_free and (new.variant.name, new.tuning) == (usual.variant.name, usual.tuning):
+            shared = replace(new, tuning=old.tuning)
+            return new if skip_reason(shared) else shared, old
+        return new, old
 
     def _pair(self, new: Job) -> Pair:
         """With the variant of the same name, or else the old program's own choice. Hand-set tunables go to both."""

@@ -4,21 +4,16 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.errors import suggest
 from ckrepo.values import Count, Fraction, Seconds
-from ckrepo_modules.common.point import Point, describe_point, run_device
-from ckrepo_modules.common.privacy import recorded_params, recorded_value
+from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.compare.verdicts import compare_pairs
-from ckrepo_modules.device.selection import all_backends, find_devices
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
-from ckrepo_modules.experiment.points import read_points
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.run.action import TimingFlags, describe_run, raise_on_failure
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
-from ckrepo_modules.run.sweep import Sweep
+from ckrepo_modules.run.recorded import check_repeatable, flags_of, point_in, program_as_recorded, sweep_of
 
 
 def replay(
@@ -26,6 +21,7 @@ def replay(
     *,
     point: str = "",
     path: Path | None = None,
+    as_recorded: bool = False,
     device: str | None = None,
     repetitions: Count | None = None,
     timeout: Seconds = DEFAULT_TIMEOUT,
@@ -37,29 +33,22 @@ def replay(
     Args:
         point: The point's id, or its start, as `table` shows it. An experiment of one point needs none.
         path: The program's directory, if it is not an entry.
+        as_recorded: Run the sources that were kept with the point, not today's.
         device: By default the recorded device if this machine has it, else the usual one.
         repetitions: Samples to take.
         timeout: The limit for the build, and for each launch.
         threshold: The change that counts as faster or slower.
         record: An experiment that keeps the new point.
     """
-    old = _find_point(entry, point)
-    provenance = old["provenance"]
-    if provenance.get("origin") != "measured":
-        raise CkError(f"point {old['point']} was not measured by ck-lite, so no program here can repeat it")
-    if any(letter in old.get("program", "") for letter in "*?"):
+    old = point_in(entry, point)
+    check_repeatable(old)
+    provenance, name, flags = old["provenance"], old.get("program", ""), flags_of(old, device)
+    if any(letter in name for letter in "*?"):
         raise CkError(f"point {old['point']} does not name one program")
-    flags = ProgramFlags(
-        path=path,
-        variant=[old["variant"]],
-        dataset=[old["dataset"]] if old.get("dataset") else None,
-        device=[device] if device else _recorded_device(old),
-    )
-    try:
-        program = open_program(Target("", "program", old.get("program", "")), flags)
-    except CkError as error:
-        raise error if path else type(error)(f"{error}; --path gives the program's directory") from None
-    sweep = Sweep(program, flags, _allowed_values(program, old), seed=provenance.get("seed", 0))
+    if as_recorded and path:
+        raise CkError("give --path or --as-recorded, not both")
+    program = program_as_recorded(old, [entry], name) if as_recorded else _todays_program(name, path)
+    sweep = sweep_of(old, program, flags)
     several_processes = len(set(old.get("processes", ()))) > 1
     timing = TimingFlags(repetitions=repetitions, cold_cache=provenance.get("cold_cache", False))
     protocol = timing.protocol(timeout, planned=None, verdicts=int(several_processes))
@@ -76,45 +65,12 @@ def replay(
     return result
 
 
-def _find_point(entry: Entry, start: str) -> Point:
-    points = {point["point"]: point for point in read_points(entry)}
-    matching = [key for key in points if key.startswith(start.lower())]
-    if not matching:
-        raise CkError(f"{entry} has no point {start!r}{suggest(start, points)}" if start else f"{entry} has no points")
-    if len(matching) > 1:
-        raise CkError(
-            f"{len(matching)} points of {entry} fit; choose one with --point=ID, from `ck-lite table {entry}`"
-        )
-    return points[matching[0]]
-
-
-def _recorded_device(point: Point) -> list[str] | None:
-    recorded = run_device(point)
-    if recorded.get("platform") == "host":
-        return None
-    same = [
-        one
-        for one in find_devices(all_backends())
-        if all(one.facts[key] == recorded.get(key) for key in ("name", "platform"))
-    ]
-    return [str(same[0].index)] if same else None
-
-
-def _allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
-    """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer."""
-    variant = program.variant(point["variant"])
-    values: dict[str, list[Scalar]] = {}
-    for name, value in recorded_params(point["params"]).items():
-        parameter = program.params.get(name)
-        listed: Any = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
-        values[name] = [one for one in listed if one is not None and recorded_value(one) == value][:1]
-        is_free = name not in variant.tune and not (parameter and isinstance(value, str))
-        if not isinstance(value, Scalar) or not (is_free or values[name]):
-            raise CkError(
-                f"the point has {name}={str(value)[:80]!r}, which program.yaml does not list; `run` takes it by hand"
-            )
-        values[name] = [value] if is_free else values[name]
-    return values
+def _todays_program(name: str, path: Path | None) -> Program:
+    try:
+        return open_program(Target("", "program", name), ProgramFlags(path=path))
+    except CkError as error:
+        advice = "--path gives the program's directory, and --as-recorded takes its kept sources"
+        raise error if path else type(error)(f"{error}; {advice}") from None
 
 
 def _differences(old: Point, new: Point) -> list[str]:

@@ -12,6 +12,7 @@ from ckrepo.limits import MAX_NESTING
 from ckrepo.locks import locked
 from ckrepo.names import derived_uid
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
+from ckrepo_modules.experiment.storage.contents import living_points, read_segments
 from ckrepo_modules.experiment.storage.layout import FORMAT, META_RECORDS, check_format, directory_to_write
 
 _SPOOL = "ckrepo_modules.experiment.storage.spool"  # a search must not pay for loading it
@@ -33,6 +34,10 @@ class ExperimentKind(EntryKind):
         write_json(entry.path / ".cm" / "info.json", entry.read_cm("info.json") | backup_info(entry, None))
         if title:
             self.write_meta(entry, self.read_meta(entry) | {_TITLE: title})
+
+    def source_ids(self, entry: Entry) -> set[str]:
+        """Those of the kept sources that its points were measured with, for `zip --with-sources`."""
+        return {id_ for point in living_points(read_segments(entry)) if (id_ := point["provenance"].get("sources"))}
 
     def prefetch_meta(self, entries: list[Entry]) -> None:
         """Take from the cache the metadata of those that have not changed, which is twice as quick as reading it."""

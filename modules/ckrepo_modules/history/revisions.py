@@ -1,0 +1,139 @@
+"""`revisions` and `checkout`: the sources that an experiment's points were measured with."""
+
+from collections.abc import Iterator
+from difflib import unified_diff
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Entry, Target
+from ckrepo.terminal import count_of, format_table
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.common.point import Point
+from ckrepo_modules.compare.cases import group_rows, require_points
+from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.selection import Selection, select_table
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.repo.sources import Sources, is_kept
+from ckrepo_modules.run.recorded import point_in, sources_of, write_sources
+
+_SHORT = 12  # digits of a hash
+
+
+def revisions(
+    target: Target, *, selection: Selection, ranking: ObjectiveFlags, diff: list[str] | None = None
+) -> dict[str, Any]:
+    """List an experiment's revisions, oldest first, each with its best point on each problem. Or show how two differ.
+
+    Args:
+        diff: Two revisions or points, OLD,NEW, by the start of their ids. One alone is set against the revision before.
+    """
+    table = require_points(select_table(target, selection))
+    if not (table := table.filter(table.column("source_hash"))):
+        raise CkError(f"no point of {target} has a revision; only what ck-lite measured with a program has one")
+    if diff is not None:
+        return _difference(table, diff)
+    objective, problem = objective_of(table, ranking), table.varying(table.problem_columns)
+    groups = group_rows(table, ["variant", "source_hash", *problem]).values()
+    rows = [_row(table.take(own), objective, problem) for own in groups]
+    return {"rows": rows, "columns": ["variant", *problem, objective.expression]}
+
+
+def _row(table: Table, objective: Objective, problem: list[str]) -> dict[str, Any]:
+    """Of one revision on one problem. A quick trial counts only where nothing else worked."""
+    values, statuses, quick = map(table.column, (objective.expression, "status", "quick"))
+    best = min(range(len(table)), key=lambda row: (statuses[row] != "ok", quick[row], objective.cost(values[row])))
+    (row,) = table.take([best]).rows(["source_hash", "program", "variant", *problem, "status", "point"])
+    provenances = table.provenances
+    git: dict[str, Any] = next((one["git"] for one in reversed(provenances) if "git" in one), {})
+    return row | {
+        objective.expression: values[best] if statuses[best] == "ok" else None,
+        "commit": git.get("commit"),
+        "dirty": git.get("dirty"),
+        "note": "; ".join(dict.fromkeys(one["note"] for one in provenances if "note" in one)),
+        "kept": is_kept(provenances[best].get("sources", ""), table.entries),
+        "points": len(table),
+        "timestamp": table.column("timestamp")[0],
+    }
+
+
+def _named_row(table: Table, start: str) -> int:
+    """The point with this id, or the newest of this revision."""
+    names = {name: row for row, pair in enumerate(table.keys(["source_hash", "point"])) for name in pair if name}
+    found = [name for name in names if name.startswith(start.lower())]
+    if len(found) != 1:
+        problem = f"{len(found)} revisions and points start" if found else "no revision or point starts"
+        raise CkError(f"{problem} with {start!r}; `ck-lite revisions {table.entries[0]}` lists them")
+    return names[found[0]]
+
+
+def _difference(table: Table, names: list[str]) -> dict[str, Any]:
+    if len(names) not in (1, 2):
+        raise CkError("--diff takes one revision, or two as OLD,NEW")
+    rows = [_named_row(table, name) for name in names]
+    if len(rows) == 1:
+        keys = table.keys(["variant", "source_hash"])
+        earlier = [row for row in range(keys.index(keys[rows[0]])) if keys[row][0] == keys[rows[0]][0]]
+        if not earlier:
+            raise CkError(f"{names[0]} is the first revision of {keys[rows[0]][0]}; give two, as --diff=OLD,NEW")
+        rows.insert(0, earlier[-1])
+    old, new = table.points(rows)
+    text = "".join(_patch(sources_of(old, table.entries), sources_of(new, table.entries)))
+    return {"old": _revision(old), "new": _revision(new), "diff": text}
+
+
+def _revision(point: Point) -> str:
+    return point["provenance"]["source_hash"]
+
+
+def _patch(old: Sources, new: Sources) -> Iterator[str]:
+    """As `diff -u` writes it."""
+    for name in sorted(old.contents | new.contents):
+        sides = old.contents.get(name, b""), new.contents.get(name, b"")
+        if sides[0] != sides[1] and any(b"\0" in side for side in sides):
+            yield f"Binary files a/{name} and b/{name} differ\n"
+        elif sides[0] != sides[1]:
+            before, after = ([line.decode(errors="replace") for line in side.splitlines(True)] for side in sides)
+            for line in unified_diff(before, after, f"a/{name}", f"b/{name}"):
+                yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+
+
+def show_revisions(result: dict[str, Any]) -> str:
+    if "diff" in result:
+        return str(result["diff"]).replace("\r\n", "\n").removesuffix("\n") or "their sources are the same"
+    rows = result["rows"]
+    columns = {"revision": [row["source_hash"][:_SHORT] for row in rows]}
+    columns |= {name: [row[name] for row in rows] for name in result["columns"]}
+    columns |= {
+        "status": [row["status"] * (row["status"] != "ok") for row in rows],
+        "best point": [row["point"] for row in rows],
+        "recorded": [row["timestamp"][:16].replace("T", " ") for row in rows],
+        "commit": [row["commit"] and row["commit"][:_SHORT] + " edited" * bool(row["dirty"]) for row in rows],
+        "sources": ["not kept" * (not row["kept"]) for row in rows],
+        "note": [row["note"] for row in rows],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
+    return format_table(list(shown), zip(*shown.values(), strict=True))
+
+
+def checkout(entry: Entry, *, path: Path, point: str = "", revision: str = "") -> dict[str, Any]:
+    """Write out the sources that a point was measured with. No existing file is replaced, and nothing is executed.
+
+    Args:
+        path: The directory to write them to.
+        point: The point's id, or its start. An experiment of one point needs none.
+        revision: In place of a point, a revision as `revisions` lists it.
+    """
+    if point and revision:
+        raise CkError("give --point or --revision, not both")
+    if revision:
+        table = require_points(Table.load([entry]))
+        point = table.column("point")[_named_row(table, revision)]
+    chosen = point_in(entry, point)
+    sources = sources_of(chosen, [entry])
+    directory = write_sources(sources, path.resolve())
+    return {"path": str(directory), "files": sorted(sources.listing), "source_hash": _revision(chosen)}
+
+
+def show_checkout(result: dict[str, Any]) -> str:
+    files = count_of(len(result["files"]), "file")
+    return f"wrote revision {result['source_hash'][:_SHORT]} ({files}); the program is in {result['path']}"

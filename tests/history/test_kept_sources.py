@@ -1,0 +1,109 @@
+"""A recorded revision outlives its edit, and travels only when asked."""
+
+import json
+import shutil
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.repo import sources
+from programs import edit, write_program
+
+VARIANT = {"tune": {"T": [1, 2]}, "command": ["./v.sh", "{n}", "{T}"], "metrics": {"time_ms": r"(\d+)"}}
+
+
+@pytest.fixture
+def edited(ck):
+    """A program with a file above it, recorded at 60 ms, and then edited and recorded at 180 ms."""
+    Path("factor").write_text("10\n")
+    script = "#!/bin/sh\nread f < ../factor\necho $(( $1 * $2 * f * 1 ))\n"
+    description = {"params": {"n": 1}, "files": ["../factor"], "variants": {"v": VARIANT}}
+    path = write_program("p", description, v_sh=script, private_txt="undeclared")
+    (path / "v.sh").chmod(0o755)
+    keys = {"path": path, "n": 3, "T": 2, "repetitions": 1, "record": "e"}
+    first = ck("run", **keys, note="the plain way")["points"][0]
+    edit(path / "v.sh", "* 1", "* 3")
+    return path, first, ck("run", **keys)["points"][0]
+
+
+def test_revisions_are_listed_with_their_difference(ck, edited, cli):
+    path, first, second = edited
+    rows = ck("revisions", "experiment:e")["rows"]
+    assert [(row["point"], row["time_ms"], row["note"], row["kept"]) for row in rows] == [
+        (first["point"], 60, "the plain way", True),
+        (second["point"], 180, "", True),
+    ]
+    assert "the plain way" in cli("revisions", "experiment:e").stdout
+    diff = ck("revisions", "experiment:e", diff=rows[1]["source_hash"][:8])["diff"]
+    assert "-echo $(( $1 * $2 * f * 1 ))\n+echo $(( $1 * $2 * f * 3 ))\n" in diff
+    assert diff == ck("revisions", "experiment:e", diff=[first["point"], second["point"]])["diff"]
+    assert "first revision" in ck("revisions", "experiment:e", diff=first["point"], expect=1)["error"]
+    keys = {"path": path, "n": 3, "T": 2, "repetitions": 1, "record": "e", "note": "an afterthought"}
+    assert [bool(ck("run", **keys)["points"][0].get("reused")) for _ in range(2)] == [False, True]
+
+
+def test_a_checkout_runs_as_the_revision_did_and_replaces_nothing(ck, edited):
+    _, first, _ = edited
+    written = ck("checkout", "experiment:e", point=first["point"], path="old")
+    assert written["files"] == ["../factor", "program.yaml", "v.sh"]
+    (again,) = ck("run", path=written["path"], n=3, T=2, repetitions=1)["points"]
+    assert again["provenance"]["source_hash"] == first["provenance"]["source_hash"]
+    Path("mine").mkdir()
+    Path("mine/factor").write_text("mine")
+    assert "factor exists" in ck("checkout", "experiment:e", point=first["point"], path="mine", expect=1)["error"]
+    assert [(path.name, path.read_text()) for path in Path("mine").iterdir()] == [("factor", "mine")]
+
+
+def test_an_old_point_runs_as_it_was_only_when_asked(ck, edited):
+    path, first, _ = edited
+    today = ck("replay", "experiment:e", point=first["point"], path=path, repetitions=1)
+    then = ck("replay", "experiment:e", point=first["point"], as_recorded=True, repetitions=1)
+    assert [one["points"][0]["metrics"]["time_ms"] for one in (today, then)] == [180, 60]
+    assert then["differences"] == []
+    (row,) = ck("run", path=path, against=f"point:{first['point'][:8]}", repetitions=6, processes=1, expect=3)["rows"]
+    assert (row["case"], row["old"], row["new"]) == ("v n=3 T=2", 60, 180)
+
+
+def test_sources_travel_only_when_asked(ck, edited):
+    path, first, second = edited
+    ck("zip", "experiment:e", archive_name="without.zip")
+    ck("zip", "experiment:e", archive_name="with.zip", with_sources=True)
+    entry = Path(ck("find", "experiment:e")["path"])
+    assert not (entry / "sources").exists()
+    assert ck("run", path=path, n=3, T=2, repetitions=1, record="e", with_sources=True)["points"][0]["reused"]
+    ck("zip", "experiment:e", archive_name="still_without.zip")
+    for name, expected in {"without": False, "still_without": False, "with": True}.items():
+        with ZipFile(f"{name}.zip") as archive:
+            content = b"".join(map(archive.read, archive.namelist()))
+        assert (b"read f <" in content, b"undeclared" in content) == (expected, False)
+    shutil.rmtree(path)
+    shutil.rmtree(sources.own_store())
+    keys = {"as_recorded": True, "repetitions": 1}
+    assert ck("replay", "experiment:e", point=second["point"], **keys)["points"][0]["metrics"]["time_ms"] == 180
+    assert "zip --with-sources" in ck("replay", "experiment:e", point=first["point"], **keys, expect=1)["error"]
+    ck("unzip", file="with.zip")
+    assert ck("replay", "experiment:e", point=first["point"], **keys)["points"][0]["metrics"]["time_ms"] == 60
+
+
+def test_a_run_says_when_its_sources_are_too_large_to_keep(ck, capsys):
+    path = write_program("p", {"files": ["large"], "variants": {"v": {"command": ["true"]}}})
+    with (path / "large").open("wb") as stream:
+        stream.truncate(sources.MAX_BYTES)
+    ck("run", path=path, repetitions=1, record="e")
+    assert "were not kept: they take 32.0 MiB" in capsys.readouterr().err
+    assert not ck("revisions", "experiment:e")["rows"][0]["kept"]
+    assert "did not keep" in ck("checkout", "experiment:e", path="old", expect=1)["error"]
+
+
+def test_damaged_sources_and_names_that_leave_the_directory_are_refused(ck, edited):
+    _, first, _ = edited
+    store, id_ = sources.own_store(), first["provenance"]["sources"]
+    file = sources.read_sources(id_, ()).listing["v.sh"]
+    for name in ("/tmp/v.sh", "a/../../v.sh", ".git/config", ".."):
+        (store / f"{digest_of({name: file})}.json").write_text(json.dumps({name: file}))
+        with pytest.raises(sources.NotKeptError, match="cannot be a file of a program"):
+            sources.read_sources(digest_of({name: file}), ())
+    (store / file.digest).write_text("other")
+    assert "v.sh was changed" in ck("checkout", "experiment:e", point=first["point"], path="old", expect=1)["error"]
