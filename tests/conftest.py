@@ -1,5 +1,6 @@
 import os
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import ckrepo
 from ckrepo.registry import _registry_without
+from ckrepo_modules.device.selection import find_devices
 from programs import COMMAND
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
@@ -149,3 +151,14 @@ def gpu(monkeypatch):
     _registry_without.cache_clear()
     yield simulated_gpu
     _registry_without.cache_clear()
+
+
+@cache
+def _has_gpu():
+    return bool(find_devices(["cuda"]))
+
+
+@pytest.fixture
+def on_gpu():
+    if not _has_gpu():
+        pytest.skip("needs an NVIDIA GPU")

@@ -1,29 +1,16 @@
 """CUDA C++ variants. They are built everywhere, and run where there is a GPU."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 from ckrepo_modules.backends.cuda.architectures import occupancy
-from ckrepo_modules.device.selection import find_devices
 from programs import edit, statuses, write_program
 
 pytest.importorskip("cuda.bindings", reason="the extra [cuda] is not installed")
 VECTORS = {"x": {"shape": ["n"]}, "y": {"shape": ["n"], "output": True}}
 HEAD = "__global__ void k(int n, const float* x, float* y) { int i = blockIdx.x * blockDim.x + threadIdx.x; "
-
-
-@cache
-def has_gpu():
-    return bool(find_devices(["cuda"]))
-
-
-@pytest.fixture
-def on_gpu():
-    if not has_gpu():
-        pytest.skip("needs an NVIDIA GPU")
 
 
 def cuda(source, *, arrays=VECTORS, reference="2 * x", n=1000, launch=None, files=None, **keys):
@@ -158,27 +145,6 @@ def test_an_architecture_or_a_listing_that_does_not_apply_is_refused(ck):
     assert "no PTX" in ck("compile", "program:transpose", show="ptx", expect=1)["error"]
 
 
-FAULTS = {
-    "0": "ok",
-    "if (i == 5) y[-(1LL << 40)] = 1;": "crashed",
-    "while (((volatile float*)x)[0] < 5);": "timeout",
-    "if (i == 5) return;": "wrong_result",
-    "y[n] = x[n];": "wrong_result",
-    "((float*)x)[0] = 9;": "wrong_result",
-    "if (i < n && !isnan(y[i])) return;": "wrong_result",
-    "static __device__ int calls; if (i == 0 && ++calls > 40) return;": "wrong_result",
-    "static __device__ float k[1000]; if (i < n) { if (!k[i]) k[i] = x[i]; y[i] = 2 * k[i]; } return;": "wrong_result",
-    "1": "ok",
-}
-
-
-@pytest.mark.kernels
-def test_each_fault_costs_one_point(ck, on_gpu):
-    cases = "".join(f"\n#if FAULT == {number}\n{fault};\n#endif\n" for number, fault in enumerate(FAULTS))
-    path = cuda(HEAD + cases + "if (i < n) y[i] = 2 * x[i]; }", tune={"FAULT": list(range(len(FAULTS)))})
-    assert statuses(ck("run", path=path, FAULT="all", timeout="5s", expect=4)) == list(FAULTS.values())
-
-
 @pytest.mark.kernels
 def test_arguments_are_checked_against_the_kernels_sizes(ck, on_gpu):
     path = cuda(HEAD + "}", launch={"args": ["int64(n)", "x", "y"]})
@@ -202,4 +168,5 @@ def test_the_template_runs_tunes_and_records_beside_opencl_on_one_device(ck, on_
     )
     result = ck("run", "program:mine", variant="all", n=100_000, record="e", processes=2)
     assert statuses(result) == ["ok"] * 3 and len(result["devices"]) == 1
+    assert [point["metrics"].get("clock_mhz", 0) > 100 for point in result["points"]] == [True, True, False]
     assert len({row["device"] for row in ck("table", "experiment:e", device="gpu")["rows"]}) == 1

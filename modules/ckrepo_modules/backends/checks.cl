@@ -33,21 +33,47 @@ __kernel void checksum(ulong count, __global const uint* words, __global ulong* 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 
+#if defined(OF_DOUBLE)
+typedef double Real;
+#define READ(values, i) values[i]
+#elif defined(OF_FLOAT)
+typedef float Real;
+#define READ(values, i) values[i]
+#else
+typedef unsigned short Real;
+#ifdef __CUDACC__
+#define as_float __uint_as_float
+static __device__ float from_half(Real bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+#define READ_HALF(values, i) from_half(values[i])
+#else
+#define READ_HALF(values, i) vload_half(i, (__global const half*)values)
+#endif
+#ifdef OF_HALF
+#define READ READ_HALF
+#else
+#define READ(values, i) as_float((uint)values[i] << 16)
+#endif
+#endif
+
 typedef struct { double in_doubt, largest, squared, squared_expected; } Errors;
 
 // The host looks at the array itself if any element is in doubt, as a NaN is.
 // `atol_stride` is 0 where all share one bound.
-__kernel void compare(ulong count, __global const REAL* found, __global const double* expected, double rtol,
+__kernel void compare(ulong count, __global const Real* found, __global const double* expected, double rtol,
                       __global const double* atol, ulong atol_stride, __global Errors* totals) {
     __local Errors shares[GROUP];
     Errors total = {0, 0, 0, 0};
     FOR_EACH_ELEMENT(i, count) {
-        double wanted = expected[i], error = fabs(found[i] - wanted);
+        double value = READ(found, i), wanted = expected[i], error = fabs(value - wanted);
         if (isfinite(error) && error <= atol[i * atol_stride] + rtol * fabs(wanted)) {
             total.largest = fmax(total.largest, error);
             total.squared += error * error;
             total.squared_expected += wanted * wanted;
-        } else if (!(found[i] == (REAL)wanted && isinf(found[i]))) {
+        } else if (!(isinf(value) && value == wanted)) {
             total.in_doubt += 1;
         }
     }

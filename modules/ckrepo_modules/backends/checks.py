@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ckrepo_modules.device.backend import Context
+from ckrepo_modules.backends.nvml import sensors_at
+from ckrepo_modules.device.backend import Context, Sample
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.data.arrays import Store, Values
 from ckrepo_modules.program.data.elements import Errors
@@ -19,7 +20,7 @@ _EACH = 128
 _IDLE_TURNS = 4000  # about 25 µs on a 2 GHz GPU; NVIDIA's driver takes 15 to submit a launch
 # A CPU device's memory is the host's, so there only the threads gain anything.
 _LARGE_ON_A_CPU, _LARGE_ELSEWHERE = 32 << 20, 4 << 20
-_REALS = {"float32": "float", "float64": "double"}
+_REALS = {"float16": "HALF", "bfloat16": "BFLOAT", "float32": "FLOAT", "float64": "DOUBLE"}
 
 
 class DeviceChecks(Context):
@@ -46,7 +47,7 @@ class DeviceChecks(Context):
         """Start a kernel over `count` elements, and return the buffer of its groups' results, and its size."""
         groups = -(-count // (GROUP * _EACH))
         self._in_use.append(results := self.allocate(groups * item_bytes))
-        macros = (f"-DGROUP={GROUP}", f"-DEACH={_EACH}", *([f"-DREAL={real}"] if real else []))
+        macros = (f"-DGROUP={GROUP}", f"-DEACH={_EACH}", *(["-DREAL", f"-DOF_{real}"] if real else []))
         self._run_check(name, macros, groups, [np.uint64(count), *arguments, results])
         return results, groups * item_bytes
 
@@ -58,6 +59,12 @@ class DeviceChecks(Context):
     def start_idling(self, commands: int) -> None:
         """Keep the device busy while that many commands are queued."""
         self._launch("idle", None, 1, 8, np.uint32(commands * _IDLE_TURNS))
+
+    def sensors(self) -> Sample:
+        return found.state() if (found := sensors_at(self.device.slot)) else {}
+
+    def energy(self) -> float | None:
+        return found.energy() if (found := sensors_at(self.device.slot)) else None
 
     def sweep(self, buffer: Any) -> None:
         self._launch("checksum", None, buffer.size // 4, 8, buffer)

@@ -33,11 +33,16 @@ def load_function(path: Path, name: str) -> Callable[..., Any]:
         except CkError:
             del _loaded[path]
             raise
-    functions = {key: value for key, value in vars(_loaded[path]).items() if callable(value)}
+    functions = {key: value for key, value in vars(_loaded[path]).items() if callable(value) or _is_wrapper(value)}
     if name not in functions:
         raise CkError(f"{path.name} has no function {name!r}{suggest(name, functions)}")
     function: Callable[..., Any] = functions[name]
     return function
+
+
+def _is_wrapper(value: Any) -> bool:
+    """Of a kernel, such as `@triton.autotune` makes. It is launched, and not called."""
+    return hasattr(type(value), "warmup")
 
 
 def _load_module(module: types.ModuleType, path: Path, source: bytes, name: str) -> None:

@@ -73,6 +73,14 @@ class Context(ABC):
         """The `Errors` of an output that passes, where the device can tell sooner than the host; else None."""
         return None
 
+    def sensors(self) -> Sample:
+        """The state of a GPU just after some launches: `clock_mhz`, and `throttled` as 1 or 0."""
+        return {}
+
+    def energy(self) -> float | None:
+        """The joules that the device has used so far, if it counts them. Another thread calls it."""
+        return None
+
     def errors(self) -> AbstractContextManager[None]:
         """Turns the driver's exceptions into `PointFailure`."""
         return nullcontext()
@@ -83,6 +91,7 @@ class Backend(ABC):
 
     title = "such"  # as in "no OpenCL device was found"
     advice = "check its driver"  # what to do then
+    builds_on_device = True  # a builder opens the device, which makes it slow to open for the worker that measures
     in_process = False  # true of a simulated device, which cannot crash or hang, and so needs no worker
 
     @abstractmethod

@@ -47,8 +47,8 @@ def measure_in_turns(
 ) -> Finished:
     """Each process in turn measures all the batches. A job is handed over as soon as its measurement is final."""
     started, turn = time.monotonic(), 0
-    programs = {progress.job.program for batch in batches for progress in batch.unfinished}
-    workers.start(protocol.processes, programs, times_the_host=times_the_host)
+    jobs = [progress.job for batch in batches for progress in batch.unfinished]
+    workers.start(protocol.processes, jobs, times_the_host=times_the_host)
     while wanting := [
         batch for batch in batches if batch.wants_turn(turn, (time.monotonic() - started) / len(batches))
     ]:

@@ -13,7 +13,7 @@ from ckrepo_modules.device.backend import EVICTION_BYTES, Context, Device, find_
 from ckrepo_modules.program.data.arrays import JobData, Store, Values
 from ckrepo_modules.program.data.comparison import changed_input, same_bytes
 from ckrepo_modules.program.data.poison import Poison
-from ckrepo_modules.program.runner import PointFailure, runner_of
+from ckrepo_modules.program.runner import PointFailure, backend_of
 
 GUARD_BYTES = 4096
 _ALIGNMENT = 16
@@ -72,7 +72,7 @@ class GuardedBuffers:
     def __init__(self, data: JobData, *, private: bool = False) -> None:
         self.arrays = data.job.variant.arrays
         self.data = self._timed = data  # `data` may become another draw, whose values then go into the same buffers
-        self.context = open_context(runner_of(data.job).backend, data.job.device)
+        self.context = open_context(backend_of(data.job), data.job.device)
         self._own = Store()
         self.shared = self._own if private else data.store.get_or_make(("buffers", self.context), Store)
         self._most = data.job.device.facts["max_alloc_size"] if not private else math.inf

@@ -57,7 +57,7 @@ class Executor(ABC):
         """
         return None
 
-    def get_ready(self, program: Program) -> None:
+    def get_ready(self, job: Job) -> None:
         """Open the device for measuring now. Among many builders that open it too, that takes far longer."""
         return
 
@@ -98,8 +98,8 @@ class LocalExecutor(Executor):
     def prebuild(self, job: Job, timeout: float) -> Build:
         return self._builders.submit(self._here(job), timeout)
 
-    def get_ready(self, program: Program) -> None:
-        self._workers.start(1, [program])
+    def get_ready(self, job: Job) -> None:
+        self._workers.start(1, [job])
 
     def stop_building(self) -> None:
         builders, self._builders = self._builders, BuildPool(self.device)  # `measure` may be under way

@@ -71,9 +71,9 @@ class MultiDeviceExecutor(Executor):
     def prebuild(self, job: Job, timeout: float) -> Build | None:
         return self._present[0].prebuild(job, timeout)  # local members read one cache
 
-    def get_ready(self, program: Program) -> None:
+    def get_ready(self, job: Job) -> None:
         for member in self._present:
-            member.get_ready(program)
+            member.get_ready(job)
 
     def stop_building(self) -> None:
         self._present[0].stop_building()

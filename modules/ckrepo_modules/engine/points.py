@@ -14,6 +14,8 @@ from ckrepo_modules.program.runner import runner_of, runs_on_gpu
 def point_of(job: Job, measurement: Measurement) -> Point:
     samples = dict(measurement.samples)
     metrics = {name: median(values) for name, values in samples.items()}
+    if "throttled" in samples:
+        metrics["throttled"] = max(samples["throttled"])
     if samples and min(samples["time_ms"]) > 0:
         for name, work in (("gflops", job.variant.flops), ("gbps", job.variant.bytes)):
             if work is not None:

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -34,8 +34,9 @@ from ckrepo_modules.engine.saved_outputs import save_arrays
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
 from ckrepo_modules.program.data.draws import checking_draws, plain_draws
 from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.data.libraries import import_library
 from ckrepo_modules.program.description.model import Job, Problem, Program, SourceChangedError
-from ckrepo_modules.program.runner import PointFailure, Sample, Trial, runner_of, runs_on_gpu, runs_on_host
+from ckrepo_modules.program.runner import PointFailure, Sample, Trial, backend_of, runner_of, runs_on_gpu, runs_on_host
 
 _RECHECK_SECONDS = 0.03
 _MANY_OUTPUTS = 1 << 18
@@ -57,7 +58,7 @@ class _Admitted:
 class Session:
     """What one action keeps in one worker. It holds the arrays of one problem at a time."""
 
-    def __init__(self, device: Device, measures: bool) -> None:
+    def __init__(self, device: Device, measures: bool, imports: Sequence[str] = ()) -> None:
         self._device = device
         self._programs: dict[int, Program] = {}
         self._store = Store()
@@ -68,6 +69,9 @@ class Session:
         self._path = list(sys.path)
         for backend in (HOST, *device.backends) if measures else ():  # a builder opens only what its runner needs
             open_context(backend, device)
+        for name in imports:
+            with suppress(Exception):  # the job that needs it says what is wrong
+                import_library(name)
 
     def add_program(self, key: int, program: Program) -> None:
         self._programs[key] = program
@@ -109,7 +113,7 @@ class Session:
             admitted.draws, doubt = self._prepare(data)
         input_seconds = time.monotonic() - started
         begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
-        self._ran_user_code |= job.variant.runner not in ("opencl", "command")
+        self._ran_user_code |= runner.runs_python
         with self._running(number):
             admitted.trial = trial = runner.start(job, data)
             trial.passed = earlier and earlier.passed
@@ -156,6 +160,8 @@ class Session:
             self._switch_to(job.data.job)
             take = job.trial.sample_and_check if checked else job.trial.sample
             samples = take(warm_ups + count, cold_cache=job.protocol.cold_cache)
+            if checked and runs_on_gpu(job.data.job):
+                samples[-1] = samples[-1] | open_context(backend_of(job.data.job), self._device).sensors()
         # A metric that comes once for each burst may have come with a warm-up.
         samples[warm_ups] = {name: value for sample in samples[: warm_ups + 1] for name, value in sample.items()}
         return samples[warm_ups:]

@@ -58,6 +58,13 @@ class BufferTrial(Trial):
         """An output of the latest launch."""
         return self.buffers.fetch(name)
 
+    def is_in_buffer(self, name: str) -> bool:
+        """Whether the latest launch left this output in its buffer, where the device can check it."""
+        return name in self.used
+
+    def time(self, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
+        return self.context.time(self.launch, count, before, commands)
+
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with self.context.errors():
             self.bind()
@@ -74,7 +81,7 @@ class BufferTrial(Trial):
             if cold_cache:  # once ahead, since a backend may build a kernel for it
                 evict_caches(self.context, self.data)
             with timer(self.timer_name):
-                samples = self.context.time(self.launch, count, before, self.commands + len(restorations) + cold_cache)
+                samples = self.time(count, before, self.commands + len(restorations) + cold_cache)
         self._launch_seconds = samples[-1]["time_ms"] / 1e3
         return samples
 
@@ -144,7 +151,7 @@ class BufferTrial(Trial):
             dtype = self.data.layout(name)[1]
             return (
                 self.context.screen(self.buffers[name], dtype, expected, self.buffers.shared)
-                if name in self.used
+                if self.is_in_buffer(name)
                 else None
             )
 
@@ -159,7 +166,7 @@ class BufferTrial(Trial):
     def _checksums(self, fetch: Callable[[str], Values]) -> tuple[object, ...]:
         with timer("verify"):
             return tuple(
-                (name in self.used and self.context.checksum(self.buffers[name], self.buffers.size(name)))
+                (self.is_in_buffer(name) and self.context.checksum(self.buffers[name], self.buffers.size(name)))
                 or zlib.crc32(fetch(name).reshape(-1).view("u1").data)
                 for name in self.data.outputs
             )

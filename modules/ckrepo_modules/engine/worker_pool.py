@@ -1,7 +1,7 @@
 """The worker processes that take turns on one device."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -13,6 +13,7 @@ from ckrepo_modules.device.selection import worker_for
 from ckrepo_modules.device.worker import PointFailure, Worker, leave_worker
 from ckrepo_modules.engine.protocol import Order
 from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.runner import runner_of
 
 if TYPE_CHECKING:
     from ckrepo_modules.engine.session import Session
@@ -57,12 +58,15 @@ class WorkerPool:
         self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
         self._running: set[Worker] = set()
         self._variables: dict[str, str] = {}
+        self._imports: list[str] = []
         self._aborted = False
 
-    def start(self, count: int, programs: Iterable[Program], *, times_the_host: bool = True) -> None:
+    def start(self, count: int, jobs: Collection[Job], *, times_the_host: bool = True) -> None:
         """Start the workers side by side, so that none is starting while another times."""
         self._variables = {} if times_the_host else _NO_SPINNING
-        keys = {(index, _python_code(program)) for program in programs for index in range(count)}
+        imports = (name for job in jobs for name in (*runner_of(job).imports, job.program.spec.library))
+        self._imports = sorted(set(filter(None, imports)))
+        keys = {(index, _python_code(job.program)) for job in jobs for index in range(count)}
         self._start(sorted(key for key in keys if not self._is_alive(key)), must_open=False)
 
     def worker(self, index: int, program: Program) -> Worker:
@@ -98,7 +102,7 @@ class WorkerPool:
                 self._running.add(worker)
                 if self._aborted:  # from another thread, just now
                     worker.signal(signal.SIGKILL)
-                worker.send("=ckrepo_modules.engine.session:Session", self.device, self._measures)
+                worker.send("=ckrepo_modules.engine.session:Session", self.device, self._measures, self._imports)
             for key in keys:
                 try:
                     self._workers[key].receive(START_SECONDS)

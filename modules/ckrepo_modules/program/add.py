@@ -17,7 +17,7 @@ def add_program(
     target: Target,
     *,
     path: Path | None = None,
-    template: Literal["opencl", "cuda", "native", "c", "command", "python"] | None = None,
+    template: Literal["opencl", "cuda", "triton", "torch", "native", "c", "command", "python"] | None = None,
     new: NewEntry,
 ) -> dict[str, Any]:
     """Create a program, from a directory or from a template that runs as it is.

@@ -10,7 +10,7 @@ from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.program.description.model import Job, Variant
 from ckrepo_modules.program.description.schema import item_size
-from ckrepo_modules.program.runner import find_runner, runner_of, runs_on_host
+from ckrepo_modules.program.runner import backend_of, find_runner, runner_of, runs_on_host
 
 _FLOAT64_BYTES = 8
 
@@ -18,7 +18,7 @@ _FLOAT64_BYTES = 8
 def can_ever_run(variant: Variant, device: Device) -> bool:
     """False if a condition on the device alone rules the variant out."""
     on_device = [rule for rule in variant.requires if parse_expression(str(rule)).names <= {"device"}]
-    reaches = device.serves(find_runner(variant.runner).backend)
+    reaches = device.serves(find_runner(variant.runner).backend_on(device))
     return reaches and all(evaluate(rule, {"device": device.facts}) for rule in on_device)
 
 
@@ -30,7 +30,7 @@ def suits(job: Job) -> bool:
 
 @lru_cache(maxsize=1 << 14)  # each step from the plan to the point asks
 def skip_reason(job: Job) -> str | None:
-    if not job.device.serves(backend := runner_of(job).backend):
+    if not job.device.serves(backend := backend_of(job)):
         return f"it needs a device of the backend {backend}"
     for rule in job.variant.requires:
         if not job.value(rule):

@@ -221,7 +221,7 @@ class _Loader:
             raise self.reader.error("variants", f"{name!r} cannot name a variant, as --variant could not choose it")
         keys = dict(self.reader.section(value, dict[str, Any], key))
         if "source" not in keys and (own_keys := sorted(keys.keys() & _RUNNERS_BY_KEY)):
-            keys.setdefault("runner", _RUNNERS_BY_KEY[own_keys[0]])
+            keys.setdefault("runner", "triton" if "grid" in keys else _RUNNERS_BY_KEY[own_keys[0]])
         if "call" in keys:
             keys.setdefault("runner", "native")
         if str(keys.get("source")).endswith(".cu"):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ckrepo import home
 from ckrepo.registry import Registry, registry
-from ckrepo_modules.device.backend import HOST, Sample
+from ckrepo_modules.device.backend import HOST, Device, Sample
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.description.reader import Reader
@@ -80,7 +80,13 @@ class Runner(ABC):
 
     Keys: type[Section] = Section  # the keys that it adds to a variant
     backend = HOST  # the name of the backend on whose devices it runs
+    also_on_host = False  # where the device is not that backend's, it runs on the host instead
+    imports: Sequence[str] = ()  # slow modules that its jobs need, which the workers then import side by side
+    runs_python = True  # the program's Python code may leave the worker changed, so it is not used for another action
     metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
+
+    def backend_on(self, device: Device) -> str:
+        return HOST if self.also_on_host and not device.serves(self.backend) else self.backend
 
     def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
         """Check the variant's keys, noting the files they name. The result becomes `job.variant.settings`."""
@@ -133,8 +139,12 @@ def runner_of(job: Job) -> Runner:
     return find_runner(job.variant.runner)
 
 
+def backend_of(job: Job) -> str:
+    return runner_of(job).backend_on(job.device)
+
+
 def runs_on_host(job: Job) -> bool:
-    return runner_of(job).backend == HOST
+    return backend_of(job) == HOST
 
 
 def runs_on_gpu(job: Job) -> bool:

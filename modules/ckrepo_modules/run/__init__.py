@@ -12,3 +12,8 @@ def ck_actions() -> list[Action]:
         Action("compile", f"{__name__}.compile:compile_", "program", f"{__name__}.compile:show_compile"),
         Action("replay", f"{__name__}.replay:replay", "experiment", show_run, python_only=("comparison",)),
     ]
+
+
+@hookimpl
+def ck_observers() -> dict[str, str]:
+    return {"energy": "ckrepo_modules.engine.energy:EnergyObserver"}

@@ -13,7 +13,7 @@ from ckrepo.settings import load_settings
 from ckrepo.terminal import say
 from ckrepo.values import Seconds
 from ckrepo_modules.device.description import HOST
-from ckrepo_modules.device.selection import NoDeviceError, choose_devices
+from ckrepo_modules.device.selection import choose_devices
 from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.engine.multi_device import group_by_model
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
@@ -27,7 +27,7 @@ from ckrepo_modules.program.runner import find_runner
 class ObserverFlags:
     """
     Args:
-        observe: Observers that plugins provide, which add metrics to each point.
+        observe: Observers, which add metrics to each point: energy, or one that a plugin provides.
     """
 
     observe: list[str] | None = None
@@ -86,6 +86,8 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
     chosen = [one for name, one in program.variants.items() if not flags.variant or {name, "all"} & {*flags.variant}]
     # Variants for the host alone still run beside the device of the program's others, if there is one.
     backends = _backends(chosen) or _backends(program.variants.values())
+    needed = _backends(variant for variant in chosen if not find_runner(variant.runner).also_on_host)
+    backends += ["cuda"] * bool(backends and program.spec.library and "cuda" not in backends)
     usual = (load_settings().device or "").split(",") if backends else []
     wishes = flags.device or [wish.strip() for wish in usual if wish]
     with ExitStack() as stack:
@@ -96,8 +98,8 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
         else:
             try:
                 devices = choose_devices(wishes, backends)
-            except NoDeviceError:
-                if _backends(chosen):
+            except CkError:
+                if needed or not backends:
                     raise
                 devices = choose_devices(flags.device or [], [])
             executors = list(map(LocalExecutor, devices))

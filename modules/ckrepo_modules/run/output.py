@@ -8,7 +8,7 @@ from ckrepo_modules.common.statistics import NOISY, noise, point_interval
 from ckrepo_modules.compare.output import show_comparison
 
 _METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
-_NOT_SHOWN = ("time_ms", "rel_error", "kernel_work_group_size")
+_NOT_SHOWN = ("time_ms", "rel_error", "kernel_work_group_size", "throttled", "spill_bytes", "shared_bytes", "occupancy")
 _LOG_LINES = 12
 _MOST_EXPLAINED = 20
 
@@ -90,6 +90,10 @@ def _noise(point: Point) -> float:
 
 def _remarks(point: Point) -> list[str]:
     remarks = [f"noisy ±{_noise(point):.0%}"] if _noise(point) > NOISY else []
+    if point["metrics"].get("throttled"):
+        remarks.append("throttled")
+    if point["metrics"].get("spill_bytes"):
+        remarks.append("spills registers")
     if point["provenance"].get("quick"):
         remarks.append("quick trial")
     if point["status"] == "ok" and not point.get("verified"):
@@ -106,6 +110,8 @@ def _footnotes(result: dict[str, Any]) -> list[str]:
             f"{count_of(noisy, 'noisy result')}: the median is uncertain by more than {NOISY:.0%}. "
             "Stop other work on the machine, or sample for longer with --max-noise=2%."
         )
+    if any(point["metrics"].get("throttled") for point in points):
+        lines.append("throttled: the GPU had lowered its clock, to keep within its limit of power or heat.")
     if reused := sum(bool(point.get("reused")) for point in points):
         lines.append(
             f"{count_of(reused, 'point')} reused from the experiment; --again or --retry-failed measures anew."

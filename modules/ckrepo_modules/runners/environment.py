@@ -1,8 +1,10 @@
 """The environment variables that change what is built, which files are found, or how fast a program runs."""
 
 import re
+import sysconfig
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 from ckrepo_modules.common.dependencies import variables_named
 from ckrepo_modules.device.worker import inherited_environment
@@ -11,7 +13,7 @@ from ckrepo_modules.program.description.schema import is_array_file
 
 _BUILDING = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST|NVCC_\w+_)FLAGS|LDLIBS|(?!PATH$)\w*PATH")
 _RUNNING = re.compile(
-    r"\w+_NUM_THREADS|(OMP|GOMP|KMP)_\w+|LC_(ALL|COLLATE|NUMERIC)|MALLOC_\w+|LD_(PRELOAD|LIBRARY_PATH)|PYTHON(PATH|HOME|OPTIMIZE)|(CLASS|NODE_)PATH|(PERL5|RUBY)LIB"
+    r"\w+_NUM_THREADS|(OMP|GOMP|KMP|XLA|JAX|TORCH|CUPY|CUBLAS|CUDNN|NVIDIA_TF32)_\w+|LC_(ALL|COLLATE|NUMERIC)|MALLOC_\w+|LD_(PRELOAD|LIBRARY_PATH)|PYTHON(PATH|HOME|OPTIMIZE)|(CLASS|NODE_)PATH|(PERL5|RUBY)LIB"
 )
 _LARGEST_SOURCE = 1 << 20
 
@@ -38,3 +40,9 @@ def _named(program: Program, name: str) -> set[str]:
         with suppress(OSError):
             words.update(variables_named(path.read_bytes()) if path.stat().st_size < _LARGEST_SOURCE else ())
     return words
+
+
+@cache
+def installed_packages() -> str:
+    """A function's speed is mostly that of its libraries, so an upgrade means measuring again."""
+    return " ".join(sorted(path.stem for path in Path(sysconfig.get_path("platlib")).glob("*.dist-info")))

@@ -8,11 +8,12 @@ from concurrent.futures import ALL_COMPLETED, FIRST_COMPLETED, wait
 
 from ckrepo import timer
 from ckrepo_modules.autotune.live.task import Task
+from ckrepo_modules.device.backend import find_backend
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.engine.build_pool import Build
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import PointFailure, build_path, runner_of
+from ckrepo_modules.program.runner import PointFailure, backend_of, build_path, runner_of
 
 _BLIND_DEPTH = 16  # jobs for each builder; proposals that wait for no result cannot go stale
 
@@ -56,14 +57,17 @@ class Pipeline:
 
     def _build(self, jobs: list[Job], deadline: float) -> bool:
         """Start the builds, and wait until something can be measured. False if the time ran out first."""
-        if self._first and jobs:
-            self._first = False
-            self._executor.get_ready(jobs[0].program)
-            jobs = jobs[1:]  # the measuring worker builds the first, while the builders start
+        first = jobs[0] if self._first and jobs else None
+        self._first &= not jobs
+        if first and (len(jobs) == 1 or find_backend(backend_of(first)).builds_on_device):
+            self._executor.get_ready(first)
+            first, jobs = None, jobs[1:]  # the measuring worker builds the first, while the builders start
         unbuilt = list(filter(_needs_build, jobs)) if self._executor.is_local else []
         with hold_hardware(["cpu"] if unbuilt and not self._overlapped else []):
             for job in unbuilt:
                 self._flight[job] = self._executor.prebuild(job, self._timeout)
+            if first:
+                self._executor.get_ready(first)
             builds = [build for build in self._flight.values() if build]
             if self._overlapped and len(builds) < len(self._flight):
                 return True

@@ -43,7 +43,7 @@ class Task:
     @cached_property
     def profile(self) -> TimingProfile:
         """A GPU's, if every timing is one: they are steady, and work on the host does not disturb them."""
-        on_host = any(find_runner(variant.runner).backend == HOST for variant in self.variants)
+        on_host = any(find_runner(one.runner).backend_on(self.executor.device) == HOST for one in self.variants)
         return CPU if on_host or self.executor.device.type == "cpu" else GPU
 
     @property

@@ -13,6 +13,7 @@ from ckrepo_modules.device.backend import Backend, Context, Device, new_device
 class CudaBackend(Backend):
     title = "CUDA"
     advice = f"for CUDA, {INSTALL} and NVIDIA's driver; `compile --arch=sm_90` needs no GPU"
+    builds_on_device = False
 
     def find_devices(self) -> list[Device]:
         try:

@@ -64,9 +64,17 @@ class CudaContext(DeviceChecks):
     def _clock(self) -> Clock:
         return Clock(self.handle, self._function(GATE, "gate"))
 
-    def time(self, launch: Callable[[], Any], count: int, before: Callable[[], None], commands: int) -> list[Sample]:
-        """A launch with the attribute `all_streams` may use any stream; others keep to the default one."""
-        burst, all_streams = max(1, _MOST_QUEUED // (commands + 2)), getattr(launch, "all_streams", False)
+    def time(
+        self,
+        launch: Callable[[], Any],
+        count: int,
+        before: Callable[[], None],
+        commands: int,
+        *,
+        all_streams: bool = False,
+    ) -> list[Sample]:
+        """Without `all_streams`, a launch must keep to the default stream."""
+        burst = max(1, _MOST_QUEUED // (commands + 2))
         sizes = (min(burst, count - done) for done in range(0, count, burst))
         times = [one for size in sizes for one in self._clock.time(launch, size, before, all_streams=all_streams)]
         return [{"time_ms": round(one, 6)} for one in times]

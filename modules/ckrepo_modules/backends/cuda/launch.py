@@ -14,9 +14,25 @@ class Buffer:
         self.size, self.address = size, 0
         self.address = int(call(cu.cuMemAlloc(max(size, 1))))
 
+    def __getitem__(self, first: slice) -> "Bytes":
+        return Bytes(self, first.stop)
+
     def __del__(self) -> None:
         if self.address:
             cu.cuMemFree(self.address)
+
+
+class Bytes:
+    """The start of a buffer, as torch and CuPy take it with no copy."""
+
+    def __init__(self, buffer: Buffer, size: int) -> None:
+        self._buffer = buffer  # it must outlive their arrays
+        self.__cuda_array_interface__ = {
+            "shape": (size,),
+            "typestr": "|u1",
+            "data": (buffer.address, False),
+            "version": 2,
+        }
 
 
 class Module:

@@ -1,39 +1,20 @@
 """Builds CUDA C++ with NVRTC, which needs no GPU, and keeps the binaries."""
 
 import re
-import shutil
-import zlib
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import msgspec
 from cuda.bindings import nvrtc
 from cuda.pathfinder import find_nvidia_header_directory
 
-from ckrepo import CkError, timer
-from ckrepo.files import staged_directory
+from ckrepo import CkError
+from ckrepo_modules.backends.cuda.binary import Binary, Resources, cached_binary
 from ckrepo_modules.backends.cuda.toolchain import INSTALL
-from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.program.runner import PointFailure, build_path
+from ckrepo_modules.program.runner import PointFailure
 
 _ENTRY = re.compile(r"Compiling entry function '(.+?)'(.*?Used (\d+) registers[^\n]*)", re.DOTALL)
-
-
-class Resources(msgspec.Struct):
-    registers: int  # of a thread
-    spill_bytes: int
-    shared_bytes: int  # static
-
-
-class Binary(msgspec.Struct):
-    cubin: bytes
-    ptx: str
-    log: str
-    symbols: dict[str, str]  # a name in C++ -> the mangled one
-    resources: dict[str, Resources]  # by mangled name
 
 
 def version() -> str:
@@ -60,26 +41,12 @@ def build_cached(
     headers: Callable[[], AbstractContextManager[list[str]]] = lambda: nullcontext([]),
 ) -> Binary:
     """`names` are the kernels and variables to look up. Inside `headers`, the options that it gives lead to them."""
-    directory = build_path(build_id)
-    with suppress(OSError, msgspec.DecodeError), timer("load binary"):
-        content = (directory / "binary").read_bytes()
-        if _checksum(content) == (directory / "checksum").read_text():  # the driver may crash on a damaged one
-            return msgspec.msgpack.decode(content, type=Binary)
-    with timer("build"), headers() as folders:
-        binary = _build(text, [*options, *folders], names)
-    shutil.rmtree(directory, ignore_errors=True)
-    with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
-        _store(stage, msgspec.msgpack.encode(binary))
-    return binary
 
+    def build() -> Binary:
+        with headers() as folders:
+            return _build(text, [*options, *folders], names)
 
-def _store(directory: Path, content: bytes) -> None:
-    (directory / "binary").write_bytes(content)
-    (directory / "checksum").write_text(_checksum(content))
-
-
-def _checksum(content: bytes) -> str:
-    return digest_of(len(content), zlib.crc32(content))
+    return cached_binary(build_id, build)
 
 
 def _build(text: str, options: list[str], names: Sequence[str]) -> Binary:

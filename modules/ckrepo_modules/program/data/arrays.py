@@ -18,6 +18,7 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.program.data.dtypes import kind_of, with_saved_type
+from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
@@ -258,20 +259,6 @@ class JobData(Mapping[str, Any]):
 def is_random(array: Array) -> bool:
     """Whether ck-lite fills it with random values."""
     return array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random", "normal", "positive")
-
-
-def as_array(result: Any) -> Values:
-    """What a function returned. Anything but numbers in even rows gives an array of objects, which callers refuse."""
-    try:
-        on_gpu = getattr(result, "is_cuda", False) or (
-            hasattr(result, "__cuda_array_interface__") and hasattr(result, "get")
-        )
-        result = (result.cpu() if hasattr(result, "cpu") else result.get()) if on_gpu else result
-        if not isinstance(result, np.ndarray) and str(getattr(result, "dtype", "")) == "torch.bfloat16":
-            result = result.float()  # torch does not hand that type to numpy
-        return with_saved_type(np.asarray(result))
-    except (ValueError, TypeError, RuntimeError, AttributeError):
-        return np.empty((), object)
 
 
 def _file_key(reference: str) -> str:

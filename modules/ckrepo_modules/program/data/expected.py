@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values, as_array, fits_shape
+from ckrepo_modules.program.data.arrays import JobData, Values, fits_shape
 from ckrepo_modules.program.data.dtypes import float_info, kind_of
+from ckrepo_modules.program.data.libraries import as_array, find_library
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.schema import VARIANT_PREFIX, Tolerance, is_array_file
 from ckrepo_modules.program.runner import runner_of
@@ -113,10 +115,11 @@ def allowing_for_cancellation(data: JobData, name: str, expected: Expected) -> E
     inexact = [key for key in names if isinstance(data[key], np.ndarray) and kind_of(data[key].dtype) in "fc"]
 
     def moved(trial: int) -> Values:
-        given = {key: _widened(data[key]) for key in names}
+        given = {key: data[key] for key in names}
         for key in inexact:
-            given[key] *= data.rng("moved", key, trial).uniform(1 - expected.rtol, 1 + expected.rtol, given[key].shape)
-        return by_output(data, call_guarded(function, given), "the reference", widen=True)[name]
+            factors = data.rng("moved", key, trial).uniform(1 - expected.rtol, 1 + expected.rtol, given[key].shape)
+            given[key] = np.asarray(_in_float64(given[key]) * factors)
+        return by_output(data, _call_widened(data, function, given), "the reference", widen=True)[name]
 
     def widen() -> Expected | None:
         with timer("tolerance"), suppress(CkError):  # a reference may insist on, say, a symmetric input
@@ -154,11 +157,11 @@ def _computed(
     function = data.function(reference)
     names = _shared_arguments(data, function, extra)
     arguments = {name: data.key(name) for name in names if name not in extra}
-    key = digest_of(reference, data.code_key(shared=True), arguments, depends_on)
+    key = digest_of(reference, data.code_key(shared=True), arguments, depends_on, data.job.program.spec.library)
 
     def compute() -> dict[str, Values]:
-        given = {name: extra[name] if name in extra else _widened(data[name]) for name in names}
-        return by_output(data, call_guarded(function, given), f"the {role}", widen=True, broadcast=role == "tolerance")
+        result = _call_widened(data, function, {name: extra[name] if name in extra else data[name] for name in names})
+        return by_output(data, result, f"the {role}", widen=True, broadcast=role == "tolerance")
 
     def load() -> dict[str, Values]:
         with timer(role):
@@ -230,9 +233,24 @@ def _in_float64(values: Values) -> Values:
     )
 
 
-def _widened(value: Any) -> Any:
-    """A copy, which the function is free to change."""
-    if not isinstance(value, np.ndarray):
-        return value
-    wide = _in_float64(value)
-    return wide.copy() if wide is value else wide
+def _call_widened(data: JobData, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """The function gets float64 copies of the arrays, which it is free to change, in the program's library."""
+    name = data.job.program.spec.library
+    library = find_library(name, data.job.device.backends.get("cuda")) if name else None
+
+    def widened(value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        if library:
+            return library.widened(value)
+        return value.copy() if (wide := _in_float64(value)) is value else wide
+
+    @wraps(function)
+    def call() -> Any:
+        given = {key: widened(value) for key, value in arguments.items()}
+        if library and isinstance(expected := given.get("expected"), dict):
+            given["expected"] = {key: widened(value) for key, value in expected.items()}
+        return function(**given)
+
+    with library.in_use(wide=True) if library else nullcontext():
+        return call_guarded(call, {})

@@ -16,6 +16,7 @@ from ckrepo.limits import MAX_NESTING
 from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.schema import BFLOAT16
+from ckrepo_modules.program.description.triton_source import is_triton_kernel, triton_source
 
 _FUNCTION_KEYS = ("reference", "tolerance", "check", "generator", "function", "setup", "rewrite_binary")
 _FILE_KEYS = ("source", "file", "expect_file", "stdin")
@@ -74,7 +75,9 @@ class _Writer:
             import numpy as np
 
             return np.dtype(value).name
-        elif key in _FUNCTION_KEYS and (callable(value) or (isinstance(value, str) and "def " in value)):
+        elif key in _FUNCTION_KEYS and (
+            callable(value) or is_triton_kernel(value) or (isinstance(value, str) and "def " in value)
+        ):
             return self._function(value, stem)
         elif key == "source" and isinstance(value, str) and re.search("[\n{]", value):
             self.files[f"{stem}.cl"] = value.encode()
@@ -120,6 +123,8 @@ class _Writer:
         return name
 
     def _function(self, value: Any, stem: str) -> str:
+        if is_triton_kernel(value):
+            value = triton_source(value)
         if isinstance(value, str):
             from textwrap import dedent
 

@@ -98,12 +98,13 @@ class Program:
         return self.files[name]
 
     def unused(self, variant: Variant, names: list[str]) -> list[str]:
-        """Those that the variant's files hold only once, where they are defined."""
+        """Those that the variant's files hold only once, where they are defined, and that its runner does not take."""
         sources = [
             self.files[file] for file in {DESCRIPTION_FILE, *variant.files} if not file.endswith((".npy", ".npz"))
         ]
         with suppress(OSError):  # it may have been moved since the run began
             text = b"\n".join(path.read_bytes() for path in sources if names)
+            names = [name for name in names if name not in getattr(variant.settings, "names_taken", ())]
             return [name for name in names if len(re.findall(rb"\b%b\b" % name.encode(), text)) == 1]
         return []
 

@@ -31,6 +31,7 @@ def revision_of(
     work = [getattr(program if getattr(section, key) is None else section, key) for key in ("flops", "bytes")]
     own = [name, section.runner, runner_keys, sorted(section.tune), section.derived, section.arrays, work]
     judges = [program.reference, program.trivial_reference, program.tolerance, program.check]
+    judges += [program.library] if program.library else []
     shared = {**program.derived, **arrays}
     outputs = [key for key, array in arrays.items() if array.output]
     used = _used(shared, str([own, judges, outputs]), paths)

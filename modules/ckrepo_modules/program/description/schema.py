@@ -117,6 +117,7 @@ class ProgramSection(Section):
     dataset: str | None = None
     arrays: dict[str, Any] = {}
     reference: str | None = None
+    library: Literal["torch", "cupy", "jax"] | None = None  # whose arrays the reference and the tolerance take
     trivial_reference: bool = False  # it is meant to be wholly non-finite, or the same for all inputs
     tolerance: Tolerance | str | None = None
     check: str | None = None

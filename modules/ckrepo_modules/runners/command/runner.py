@@ -33,6 +33,7 @@ _COMPILER = re.compile(r"(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|
 
 class CommandRunner(Runner):
     Keys = CommandKeys
+    runs_python = False
 
     def read(self, keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)

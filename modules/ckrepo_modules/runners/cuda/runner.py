@@ -3,21 +3,20 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
+from ckrepo_modules.backends.cuda.binary import Binary
 from ckrepo_modules.backends.cuda.toolchain import installed_toolchain
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
-from ckrepo_modules.program.runner import Job, Reader, Runner, Trial
-from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS, launches_of, macros_of, names_of, options_of
-from ckrepo_modules.runners.cuda.settings import CudaKeys, Settings, read_settings
+from ckrepo_modules.program.runner import Job, Reader
+from ckrepo_modules.runners.cuda.binary_runner import BinaryRunner
+from ckrepo_modules.runners.cuda.job import launches_of, macros_of, names_of, options_of
+from ckrepo_modules.runners.cuda.settings import CudaKeys, Launch, Settings, read_settings
 
 
-class CudaRunner(Runner):
+class CudaRunner(BinaryRunner):
     Keys = CudaKeys
-    backend = "cuda"
-    metrics = RESOURCE_METRICS
 
     def read(self, keys: CudaKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)
@@ -48,20 +47,15 @@ class CudaRunner(Runner):
     def build_id(self, job: Job) -> str:
         return digest_of(job.variant.settings.digest, self.options(job), names_of(job), installed_toolchain())
 
-    def build(self, job: Job) -> dict[str, Any]:
-        from ckrepo_modules.runners.cuda.build import binary_of, resources_of
+    def binary(self, job: Job) -> Binary:
+        from ckrepo_modules.backends.cuda.nvrtc import build_cached
 
-        binary = binary_of(job, self.build_id(job))
-        return {"log": binary.log, "resources": resources_of(job, binary)}
+        own: Settings = job.variant.settings
+        text = "".join(f"#define {name} {value}\n" for name, value in macros_of(job)) + own.source.text + "\n"
+        return build_cached(self.build_id(job), text, options_of(job), names_of(job), own.source.headers.staged)
 
-    def listing(self, job: Job, kind: str) -> str | None:
-        from ckrepo_modules.runners.cuda.build import binary_of, disassemble
+    def launches(self, job: Job, binary: Binary) -> list[Launch]:
+        return launches_of(job)
 
-        binary = binary_of(job, self.build_id(job))
-        return {"ptx": lambda: binary.ptx, "sass": lambda: disassemble(binary.cubin)}.get(kind, lambda: None)()
-
-    def start(self, job: Job, data: Any) -> Trial:
-        from ckrepo_modules.runners.cuda.build import binary_of
-        from ckrepo_modules.runners.cuda.trial import CudaTrial
-
-        return CudaTrial(data, binary_of(job, self.build_id(job)))
+    def constants(self, job: Job) -> dict[str, str]:
+        return dict(job.variant.settings.constants)

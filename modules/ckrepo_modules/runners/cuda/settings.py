@@ -14,6 +14,7 @@ from ckrepo_modules.runners.kernels.arguments import LOCAL, Argument, read_argum
 from ckrepo_modules.runners.kernels.includes import Source, read_source
 from ckrepo_modules.runners.kernels.keys import read_defines, read_options, read_template_names
 
+WORK_SPACE = "work space"  # the kind of an argument that points to this many bytes, which the compiler asks for
 _STRUCT = re.compile(r"struct\((.+)\)", re.DOTALL)
 
 Value = Argument | list["Value"]  # a list holds the members of a struct

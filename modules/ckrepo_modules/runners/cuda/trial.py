@@ -1,6 +1,7 @@
 """Launches a job's CUDA kernels."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -8,19 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ckrepo_modules.backends.cuda.architectures import STATIC_SHARED_BYTES
+from ckrepo_modules.backends.cuda.binary import Binary
 from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
 from ckrepo_modules.backends.cuda.launch import Launch, Module
-from ckrepo_modules.backends.cuda.nvrtc import Binary
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.runner import PointFailure, Verdict
 from ckrepo_modules.runners.cuda import settings
-from ckrepo_modules.runners.cuda.build import resources_of
+from ckrepo_modules.runners.cuda.inspection import resources_of
 from ckrepo_modules.runners.cuda.job import kernel_name
 from ckrepo_modules.runners.kernels.arguments import NULL, value_of
 
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
+_VARIABLE = re.compile(r"^(\.\w+ )?\.global ", re.MULTILINE)  # in which a kernel could keep something
 _ATTRIBUTE = cu.CUfunction_attribute
 
 
@@ -34,21 +36,23 @@ class _Step(NamedTuple):
 
 
 class CudaTrial(BufferTrial):
-    def __init__(self, data: JobData, binary: Binary) -> None:
+    def __init__(
+        self, data: JobData, binary: Binary, launches: list[settings.Launch], constants: dict[str, str]
+    ) -> None:
         super().__init__(data)
         self._binary, self._names = binary, data.names_and_lengths
-        own: settings.Settings = self.job.variant.settings
+        self._described, self._constants, self._work_space = launches, constants, list[Any]()
         with self.context.errors():
             try:
                 self._module = Module(binary.cubin)
             except DriverError as error:
                 raise PointFailure("build_failed", f"the driver refused the binary: {error}", fatal=True) from error
-            steps = [self._plan(launch) for launch in own.launches if evaluate(launch.when, self._names)]
+            steps = [self._plan(launch) for launch in launches if evaluate(launch.when, self._names)]
         self._steps = [step for step in steps if 0 not in step.grid]
         if not self._steps:
             raise PointFailure("launch_failed", "no kernel runs: each 'grid' is empty, or each 'when' is false")
         passed = (name for step in self._steps for name in _arrays_in(step.arguments))
-        self.used = list(dict.fromkeys([*passed, *own.constants.values(), *data.outputs]))
+        self.used = list(dict.fromkeys([*passed, *constants.values(), *data.outputs]))
         self.commands = len(self._steps)
         self.timer_name = f"kernel {self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self._steps))}"
 
@@ -73,12 +77,12 @@ class CudaTrial(BufferTrial):
         return _Step(name, function, grid, block, shared, launch.arguments)
 
     def bind(self) -> None:
-        self._launches = []
+        self._launches, self._work_space = [], []
         for step in self._steps:
             values = [self._pack(argument)[0] for argument in step.arguments]
             _check_sizes(step, values)
             self._launches.append(Launch(step.function, step.grid, step.block, step.shared, values))
-        for symbol, name in self.job.variant.settings.constants.items():
+        for symbol, name in self._constants.items():
             address, room = call(cu.cuModuleGetGlobal(self._module.handle, self._binary.symbols[f"&{symbol}"].encode()))
             if (size := self.buffers.size(name)) > room:
                 raise PointFailure("launch_failed", f"the array {name} has {size:,} bytes, but {symbol} only {room:,}")
@@ -92,6 +96,9 @@ class CudaTrial(BufferTrial):
                 content += bytes(-len(content) % alignment) + member.tobytes()
             alignment = max(alignment for _, alignment in members)
             return np.frombuffer(content + bytes(-len(content) % alignment), np.uint8), alignment
+        if argument.kind == settings.WORK_SPACE:
+            self._work_space.append(self.context.allocate(self.job.size(argument.value, self._names)))
+            return np.array([self._work_space[-1].address], np.uint64), 8
         if argument.kind in (None, NULL):
             return np.array([0 if argument.kind else self.buffers[argument.value].address], np.uint64), 8
         value = value_of(self.job, argument, self._names)
@@ -103,9 +110,12 @@ class CudaTrial(BufferTrial):
         for launch in self._launches:
             launch()
 
+    def follows_inputs(self, data: JobData) -> bool:
+        return not _VARIABLE.search(self._binary.ptx) and super().follows_inputs(data)
+
     def verify(self) -> Verdict:
         verdict = super().verify()
-        rows = resources_of(self.job, self._binary)
+        rows = resources_of(self.job, self._binary, self._described)
         for metric, worst in (
             {"registers": max, "spill_bytes": max, "shared_bytes": max, "occupancy": min}.items() if rows else ()
         ):

@@ -13,7 +13,7 @@ from ckrepo_modules.program.runner import Job, PointFailure, Reader
 
 LOCAL, NULL = "local", "null"
 _CALL = re.compile(r"(\w+)\((.+)\)", re.DOTALL)
-_NULLS = ("null", "NULL", "None")
+NULLS = ("null", "NULL", "None")
 
 
 class Argument(NamedTuple):
@@ -29,7 +29,7 @@ class Argument(NamedTuple):
 def read_argument(text: str, arrays: Mapping[str, Array], reader: Reader, key: str) -> Argument:
     if text in arrays:
         return Argument(None, text)
-    if text in _NULLS:
+    if text in NULLS:
         return Argument(NULL, NULL)
     if call := _CALL.fullmatch(text):
         if call[1] != LOCAL and not _is_type(call[1]):

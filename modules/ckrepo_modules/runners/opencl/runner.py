@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class OpenClRunner(Runner):
     Keys = OpenClKeys
     backend = "opencl"
+    runs_python = False
     metrics = ("kernel_work_group_size",)
 
     def read(self, keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:

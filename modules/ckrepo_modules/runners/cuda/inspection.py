@@ -1,4 +1,4 @@
-"""Builds a job's CUDA source, and looks inside the result."""
+"""Looks inside built CUDA code."""
 
 import math
 import shutil
@@ -10,29 +10,19 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.backends.cuda.architectures import occupancy
-from ckrepo_modules.backends.cuda.nvrtc import Binary, build_cached
+from ckrepo_modules.backends.cuda.binary import Binary
 from ckrepo_modules.backends.cuda.toolchain import INSTALL
 from ckrepo_modules.program.runner import Job
-from ckrepo_modules.runners.cuda.job import kernel_name, launches_of, macros_of, names_of, options_of
-from ckrepo_modules.runners.cuda.settings import Settings
+from ckrepo_modules.runners.cuda.job import kernel_name
+from ckrepo_modules.runners.cuda.settings import Launch
 
-_latest: dict[str, Binary] = {}  # a job is built, and then started
-
-
-def binary_of(job: Job, build_id: str) -> Binary:
-    if build_id not in _latest:
-        own: Settings = job.variant.settings
-        text = "".join(f"#define {name} {value}\n" for name, value in macros_of(job)) + own.source.text + "\n"
-        binary = build_cached(build_id, text, options_of(job), names_of(job), own.source.headers.staged)
-        _latest.clear()
-        _latest[build_id] = binary
-    return _latest[build_id]
+_TOOL_FOLDERS = ("nvidia/*/bin", "triton/backends/nvidia/bin")
 
 
-def resources_of(job: Job, binary: Binary) -> list[dict[str, Any]]:
+def resources_of(job: Job, binary: Binary, launches: list[Launch]) -> list[dict[str, Any]]:
     """A row for each launch."""
     rows = []
-    for launch in launches_of(job):
+    for launch in launches:
         name = kernel_name(job, launch)
         if used := binary.resources.get(binary.symbols[name]):
             threads, shared = math.prod(map(job.size, launch.block)), used.shared_bytes + job.size(launch.shared_memory)
@@ -43,7 +33,9 @@ def resources_of(job: Job, binary: Binary) -> list[dict[str, Any]]:
 
 
 def disassemble(cubin: bytes) -> str:
-    wheels = (str(tool) for folder in sys.path for tool in Path(folder).glob("nvidia/*/bin/nvdisasm"))
+    wheels = (
+        str(tool) for folder in sys.path for place in _TOOL_FOLDERS for tool in Path(folder).glob(f"{place}/nvdisasm")
+    )
     if not (tool := next(wheels, None) or shutil.which("nvdisasm")):
         raise CkError(f"showing SASS needs nvdisasm; {INSTALL}")
     with NamedTemporaryFile(suffix=".cubin") as file:

@@ -8,17 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
+from ckrepo_modules.program.data.libraries import as_array
 
-_PLAIN_DATA = (
-    np.ndarray,
-    list,
-    dict,
-    set,
-    tuple,
-    bytearray,
-    deque,
-)  # other objects may rightly set themselves up lazily
+_PLAIN_DATA = (list, dict, set, tuple, bytearray, deque)  # other objects may rightly set themselves up lazily
 
 
 class Prepared:
@@ -35,7 +27,7 @@ class Prepared:
         if self._before is None:
             self._before = {}
             for name, value in self.values.items():
-                if isinstance(value, _PLAIN_DATA) and (checksum := _checksum(value)) is not None:
+                if (isinstance(value, _PLAIN_DATA) or _is_array(value)) and (checksum := _checksum(value)) is not None:
                     self._before[name] = copy.deepcopy(value), checksum
             return
         if self._changed is None:
@@ -44,13 +36,18 @@ class Prepared:
             }
             self._before.clear()
         for name, kept in self._changed.items():
-            if isinstance(kept, np.ndarray):
+            if _is_array(kept):
                 self.values[name][...] = kept
             else:
                 self.values[name] = copy.deepcopy(kept)
 
 
+def _is_array(value: Any) -> bool:
+    """Of numpy, torch or CuPy. JAX's cannot change."""
+    return hasattr(value, "__dlpack__") and not hasattr(value, "block_until_ready")
+
+
 def _checksum(value: Any) -> int | None:
     with suppress(Exception):  # it holds something that cannot be copied, such as an open file
-        return zlib.crc32(pickle.dumps(value, protocol=5))
+        return zlib.crc32(pickle.dumps(as_array(value) if _is_array(value) else value, protocol=5))
     return None

@@ -1,15 +1,13 @@
 """The Python runner: a function, timed in the worker."""
 
-import sysconfig
+import sys
 from collections.abc import Mapping
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Section, Trial
-from ckrepo_modules.runners.environment import run_variables
+from ckrepo_modules.runners.environment import installed_packages, run_variables
 
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
@@ -37,15 +35,36 @@ class PythonRunner(Runner):
         return f"Python {job.device.host['python']}"
 
     def toolchain(self, job: Job) -> object:
-        return job.device.host["python"], _installed_packages(), run_variables(job)
+        return job.device.host["python"], installed_packages(), run_variables(job)
 
     def start(self, job: Job, data: "JobData") -> Trial:
-        from ckrepo_modules.runners.python_trial import PythonTrial
+        from ckrepo_modules.runners.python.trial import PythonTrial
 
         return PythonTrial(job, data)
 
 
-@cache
-def _installed_packages() -> str:
-    """A function's speed is mostly that of its libraries, so an upgrade means measuring again."""
-    return " ".join(sorted(path.stem for path in Path(sysconfig.get_path("platlib")).glob("*.dist-info")))
+class LibraryRunner(PythonRunner):
+    """The function gets the arrays of the library that `imports` names, on the GPU if there is one."""
+
+    backend, also_on_host = "cuda", True
+
+    def compiler(self, job: Job) -> str:
+        return f"{self.imports[0]} {sys.modules[self.imports[0]].__version__}"
+
+    def start(self, job: Job, data: "JobData") -> Trial:
+        from ckrepo_modules.program.data.libraries import find_library
+        from ckrepo_modules.runners.python.library_trial import LibraryTrial
+
+        return LibraryTrial(job, data, find_library(self.imports[0], job.device.backends.get(self.backend)))
+
+
+class TorchRunner(LibraryRunner):
+    imports = ("torch",)
+
+
+class CupyRunner(LibraryRunner):
+    imports, also_on_host = ("cupy",), False
+
+
+class JaxRunner(LibraryRunner):
+    imports = ("jax",)

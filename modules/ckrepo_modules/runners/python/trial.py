@@ -1,7 +1,6 @@
 """Calls a Python variant."""
 
 import gc
-import math
 import time
 from collections import ChainMap
 from collections.abc import Coroutine, Generator, Mapping
@@ -14,9 +13,10 @@ from ckrepo_modules.common.user_code import UserCodeError, call_guarded, explain
 from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.expected import by_output
-from ckrepo_modules.program.runner import Job, PointFailure, Sample
-from ckrepo_modules.runners.python_background import Background, finished, gpu_waits
-from ckrepo_modules.runners.python_setup import Prepared
+from ckrepo_modules.program.data.libraries import lies_in
+from ckrepo_modules.program.runner import Job, PointFailure, Sample, runs_on_host
+from ckrepo_modules.runners.python.background import Background, finished, gpu_waits
+from ckrepo_modules.runners.python.setup import Prepared
 
 _AT_HAND = (type(None), np.ndarray)
 
@@ -50,11 +50,13 @@ class PythonTrial(BufferTrial):
             {
                 name: value
                 for name, value in made.items()
-                if name in self.arguments
-                and not (isinstance(value, np.ndarray) and any(np.may_share_memory(value, one) for one in arrays))
+                if name in self.arguments and not any(lies_in(value, one) for one in arrays)
             }
         )
         self._is_used_up = False
+
+    def follows_inputs(self, data: JobData) -> bool:
+        return False  # unlike a kernel, it can keep things anywhere
 
     def load(self, data: JobData) -> bool:
         if is_loaded := super().load(data):
@@ -75,10 +77,9 @@ class PythonTrial(BufferTrial):
             self.context.copy(*restoration)
         return {name: self._array(name) if name in taken else offered[name] for name in names}
 
-    def _array(self, name: str) -> Values:
+    def _array(self, name: str) -> Any:
         shape, dtype = self.data.layout(name)
-        values: Values = self.buffers[name][: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
-        return values
+        return self.buffers[name][: self.buffers.size(name)].view(dtype).reshape(shape)
 
     def reset(self) -> None:
         self._result = None  # freeing it is no part of the next call
@@ -89,7 +90,7 @@ class PythonTrial(BufferTrial):
         self.arguments |= self._prepared.values
         self._background.note()
         self._gpu_waits = gpu_waits()
-        self.is_confined = not self._gpu_waits
+        self.is_confined = not (self._gpu_waits and runs_on_host(self.job))
 
     def launch(self) -> float:
         function, arguments = self.function, self.arguments
@@ -111,6 +112,8 @@ class PythonTrial(BufferTrial):
         except CkError:
             raise
         except (Exception, SystemExit) as error:
+            with self.context.errors():  # after a bad access on a GPU, this says so and the worker is replaced
+                self.context.wait()
             explained = explain(error, self.job.variant.name)
             raise PointFailure("crashed", str(explained), explained.log) from error
         finally:
@@ -120,11 +123,14 @@ class PythonTrial(BufferTrial):
             raise PointFailure("wrong_result", f"it returns a {type(self._result).__name__}, so its work is never run")
         return samples
 
+    def is_in_buffer(self, name: str) -> bool:
+        return self._result is None and name in self.used
+
     def fetch(self, name: str) -> Values:
         result = self._result
         written = {name: self._array(name) for name in self.data.outputs if name in self.used}
         if result is None and len(written) == len(self.data.outputs):
-            return written[name]
+            return written[name] if isinstance(written[name], np.ndarray) else self.buffers.fetch(name)
         self._refuse_views(result)
         try:
             return by_output(self.data, written | dict(result) if isinstance(result, Mapping) else result, "it")[name]
@@ -136,5 +142,5 @@ class PythonTrial(BufferTrial):
         inputs = [name for name in self.used if not self.job.variant.arrays[name].is_written]
         for returned in result.values() if isinstance(result, Mapping) else [result]:
             for name in inputs:
-                if isinstance(returned, np.ndarray) and np.may_share_memory(returned, self._array(name)):
+                if lies_in(returned, self._array(name)):
                     raise PointFailure("wrong_result", f"it returns a view of its input {name}, so it does no work")

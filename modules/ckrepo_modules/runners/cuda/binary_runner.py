@@ -1,0 +1,41 @@
+"""What the runners share whose builds give a CUDA binary, which ck-lite then launches itself."""
+
+from abc import abstractmethod
+from typing import Any
+
+from ckrepo_modules.backends.cuda.binary import Binary
+from ckrepo_modules.program.runner import Job, Runner, Trial
+from ckrepo_modules.runners.cuda.inspection import disassemble, resources_of
+from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS
+from ckrepo_modules.runners.cuda.settings import Launch
+
+
+class BinaryRunner(Runner):
+    backend = "cuda"
+    runs_python = False
+    metrics = RESOURCE_METRICS
+
+    @abstractmethod
+    def binary(self, job: Job) -> Binary:
+        """From the cache, or else built now. It opens no device."""
+
+    @abstractmethod
+    def launches(self, job: Job, binary: Binary) -> list[Launch]: ...
+
+    def constants(self, job: Job) -> dict[str, str]:
+        """Each `__constant__` variable, with the array that fills it."""
+        return {}
+
+    def build(self, job: Job) -> dict[str, Any]:
+        binary = self.binary(job)
+        return {"log": binary.log, "resources": resources_of(job, binary, self.launches(job, binary))}
+
+    def listing(self, job: Job, kind: str) -> str | None:
+        binary = self.binary(job)
+        return binary.ptx if kind == "ptx" else disassemble(binary.cubin) if kind == "sass" else None
+
+    def start(self, job: Job, data: Any) -> Trial:
+        from ckrepo_modules.runners.cuda.trial import CudaTrial
+
+        binary = self.binary(job)
+        return CudaTrial(data, binary, self.launches(job, binary), self.constants(job))

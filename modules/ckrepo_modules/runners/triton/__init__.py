@@ -1,0 +1,1 @@
+"""Triton kernels. Triton only compiles them, and they are launched as CUDA kernels are."""
