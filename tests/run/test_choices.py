@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ck_lite
-from ckrepo_modules.run.nearest import ProblemIndex
+from ckrepo_modules.experiment.nearest import nearest_first, place_of
 from programs import edit, simulated, statuses, tunables
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -196,7 +196,8 @@ def test_choose_measures_nothing_and_raises_in_python(ck, cli, gpu):
 @given(st.lists(st.tuples(st.integers(1, 64), st.integers(1, 64)), min_size=1, unique=True))
 def test_problems_come_in_the_order_of_their_distance(sizes):
     (m, n), *others = sizes
-    found = list(ProblemIndex((("m", a), ("n", b)) for a, b in others).nearest_first((("m", m), ("n", n))))
+    known = sorted((place_of(one), one) for one in [(("m", 0), ("n", 1)), *((("m", a), ("n", b)) for a, b in others)])
+    found = [one for _, one in nearest_first(known, range(len(known)), (("m", m), ("n", n)))]
     distances = [max(a / m, m / a) * max(b / n, n / b) for (_, a), (_, b) in found]
     assert len(found) == len(others) and distances == pytest.approx(sorted(distances))
 

@@ -1,12 +1,13 @@
 """Finds a program's experiments and choices in all repositories, at a cost that does not grow with their points."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
-from ckrepo import CkError, Entry, Target, timer
-from ckrepo.files import is_settled, stamp_of
+from ckrepo import CkError, Entry, Target
+from ckrepo.files import Stamp, is_settled, stamp_of
 from ckrepo.lookup import list_entries
 from ckrepo.names import derived_uid
 from ckrepo_modules.experiment.inferred_choices import infer_choices
@@ -48,18 +49,12 @@ def find_experiments(program: str, source_hashes: Collection[str] = ()) -> list[
     return found
 
 
-def find_choices(program: str, source_hashes: Collection[str]) -> Iterator[tuple[Entry, Choice]]:
-    with timer("search records"):
-        found = []
-        for entry in find_experiments(program, source_hashes):
-            with suppress(OSError, CkError):
-                found.append((entry, read_choices(entry)))
-    return (
-        (entry, choice)
-        for entry, choices in found
-        for choice in choices
-        if choice["program"] == program or choice["source_hash"] in source_hashes
-    )
+def choices_path(entry: Entry, form: str) -> Path:
+    return cache_path("choices", f"{derived_uid(os.path.realpath(entry.directory))}-{form}")
+
+
+def segment_stamps(entry: Entry) -> dict[str, Stamp]:
+    return {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
 
 
 def read_choices(entry: Entry) -> list[Choice]:
@@ -68,8 +63,7 @@ def read_choices(entry: Entry) -> list[Choice]:
 
 
 def _read_choices(entry: Entry) -> list[Choice]:
-    path = cache_path("choices", derived_uid(os.path.realpath(entry.directory)))
-    files = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
+    path, files = choices_path(entry, "all"), segment_stamps(entry)
     known_files, stored, known_sources, inferred = load_cached(path) or ({}, [], [], [])
     if known_files != files:
         holds = {path: set(header.holds) for path, header in _headers(entry).items()}

@@ -35,7 +35,7 @@ def record_search(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point]
 
 
 def _next_order(tuning: Tuning) -> str:
-    return shifted(timestamp_now(), offset_past(max((one.choice["order"] for one in tuning.recorded), default="")))
+    return shifted(timestamp_now(), offset_past(max((one.latest["order"] for one in tuning.recorded), default="")))
 
 
 def _choices(
@@ -47,7 +47,7 @@ def _choices(
     ids, overall = {job: job_id(job) for job in points}, False
     for among in [ALL_VARIANTS, *dict.fromkeys(job.variant.name for job in points)]:
         scope = tuning.scope(among, problem)
-        earlier = sorted(tuning.current.get(scope, ()), key=lambda origin: origin.choice["order"])
+        earlier = sorted(tuning.current(scope), key=lambda origin: origin.choice["order"])
         default = tuning.default(scope, problem)
         winner = tuning.winner(default, among) if default else None
         # A sweep that names no objective must not undo a search for another one than time.

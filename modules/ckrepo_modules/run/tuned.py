@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckrepo import CkError, Entry
-from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.device.description import Device
+from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices, nearest_problems
 from ckrepo_modules.experiment.choices import (
     ALL_VARIANTS,
     Case,
@@ -20,13 +20,11 @@ from ckrepo_modules.experiment.choices import (
     decide,
     standing_choice,
 )
-from ckrepo_modules.experiment.search import find_choices
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.defaults import default_job, usual_job
 from ckrepo_modules.program.description.model import Job, Problem, Program
 from ckrepo_modules.program.limits import skip_reason, suits
-from ckrepo_modules.run.nearest import ProblemIndex
 from ckrepo_modules.run.objective import program_objective
 
 
@@ -71,32 +69,41 @@ class Tuning:
         self.notes: dict[str, None] = {}  # why a choice was passed over
         self._standing: dict[Scope, Origin | None] = {}
         self._defaults: dict[Scope, Job | None] = {}
-        self._indices: dict[Scope, ProblemIndex] = {}
+        self._current: dict[Scope, list[Origin]] = {}
         self._rivals: dict[Entry, tuple[Table, dict[str, list[int]]]] = {}  # for each point, the rows of its problem
         self.objective: Objective | None = None  # None: each case follows its own latest choice
         if flags.given:
-            stored = sorted((origin.choice for origin in self.recorded), key=lambda choice: choice["order"])
+            stored = sorted((group.latest for group in self.recorded), key=lambda choice: choice["order"])
             self.objective = program_objective(program, flags, observed or {}, list(map(choice_objective, stored)))
 
     @cached_property
-    @paused_gc()
-    def recorded(self) -> list[Origin]:
+    def recorded(self) -> list[ChoiceGroup]:
         """The program's choices for this device, of any revision."""
         hashes = {one for variant in self.program.variants.values() for one in variant.hashes}
         device = list(Case.of(self.device.facts, "", False, {}).device)
-        return [Origin(*found) for found in find_choices(self.program.name, hashes) if found[1]["device"] == device]
+        return [group for group in find_choices(self.program.name, hashes) if group.latest["device"] == device]
 
     @cached_property
-    @paused_gc()
-    def current(self) -> dict[Scope, list[Origin]]:
-        """The choices whose winner is of today's revision."""
-        current = defaultdict(list)
-        for origin in self.recorded:
-            variant = self.program.variants.get(origin.choice["variant"])
-            if variant and origin.choice["source_hash"] in variant.hashes:
-                with suppress(TypeError):  # a parameter that is no scalar, in a stranger's record
-                    current[Scope(origin.choice["among"], Case.of_choice(origin.choice))].append(origin)
-        return dict(current)
+    def _groups(self) -> dict[tuple[str, str, bool], list[ChoiceGroup]]:
+        """Those whose winners are of today's revision, by who competed, the dataset and whether caches were cold."""
+        groups = defaultdict(list)
+        for group in self.recorded:
+            choice = group.latest
+            variant = self.program.variants.get(choice["variant"])
+            if variant and choice["source_hash"] in variant.hashes:
+                groups[choice["among"], choice["dataset"], choice["cold_cache"]].append(group)
+        return dict(groups)
+
+    def groups(self, scope: Scope) -> list[ChoiceGroup]:
+        """Today's choices for all that differs from `scope` only in its problem."""
+        return self._groups.get((scope.among, scope.case.dataset, scope.case.cold_cache), [])
+
+    def current(self, scope: Scope) -> list[Origin]:
+        """The scope's choices whose winner is of today's revision."""
+        if scope not in self._current:
+            found = [Origin(one.entry, choice) for one in self.groups(scope) for choice in one.at(scope.case.problem)]
+            self._current[scope] = found
+        return self._current[scope]
 
     def scope(self, among: str, problem: Problem) -> Scope:
         dataset = problem.dataset.name if problem.dataset else ""
@@ -136,12 +143,9 @@ class Tuning:
                         yield origin, False
 
     def _others(self, wanted: Scope) -> Iterator[Scope]:
-        kind = Scope(wanted.among, wanted.case._replace(problem=()))
-        if kind not in self._indices:
-            alike = (case.problem for among, case in self.current if (among, case[:-1]) == (kind.among, kind.case[:-1]))
-            self._indices[kind] = ProblemIndex(alike)
-        problems = self._indices[kind].nearest_first(wanted.case.problem)
-        return (Scope(kind.among, kind.case._replace(problem=one)) for one in problems if one != wanted.case.problem)
+        among, case = wanted
+        problems = nearest_problems(self.groups(wanted), case.problem)
+        return (Scope(among, case._replace(problem=one)) for one in problems if one != case.problem)
 
     def default(self, scope: Scope, like: Problem) -> Job | None:
         """What runs untuned in a scope. `like` gives the dataset."""
@@ -156,10 +160,10 @@ class Tuning:
         return self._defaults[scope]
 
     def standing(self, scope: Scope, like: Problem) -> Origin | None:
-        if scope not in self.current:
+        if not self.current(scope):
             return None
         if scope not in self._standing:
-            origins = {id(one.choice): one for one in self.current[scope] if self._counts(one.choice, scope, like)}
+            origins = {id(one.choice): one for one in self.current(scope) if self._counts(one.choice, scope, like)}
             choices = [origin.choice for origin in origins.values()]
             if found := standing_choice(choices, self.objective):
                 self._standing[scope] = origins[id(found)]
@@ -210,12 +214,12 @@ class Tuning:
         for outdated in sorted(self._outdated):
             if among in (ALL_VARIANTS, outdated):
                 self.notes[f"{outdated} counts as untuned, as its source has changed since it was tuned"] = None
-        if among == ALL_VARIANTS and self.scope(among, job.problem) not in self.current:
+        if among == ALL_VARIANTS and not self.current(self.scope(among, job.problem)):
             for other in self.program.variants.values():
                 if (
                     other is not job.variant
                     and not other.baseline
-                    and self.scope(other.name, job.problem) in self.current
+                    and self.current(self.scope(other.name, job.problem))
                 ):
                     advice = "`autotune` with no --variant compares them"
                     self.notes[f"{other.name} was tuned without meeting {name}; {advice}"] = None
@@ -223,9 +227,8 @@ class Tuning:
     @cached_property
     def _outdated(self) -> set[str]:
         """The variants that were tuned, but only in an earlier revision."""
-        return {origin.choice["among"] for origin in self.recorded} & self.program.variants.keys() - {
-            scope.among for scope in self.current
-        }
+        tuned = {group.latest["among"] for group in self.recorded} & self.program.variants.keys()
+        return tuned - {among for among, _, _ in self._groups}
 
 
 def job_id(job: Job) -> str:

@@ -60,7 +60,7 @@ class Tuner:
         found = []
         for among in (ALL_VARIANTS, *self.task.space.grids):
             scope = self._tuning.scope(among, self.task.problem)
-            choice = standing_choice((origin.choice for origin in self._tuning.current.get(scope, ())), self.objective)
+            choice = standing_choice((origin.choice for origin in self._tuning.current(scope)), self.objective)
             if choice and choice["value"] is not None:
                 if configuration := self.task.space.find(choice["variant"], choice["tunables"]):
                     found.append(configuration)

@@ -19,16 +19,24 @@ def cache_path(kind: str, name: str) -> Path:
     return home.cache_dir() / "experiments" / f"{VERSION}-{_REVISION}-{sys.implementation.cache_tag}" / kind / name
 
 
+def pack(value: Any) -> bytes:
+    content = marshal.dumps(value)
+    return zlib.crc32(content).to_bytes(4) + content
+
+
+def unpack(packed: bytes) -> Any:
+    """None if it is damaged."""
+    content = memoryview(packed)[4:]
+    return marshal.loads(content) if content and zlib.crc32(content).to_bytes(4) == packed[:4] else None
+
+
 def load_cached(path: Path) -> Any:
     """None if there is nothing usable."""
     with suppress(OSError):
-        content = memoryview(path.read_bytes())
-        if len(content) > 4 and zlib.crc32(content[4:]).to_bytes(4) == content[:4]:
-            return marshal.loads(content[4:])
+        return unpack(path.read_bytes())
     return None
 
 
 def store_cached(path: Path, value: Any) -> None:
     with suppress(OSError, ValueError):
-        content = marshal.dumps(value)
-        write_atomically(path, zlib.crc32(content).to_bytes(4) + content, durable=False)
+        write_atomically(path, pack(value), durable=False)
