@@ -26,6 +26,7 @@ class CachedList(Sequence[Any]):
         self._path, self._version, self._make = path, version, make
         self._content: bytes | mmap.mmap = b""
         self._items: dict[int, Any] = {}
+        self._length: int
         with suppress(OSError), path.open("rb") as file:
             is_long = os.fstat(file.fileno()).st_size > _MAPPED_BYTES
             self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_long else file.read()
@@ -34,7 +35,7 @@ class CachedList(Sequence[Any]):
             self._rewrite()
 
     def __len__(self) -> int:
-        return int(self._length)
+        return self._length
 
     def __getitem__(self, at: Any) -> Any:
         if at not in self._items and 0 <= at < self._length:
