@@ -1,15 +1,15 @@
 """The user's settings file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ckrepo import home
 from ckrepo.documents import read_mapping
 from ckrepo.errors import CkError, suggest
 from ckrepo.values import Count, convert
 
-_TYPES = {"device": str, "repetitions": Count, "wrap": Count, "disabled_plugins": list[str]}
+_TYPES = {"device": str, "repetitions": Count, "wrap": Count, "disabled_plugins": list[str], "libraries": dict}
 
 
 class Settings(NamedTuple):
@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     repetitions: int | None = None
     wrap: int = 30
     disabled_plugins: Sequence[str] = ()
+    libraries: Mapping[str, Any] = {}
 
 
 def settings_path() -> Path:

@@ -51,3 +51,9 @@ def ck_observers() -> Mapping[str, object]:
 def ck_backends() -> Mapping[str, object]:
     """Return `Backend` classes, which own devices, by the name that a runner's `backend` gives."""
     raise NotImplementedError
+
+
+@hookspec
+def ck_program_forms() -> Mapping[str, object]:
+    """Return functions that translate a directory with no program.yaml into a description, by the form's name."""
+    raise NotImplementedError

@@ -133,7 +133,7 @@ def test_an_edited_generator_gives_a_new_checksum_and_new_data(ck):
 @pytest.mark.parametrize(
     ("meta", "cause"),
     [
-        ({}, "no arrays and no generator"),
+        ({}, "no arrays, files or generator"),
         ({"arrays": {"a": "../image/0-data.npy"}}, "inside the entry"),
         ({"arrays": {"a": "gone.npy"}}, "lacks its file"),
         ({"arrays": ["a"]}, "must be a dict"),

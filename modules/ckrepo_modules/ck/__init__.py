@@ -22,3 +22,8 @@ def ck_exporters() -> dict[str, str]:
 @hookimpl
 def ck_point_files() -> dict[str, str]:
     return {"ckp": f"{__name__}.point_files:CkPointFiles"}
+
+
+@hookimpl
+def ck_program_forms() -> dict[str, str]:
+    return {"ck": f"{__name__}.programs:translate"}

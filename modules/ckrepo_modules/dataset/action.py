@@ -2,6 +2,7 @@
 
 import lzma
 import os
+import shutil
 import tarfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from ckrepo import CkError, Entry, Target, timer
 from ckrepo.documents import write_json
 from ckrepo.edits import create_entry
-from ckrepo.terminal import format_table
+from ckrepo.terminal import count_of, format_table
 from ckrepo.values import Count
 from ckrepo_modules.dataset import binary
 from ckrepo_modules.dataset.containers import open_matrix_file
@@ -35,6 +36,7 @@ class DataFile:
         dtype: The elements of a raw binary file, such as float32, or '>i2' for big-endian ones.
         shape: The sides of a raw binary file's array, such as 480,640; by default it is flat.
         array: The name by which programs know the array of a .npy or raw file; data by default.
+        plain: Keep the file, or all files of a directory, as they are, for commands to read.
     """
 
     file: Path
@@ -42,16 +44,19 @@ class DataFile:
     dtype: str | None = None
     shape: list[Count] | None = None
     array: str | None = None
+    plain: bool = False
 
 
 def import_(target: Target, *, source: DataFile, tags: list[str] | None = None) -> dict[str, Any]:
-    """Store a matrix or arrays as a dataset that programs can read.
+    """Store a matrix, arrays or plain files as a dataset that programs can read.
 
     Args:
         tags: Tags, by which --dataset-tags finds it.
     """
     if not target.name:
         raise CkError("name the new dataset, as in: import dataset:NAME --file=FILE")
+    if source.plain:
+        return _import_plain(target, source, tags or [])
     if not source.file.is_file():
         raise CkError(f"{source.file} {'is no regular file' if source.file.exists() else 'does not exist'}")
     summary: dict[str, Any] = {}
@@ -71,6 +76,27 @@ def import_(target: Target, *, source: DataFile, tags: list[str] | None = None) 
             name: {"shape": list(array.shape), "dtype": dtype}
             for (name, array), dtype in zip(arrays.items(), dtypes, strict=True)
         }
+
+    return create_entry(target, fill=fill).identity() | summary
+
+
+def _import_plain(target: Target, source: DataFile, tags: list[str]) -> dict[str, Any]:
+    if source.member or source.dtype or source.shape or source.array:
+        raise CkError("--plain keeps files as they are, so leave out --member, --dtype, --shape and --array")
+    root, paths = (source.file, source.file.rglob("*")) if source.file.is_dir() else (source.file.parent, [source.file])
+    found = (path.relative_to(root) for path in paths if path.is_file())
+    if not (names := sorted(str(path) for path in found if not any(part.startswith(".") for part in path.parts))):
+        raise CkError(
+            f"{source.file} {'gives no file that is not hidden' if source.file.exists() else 'does not exist'}"
+        )
+    summary: dict[str, Any] = {"files": names}
+
+    def fill(entry: Entry) -> None:
+        for name in names:
+            (entry.path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(root / name, entry.path / name)
+        summary["checksum"] = checksum = Description(dataset_files=names).checksum_now(entry.path)
+        write_json(entry.path / META_FILE, {"dataset_files": names, "checksum": checksum, "tags": tags})
 
     return create_entry(target, fill=fill).identity() | summary
 
@@ -123,6 +149,8 @@ def _save(path: Path, array: NDArray[Any]) -> str:
 
 
 def show(result: dict[str, Any]) -> str:
+    if "files" in result:
+        return f"{count_of(len(result['files']), 'file')}\n{result['path']}"
     rows = [(name, " x ".join(map(str, about["shape"])), about["dtype"]) for name, about in result["arrays"].items()]
     matrix = (
         "{rows:,} x {cols:,}, {nnz:,} entries\n".format_map(result) if {"rows", "cols", "nnz"} <= set(result) else ""

@@ -222,6 +222,7 @@ class Batch:
         progress.admission, verdict = admission, admission.verdict
         measurement.verified, measurement.metrics = verdict.verified, verdict.metrics
         measurement.checks = ["first run"] * verdict.verified + list(admission.checks)
+        measurement.message = verdict.remark
         measurement.doubt(admission.doubt)
         measurement.compiler, measurement.printed = admission.compiler, worker.output
         if protocol.save_outputs:

@@ -5,7 +5,11 @@ from ckrepo import Action, hookimpl
 
 @hookimpl
 def ck_actions() -> list[Action]:
-    return [Action("add", f"{__name__}.add:add_program", "program", "ckrepo_modules.entry.queries:show_path")]
+    show = "ckrepo_modules.entry.queries:show_path"
+    return [
+        Action("add", f"{__name__}.add:add_program", "program", show),
+        Action("convert", f"{__name__}.convert:convert", "program", show),
+    ]
 
 
 @hookimpl

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ckrepo import CkError, timer
-from ckrepo.documents import read_mapping
 from ckrepo.errors import suggest
+from ckrepo.values import convert
 from ckrepo.words import plain
 from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.common.expressions import evaluate
@@ -33,6 +33,7 @@ from ckrepo_modules.program.description.schema import (
     split_member,
 )
 from ckrepo_modules.program.description.spelling import Spellings, default_spellings, listed_spellings, recorded
+from ckrepo_modules.program.description.translated import write_translated_program
 from ckrepo_modules.program.description.values import ARITHMETIC
 from ckrepo_modules.program.runner import find_runner
 
@@ -43,18 +44,25 @@ _GIVEN_NAMES = ("device", "dataset")
 def load_program(directory: Path, name: str) -> Program:
     origin = directory / DESCRIPTION_FILE
     if not origin.is_file():
-        raise _no_description(directory, name)
+        return _load_translated(directory, name)
     with timer("read program"):
         return _Loader(origin).load(name)
+
+
+def _load_translated(directory: Path, name: str) -> Program:
+    if not (place := write_translated_program(directory)):
+        raise _no_description(directory, name)
+    try:
+        program = load_program(place, name)
+    except CkError as error:  # the user never wrote that file
+        raise CkError(str(error).replace(str(place / DESCRIPTION_FILE), f"the translation of {name}")) from error
+    own = {file: directory / file for file in program.files if (directory / file).is_file()}
+    return replace(program, directory=directory, files=program.files | own)
 
 
 def _no_description(directory: Path, name: str) -> CkError:
     if not directory.is_dir():
         return CkError(f"no directory {directory}")
-    meta = directory / ".cm" / "meta.json"
-    if meta.is_file() and {"run_cmds", "source_files"} & read_mapping(meta).keys():
-        advice = 'see "Converting a program" in docs/coming-from-ck.md'
-        return CkError(f"program {name!r} was written for CK and needs a {DESCRIPTION_FILE} to run here; {advice}")
     near = suggest(DESCRIPTION_FILE, (path.name for path in directory.glob("*.[yY]*")))
     return CkError(
         f"{directory} has no {DESCRIPTION_FILE}{near or '; `add program:NAME --template=opencl` writes one'}"
@@ -279,6 +287,7 @@ class _Loader:
             files=tuple(sorted(files)),
             source_hash=revision_of(name, section, keys, self.spec, shared, digests, files.values()),
             format_1_hash=digest_of(digests | {DESCRIPTION_FILE: self.digests[DESCRIPTION_FILE]}),
+            dataset_tags=tuple(convert(section.dataset_tags, list[str], "dataset_tags")),
         )
 
     def _with_reference_source(self, variants: dict[str, Variant]) -> dict[str, Variant]:

@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     sample: Sample
     metrics: dict[str, float]
     verified: bool
+    remark: str = ""  # why it is not verified, though the program names a check
 
 
 class Trial(ABC):

@@ -55,7 +55,7 @@ def _choices(
         rivals = {
             ids[job]: point
             for job, point in points.items()
-            if (job.variant.name == among or not (among or job.variant.baseline))
+            if (job.variant.name == among or not (among or job.variant.baseline or job.variant.suits is False))
             and (is_failure(point["status"]) or objective.value(point) is not None)
         }
         if not rivals or not default:

@@ -49,6 +49,8 @@ class ProgramFlags:
         device: cpu, gpu, an index or part of a name; a list, or all. By default the first working GPU, else a CPU.
         cluster: The address of a Dask scheduler, or its scheduler file, to use its workers' devices.
         timeout: The limit for a point's build, and for each of its launches.
+        cmd_key: CK's name for --variant.
+        dataset_uoa: CK's name for --dataset.
     """
 
     path: Path | None = None
@@ -59,6 +61,13 @@ class ProgramFlags:
     device: list[str] | None = None
     cluster: str | None = None
     timeout: Seconds = DEFAULT_TIMEOUT
+    cmd_key: list[str] | None = None
+    dataset_uoa: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        for own, theirs in (("variant", self.cmd_key), ("dataset", self.dataset_uoa)):
+            if theirs:
+                object.__setattr__(self, own, list(dict.fromkeys([*(getattr(self, own) or ()), *theirs])))
 
 
 def open_program(target: Target, flags: ProgramFlags) -> Program:
@@ -111,8 +120,9 @@ def program_values(program: Program, keys: OtherKeys) -> OtherKeys:
     names = {*program.params, *(name for variant in program.variants.values() for name in variant.tune)}
     values = OtherKeys({}, keys.flags)
     for key, value in keys.items():
-        nested = key == "param" and isinstance(value, Mapping)
-        for name, item in value.items() if nested else [(key.removeprefix("param."), value)]:
+        nested = key in ("param", "env", "compiler_vars") and isinstance(value, Mapping)
+        for full, item in [(f"{key}.{one}", value[one]) for one in value] if nested else [(key, value)]:
+            name = parameter_named(program, full)
             if name in values:
                 raise CkError(f"the parameter {name} is given twice")
             values[name] = item
@@ -120,6 +130,12 @@ def program_values(program: Program, keys: OtherKeys) -> OtherKeys:
         if keys.flags.get(name):
             say(f"note: {spell_flag(name)} is a flag of ck-lite's; --param.{name} sets the program's {name}")
     return values
+
+
+def parameter_named(program: Program, key: str) -> str:
+    """CK's `env.X` and `compiler_vars.X` set the parameter that `ck_keys` gives for them, if there is one."""
+    name = str(program.spec.ck_keys.get(f"##choices#{key.replace('.', '#')}")) if "." in key else None
+    return name if name in program.params else key.removeprefix("param.")
 
 
 def _backends(variants: Iterable[Variant]) -> list[str]:

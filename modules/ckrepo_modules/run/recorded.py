@@ -16,8 +16,9 @@ from ckrepo_modules.device.selection import all_backends, find_devices
 from ckrepo_modules.experiment.search import find_experiments
 from ckrepo_modules.experiment.selection import match_point
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.program.description.compiler_flags import only_optimises
 from ckrepo_modules.program.description.layout import nested_root
-from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.description.model import ENV_PREFIX, Program
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo.sources import NotKeptError, Sources, read_sources
@@ -129,6 +130,9 @@ def allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
         listed: Any = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
         values[name] = [one for one in listed if one is not None and recorded_value(one) == value][:1]
         is_free = name not in variant.tune and not (parameter and isinstance(value, str))
+        if name.startswith(ENV_PREFIX):  # text could name a library to load
+            is_free = str(value).isdigit()
+        is_free |= only_optimises(name, value, variant.tune.get(name, ()))
         if not isinstance(value, Scalar) or not (is_free or values[name]):
             raise CkError(
                 f"the point has {name}={str(value)[:80]!r}, which program.yaml does not list; `run` takes it by hand"

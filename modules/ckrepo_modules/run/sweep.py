@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,14 +13,16 @@ from ckrepo.errors import suggest
 from ckrepo.request import advise_on_flag
 from ckrepo.values import convert
 from ckrepo_modules.common.expressions import evaluate
-from ckrepo_modules.dataset.source import Dataset, datasets_tagged, open_dataset
+from ckrepo_modules.common.privacy import SECRET_NAME
+from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
 from ckrepo_modules.program.defaults import default_job, usual_job
-from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
+from ckrepo_modules.program.description.model import ENV_PREFIX, Job, Problem, Program, Variant
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
+from ckrepo_modules.run.datasets import chosen_datasets, readers_of
 from ckrepo_modules.run.flags import ProgramFlags
 
 Chooser = Callable[[Job, str], Job]  # from a default, and the variant or ALL_VARIANTS, to the job to run
@@ -53,7 +56,8 @@ class Sweep:
         self.tunables = {name for variant in self.variants for name in variant.tune}
         self.cases: list[Setting] = []
         self._points = 0
-        datasets = self._datasets(flags)
+        planned = convert(self.plan.dataset or [], list[str], "the plan's dataset")
+        datasets = chosen_datasets(program, self.variants[: None if self.variant_names else 1], flags, planned)
         settings = [self.plan.params | case | dict(given) for case in self._plan_cases()]
         self._check_names({name for setting in settings for name in setting}, given, datasets)
         self.swept = {name for setting in settings for name in setting} & self.tunables
@@ -66,15 +70,6 @@ class Sweep:
                     seen.add(key)
                     self.cases.append(Setting(problem, tunables))
 
-    def _datasets(self, flags: ProgramFlags) -> list[Dataset | None]:
-        if not self.program.spec.dataset:
-            if flags.dataset or flags.dataset_tags:
-                raise CkError(f"program {self.program.name!r} reads no dataset")
-            return [None]
-        tagged = datasets_tagged(flags.dataset_tags) if flags.dataset_tags else []
-        planned = convert(self.plan.dataset or [self.program.spec.dataset], list[str], "the plan's dataset")
-        return [*map(open_dataset, flags.dataset or ([] if tagged else planned)), *tagged]
-
     def _plan_cases(self) -> list[dict[str, Any]]:
         cases: Any = evaluate(self.plan.cases, {}) if isinstance(self.plan.cases, str) else self.plan.cases
         if cases is not None and not (
@@ -85,6 +80,7 @@ class Sweep:
 
     def _check_names(self, names: set[str], given: Given, datasets: list[Dataset | None]) -> None:
         known = {*self.program.params, *self.tunables, *(name for one in datasets if one for name in one.params)}
+        known |= self._variables(names)
         for name in sorted(names - known):
             if owners := [variant.name for variant in self.program.variants.values() if name in variant.tune]:
                 if name in given:
@@ -95,6 +91,14 @@ class Sweep:
                 flags = [spell_flag(one) for one in (*known, *(given.flags if isinstance(given, OtherKeys) else ()))]
                 advice = advise_on_flag(spell_flag(name), flags, "program", otherwise=suggest(name, known))
                 raise CkError(f"program {self.program.name!r} has no parameter {name!r}{advice}")
+
+    def _variables(self, names: Iterable[str]) -> set[str]:
+        """`--env.X` is a parameter of any command."""
+        has_command = any(variant.runner == "command" for variant in self.variants)
+        variables = {name for name in names if has_command and re.fullmatch(rf"{re.escape(ENV_PREFIX)}\w+", name)}
+        if secrets := [name for name in variables if re.fullmatch(SECRET_NAME, name.removeprefix(ENV_PREFIX))]:
+            raise CkError(f"--{secrets[0]} would be recorded with each point; export a secret in the shell")
+        return variables
 
     def _count_tunings(self, tunables: Given) -> int:
         counts = [math.prod(map(len, self._values(variant, tunables).values())) for variant in self.variants]
@@ -108,7 +112,9 @@ class Sweep:
         }
 
     def _problems(self, setting: Given, dataset: Dataset | None, tunings: int) -> Iterator[dict[str, Scalar]]:
-        own = {name: Parameter(default=value) for name, value in (dataset.params if dataset else {}).items()}
+        defaults, choices = (dataset.params, dataset.choices) if dataset else ({}, {})
+        own = {name: Parameter(default=value, choices=choices.get(name)) for name, value in defaults.items()}
+        own |= {name: Parameter(default="") for name in sorted(self._variables(setting))}
         declared = self.program.params | {name: item for name, item in own.items() if name not in self.program.params}
         examples = with_defaults(declared, {})
         values = {
@@ -127,14 +133,15 @@ class Sweep:
         check_sizes(
             Job(self.program, first, case.problem, {name: listed[0] for name, listed in first.tune.items()}, device)
         )
+        readers = readers_of(case.problem.dataset, self.variants)
         if self.variant_names:
-            named = [one for one in self.variants if one.name in self.variant_names or can_ever_run(one, device)]
+            named = [one for one in readers if one.name in self.variant_names or can_ever_run(one, device)]
             groups = [self._variant_jobs(variant, case, device) for variant in named]
             jobs = [[tuned(group[0], group[0].variant.name)] if _is_free(group[0], case) else group for group in groups]
             return [job for group in jobs for job in group]
-        if not case.tunables and (usual := usual_job(self.program, case.problem, device)):
+        if not case.tunables and (usual := usual_job(self.program, case.problem, device)) and usual.variant in readers:
             return [tuned(usual, ALL_VARIANTS)]
-        having = self.variants_with(case.tunables)
+        having = readers_of(case.problem.dataset, self.variants_with(case.tunables))
         rivals = [variant for variant in having if not variant.baseline] or having
         groups = [self._variant_jobs(variant, case, device) for variant in rivals]
         fitting = [group for group in groups if any(suits(job) and not skip_reason(job) for job in group)]

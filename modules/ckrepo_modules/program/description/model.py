@@ -30,6 +30,7 @@ from ckrepo_modules.program.description.schema import (
 from ckrepo_modules.program.description.spelling import Spellings
 
 DESCRIPTION_FILE = "program.yaml"
+ENV_PREFIX = "env."  # of a parameter that sets a variable for commands
 
 
 class SourceChangedError(CkError):
@@ -58,6 +59,7 @@ class Variant:
     files: tuple[str, ...]
     source_hash: str  # its revision
     format_1_hash: str  # by which records of format 1 know the same source
+    dataset_tags: tuple[str, ...] = ()  # of the datasets that it reads
 
     @property
     def hashes(self) -> tuple[str, str]:

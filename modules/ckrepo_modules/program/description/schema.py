@@ -100,6 +100,7 @@ class VariantSection(Section):
     baseline: bool = False
     requires: list[Formula] | str = []
     suits: Formula = True
+    dataset_tags: list[str] | str = []
     tune: dict[str, Any] = {}
     defaults: dict[str, Any] = {}
     constraints: list[Formula] | str = []

@@ -11,6 +11,7 @@ from ckrepo.actions import spell_flag
 from ckrepo.errors import CkError, suggest
 from ckrepo.values import to_integer, to_number, to_switch
 from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.program.description.compiler_flags import flag_sets, holds_flags
 from ckrepo_modules.program.description.schema import Parameter, Scalar
 
 MAX_POINTS = 100_000  # in one range, and in one sweep
@@ -40,6 +41,8 @@ def check_parameter(name: str, value: Scalar, parameter: Parameter) -> None:
 
 def tunable_values(name: str, given: Any, listed: Sequence[Scalar]) -> list[Scalar]:
     """Any number will do for a numeric tunable. Text must be listed, since it reaches a compiler."""
+    if holds_flags(name, listed) and given != "all":
+        return [*flag_sets(given)]
     example = next((value for value in listed if isinstance(value, float)), listed[0])
     values = _read(name, given, listed, example)
     for value in values:

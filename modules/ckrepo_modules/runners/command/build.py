@@ -21,7 +21,7 @@ from ckrepo_modules.program.description.layout import nested_root, place_for
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.runner import Job, PointFailure
 from ckrepo_modules.runners.command.process import Watch, raise_if_disk_is_full, run_command
-from ckrepo_modules.runners.command.settings import build_steps, missing_file_advice
+from ckrepo_modules.runners.command.settings import missing_file_advice
 
 _COMPILED = (b"\x7fELF", b"!<arch>")  # how programs, objects and libraries begin
 _KEPT_SECONDS = 24 * 3600  # for which another process may still be using an outdated build
@@ -42,16 +42,17 @@ class Recipe(NamedTuple):
     files: Sequence[str]
     steps: list[list[str]]
     written: Mapping[str, str] = {}
+    base: Build | None = None  # whose files they start from, with the program's among them
 
 
 _unwatched: dict[tuple[Program, Path], Build] = {}  # those that serve one action, as what they read is not known
 
 
-def find_or_build(job: Job, place: Path, recipe: Recipe | None = None) -> Build:
+def find_or_build(job: Job, place: Path, recipe: Recipe) -> Build:
     """`place` holds the builds of one source, each in a folder with a description beside it."""
     if not (build := _unwatched.get((job.program, place)) or _find(place)):
         with timer("build"), writing_to(place):
-            build = _build(job, place, recipe or Recipe(job.variant.files, build_steps(job)))
+            build = _build(job, place, recipe)
         if UNKNOWN in build.read.values():
             _unwatched[job.program, place] = build
     report(build.read)
@@ -77,6 +78,9 @@ def _build(job: Job, place: Path, recipe: Recipe) -> Build:
     root = Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-", dir=place)).resolve()
     try:
         watch = Watch(root)
+        if recipe.base:
+            shutil.copytree(recipe.base.root, root, symlinks=True, dirs_exist_ok=True)
+            watch.dependencies |= recipe.base.read
         log = _build_in(nested_root(root, recipe.files), job, recipe, watch)
         made = {str(path): state_of(str(path), by_content=False) for path in root.rglob("*") if path.is_file()}
         build = Build(str(root), log, watch.dependencies, made)
@@ -101,7 +105,7 @@ def _build_in(directory: Path, job: Job, recipe: Recipe, watch: Watch) -> str:
     directory.mkdir(parents=True, exist_ok=True)
     for name, text in recipe.written.items():
         (directory / name).write_text(text)
-    for name in recipe.files:
+    for name in () if recipe.base else recipe.files:
         if not Path(name).is_absolute():
             _copy_source(job.program.checked_file(name), place_for(directory, name))
     log = ""

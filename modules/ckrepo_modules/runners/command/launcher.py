@@ -14,7 +14,7 @@ import sys
 import time
 
 _PR_SET_CHILD_SUBREAPER = 36
-_KEPT_ERROR_BYTES = 1 << 20
+_KEPT_ERROR_BYTES = 64 << 20
 _REPORT_SECONDS = 0.05  # a command that hangs is killed, so what it has opened is reported on the way
 _REQUESTS = 0  # the descriptor; it closes when the worker ends
 
@@ -101,7 +101,7 @@ class Launcher:
 
 def _drain(pipe: int, kept: bytearray) -> None:
     try:
-        kept += os.read(pipe, _KEPT_ERROR_BYTES)
+        kept += os.read(pipe, 1 << 20)
     except BlockingIOError:
         return
     del kept[:-_KEPT_ERROR_BYTES]

@@ -15,6 +15,7 @@ from ckrepo_modules.program.runner import PointFailure, Sample
 
 _NOT_METRICS = RESERVED_COLUMNS - BUILT_IN.keys()
 _MS_IN_UNIT = {"time_s": 1e3, "time_us": 1e-3, "time_ns": 1e-6}
+_OWN_TIME = "execution_time"
 _NUMBER = re.compile(r"((?<![\w.)-])-)?(\d+(\.\d+|\.(?=[eE]))?|(?<![\w.])\.\d+)([eEdD][-+]\d+|[eE]\d+)?")
 # No pattern's part of these is the number meant: 1,234.5 and 1,5 ms, or 1m2.5s and 1:02.5.
 _COMPOUND = re.compile(
@@ -79,3 +80,10 @@ def metrics_in_file(directory: Path, file: str, params: Container[str]) -> Sampl
         if name not in params:
             raise PointFailure("wrong_result", f"{name} in {file} is {str(document[name])[:40]!r}, not a number")
     return reported
+
+
+def for_one_pass(sample: Sample, timers: Sample, passes: int) -> Sample:
+    """`timers` are those of a timer file, in which names that start with `execution_time` are seconds."""
+    own = {name: value / passes if name.startswith(_OWN_TIME) else value for name, value in timers.items()}
+    time_ms = own.pop(_OWN_TIME) * 1e3 if _OWN_TIME in own else sample["time_ms"] / passes
+    return with_reported(sample, own | {"time_ms": time_ms, "wall_ms": sample.get("wall_ms", sample["time_ms"])})

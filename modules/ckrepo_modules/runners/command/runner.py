@@ -26,6 +26,7 @@ from ckrepo_modules.runners.environment import build_variables, run_variables
 
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
+    from ckrepo_modules.runners.command.build import Build
 
 # Only these are asked for a version: a build script would take the question for an order to build.
 _COMPILER = re.compile(r"(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|icp?x|ifx|rustc)(-[\d.]+)?$")
@@ -51,22 +52,29 @@ class CommandRunner(Runner):
         own: Settings = job.variant.settings
         baseline = baseline_of(job) if own.same_as_baseline else None
         compared = baseline and (baseline.variant.source_hash, baseline.tuning)
-        return build_variables(job) if own.builds else {}, run_variables(job), compared
+        return build_variables(job) if own.builds or own.builds_once else {}, run_variables(job), compared
 
     def build_id(self, job: Job) -> str:
+        return self._id_of(job, [*build_steps(job, once=True), *build_steps(job)])
+
+    def _id_of(self, job: Job, steps: list[list[str]]) -> str:
         sources = {name: job.program.digests[name] for name in job.variant.files}
-        return digest_of(sources, build_steps(job), build_variables(job), job.device.host["machine"])
+        return digest_of(sources, steps, build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
-        from ckrepo_modules.runners.command.build import find_or_build
-
-        return {"log": find_or_build(job, build_path(self.build_id(job))).log}
+        return {"log": self._built(job).log}
 
     def start(self, job: Job, data: "JobData") -> Trial:
-        from ckrepo_modules.runners.command.build import find_or_build
         from ckrepo_modules.runners.command.trial import CommandTrial
 
-        return CommandTrial(job, data, find_or_build(job, build_path(self.build_id(job))))
+        return CommandTrial(job, data, self._built(job))
+
+    def _built(self, job: Job) -> "Build":
+        from ckrepo_modules.runners.command.build import Recipe, find_or_build
+
+        files, once = job.variant.files, build_steps(job, once=True)
+        base = find_or_build(job, build_path(self._id_of(job, once)), Recipe(files, once)) if once else None
+        return find_or_build(job, build_path(self.build_id(job)), Recipe(files, build_steps(job), base=base))
 
 
 @cache

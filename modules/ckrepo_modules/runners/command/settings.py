@@ -6,11 +6,13 @@ import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate, parse_expression
+from ckrepo_modules.device.worker import inherited_environment
 from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
@@ -23,6 +25,7 @@ _SPREAD = re.compile(r"\{\*([^{}]+)\}")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".cl", ".F90", ".S")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".js", ".jl", ".lua", ".R", ".jar")
 _SHELL_WORDS = ("|", "<", ">", ">>", "2>&1", "&&")
+_COMPILERS = {"$CC": "cc", "$CXX": "c++", "$FC": "gfortran", "$CUDACXX": "nvcc"}
 _WRITING_OPTIONS = ("-o", "-C", "--build")  # a compiler's, make's and CMake's
 
 
@@ -38,7 +41,12 @@ class CommandKeys(Section):
     same_as_baseline: list[str] | str = []
     stdin: Any = None
     prepare: list[Any] | str = []
-    exit_status: list[int] | int = 0
+    exit_status: list[int] | int | Literal["any"] = 0
+    build_once: list[Any] | str = []
+    finish: list[Any] | str = []
+    timer_file: str | None = None
+    repeat_variable: str | None = None
+    same_as_unoptimised: list[str] | str = []
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,19 @@ class Settings:
     stdin: str | None
     prepare: list[list[str]]
     exit_status: list[int]
+    builds_once: list[list[str]]
+    finish: list[list[str]]
+    timer_file: str | None
+    repeat_variable: str | None
+    same_as_unoptimised: list[str]
 
 
 def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
     builds, prepare = _read_steps(keys.build, "build", reader, ()), _read_steps(keys.prepare, "prepare", reader, arrays)
+    once, finish = (
+        _read_steps(keys.build_once, "build_once", reader, ()),
+        _read_steps(keys.finish, "finish", reader, arrays),
+    )
     command = _read_words(keys.command, "command", reader, arrays)
     if not command:
         raise reader.error("command", "list the program and its arguments")
@@ -67,20 +84,25 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
         _check_pattern(pattern, key, reader)
     for key, pattern in keys.metrics.items() if isinstance(keys.metrics, dict) else ():
         _check_pattern(pattern, f"metrics.{key}", reader)
-    for step in builds:
+    for step in (*once, *builds):
         _check_stays_inside(step, reader)
         _note_files(step, reader, builds=True)
     stdin = None if keys.stdin is None else _read_words([keys.stdin], "stdin", reader, arrays)[0]
-    for words in (command, *prepare, [stdin or ""]):
+    for words in (command, *prepare, *finish, [stdin or ""]):
         _note_files(words, reader, builds=False)
     expected = {name: reader.file(file, f"expect_files.{name}") for name, file in keys.expect_files.items()}
     expected |= {"stdout": reader.file(keys.expect_file, "expect_file")} if keys.expect_file else {}
     _read_words(list(expected), "expect_files", reader, ())
     compared = _read_words(as_list(keys.same_as_baseline), "same_as_baseline", reader, ())
-    for key, names in (("expect_files", list(expected)), ("same_as_baseline", compared)):
+    unoptimised = _read_words(as_list(keys.same_as_unoptimised), "same_as_unoptimised", reader, ())
+    if unoptimised and not names_flags(builds):
+        raise reader.error("same_as_unoptimised", f"add the tunable {FLAGS}, and \"{{*{FLAGS}}}\" to 'build'")
+    written = {"expect_files": list(expected), "same_as_baseline": compared, "same_as_unoptimised": unoptimised}
+    for key, names in (written | {"timer_file": [keys.timer_file or ""]}).items():
         if outside := [name for name in names if os.path.normpath(name).startswith(("/", "../"))]:
             raise reader.error(key, f"{outside[0]} lies outside the command's directory, where an old file could pass")
-    if not (statuses := as_list(keys.exit_status)) or not all(0 <= status < 256 for status in statuses):
+    statuses = list(range(256)) if keys.exit_status == "any" else as_list(keys.exit_status)
+    if not statuses or not all(0 <= status < 256 for status in statuses):
         raise reader.error("exit_status", "list the statuses that mean success, each from 0 to 255")
     return Settings(
         command,
@@ -94,7 +116,16 @@ def read_settings(keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader
         stdin,
         prepare,
         statuses,
+        once,
+        finish,
+        keys.timer_file,
+        keys.repeat_variable,
+        unoptimised,
     )
+
+
+def names_flags(steps: list[list[str]]) -> bool:
+    return any(re.search(rf"\{{\*?{FLAGS}\}}", word) for step in steps for word in step)
 
 
 def _read_steps(steps: Any, key: str, reader: Reader, arrays: Iterable[str]) -> list[list[str]]:
@@ -186,8 +217,15 @@ def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
     return arguments
 
 
-def build_steps(job: Job) -> list[list[str]]:
-    return [arguments_from(words, job.names) for words in job.variant.settings.builds]
+def build_steps(job: Job, *, once: bool = False) -> list[list[str]]:
+    """Those of `build`, or of `build_once`."""
+    own: Settings = job.variant.settings
+    steps = [arguments_from(words, job.names) for words in (own.builds_once if once else own.builds)]
+    return [[*_tool(step[0]), *step[1:]] for step in steps if step]
+
+
+def _tool(word: str) -> list[str]:
+    return (inherited_environment().get(word[1:], "").split() or [_COMPILERS[word]]) if word in _COMPILERS else [word]
 
 
 def baseline_of(job: Job) -> Job:

@@ -2,31 +2,38 @@
 
 import math
 import os
+import re
+import shutil
 import tempfile
 import time
 import zlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ckrepo import timer
+from ckrepo import CkError, timer
 from ckrepo_modules.common import python_reads
 from ckrepo_modules.common.dependencies import UNSEEN, Dependencies, report
+from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.dataset.source import plain_files
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker import describe_exit, work_directory
 from ckrepo_modules.engine.buffers import evict_caches, open_context
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData, Store, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
+from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.layout import import_roots, nested_root
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
 from ckrepo_modules.runners.command.build import Build
 from ckrepo_modules.runners.command.expectations import Results, check_expected, check_nothing_missing, check_same
 from ckrepo_modules.runners.command.open_watcher import READ
+from ckrepo_modules.runners.command.passes import remembered_passes
 from ckrepo_modules.runners.command.process import (
     Outcome,
     Watch,
@@ -34,13 +41,21 @@ from ckrepo_modules.runners.command.process import (
     raise_if_told_of_full_disk,
     run_command,
 )
-from ckrepo_modules.runners.command.reports import metrics_in_file, metrics_in_text, with_reported
+from ckrepo_modules.runners.command.reports import for_one_pass, metrics_in_file, metrics_in_text, with_reported
 from ckrepo_modules.runners.command.settings import (
+    STREAMS,
     Settings,
     arguments_from,
     baseline_of,
     fill_in,
     missing_file_advice,
+)
+from ckrepo_modules.runners.command.unoptimised import (
+    Outputs,
+    Unoptimised,
+    digest_of_outputs,
+    outputs_of,
+    unoptimised_job,
 )
 from ckrepo_modules.runners.command.workspace import Workspace
 
@@ -75,8 +90,17 @@ class CommandTrial(Trial):
         names: Mapping[str, Any] = ChainMap(self.files, job.names)  # type: ignore[arg-type]
         self.arguments = arguments_from(settings.command, names)
         self.preparations = [arguments_from(words, names) for words in settings.prepare]
+        self.finishes = [arguments_from(words, names) for words in settings.finish]
         self.stdin = self.directory / fill_in(settings.stdin, names) if settings.stdin else None
         self.env = os.environ | {key: fill_in(value, names) for key, value in settings.env.items()}
+        given = {name.removeprefix(ENV_PREFIX): job.params[name] for name in job.params if name.startswith(ENV_PREFIX)}
+        self.env |= {name: str(value) for name, value in given.items()}
+        self._passes = _whole(given[name], name) if (name := settings.repeat_variable) and name in given else None
+        self._unoptimised = [fill_in(name, job.names) for name in settings.same_as_unoptimised]
+        if dataset := job.problem.dataset:
+            whole = bool(re.search(r"dataset\.(directory|names)", repr((settings, job.variant.derived))))
+            for name, source in plain_files(dataset, job.params, whole=whole).items():
+                self.workspace.put(self.directory / name, partial(shutil.copyfile, source))
         # The copies of its own modules come first, so that each revision imports its own.
         if roots := import_roots((self.directory / name for name in job.variant.files), self.directory):
             self.env["PYTHONPATH"] = os.pathsep.join(filter(None, [*roots, self.env.get("PYTHONPATH")]))
@@ -96,7 +120,8 @@ class CommandTrial(Trial):
             if self.job.variant.arrays[name].has_data:
                 self.workspace.put(self.directory / self.files[name], data[name].tofile)
         unwritten = [self.files[name] for name in data.outputs if name not in data.restored]
-        for file in (*unwritten, *([self.settings.metrics] if isinstance(self.settings.metrics, str) else ())):
+        reports = [file for file in (self.settings.metrics, self.settings.timer_file) if isinstance(file, str)]
+        for file in (*unwritten, *reports):
             self.workspace.leave_out(Path(os.path.normpath(self.directory / file)))
         return True
 
@@ -104,8 +129,12 @@ class CommandTrial(Trial):
         with self._explained():
             if self._compared:
                 self._baseline()
+            if self.settings.repeat_variable and not self._passes:
+                self._passes = self._usual_passes()
             verdict = self._judge(self._run())
-        return verdict._replace(verified=verdict.verified or self._has_expectations)
+        verified = verdict.verified or self._has_expectations
+        self.checks = ["every run"] if verified else self.checks
+        return verdict._replace(verified=verified, remark="" if verified else verdict.remark)
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with self._explained():
@@ -132,6 +161,8 @@ class CommandTrial(Trial):
             raise
 
     def _run(self, *, cold_cache: bool = False) -> Sample:
+        if self.settings.repeat_variable:
+            self.env[self.settings.repeat_variable] = str(self._passes or 1)
         outcome = (not self._was_watched and self._launch_watched()) or self._launch(None, cold_cache)
         settings, spec = self.settings, self.job.program.spec
         compares = spec.reference or spec.check or settings.expect_files or self._compared
@@ -147,7 +178,13 @@ class CommandTrial(Trial):
             text = f"{self.results.printed}\n{outcome.errors}" if settings.metrics else ""
             reported = metrics_in_text(settings.metrics, text)
         sample = {"time_ms": outcome.time_ms, "cpu_ms": outcome.cpu_ms, "peak_mb": outcome.peak_mb}
-        return with_reported(sample | ({"prepare_ms": self._prepare_ms} if self.preparations else {}), reported)
+        untimed = {"prepare_ms": self._prepare_ms} if self.preparations or self.finishes else {}
+        sample = with_reported(sample | untimed, reported)
+        if settings.timer_file or settings.repeat_variable:
+            has_timers = settings.timer_file and (self.directory / settings.timer_file).exists()
+            timers = metrics_in_file(self.directory, str(settings.timer_file), self.job.params) if has_timers else {}
+            sample = for_one_pass(sample, timers, self._passes or 1)
+        return sample | ({"passes": self._passes or 1} if settings.repeat_variable else {})
 
     def _launch_watched(self) -> Outcome | None:
         """None if the run cannot count, since watching disturbed it."""
@@ -192,7 +229,19 @@ class CommandTrial(Trial):
                 self.arguments, self.directory, self.env, stdin=self.stdin, stdout=stdout, watch=watch
             )
         self._check_status(outcome, self.settings.exit_status, "it")
+        if self.finishes:
+            self._finish(watch)
+            self.results.errors = outcome.errors
         return outcome
+
+    def _finish(self, watch: Watch | None) -> None:
+        started = time.perf_counter()
+        for name in STREAMS:
+            shutil.copyfile(self.results.path_of(name), self.directory / name)
+        for step in self.finishes:
+            with timer(f"finish {self.job.variant.name}"):
+                self._check_status(run_command(step, self.directory, self.env, watch=watch), [0], "its 'finish'")
+        self._prepare_ms += (time.perf_counter() - started) * 1e3
 
     def _check_status(self, outcome: Outcome, allowed: list[int], subject: str) -> None:
         self.results.errors = outcome.errors
@@ -221,11 +270,47 @@ class CommandTrial(Trial):
                 written = (file for path in self.workspace.written() for file in (path, *path.rglob("*")))
                 checksums += [zlib.crc32(f"{offered['stdout']}\0{offered['stderr']}".encode())]
                 checksums += [zlib.crc32(file.read_bytes()) for file in written if file.is_file()]
+            found = outputs_of(self.results, self._unoptimised if self.data is self._timed_data else [])
+            checksums += digest_of_outputs(found)
         if checksums and checksums == self.passed:
             return Verdict(sample, {}, verified=True)
         verdict = judge(self.data, sample, arrays.__getitem__, printed=offered)
+        if found:
+            doubt = self._check_against_unoptimised(found)
+            verdict = verdict._replace(verified=verdict.verified or not doubt, remark=doubt and f"unchecked: {doubt}")
         self.passed = checksums
         return verdict
+
+    def _usual_passes(self) -> int:
+        """Those of the default configuration. The first pass is slower, so all must take the same number."""
+        job = default_job(self.job.program, self.job.variant, self.job.problem, self.job.device)
+        helper = cache(partial(_start, job, self._timed_data.store))
+
+        def timed(passes: int) -> float:
+            helper()._passes = passes
+            return helper()._run()["time_ms"] * passes
+
+        key = digest_of(job.variant.source_hash, runner_of(job).build_id(job), job.problem.key)
+        with timer("count passes"):
+            return self._timed_data.store.get_or_make(("passes", key), partial(remembered_passes, key, timed))
+
+    def _check_against_unoptimised(self, found: Outputs) -> str:
+        """Returns why that verifies nothing, if so."""
+        job = unoptimised_job(self.job)
+        if job.tuning == self.job.tuning:
+            return "it is itself the unoptimised build"
+        helper, passes, names = cache(partial(_start, job, self._timed_data.store)), self._passes, self._unoptimised
+
+        def run() -> Outputs:
+            helper()._passes = passes
+            helper()._run()
+            return outputs_of(helper().results, names)
+
+        with timer("unoptimised build"):
+            key = "unoptimised", job.variant.source_hash, str(job.params), passes
+            reference = self._timed_data.store.get_or_make(key, partial(Unoptimised, run))
+            reference.check(self.job, found)
+        return reference.doubt
 
     def _read_array(self, name: str) -> Values:
         shape, dtype = self.data.layout(name)
@@ -240,14 +325,13 @@ class CommandTrial(Trial):
         """What the baseline variant printed and wrote for this problem."""
         job, store = baseline_of(self.job), self._timed_data.store
 
-        def run() -> Trial:
-            trial = runner_of(job).start(job, JobData(job, store))
+        def run() -> CommandTrial:
+            trial = _start(job, store)
             trial.verify()
             return trial
 
         try:
             trial = store.get_or_make(("baseline", job.variant.source_hash, str(job.params)), run)
-            assert isinstance(trial, CommandTrial)
             for name in self._compared:
                 trial.results.path_of(name)
         except PointFailure as failure:
@@ -256,3 +340,15 @@ class CommandTrial(Trial):
         if not self._was_watched:
             report(trial.read)
         return trial.results
+
+
+def _start(job: Job, store: Store) -> CommandTrial:
+    trial = runner_of(job).start(job, JobData(job, store))
+    assert isinstance(trial, CommandTrial)
+    return trial
+
+
+def _whole(value: object, name: str) -> int:
+    if not str(value).isdecimal() or not int(str(value)):
+        raise CkError(f"{name} must be a whole number from 1 up, not {value!r}")
+    return int(str(value))

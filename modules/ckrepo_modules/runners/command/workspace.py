@@ -26,6 +26,8 @@ class Workspace:
 
     def put(self, path: Path, write: Callable[[Path], object]) -> None:
         """Add a file to those that each repetition starts from, or give it another content."""
+        for folder in reversed(path.relative_to(self.root).parents):
+            self._makers.setdefault(self.root / folder, Path.mkdir)
         self._makers[path] = write
         self._states.pop(path, None)
 

@@ -1,0 +1,43 @@
+"""How many passes a run needs, of a command that repeats its work as often as a variable says."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ckrepo import home
+from ckrepo.files import write_atomically
+from ckrepo_modules.program.runner import PointFailure
+
+_LONG_ENOUGH_MS = 20.0
+_MOST_PASSES = 1 << 26  # four times as many still fit an int
+_LARGEST_STEP = 64
+
+
+def remembered_passes(key: str, timed: Callable[[int], float]) -> int:
+    """The count is kept, since times for one pass are comparable only at the same count."""
+    file = home.cache_dir() / "passes" / key
+    with suppress(OSError, ValueError):
+        if 1 <= (passes := int(file.read_text())) <= _MOST_PASSES:
+            return passes
+    passes = find_passes(timed)
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, b"%d" % passes, durable=False)
+    return passes
+
+
+def find_passes(timed: Callable[[int], float]) -> int:
+    """`timed` gives the milliseconds of a whole run. It is 1 if more passes fail, or take no longer."""
+    passes = 1
+    try:
+        while (took := timed(passes)) < _LONG_ENOUGH_MS or (passes > 1 and (took := timed(passes)) < _LONG_ENOUGH_MS):
+            if passes >= _MOST_PASSES:
+                return 1
+            step = 2
+            while step < _LARGEST_STEP and took * step < _LONG_ENOUGH_MS:
+                step *= 2
+            passes = min(passes * step, _MOST_PASSES)
+        return passes if passes == 1 or min(timed(4 * passes), timed(4 * passes)) > 2 * _LONG_ENOUGH_MS else 1
+    except PointFailure as failure:
+        if failure.fatal:
+            raise
+        return 1
