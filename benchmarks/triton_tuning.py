@@ -2,8 +2,9 @@
 
     python benchmarks/triton_tuning.py
 
-Each tuning is a whole process. The first shape starts with empty caches, and the second finds the first one's builds.
-ck-lite verifies every configuration, and Triton none. Triton's own timer then compares the two winners, in turns.
+Each tool has one script, which starts with empty caches and tunes two shapes. The first time runs from the start of
+the process, and the second to its end. A new process then tunes a third shape, with the caches as they were left.
+ck-lite verifies every configuration, and Triton none. Triton's own timer compares the two winners, in turns.
 """
 
 import json
@@ -15,56 +16,79 @@ import time
 from pathlib import Path
 from statistics import median
 
-SHAPES = [(4096, 4096, 4096), (2048, 8192, 3072)]
-COMMON = """
-import itertools, json, sys, torch, triton, yaml
+import ck_lite
+
+SCRIPTS = [[(4096, 4096, 4096), (2048, 8192, 3072)], [(6144, 3072, 4096)]]
+TITLES = ["first shape, empty caches", "second shape, same script", "third shape, new script"]
+TRITON = """
+import itertools, json, sys, time, torch, triton, yaml
 from matmul import matmul
-m, n, k = map(int, sys.argv[1:4])
-a, b, c = (2 * torch.rand(shape, device="cuda", dtype=torch.float16) - 1 for shape in ((m, k), (k, n), (m, n)))
-grid = lambda meta: (triton.cdiv(m, meta["BM"]), triton.cdiv(n, meta["BN"]))
-"""
-AUTOTUNE = """
 tune = yaml.safe_load(open("program.yaml"))["variants"]["tiled"]["tune"]
+def launcher(kernel, m, n, k):
+    a, b, c = (2 * torch.rand(shape, device="cuda", dtype=torch.float16) - 1 for shape in ((m, k), (k, n), (m, n)))
+    grid = lambda meta: (triton.cdiv(m, meta["BM"]), triton.cdiv(n, meta["BN"]))
+    return lambda **own: kernel[grid](a, b, c, m, n, k, **own)
+"""
+THEIRS = """
 rows = [dict(zip(tune, values)) for values in itertools.product(*tune.values())]
 configs = [triton.Config(num_warps=row.pop("num_warps"), num_stages=row.pop("num_stages"), kwargs=row) for row in rows]
 tuned = triton.autotune(configs, key=["m", "n", "k"])(matmul)
-tuned[grid](a, b, c, m, n, k)
-print(json.dumps({name: tuned.best_config.all_kwargs()[name] for name in tune}))
+for shape in json.loads(sys.argv[1]):
+    launcher(tuned, *shape)()
+    print(json.dumps([time.time(), {name: tuned.best_config.all_kwargs()[name] for name in tune}]))
+"""
+OURS = """
+import json, sys, time, ck_lite
+for m, n, k in json.loads(sys.argv[1]):
+    keys = {"path": ".", "m": m, "n": n, "k": k, "strategy": "exhaustive", "stats": True}
+    result = ck_lite.access({"action": "autotune", **keys})
+    assert result["statuses"] == {"ok": 48} and result["best"]["verified"], result.get("error")
+    best = result["best"]
+    print(json.dumps([time.time(), {name: best["params"][name] for name in best["provenance"]["tunables"]}]))
+    print(result["stats"], file=sys.stderr) if "--stats" in sys.argv else None
 """
 JUDGE = """
-calls = [lambda own=json.loads(text): matmul[grid](a, b, c, m, n, k, **own) for text in sys.argv[4:]]
-print(json.dumps([[triton.testing.do_bench(call, rep=50, return_mode="median") for call in calls] for _ in range(7)]))
+for shape, winners in json.loads(sys.argv[1]):
+    launch = launcher(matmul, *shape)
+    bench = lambda own: triton.testing.do_bench(lambda: launch(**own), warmup=5, rep=20, return_mode="median")
+    print(json.dumps([[bench(own) for own in winners[::order]][::order] for order in (1, -1) * 5]))
 """
 
 
-def timed(*arguments: object, cache: str) -> tuple[float, str]:
+def run(code: str, argument: object, cache: str) -> tuple[list[float], list]:
+    """The clock at the start and the end, and the lines that it printed."""
     variables = os.environ | {"TRITON_CACHE_DIR": f"{Path.cwd()}/.{cache}", "CK_LITE_HOME": f"{Path.cwd()}/.home"}
-    start = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, *map(str, arguments)], env=variables, text=True)
-    return time.perf_counter() - start, printed
+    start = time.time()
+    printed = subprocess.check_output([sys.executable, "-c", code, json.dumps(argument), *sys.argv[1:]], env=variables)
+    return [start, time.time()], list(map(json.loads, printed.splitlines()))
+
+
+def tunings(code: str, cache: str) -> list[tuple[float, dict]]:
+    """The seconds and the winner for each shape."""
+    found = []
+    for shapes in SCRIPTS:
+        (start, end), lines = run(code, shapes, cache)
+        moments = [start, *(moment for moment, _ in lines[:-1]), end]
+        found += [(moments[place + 1] - moments[place], winner) for place, (_, winner) in enumerate(lines)]
+    return found
 
 
 def main() -> None:
-    timed("-m", "ckrepo", "add", "program", "--template=triton", "--path=product", cache="none")
-    os.chdir("product")
-    imports = [timed("-c", "import torch, os; os._exit(0)", cache="none")[0] for _ in range(3)]
-    torch_seconds = min(imports) - timed("-c", "", cache="none")[0]
+    ck_lite.access({"action": "add", "module_uoa": "program", "template": "triton", "path": "."})
+    code = "import time; start = time.time(); import torch; print(time.time() - start)"
+    torch_seconds = min(run(code, None, "none")[1][0] for _ in range(2))
+    theirs, ours = tunings(TRITON + THEIRS, "theirs"), tunings(OURS, "ours")
+    shapes = [shape for script in SCRIPTS for shape in script]
+    pairs = [(shape, [our[1], their[1]]) for shape, our, their in zip(shapes, ours, theirs, strict=True)]
+    judged = run(TRITON + JUDGE, pairs, "theirs")[1]
     print(f"Importing torch takes {torch_seconds:.2f} s.\n")
-    print("| shape | Triton, s | ck-lite, s | sooner | sooner, less that import | our winner's time over Triton's |")
+    print("| | Triton, s | ck-lite, s | sooner | sooner, less that import | our winner's time over Triton's |")
     print("|---|---:|---:|---:|---:|---:|")
-    for m, n, k in SHAPES:
-        theirs, their_winner = timed("-c", COMMON + AUTOTUNE, m, n, k, cache="theirs")
-        flags = f"--path=. --m={m} --n={n} --k={k} --strategy=exhaustive --out=json --stats"
-        ours, printed = timed("-m", "ckrepo", "autotune", *flags.split(), cache="ours")
-        result = json.loads(printed)
-        assert result["statuses"] == {"ok": 48} and result["best"]["verified"], result["statuses"]
-        winner = {name: result["best"]["params"][name] for name in json.loads(their_winner)}
-        rounds = json.loads(timed("-c", COMMON + JUDGE, m, n, k, json.dumps(winner), their_winner, cache="theirs")[1])
-        ratios = theirs / ours, (theirs - torch_seconds) / (ours - torch_seconds)
-        quality = "the same" if winner == json.loads(their_winner) else f"{median(a / b for a, b in rounds):.3f}"
-        print(f"| {m} x {n} x {k} | {theirs:.2f} | {ours:.2f} | {ratios[0]:.1f}x | {ratios[1]:.1f}x | {quality} |")
-        if "--stats" in sys.argv:
-            print(result["stats"])
+    for place, (title, (their, their_winner), (our, winner)) in enumerate(zip(TITLES, theirs, ours, strict=True)):
+        less = torch_seconds * (place != 1)
+        ratios = f"{their / our:.1f}x | {(their - less) / (our - less):.1f}x"
+        quality = "the same" if winner == their_winner else f"{median(a / b for a, b in judged[place]):.3f}"
+        print(f"| {title} | {their:.2f} | {our:.2f} | {ratios} | {quality} |")
 
 
 if __name__ == "__main__":

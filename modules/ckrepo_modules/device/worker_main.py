@@ -69,7 +69,8 @@ def start_afresh() -> bool:
         *(str(Path(package.__path__[0])) for package in (ckrepo, ckrepo_modules)),
     )
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return clean and not _left_processes() and all(file.startswith(settled) for file in files if isinstance(file, str))
+    paths = (file for file in files if isinstance(file, str) and "/" in file)  # torch makes some names up
+    return clean and not _left_processes() and all(path.startswith(settled) for path in paths)
 
 
 def _left_processes() -> bool:

@@ -13,10 +13,11 @@ from ckrepo_modules.device.backend import EVICTION_BYTES, Context, Device, find_
 from ckrepo_modules.program.data.arrays import JobData, Store, Values
 from ckrepo_modules.program.data.comparison import changed_input, same_bytes
 from ckrepo_modules.program.data.poison import Poison
-from ckrepo_modules.program.runner import PointFailure, backend_of
+from ckrepo_modules.program.runner import PointFailure, backend_of, runs_on_gpu
 
 GUARD_BYTES = 4096
 _ALIGNMENT = 16
+_ROOM = 256  # times an array, since each input can have a dozen draws
 
 _contexts: dict[tuple[Any, ...], Context] = {}
 
@@ -112,10 +113,9 @@ class GuardedBuffers:
         store = self.shared if name in self.data.job.program.arrays else self._own
         original = store.get_or_make(("original", self._timed.key(name)), lambda: _Original(self._allocate(name)))
         if original.key != self.data.key(name):
-            values = self.data[name]
+            self.data[name]  # made outside the timer
             with timer("transfer"):
-                if values.size:
-                    self.context.write(original.buffer, _as_bytes(values))
+                self._upload(name, original, store)
                 if not original.key:
                     self._set_guard(name, original.buffer)
                 original.key, original.checksum = (
@@ -123,6 +123,20 @@ class GuardedBuffers:
                     self.context.checksum(original.buffer, self._padded(name)),
                 )
         return original
+
+    def _upload(self, name: str, original: _Original, store: Store) -> None:
+        """Draws take turns in one buffer. A GPU with room keeps a copy of each, since the host's bus is slow."""
+        values, device = self.data[name], self.data.job.device
+        is_kept = original.key and runs_on_gpu(self.data.job)
+        if not values.size:
+            return
+        if not is_kept or values.nbytes * _ROOM > device.facts["global_mem_size"]:
+            self.context.write(original.buffer, _as_bytes(values))
+            return
+        if (key := ("copy", self.data.key(name))) not in store:
+            store[key] = self.context.allocate(values.nbytes)
+            self.context.write(store[key], _as_bytes(values))
+        self.context.copy(original.buffer, store[key], values.nbytes)
 
     def upload_again(self) -> None:
         """Have the next launch find its inputs just written, as after a change of their values."""
@@ -154,8 +168,10 @@ class GuardedBuffers:
         restored = (name for name in self.data.restored if name in names and self.size(name))
         return [(self[name], self._original(name).buffer, self.size(name)) for name in restored]
 
-    def fetch(self, name: str) -> Values:
-        values = np.empty(*self.data.layout(name))
+    def fetch(self, name: str, first: int | None = None) -> Values:
+        """The array, or that many of its elements."""
+        shape, dtype = self.data.layout(name)
+        values = np.empty(shape if first is None else min(first, math.prod(shape)), dtype)
         if values.size:
             with timer("transfer"):
                 self.context.read(self[name], _as_bytes(values))

@@ -15,11 +15,12 @@ from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import judge
 from ckrepo_modules.program.data.draws import plain_draws
 from ckrepo_modules.program.data.elements import would_pass
-from ckrepo_modules.program.data.expected import expected_outputs
+from ckrepo_modules.program.data.expected import Expected, expected_outputs
 from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
 _MOST_RECHECKS = 32
+_START = 1 << 15  # elements
 _LESS_WORK, _JITTER_MS, _WORK_TRIALS = 10, 0.05, 8
 _RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 
@@ -182,14 +183,19 @@ class BufferTrial(Trial):
             self._checked_ms = max(self._checked_ms, self.sample(1, cold_cache=False)[0]["time_ms"])
             unpoisoned = self._checksums(self.fetch)
             self._run_on(poison_byte, self.used)
-            if unpoisoned == self._checksums(self.fetch) and not all(
-                would_pass(self.fetch(name), expected[name]) for name in expected
+            if unpoisoned == self._checksums(self.fetch) and any(
+                self._differs(name, one) for name, one in expected.items()
             ):
                 return True
             self.data = self.buffers.data = self._timed_data
             self.passed = passed
             self._run_on(poison_byte, self.used)
         return False
+
+    def _differs(self, name: str, expected: Expected) -> bool:
+        """The start of an output nearly always tells, and is quicker to fetch."""
+        start = self.buffers.fetch(name, _START) if self.is_in_buffer(name) else None
+        return not ((start is None or would_pass(start, expected)) and would_pass(self.fetch(name), expected))
 
     def _run_again(self, cold_cache: bool = False) -> Sample:
         """A checked run, on poisoned outputs but with the work space as the last launch left it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo import CkError, timer
 from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks
-from ckrepo_modules.backends.cuda.clock import GATE, Clock
+from ckrepo_modules.backends.cuda import clock
 from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
 from ckrepo_modules.backends.cuda.launch import Buffer, Launch, Module
 from ckrepo_modules.backends.cuda.nvrtc import build_cached
@@ -61,8 +61,8 @@ class CudaContext(DeviceChecks):
         Launch(self._function(SOURCE, name, macros), [groups], [GROUP], 0, arguments)()
 
     @cached_property
-    def _clock(self) -> Clock:
-        return Clock(self.handle, self._function(GATE, "gate"))
+    def _clock(self) -> clock.Clock:
+        return clock.Clock(self.handle, *(self._function(clock.SOURCE, name) for name in ("gate", "nothing")))
 
     def time(
         self,

@@ -18,7 +18,7 @@ class Buffer:
         return Bytes(self, first.stop)
 
     def __del__(self) -> None:
-        if self.address:
+        if self.address and cu:  # at exit the module may be gone
             cu.cuMemFree(self.address)
 
 
@@ -41,7 +41,7 @@ class Module:
         self.handle = call(cu.cuModuleLoadData(cubin))
 
     def __del__(self) -> None:
-        if self.handle:
+        if self.handle and cu:
             cu.cuModuleUnload(self.handle)
 
 

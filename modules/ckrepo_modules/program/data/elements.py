@@ -26,7 +26,7 @@ def _blocks(actual: Values, expected: Expected) -> Iterator[tuple[int, Values, V
     """For each block: its start, each element's error and expected size, and the positions of the wrong ones."""
     found, wanted = actual.reshape(-1), expected.values.reshape(-1)
     for start in range(0, found.size, _BLOCK):
-        block = slice(start, start + _BLOCK)
+        block = slice(start, min(start + _BLOCK, found.size))
         atol = expected.atol.reshape(-1)[block] if isinstance(expected.atol, np.ndarray) else expected.atol
         with np.errstate(all="ignore"):
             error, size, wrong = _compare_block(found[block], wanted[block], expected.rtol, atol)
