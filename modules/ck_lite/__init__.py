@@ -8,9 +8,10 @@ from ckrepo import CkError, __version__, access
 from ckrepo.dispatch import perform
 
 if TYPE_CHECKING:
+    from ck_lite.kernel_tuner.calls import run_kernel, tune_kernel
     from ckrepo_modules.experiment.frames import dataframe
 
-__all__ = ["CkError", "__version__", "access", "choose", "dataframe"]
+__all__ = ["CkError", "__version__", "access", "choose", "dataframe", "run_kernel", "tune_kernel"]
 
 Program = str | os.PathLike[str] | Mapping[str, Any]  # "program:NAME", a directory or a dict
 
@@ -31,6 +32,10 @@ def _address(program: Program) -> dict[str, Any]:
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("tune_kernel", "run_kernel"):
+        from ck_lite.kernel_tuner import calls
+
+        return getattr(calls, name)
     if name != "dataframe":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from ckrepo_modules.experiment.frames import dataframe

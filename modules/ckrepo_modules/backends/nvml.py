@@ -6,7 +6,7 @@ from typing import Any
 
 from ckrepo_modules.device.backend import Sample
 
-_SM_CLOCK = 1
+_SM_CLOCK, _CHIP = 1, 0
 _POWER_OR_HEAT = 0x4 | 0x8 | 0x20 | 0x40 | 0x80  # the other reasons for a low clock are idleness and settings
 
 
@@ -23,6 +23,7 @@ class Sensors:
         clock = self._read("ClockInfo", ctypes.c_uint, _SM_CLOCK)
         reasons = self._read("CurrentClocksThrottleReasons", ctypes.c_ulonglong)
         state = {"clock_mhz": clock, "throttled": reasons and bool(reasons & _POWER_OR_HEAT)}
+        state["temperature_c"] = self._read("Temperature", ctypes.c_uint, _CHIP)
         return {name: float(value) for name, value in state.items() if value is not None}
 
     def energy(self) -> float | None:

@@ -74,7 +74,7 @@ class Context(ABC):
         return None
 
     def sensors(self) -> Sample:
-        """The state of a GPU just after some launches: `clock_mhz`, and `throttled` as 1 or 0."""
+        """The state of a GPU just after some launches: `clock_mhz`, `temperature_c`, and `throttled` as 1 or 0."""
         return {}
 
     def energy(self) -> float | None:

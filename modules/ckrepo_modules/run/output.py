@@ -8,7 +8,16 @@ from ckrepo_modules.common.statistics import NOISY, noise, point_interval
 from ckrepo_modules.compare.output import show_comparison
 
 _METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
-_NOT_SHOWN = ("time_ms", "rel_error", "kernel_work_group_size", "throttled", "spill_bytes", "shared_bytes", "occupancy")
+_NOT_SHOWN: tuple[str, ...] = (
+    "time_ms",
+    "rel_error",
+    "kernel_work_group_size",
+    "throttled",
+    "spill_bytes",
+    "shared_bytes",
+    "occupancy",
+)
+_NOT_SHOWN += ("temperature_c",)
 _LOG_LINES = 12
 _MOST_EXPLAINED = 20
 

@@ -24,8 +24,8 @@ _ELEMENTS = "elements"
 _DEFINITION = re.compile(r"^def (\w+)", re.MULTILINE)
 
 
-def write_inline_program(description: Mapping[str, Any]) -> Path:
-    """The directory that holds the program; the same one for the same content."""
+def write_inline_program(description: Mapping[str, Any], under: Path | None = None) -> Path:
+    """The directory that holds the program; the same one for the same content. By default it is in the cache."""
     sources = description.get("sources") or {}
     if not isinstance(sources, Mapping) or not all(isinstance(text, str) for text in sources.values()):
         raise CkError("the program's 'sources' must map file names to their text")
@@ -45,7 +45,7 @@ def write_inline_program(description: Mapping[str, Any]) -> Path:
     pickles = {name: content for name, content in writer.files.items() if name.endswith(PICKLED)}
     hashed = writer.files | {name: content.partition(b"\n")[0] for name, content in pickles.items()}
     digest = digest_of({name: sha256(content).hexdigest() for name, content in hashed.items()})
-    directory = home.cache_dir() / "programs" / digest
+    directory = (under or home.cache_dir() / "programs") / digest
     if not directory.exists():
         with suppress(FileExistsError), staged_directory(directory) as stage:
             for name, content in writer.files.items():
