@@ -23,4 +23,8 @@ def ck_strategies() -> dict[str, str]:
 
 @hookimpl
 def ck_exporters() -> dict[str, str]:
-    return {"json": f"{__name__}.export:export_json", "c-header": f"{__name__}.export:export_c_header"}
+    return {
+        "json": f"{__name__}.export.best:export_json",
+        "c-header": f"{__name__}.export.best:export_c_header",
+        "python": f"{__name__}.export.python_function:export_python",
+    }

@@ -42,3 +42,25 @@ class SearchFlags(ObjectiveFlags):
     def unbounded(self) -> bool:
         """Whether the search would go on for longer than anyone has asked."""
         return self.budget is None and self.evaluations is None and self.strategy != "exhaustive"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadFlags:
+    """
+    Args:
+        plan: Tune the problems of this plan of the program's together, and make a rule that picks among the winners.
+        cases: The same for the rows of a CSV file. It has a column for each size, and may have one called weight.
+        keep: The most configurations that the rule may pick among. With 1, it gives the most robust one.
+    """
+
+    plan: str | None = None
+    cases: Path | None = None
+    keep: Count | None = None
+
+    def __post_init__(self) -> None:
+        if self.plan is not None and self.cases:
+            raise CkError("give --plan or --cases, not both")
+
+    @property
+    def given(self) -> bool:
+        return self.plan is not None or bool(self.cases or self.keep)

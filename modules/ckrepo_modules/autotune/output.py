@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.autotune.workload.output import show_rule
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.compare.cases import label_of
@@ -29,7 +30,10 @@ def show_tuning(result: dict[str, Any]) -> str:
         return "\n\n".join(map(_show_count, result.get("searches", [result])))
     if "searches" not in result:
         return _show_replay(result)
-    parts = [_show_search(result["program"], search) for search in result["searches"]]
+    if result.get("rules"):
+        parts = [_show_effort(result), *map(show_rule, result["rules"])]
+    else:
+        parts = [_show_search(result["program"], search) for search in result["searches"]]
     lines = [*_some_failures(result), *result["notes"]]
     lines += [f"recorded in {result['path']}"] if "path" in result else []
     return "\n\n".join(filter(None, [*parts, "\n".join(lines)]))
@@ -55,6 +59,17 @@ def _show_replay(result: dict[str, Any]) -> str:
             else f"the recorded optimum is {optimum}"
         )
     return "\n".join(lines)
+
+
+def _show_effort(result: dict[str, Any]) -> str:
+    searches, statuses = result["searches"], Counter(point["status"] for point in result["points"])
+    reused = sum(search["resumed"] for search in searches)
+    return (
+        f"evaluated {count_of(statuses.total(), 'point')} of {count_of(len(searches), 'shape')} in "
+        f"{sum(search['seconds'] for search in searches):.1f} s: "
+        + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+        + f"; {reused:,} reused from the experiment" * bool(reused)
+    )
 
 
 def _show_search(program: str, search: dict[str, Any]) -> str:

@@ -61,7 +61,8 @@ def _index(entry: Entry) -> list[Any]:
         with suppress(TypeError):  # a parameter that is no scalar, in a stranger's record
             case = Case.of_choice(choice)
             hash(case)
-            groups[case.device, itemgetter(*_SHARED)(choice)].append((place_of(case.problem), case.problem, choice))
+            key = case.device, itemgetter(*_SHARED)(choice), "rule" in choice and choice["order"]  # a rule is alone
+            groups[key].append((place_of(case.problem), case.problem, choice))
     items: list[Any] = [[]]
     for own in groups.values():
         latest = max((choice for _, _, choice in own), key=itemgetter("order"))

@@ -116,6 +116,11 @@ def standing_choice(choices: Iterable[Choice], objective: Objective | None = Non
     return standing
 
 
+def overrules(choice: Choice, rule: Choice) -> bool:
+    """Whether a problem's own choice holds there, in place of a rule."""
+    return choice["order"] > rule["order"] or rule["rule"]["keep"] is None
+
+
 def _replaces(choice: Choice, standing: Choice) -> bool:
     if winner_id(standing) in (winner_id(choice), *choice["measured"]):
         return True

@@ -81,7 +81,7 @@ def _choices_in(table: Table) -> Iterator[tuple[Choice, Key, Key]]:
     if not choices:
         return
     rows = {point: row for row, point in enumerate(table.whole.column("point"))}
-    choices = [choice for choice in choices if choice["point"] in rows]
+    choices = [choice for choice in choices if choice["point"] in rows and "rule" not in choice]
     winners = table.whole.take(rows[choice["point"]] for choice in choices)
     columns = table.problem_columns
     present = set(table.keys([*columns, "source_hash"]))

@@ -22,16 +22,16 @@ def default_job(
 
     Where the defaults themselves break a constraint, the first valid configuration takes their place.
     """
-    job = _listed_default(Job(program, variant, problem, {}, device), given or {})
+    job = listed_default(Job(program, variant, problem, {}, device), given or {})
     with suppress(ExpressionError):  # whoever runs the job reports it
-        if job.broken_constraint is not None and _listed_default(job, {}).broken_constraint is not None:
+        if job.broken_constraint is not None and listed_default(job, {}).broken_constraint is not None:
             tried = islice(_completions(replace(job, tuning=dict(given or {})), job.tuning), _MOST_TRIED)
             if valid := next(filter(None, tried), None):
                 return replace(job, tuning={name: valid.tuning[name] for name in variant.tune})
     return job
 
 
-def _listed_default(job: Job, given: Mapping[str, Scalar]) -> Job:
+def listed_default(job: Job, given: Mapping[str, Scalar]) -> Job:
     variant = job.variant
     tuning = {name: given.get(name, values[0]) for name, values in variant.tune.items()}
     for name, formula in variant.defaults.items():

@@ -70,6 +70,8 @@ def _answer(job: Job, tuning: Tuning) -> dict[str, Any]:
         choice: Any = origin.choice
         answer |= {"experiment": origin.entry.cid, "measured_at": choice["problem"]}
         answer |= {key: choice[key] for key in _FROM_THE_CHOICE}
+        if "rule" in choice:  # it was measured at many sizes, and perhaps not at this one
+            answer |= {"measured_at": None, "point": None, "value": None, "loss": choice["rule"]["loss"]}
     return answer
 
 

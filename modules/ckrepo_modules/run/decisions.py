@@ -7,10 +7,11 @@ from ckrepo import Entry
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.engine.run_record import RunRecord
-from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, decide, winner_id
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, decide, overrules, winner_id
 from ckrepo_modules.experiment.order import offset_past, shifted, timestamp_now
-from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.storage.records import Choice, Rule
 from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.run.guards import reach_of
 from ckrepo_modules.run.tuned import Tuning, job_id
 
 
@@ -32,6 +33,13 @@ def record_search(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point]
     """`points` are those of one problem."""
     if record.entry and points:
         record.add_choices(list(_choices(tuning, points, record.entry, _next_order(tuning), finalists)))
+
+
+def record_rule(record: RunRecord, tuning: Tuning, among: str, rule: Rule, points: Sequence[Point]) -> None:
+    """`points` has one for each kept configuration. The rule lapses if the first is deleted."""
+    choice = decide(points[:1], tuning.objective or Objective(), among, _next_order(tuning))
+    verified = all(point.get("verified") for point in points)
+    record.add_choices([choice | {"problem": {}, "dataset": "", "verified": verified, "quick": False, "rule": rule}])
 
 
 def _next_order(tuning: Tuning) -> str:
@@ -67,5 +75,9 @@ def _choices(
             leaders = [point for point in finalists or () if any(point is rival for rival in rivals.values())]
             winners = {winner_id(origin.choice) for origin in earlier}
             choice = decide(list(rivals.values()), objective, among, order, finalists=leaders, earlier_winners=winners)
-            if not earlier or (earlier[-1].entry.cid, earlier[-1].choice | {"order": order}) != (entry.cid, choice):
+            if reach := reach_of(next(job for job in points if ids[job] == winner_id(choice)), default, among):
+                choice["reach"] = reach
+            last, rule = earlier[-1] if earlier else None, tuning.rule(scope, problem)
+            repeats = last and (last.entry.cid, last.choice | {"order": order}) == (entry.cid, choice)
+            if not (last and repeats) or (rule and not overrules(last.choice, rule.choice)):
                 yield choice

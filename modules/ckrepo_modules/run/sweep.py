@@ -25,28 +25,31 @@ from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_obje
 from ckrepo_modules.run.datasets import chosen_datasets, readers_of
 from ckrepo_modules.run.flags import ProgramFlags
 
+WEIGHT = "weight"  # a key of a case, unless the program has a parameter of that name
+
 Chooser = Callable[[Job, str], Job]  # from a default, and the variant or ALL_VARIANTS, to the job to run
 Given = Mapping[str, Any]  # parameter or tunable -> what the user typed
 
 
 @dataclass(frozen=True)
 class Setting:
-    """A problem, and the tunables that were given with it."""
+    """A problem, the tunables that were given with it, and how much it counts in a workload."""
 
     problem: Problem
     tunables: Given
+    weight: float = 1
 
 
 class Sweep:
     """Making one checks every name and value, before any device is opened."""
 
     def __init__(
-        self, program: Program, flags: ProgramFlags, given: Given, *, plan: str | None = None, seed: int = 0
+        self, program: Program, flags: ProgramFlags, given: Given, *, plan: str | Plan | None = None, seed: int = 0
     ) -> None:
         self.program = program
-        if plan is not None and plan not in program.plans:
+        if isinstance(plan, str) and plan not in program.plans:
             raise CkError(f"program {program.name!r} has no plan {plan!r}{suggest(plan, program.plans)}")
-        self.plan = program.plans[plan] if plan else Plan()
+        self.plan = program.plans[plan] if isinstance(plan, str) else plan or Plan()
         self.variant_names: list[str] = flags.variant or convert(
             self.plan.variant or [], list[str], "the plan's variant"
         )
@@ -54,21 +57,21 @@ class Sweep:
         if not self.variants or "all" in self.variant_names:
             self.variants = list(program.variants.values())
         self.tunables = {name for variant in self.variants for name in variant.tune}
-        self.cases: list[Setting] = []
         self._points = 0
         planned = convert(self.plan.dataset or [], list[str], "the plan's dataset")
         datasets = chosen_datasets(program, self.variants[: None if self.variant_names else 1], flags, planned)
         settings = [self.plan.params | case | dict(given) for case in self._plan_cases()]
+        weights = [1 if WEIGHT in {*program.params, *self.tunables} else _take_weight(one, given) for one in settings]
         self._check_names({name for setting in settings for name in setting}, given, datasets)
         self.swept = {name for setting in settings for name in setting} & self.tunables
-        seen = set()
-        for dataset, setting in itertools.product(datasets, settings):
+        cases: dict[object, Setting] = {}
+        for dataset, (setting, weight) in itertools.product(datasets, zip(settings, weights, strict=True)):
             tunables = {name: value for name, value in setting.items() if name in self.tunables}
             for params in self._problems(setting, dataset, self._count_tunings(tunables)):
                 problem = Problem(params, dataset, seed)
-                if (key := (problem.key, str(tunables))) not in seen:  # a flag can override what set cases apart
-                    seen.add(key)
-                    self.cases.append(Setting(problem, tunables))
+                key = problem.key, str(tunables)  # a flag can override what set cases apart
+                cases[key] = Setting(problem, tunables, weight + (cases[key].weight if key in cases else 0))
+        self.cases = list(cases.values())
 
     def _plan_cases(self) -> list[dict[str, Any]]:
         cases: Any = evaluate(self.plan.cases, {}) if isinstance(self.plan.cases, str) else self.plan.cases
@@ -161,6 +164,13 @@ class Sweep:
         values = self._values(variant, case.tunables)
         tunings = (dict(zip(values, combination, strict=True)) for combination in itertools.product(*values.values()))
         return [default_job(self.program, variant, case.problem, device, tuning) for tuning in tunings]
+
+
+def _take_weight(setting: dict[str, Any], given: Given) -> float:
+    weight = 1 if WEIGHT in given else setting.pop(WEIGHT, 1)
+    if not (isinstance(weight, int | float) and 0 < weight < 1e100):
+        raise CkError(f"a case's weight must be a number above 0, not {weight!r}")
+    return weight
 
 
 def _is_free(job: Job, case: Setting) -> bool:

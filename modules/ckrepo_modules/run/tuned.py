@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ckrepo import CkError, Entry
+from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.device.description import Device
@@ -18,13 +19,16 @@ from ckrepo_modules.experiment.choices import (
     choice_objective,
     configuration_id,
     decide,
+    overrules,
     standing_choice,
 )
-from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.rules import check_rule, holds, valid_options
+from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.defaults import default_job, usual_job
 from ckrepo_modules.program.description.model import Job, Problem, Program
 from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.run.guards import sizes_of
 from ckrepo_modules.run.objective import program_objective
 
 
@@ -34,9 +38,11 @@ class Origin(NamedTuple):
 
     def __str__(self) -> str:
         choice = self.choice
+        shapes = choice["rule"]["shapes"] if "rule" in choice else 0
         sizes = " ".join(f"{name}={value}" for name, value in choice["problem"].items())
         facts = {
             f"measured at {sizes}": sizes,
+            f"by the rule for {count_of(shapes, 'shape')}": shapes,
             f"chosen by {choice['objective']}": not choice_objective(choice).is_speed,
             "a quick trial": choice["quick"],
             "not verified": not choice["verified"],
@@ -89,10 +95,36 @@ class Tuning:
         groups = defaultdict(list)
         for group in self.recorded:
             choice = group.latest
-            variant = self.program.variants.get(choice["variant"])
-            if variant and choice["source_hash"] in variant.hashes:
+            if "rule" not in choice and self._is_current(choice):
                 groups[choice["among"], choice["dataset"], choice["cold_cache"]].append(group)
         return dict(groups)
+
+    def _is_current(self, winner: Choice | Option) -> bool:
+        variant = self.program.variants.get(winner["variant"])
+        return bool(variant and winner["source_hash"] in variant.hashes)
+
+    @cached_property
+    def rules(self) -> list[Origin]:
+        """The choices with a rule that is for the objective and all of today's revision, the latest first."""
+        found = []
+        for entry, choice in ((group.entry, group.latest) for group in self.recorded if "rule" in group.latest):
+            if self.objective is None or self.objective.agrees_with(choice_objective(choice)):
+                try:
+                    check_rule(choice["rule"])
+                except CkError as error:
+                    self.notes[f"{entry.cid}: {error}"] = None
+                else:
+                    found += [Origin(entry, choice)] * all(map(self._is_current, choice["rule"]["options"]))
+        return sorted(found, key=lambda origin: origin.choice["order"], reverse=True)
+
+    def rule(self, scope: Scope, problem: Problem) -> Origin | None:
+        """The latest that applies to the problem."""
+        for origin in self.rules:
+            choice = origin.choice
+            alike = (choice["among"], choice["cold_cache"]) == (scope.among, scope.case.cold_cache)
+            if alike and holds(choice["rule"]["when"], sizes_of(problem)):
+                return origin
+        return None
 
     def groups(self, scope: Scope) -> list[ChoiceGroup]:
         """Today's choices for all that differs from `scope` only in its problem."""
@@ -120,7 +152,7 @@ class Tuning:
         return job
 
     def winner(self, default: Job, among: str) -> tuple[Job, Origin] | None:
-        """That of the standing choice at the nearest problem where it is valid here."""
+        """That of the rule, or of the standing choice at the nearest problem, that is valid here."""
         for origin, exact in self._candidates(default, among):
             if origin.choice["value"] is None:  # the winner failed when it ran again
                 return None
@@ -129,18 +161,26 @@ class Tuning:
         return None
 
     def _candidates(self, default: Job, among: str) -> Iterator[tuple[Origin, bool]]:
-        """Nearest first, each with whether it is for this very problem. A warm choice will do for a cold run."""
+        """Nearest first, each with whether it was meant for this problem. A warm choice will do for a cold run."""
         problem = default.problem
         for scope in (self.scope(one, problem) for one in dict.fromkeys([among, default.variant.name])):
             for wanted in dict.fromkeys([scope, Scope(scope.among, scope.case._replace(cold_cache=False))]):
-                if origin := self.standing(wanted, problem):
-                    yield origin, True
+                yield from ((origin, True) for origin in self._meant_for(wanted, problem))
                 for other in self._others(wanted):
                     # A choice tells what beat the default, so it says nothing where the default is another.
                     usual = self.default(other, problem)
                     same = usual and usual.variant is default.variant and usual.tuning == default.tuning
                     if same and (origin := self.standing(other, problem)):
                         yield origin, False
+
+    def _meant_for(self, scope: Scope, problem: Problem) -> Iterator[Origin]:
+        own, rule = self.standing(scope, problem), self.rule(scope, problem)
+        if own and (not rule or overrules(own.choice, rule.choice)):
+            yield own
+        if rule:
+            for option in valid_options(rule.choice["rule"], sizes_of(problem)):
+                yield Origin(rule.entry, rule.choice | {"variant": option["variant"], "tunables": option["tunables"]})
+            yield from filter(None, [own])
 
     def _others(self, wanted: Scope) -> Iterator[Scope]:
         among, case = wanted

@@ -5,7 +5,7 @@ from typing import Any
 from ckrepo import Target
 from ckrepo.actions import OtherKeys
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
-from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.flags import SearchFlags, WorkloadFlags
 from ckrepo_modules.autotune.live.searches import tune_program
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.engine.run_record import RecordFlags
@@ -17,6 +17,7 @@ def autotune(
     *,
     flags: ProgramFlags,
     search: SearchFlags,
+    workload: WorkloadFlags,
     observing: ObserverFlags,
     recording: RecordFlags,
     params: OtherKeys,
@@ -31,4 +32,4 @@ def autotune(
         grid = ConstrainedGrid(*read_t1(search.space))
         return {"space_size": grid.size, "exact": grid.size == grid.listed, "variants": {}, "best": None, "points": []}
     program = open_program(target, flags)
-    return tune_program(program, flags, search, observing.names, recording, program_values(program, params))
+    return tune_program(program, flags, search, workload, observing.names, recording, program_values(program, params))

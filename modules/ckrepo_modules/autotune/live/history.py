@@ -1,10 +1,11 @@
 """What the repositories already hold for a task: points to resume from, and points to be guided by."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ckrepo import CkError
-from ckrepo_modules.autotune.experience import gather_experience, named_tables, rows_in
+from ckrepo_modules.autotune.experience import MOST_SOURCES, gather_experience, named_tables, rows_in
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.strategy import Configuration, Experience
 from ckrepo_modules.common.metrics import Objective
@@ -24,9 +25,17 @@ class History(NamedTuple):
 
 
 def read_history(
-    task: Task, objective: Objective, warm_start: list[str] | None, record: RunRecord, protocol: Protocol
+    task: Task,
+    objective: Objective,
+    warm_start: list[str] | None,
+    record: RunRecord,
+    protocol: Protocol,
+    known: Sequence[Experience] = (),
 ) -> History:
+    """`known` is what this run has found on other problems. Records are read only to add to too little of that."""
     resumed = _resume(task, record.cache, protocol)
+    if len(known) >= MOST_SOURCES:
+        return History(resumed, list(known))
     tables = named_tables(warm_start or ())
     entries = [*find_experiments(task.program.name), *filter(None, [record.entry])] if warm_start is None else []
     for entry in {entry.directory: entry for entry in entries}.values():
@@ -36,7 +45,9 @@ def read_history(
     # Points that the search resumes from are results, not hints.
     keys = {point["key"] for point in resumed.values()}
     tables = [table.filter(key not in keys for key in table.reuse_keys) for table in tables]
-    return History(resumed, gather_experience(tables, task.space, objective, task.setting))
+    if known:
+        tables = [table.filter(run != record.run_id for run in table.column("run_id")) for table in tables]
+    return History(resumed, [*known, *gather_experience(tables, task.space, objective, task.setting)][:MOST_SOURCES])
 
 
 def _resume(task: Task, cache: ResultCache, protocol: Protocol) -> dict[Configuration, Point]:

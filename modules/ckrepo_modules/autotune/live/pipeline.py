@@ -83,11 +83,11 @@ class Pipeline:
             self._stopping = threading.Thread(target=self._executor.stop_building, daemon=True)
             self._stopping.start()
 
-    def stop(self) -> None:
-        """End the builds that nothing waits for any more, so that they disturb no timing."""
+    def stop(self, *, for_good: bool) -> None:
+        """End the builds that nothing waits for, so that they disturb no timing. Beside a GPU they may go on."""
         if self._stopping:
             self._stopping.join()
-        if any(build and not build.done() for build in self._flight.values()):
+        if (for_good or not self._overlapped) and any(one and not one.done() for one in self._flight.values()):
             self._executor.stop_building()
         self._flight.clear()
 

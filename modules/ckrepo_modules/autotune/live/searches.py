@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ckrepo import CkError
@@ -11,10 +12,13 @@ from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
-from ckrepo_modules.autotune.flags import NONE, SearchFlags
+from ckrepo_modules.autotune.flags import NONE, SearchFlags, WorkloadFlags
 from ckrepo_modules.autotune.live.progress import progress_of
+from ckrepo_modules.autotune.live.rule import make_rules
+from ckrepo_modules.autotune.live.shapes import tune_shapes
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
+from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.engine.multi_device import merged
@@ -34,12 +38,16 @@ def tune_program(
     program: Program,
     flags: ProgramFlags,
     search: SearchFlags,
+    workload: WorkloadFlags,
     observers: tuple[str, ...],
     recording: RecordFlags,
     params: OtherKeys,
 ) -> Result:
     started = time.monotonic()
-    request = TuningRequest(program, flags, search, params)
+    plan = read_cases(workload.cases, program) if workload.cases else workload.plan
+    request = TuningRequest(program, flags, search, params, plan)
+    if workload.given and len(request.problems) > MAX_SHAPES:
+        raise CkError(f"{len(request.problems):,} shapes are more than the limit of {MAX_SHAPES:,}; take a sample")
     observed = observed_metrics(observers)
     search = replace(search, objective=search.objective or Objective().expression)
     protocol = Protocol(timeout=flags.timeout, observers=observers)
@@ -57,14 +65,18 @@ def tune_program(
             if not task.space.size:
                 where = label_of(task.setting)
                 raise CkError(f"no configuration meets the constraints on {where}; list more values, or loosen them")
-            Tuning(program, task.executor.device, search, observed=observed)  # checks the objective
+        for executor in executors:
+            Tuning(program, executor.device, search, observed=observed)  # checks the objective
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
         with RunRecord("autotune", recording, swept) as record:
             # On one machine, builds for one device would disturb the timings of another.
-            queues = by_executor if flags.cluster else [tasks]
-            searches = list(merged([_tune_each(queue, search, record, protocol, started) for queue in queues]))
+            queues = [[own] for own in by_executor] if flags.cluster else [by_executor]
+            tune = partial(_tune_together, request, workload.keep) if workload.given else _tune_each
+            found = list(merged([tune(queue, search, record, protocol, started) for queue in queues]))
+    searches, rules = [one for one in found if "best" in one], [one for one in found if "best" not in one]
     points = [point for one in searches for point in one.pop("points")]
     result: Result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
+    result |= {"rule": next(iter(rules), None), "rules": rules} if workload.given else {}
     winners = {one["best"]["variant"] for one in searches if one["best"]}
     result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
     for one in searches:
@@ -90,16 +102,41 @@ def _count(task: Task) -> Result:
 
 
 def _tune_each(
-    tasks: list[Task], search: SearchFlags, record: RunRecord, protocol: Protocol, started: float
+    by_device: list[list[Task]], search: SearchFlags, record: RunRecord, protocol: Protocol, started: float
 ) -> Iterator[Result]:
     """Each task gets an equal share of the time that is left, and learns from those before it."""
-    deadline = search.budget and started + search.budget
+    deadline, tasks = search.budget and started + search.budget, [task for own in by_device for task in own]
     for done, task in enumerate(tasks):
-        tuner = Tuner(task, search, record, protocol)
+        tuner = Tuner(task, search, record, protocol, _tuning(task, search, protocol))
         with progress_of(tuner, search, started) as report:
             tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
         yield _describe(tuner, time.monotonic() - started)
         started = time.monotonic()
+
+
+def _tune_together(
+    request: TuningRequest,
+    keep: int | None,
+    by_device: list[list[Task]],
+    search: SearchFlags,
+    record: RunRecord,
+    protocol: Protocol,
+    started: float,
+) -> Iterator[Result]:
+    """For each device, a result for each shape and then one for each rule."""
+    deadline = search.budget and started + search.budget
+    for done, tasks in enumerate(by_device):
+        tuning = _tuning(tasks[0], search, protocol)
+        own = deadline and started + (deadline - started) / (len(by_device) - done)
+        shapes = tune_shapes(tasks, search, record, protocol, tuning, own)
+        for shape, weight in zip(shapes, request.weights, strict=True):
+            yield _describe(shape, shape.seconds) | {"weight": weight}
+        yield from make_rules(shapes, request, keep, record, tuning)
+        started = time.monotonic()
+
+
+def _tuning(task: Task, search: SearchFlags, protocol: Protocol) -> Tuning:
+    return Tuning(task.program, task.executor.device, search, observed=observed_metrics(protocol.observers))
 
 
 def _describe(tuner: Tuner, seconds: float) -> Result:

@@ -15,6 +15,7 @@ from ckrepo_modules.device.description import HOST
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
+from ckrepo_modules.program.description.schema import Plan
 from ckrepo_modules.program.description.values import tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, suits
 from ckrepo_modules.program.runner import find_runner
@@ -56,23 +57,27 @@ class Task:
 class TuningRequest:
     """What the flags and a T1 file ask for. Making one checks every name and value, before any device is opened."""
 
-    def __init__(self, program: Program, flags: ProgramFlags, search: SearchFlags, params: OtherKeys) -> None:
-        self.program, self._named = program, flags.variant or []
+    def __init__(
+        self, program: Program, flags: ProgramFlags, search: SearchFlags, params: OtherKeys, plan: Plan | str | None
+    ) -> None:
         self._t1 = read_t1(search.space) if search.space else T1Space({}, [])
-        tunables = Sweep(program, flags, {}).tunables
+        bare = Sweep(program, flags, {}, plan=plan if isinstance(plan, str) else None)
+        self.program, self.named, tunables = program, bare.variant_names, bare.tunables
         # A T1 file also holds constants for its conditions alone.
         from_file = {
             name: values
             for name, values in self._t1.tunables.items()
             if len(values) != 1 or name in tunables or name in program.params
         }
-        given = from_file | dict(params)
+        given = {name: value for name, value in bare.plan.params.items() if name in tunables} | from_file | dict(params)
         sweep = Sweep(
             program,
             flags,
             OtherKeys({name: value for name, value in given.items() if name not in tunables}, params.flags),
+            plan=plan,
         )
-        self.problems = [case.problem for case in sweep.cases]
+        cases = {case.problem.key: case for case in sweep.cases}  # a plan's cases may differ only in tunables
+        self.problems, self.weights = [case.problem for case in cases.values()], [one.weight for one in cases.values()]
         narrowed = {name: value for name, value in given.items() if name in tunables}
         self._variants = sweep.variants_with(narrowed)
         self._values = {
@@ -108,13 +113,13 @@ class TuningRequest:
 
     def _chosen(self, jobs: list[Job]) -> list[Job]:
         """The named variants; with `all` the device's others too, less the baseline; with no name those that suit."""
-        named = [job for job in jobs if job.variant.name in self._named]
+        named = [job for job in jobs if job.variant.name in self.named]
         possible = [job for job in jobs if can_ever_run(job.variant, job.device)]
         for job in named or ([] if possible else jobs):
             if job not in possible:
                 needs = " and ".join(map(str, job.variant.requires)) or "another backend"
                 raise CkError(f"{job.device.name} cannot run the variant {job.variant.name}, which requires {needs}")
         rivals = [job for job in possible if not job.variant.baseline] or possible
-        if "all" in self._named:
+        if "all" in self.named:
             return list(dict.fromkeys(named + rivals))
         return named or list(filter(suits, rivals)) or rivals

@@ -3,7 +3,7 @@
 import bisect
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ckrepo_modules.autotune.explorer import Explorer
@@ -12,21 +12,22 @@ from ckrepo_modules.autotune.live.final import Final, plan_final
 from ckrepo_modules.autotune.live.history import read_history
 from ckrepo_modules.autotune.live.pipeline import Pipeline
 from ckrepo_modules.autotune.live.task import Task
-from ckrepo_modules.autotune.space import Configuration
+from ckrepo_modules.autotune.strategy import Configuration, Experience
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, rank_points, standing_choice
+from ckrepo_modules.experiment.rules import follow
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import runs_on_host
 from ckrepo_modules.run.decisions import record_search
+from ckrepo_modules.run.guards import sizes_of
 from ckrepo_modules.run.tuned import Tuning
 
 USUAL_SECONDS = 60.0
-_FEWEST_EVALUATIONS = 20  # of a search with no limit, however slow they are
+FEWEST_EVALUATIONS = 20  # of a search with no limit, however slow they are
 _FINAL_SHARE = 0.15  # of the time
 _JITTER_MS = 0.005
 _BUILDER_STOP_SECONDS = 0.1
@@ -36,15 +37,25 @@ _LEAST_FIRST_LAUNCH = 5.0  # seconds. Giving up costs a new worker, and some dri
 class Tuner:
     """`points` holds each configuration's first point, in order. `report` hears of each new one."""
 
-    def __init__(self, task: Task, flags: SearchFlags, record: RunRecord, protocol: Protocol) -> None:
-        self.task, self._flags, self._record = task, flags, record
-        self._tuning = Tuning(task.program, task.executor.device, flags, observed=observed_metrics(protocol.observers))
+    def __init__(
+        self,
+        task: Task,
+        flags: SearchFlags,
+        record: RunRecord,
+        protocol: Protocol,
+        tuning: Tuning,
+        known: Sequence[Experience] = (),
+        seeds: Sequence[Configuration] = (),
+    ) -> None:
+        """`known` is what this run has found on other problems, and `seeds` are tried before the strategy is asked."""
+        self.task, self._flags, self._record, self._tuning = task, flags, record, tuning
         self.objective = self._tuning.objective or Objective()
         self._protocol = replace(protocol, seconds=0.01, least=task.profile.quick_samples, quick=True)
-        self.history = read_history(task, self.objective, flags.warm_start, record, self._protocol)
+        self.history = read_history(task, self.objective, flags.warm_start, record, self._protocol, known)
         self.unmet = ""  # the standing winner, if it is outside the space
         self._incumbents = self._find_incumbents() if record.entry else []
-        self._explorer = Explorer(task.space, flags, self.history.experience, task.defaults, self._incumbents)
+        first = [*self._incumbents, *seeds]
+        self._explorer = Explorer(task.space, flags, self.history.experience, task.defaults, first)
         if self._explorer.blind:
             self.history = self.history._replace(experience=[])
         self.points: dict[Configuration, Point] = {}
@@ -66,6 +77,9 @@ class Tuner:
                     found.append(configuration)
                 elif not self.unmet:
                     self.unmet = " ".join([choice["variant"], *(f"{k}={v}" for k, v in choice["tunables"].items())])
+            if rule := self._tuning.rule(scope, self.task.problem):
+                option = follow(rule.choice["rule"], sizes_of(self.task.problem))
+                found += filter(None, [option and self.task.space.find(option["variant"], option["tunables"])])
         return list(dict.fromkeys(found))
 
     def cost(self, point: Point) -> float:
@@ -86,39 +100,42 @@ class Tuner:
         return None
 
     def run(self, started: float, seconds: float | None, report: Callable[[], None]) -> None:
+        seconds = USUAL_SECONDS if self._flags.unbounded else seconds
         try:
-            self._search(started, seconds, report)
+            self._search(started, seconds, report).stop(for_good=True)
+            self._hold_final(_FINAL_SHARE * (seconds or max(time.monotonic() - started, USUAL_SECONDS / 4)))
         except KeyboardInterrupt:
-            self._record_choices()
+            self.record_choices()
             raise
-        self._record_choices()
+        self.record_choices()
 
-    def _record_choices(self) -> None:
+    def record_choices(self) -> None:
         points = {self.task.job(one): point for one, point in (self.points | self.finalists).items()}
         record_search(self._record, self._tuning, points, list(self.finalists.values()))
 
-    def _search(self, started: float, seconds: float | None, report: Callable[[], None]) -> None:
+    def _search(self, started: float, seconds: float | None, report: Callable[[], None]) -> Pipeline:
         flags = self._flags
-        seconds = USUAL_SECONDS if flags.unbounded else seconds
         pipeline = Pipeline(
             self.task, self._protocol.timeout, blind=self._explorer.blind, evaluations=flags.evaluations
         )
         while (deadline := self._deadline(started, seconds)) > time.monotonic():
             if not (batches := pipeline.batches(self._propose, deadline)):
                 break
-            began = time.monotonic()
-            for job, measurement in self.task.executor.measure(batches, self._hurried(batches)):
-                if measurement.status == "ok":
-                    took = min(time.monotonic() - began, self._quickest.get(job.variant.name, math.inf))
-                    self._quickest[job.variant.name] = took
-                self._learn(self._configurations.pop(job), self._record.add(job, measurement, self._protocol))
-                report()
-        pipeline.stop()
-        self._hold_final(_FINAL_SHARE * (seconds or max(time.monotonic() - started, USUAL_SECONDS / 4)))
+            self._try(batches, report)
+        return pipeline
+
+    def _try(self, batches: list[list[Job]], report: Callable[[], None]) -> None:
+        began = time.monotonic()
+        for job, measurement in self.task.executor.measure(batches, self._hurried(batches)):
+            if measurement.status == "ok":
+                took = min(time.monotonic() - began, self._quickest.get(job.variant.name, math.inf))
+                self._quickest[job.variant.name] = took
+            self._learn(self._configurations.pop(job), self._record.add(job, measurement, self._protocol))
+            report()
 
     def _deadline(self, started: float, seconds: float | None) -> float:
         """When the search must make way for the final."""
-        if seconds is None or not self.points or (self._flags.unbounded and len(self.points) < _FEWEST_EVALUATIONS):
+        if seconds is None or not self.points or (self._flags.unbounded and len(self.points) < FEWEST_EVALUATIONS):
             return math.inf
         final = self._plan_final(_FINAL_SHARE * seconds)
         overhead = len(final.entrants) * min(self._quickest.values(), default=0)
@@ -158,9 +175,12 @@ class Tuner:
     def _learn(self, configuration: Configuration, point: Point) -> None:
         self.objective.require(point)
         self.points[configuration] = point
-        self._explorer.tell(configuration, cost := self.cost(point))
-        if cost < math.inf:
+        self._tell(configuration, point)
+        if (cost := self.cost(point)) < math.inf:
             bisect.insort(self._ranking, (cost, configuration))
+
+    def _tell(self, configuration: Configuration, point: Point) -> None:
+        self._explorer.tell(configuration, self.cost(point))
 
     def _plan_final(self, allowance: float) -> Final:
         leaders = {configuration: cost for cost, configuration in self._ranking[:16]}
@@ -174,15 +194,20 @@ class Tuner:
         ]
         return plan_final(leaders, self.points, yardsticks, allowance, self.task.profile)
 
+    def _final_name(self) -> str:
+        return digest_of(sorted(f"{one.variant} {self.task.space.params(one)}" for one in self.points), self.objective)
+
+    def _last_final(self) -> dict[Configuration, Point]:
+        """With nothing new, the last final of this field stands."""
+        name = self._final_name() if len(self.points) == len(self.history.resumed) else "another"
+        return {
+            one: point
+            for one, point in self.points.items()
+            if point["provenance"].get("details", {}).get("final") == name
+        }
+
     def _hold_final(self, allowance: float) -> None:
-        field = sorted(f"{one.variant} {self.task.space.params(one)}" for one in self.points)
-        name = digest_of(field, self.objective)
-        if len(self.points) == len(self.history.resumed):  # with nothing new, the last final of this field stands
-            self.finalists = {
-                configuration: point
-                for configuration, point in self.points.items()
-                if point["provenance"].get("details", {}).get("final") == name
-            }
+        name, self.finalists = self._final_name(), self._last_final()
         # A leader can fail when it runs again, and then the next ones get their turn.
         while self._ranking and all(self.cost(point) == math.inf for point in self.finalists.values()):
             final = self._plan_final(allowance)

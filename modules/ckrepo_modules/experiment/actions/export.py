@@ -12,7 +12,7 @@ from ckrepo_modules.experiment.selection import Selection, select_table
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.experiment.text_tables import format_csv
 
-_BY_SUFFIX = {".csv": "csv", ".h": "c-header"}
+_BY_SUFFIX = {".csv": "csv", ".h": "c-header", ".py": "python"}
 
 
 class Export(NamedTuple):
@@ -34,7 +34,8 @@ def export(
     """Write points for another tool.
 
     Args:
-        format: ck (a repository that CK reads), csv, rocsparse, t4, or the best configurations as json or c-header.
+        format: ck (a repository that CK reads), csv, rocsparse, t4, json (the best configurations), or a function
+            that picks one for any sizes: c-header or python.
         file: Where to write; standard output by default. For ck it is the repository's directory.
     """
     name = (format_ or _BY_SUFFIX.get(file.suffix.lower() if file else "", "")).lower()

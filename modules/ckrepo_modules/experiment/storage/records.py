@@ -32,8 +32,55 @@ class Mark(TypedDict):
     points: list[str]
 
 
+class Option(TypedDict):
+    """A configuration that a rule can give."""
+
+    variant: str
+    tunables: dict[str, Any]
+    source_hash: str
+    guard: str  # an expression of the sizes, true where it is valid
+
+
+class Branch(TypedDict):
+    when: str
+    order: list[int]  # options, the best first
+
+
+class Neighbours(TypedDict):
+    """Ranks options by their losses on the tuned shapes, where nearer shapes count for more."""
+
+    axes: list[str]  # expressions of the sizes
+    power: int
+    places: list[list[float]]  # for each shape, its value on each axis
+    losses: list[list[float]]  # for each shape, the loss of each kept option
+
+
+class Rule(TypedDict):
+    """Picks a configuration for any sizes. `experiment/rules.py` says how."""
+
+    keep: int | None  # None: a shape that was tuned takes its own best
+    params: dict[
+        str, dict[str, Any]
+    ]  # each size's `default`; perhaps an expression that it is `like`, or its `only` value
+    when: str  # where it applies at all
+    options: list[Option]
+    kept: int  # the options after these are spares, for sizes at which none of these is valid
+    branches: list[Branch]
+    neighbours: Neighbours | None
+    shapes: int
+    loss: dict[str, float]  # `mean` and `worst`, cross-validated; empty for a single shape
+
+
+class Reach(TypedDict):
+    """At which other sizes a choice holds, for a reader that does not have the program."""
+
+    params: dict[str, dict[str, Any]]  # as in a rule
+    guard: str  # where the winner is valid
+    default: Option  # its guard says where that is the default
+
+
 class Choice(TypedDict):
-    """What a search or a sweep decided for one case."""
+    """What a search or a sweep decided for one case. One with a `rule` is for all problems, and names none."""
 
     record: Literal["choice"]
     order: str  # a time that is later than that of every choice its writer knew
@@ -53,6 +100,8 @@ class Choice(TypedDict):
     verified: bool
     quick: bool
     measured: list[str]  # ids of its leading configurations, and of those among the others that had won before
+    reach: NotRequired[Reach]  # absent if program.yaml does not list the winner's values
+    rule: NotRequired[Rule]
     inferred: NotRequired[bool]  # from points of format 1, which had no choices; never stored
 
 

@@ -1,11 +1,15 @@
-"""The export formats of tuning: the best configurations as JSON or a C header."""
+"""The best configurations as JSON or a C header."""
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from ckrepo import CkError
 from ckrepo.documents import strict_json
+from ckrepo_modules.autotune.export.c_expressions import quoted
+from ckrepo_modules.autotune.export.c_function import c_function
+from ckrepo_modules.autotune.export.rule import NoRuleError, exported_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
@@ -56,14 +60,22 @@ def export_json(export: Export) -> str:
 
 
 def export_c_header(export: Export) -> str:
-    """One best gives plain macros. Of several, the includer picks one by defining its name."""
-    bests = _best_configurations(export)
+    """A rule gives a function, and one best gives plain macros. Several give both: the includer picks one by name."""
     lines = ["/* The best recorded configurations, written by ck-lite. */", "#pragma once", ""]
-    if len(bests) == 1:
+    exported, function = None, []
+    with suppress(NoRuleError):
+        exported = exported_rule(export)
+    if exported and exported.is_recorded:
+        return "\n".join([*lines, *c_function(exported), ""])
+    if len(bests := _best_configurations(export)) == 1:
         return "\n".join([*lines, *_macros(bests[0]), ""])
+    with suppress(CkError):  # the macros do not depend on it
+        function = [*c_function(exported), ""] if exported else []
+    lines += function
     for number, (name, best) in enumerate(zip(_selectors(bests), bests, strict=True)):
         lines += [f"#{'elif' if number else 'if'} defined({name})", *_macros(best)]
-    return "\n".join([*lines, "#else", '#error "define one of the TUNED_ names in this header"', "#endif", ""])
+    lines += [] if function else ["#else", '#error "define one of the TUNED_ names in this header"']
+    return "\n".join([*lines, "#endif", ""])
 
 
 def _setting(best: dict[str, Any]) -> dict[str, str]:
@@ -87,7 +99,7 @@ def _macros(best: dict[str, Any]) -> list[str]:
         f"{', '.join([*_setting(best).values(), best['variant']])}: {describe_value(best['value'], best['objective'])}"
     )
     about += ("" if best["verified"] else ", not verified") + (", a quick trial" if best["quick"] else "")
-    lines = [f"/* {re.sub(r'[^ -~]|[*?]', '_', about)} */", f"#define TUNED_VARIANT {_quoted(best['variant'])}"]
+    lines = [f"/* {re.sub(r'[^ -~]|[*?]', '_', about)} */", f"#define TUNED_VARIANT {quoted(best['variant'])}"]
     for name, value in best["configuration"].items():
         macro = re.sub(r"\W", "_", name, flags=re.ASCII)
         lines.append(f"#define {macro if _IDENTIFIER.fullmatch(macro) else '_' + macro} {_literal(value)}")
@@ -99,12 +111,4 @@ def _literal(value: Any) -> str:
     if isinstance(value, int | float) and math.isfinite(value):
         number = repr(int(value) if isinstance(value, bool) else value)
         return f"({number})" if value < 0 else number
-    return value if isinstance(value, str) and _TYPE_NAME.fullmatch(value) else _quoted(str(value))
-
-
-def _quoted(text: str) -> str:
-    plain = (
-        chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
-        for byte in text.encode(errors="replace")
-    )
-    return f'"{"".join(plain)}"'
+    return value if isinstance(value, str) and _TYPE_NAME.fullmatch(value) else quoted(str(value))

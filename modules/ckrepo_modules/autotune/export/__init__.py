@@ -1,0 +1,1 @@
+"""The export formats of tuning: the best configurations, and functions that pick among them."""

@@ -1,0 +1,199 @@
+"""Gathers all that `choose` would follow in an experiment into one rule, which an exporter writes as a function."""
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ckrepo import CkError
+from ckrepo.terminal import count_of
+from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.experiment.actions.export import Export
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
+from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.revisions import latest_revisions
+from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name
+from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
+from ckrepo_modules.run.guards import all_of
+
+_MOST_PROBLEMS = 10_000
+
+
+class NoRuleError(CkError):
+    """The experiment holds nothing that a function could follow."""
+
+
+class Exported(NamedTuple):
+    """Where its neighbours have no losses, each stands for one kept option, and the nearest comes first."""
+
+    rule: Rule
+    program: str
+    about: list[str]  # sentences for a comment
+    is_recorded: bool  # as a rule; otherwise it stands for the choices of single problems
+
+
+def exported_rule(export: Export) -> Exported:
+    choices = _choices(export)
+    rules = [choice for choice in choices if "rule" in choice]
+    error = CkError if rules else NoRuleError
+    if not choices:
+        raise error("the experiment holds no choice for this objective and revision; `autotune` records one")
+    for flag, found in {
+        "--where": {choice["program"] for choice in choices},
+        "--device": {" ".join(choice["device"][:2]).strip() for choice in choices},
+        "--variant": {choice["among"] for choice in choices},
+    }.items():
+        if len(found) > 1:
+            raise error(f"a function is for one of {', '.join(sorted(found))}; choose with {flag}")
+    cases = defaultdict(list)
+    for choice in choices:
+        if "rule" not in choice and not choice["dataset"]:
+            cases[repr(Case.of_choice(choice))].append(choice)
+    standing = list(filter(None, map(standing_choice, cases.values())))
+    latest = max(rules or choices, key=lambda choice: choice["order"])
+    rule = _overruled(latest, standing) if rules else _nearest_choice(standing)
+    _check(rule, error)
+    return Exported(rule, latest["program"], _about(latest, rule), bool(rules))
+
+
+def _choices(export: Export) -> list[Choice]:
+    """Those of the selected devices and the latest revisions, among all variants unless one was selected."""
+    table = latest_revisions(export.table)
+    objective, revisions = objective_of(table, export.ranking), set(table.column("source_hash"))
+    facts = (one.get("beside") or one.get("device", {}) for one in table.distinct_provenances)
+    devices = [list(Case.of(one, "", False, {}).device) for one in facts]
+    points, variants = set(table.column("point")), set(table.column("variant"))
+    choices = [
+        choice
+        for choice in table.choices
+        if (choice["point"] in points or ("rule" in choice and choice["device"] in devices))
+        and {one["source_hash"] for one in _winners(choice)} <= revisions
+        and choice_objective(choice).agrees_with(objective)
+        and not choice["cold_cache"]
+    ]
+    own = [choice for choice in choices if choice["among"] in variants]
+    overall = [choice for choice in choices if choice["among"] == ALL_VARIANTS]
+    if (
+        len(variants) == 1
+        and own
+        and (len(set(table.whole.column("variant"))) > 1 or _has_rule(own) > _has_rule(overall))
+    ):
+        return own
+    return overall or own
+
+
+def _has_rule(choices: list[Choice]) -> bool:
+    return any("rule" in choice for choice in choices)
+
+
+def _winners(choice: Choice) -> Sequence[Choice | Option]:
+    return choice["rule"]["options"][: choice["rule"]["kept"]] if "rule" in choice else [choice]
+
+
+def _option(choice: Choice, guard: str) -> Option:
+    return {"variant": choice["variant"], "tunables": choice["tunables"], "source_hash": "", "guard": guard}
+
+
+def _overruled(ruling: Choice, standing: list[Choice]) -> Rule:
+    """The rule, with a branch in front for each problem whose own choice holds in its place."""
+    check_rule(ruling["rule"])
+    rule = ruling["rule"].copy()
+    for choice in standing:
+        if overrules(choice, ruling) and choice["problem"].keys() <= rule["params"].keys():
+            here = is_at(choice["problem"])
+            if choice["value"] is None or "reach" not in choice:  # `choose` gives the default there
+                rule["when"] = all_of([rule["when"], f"not ({here})"])
+            else:
+                rule["when"] = rule["when"] if rule["when"] == ALWAYS else f"{rule['when']} or {here}"
+                rule["branches"] = [{"when": here, "order": [len(rule["options"])]}, *rule["branches"]]
+                rule["options"] = [*rule["options"], _option(choice, here)]
+    return rule
+
+
+def _nearest_choice(standing: list[Choice]) -> Rule:
+    """With no rule, `choose` takes the winner of the nearest problem that has the same default, or else that."""
+    choices = [choice for choice in standing if "reach" in choice]
+    if not choices or len(choices) > _MOST_PROBLEMS:
+        raise NoRuleError("these choices cannot be written as a function; `autotune --keep` makes a rule that can")
+    params = max(choices, key=lambda choice: choice["order"])["reach"]["params"]
+    choices = [choice for choice in choices if choice["problem"].keys() == params.keys()]
+    axes, params = [], {name: dict(keys) for name, keys in params.items()}
+    for name in sorted(filter(is_name, params)):
+        values = list(dict.fromkeys(choice["problem"][name] for choice in choices))
+        if any(map(_is_size, values)):
+            axes += [name] * (len(values) > 1 or isinstance(values[0], int))
+        elif len(values) == 1 and not isinstance(values[0], int | float):
+            params[name]["only"] = values[0]
+
+    def place(choice: Choice) -> list[float]:
+        return [float(value) if _is_size(value) else 1.0 for value in (choice["problem"][name] for name in axes)]
+
+    choices.sort(key=lambda choice: (-math.prod(place(choice)), place(choice)))  # the larger wins a tie
+    options, defaults = [], {}
+    for choice in choices:
+        reach, problem = choice["reach"], choice["problem"]
+        alike = [is_at({name: value for name, value in problem.items() if not _is_size(value)})]
+        alike += [f"{name} > 0" for name in axes if _is_size(problem[name])]
+        default = reach["default"]
+        defaults[repr(default)] = default
+        winner = _option(choice, reach["guard"]) if choice["value"] is not None else default
+        options.append(winner | {"guard": all_of([*alike, default["guard"], winner["guard"]])})
+    return {
+        "keep": None,
+        "params": params,
+        "when": ALWAYS,
+        "options": [*options, *defaults.values()],
+        "kept": len(options),
+        "branches": [],
+        "neighbours": {"axes": axes, "power": 1, "places": list(map(place, choices)), "losses": []},
+        "shapes": len(choices),
+        "loss": {},
+    }
+
+
+def _is_size(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < 1e300
+
+
+def _check(rule: Rule, error: type[CkError]) -> None:
+    """What is exported gets compiled or imported, and a record may be a stranger's."""
+    rule["params"] = params = {name: keys for name, keys in rule["params"].items() if is_name(name)}
+    values = [value for option in rule["options"] for value in option["tunables"].values()]
+    for value in (
+        *values,
+        *(keys.get(key, keys.get("default")) for keys in params.values() for key in ("default", "only")),
+    ):
+        if not (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
+            raise error(f"the recorded value {str(value)[:40]!r} is no text or finite number")
+    for text in (*expressions_of(rule), *(str(keys["like"]) for keys in params.values() if "like" in keys)):
+        expression = parse_expression(text)
+        nodes = list(ast.walk(expression.tree))
+        odd = any(
+            isinstance(one, ast.Attribute) or (isinstance(one, ast.Name) and not is_name(one.id)) for one in nodes
+        )
+        if odd or not expression.names <= params.keys():
+            raise error(f"the condition {text[:80]!r} needs more than the sizes, so it cannot be exported")
+
+
+def expressions_of(rule: Rule) -> list[str]:
+    return [
+        rule["when"],
+        *(option["guard"] for option in rule["options"]),
+        *(branch["when"] for branch in rule["branches"]),
+        *(rule["neighbours"]["axes"] if rule["neighbours"] else ()),
+    ]
+
+
+def _about(choice: Choice, rule: Rule) -> list[str]:
+    subject = f"the variant {choice['among']} of {choice['program']}" if choice["among"] else choice["program"]
+    shapes = count_of(rule["shapes"], "shape")
+    lines = [f"Picks a configuration for {subject} on {choice['device'][0]}. ck-lite tuned it on {shapes}."]
+    if {"mean", "worst"} <= rule["loss"].keys():
+        lines.append(
+            "On other shapes, expect a mean loss of {mean:.1%}, and {worst:.1%} at worst.".format(**rule["loss"])
+        )
+    if only := [f"{name}={keys['only']}" for name, keys in rule["params"].items() if "only" in keys]:
+        lines.append(f"It is for {', '.join(only)}.")
+    lines += [] if choice["verified"] else ["It is not verified."]
+    return ["".join(one if " " <= one <= "~" and one not in '*?"\\' else "_" for one in line) for line in lines]

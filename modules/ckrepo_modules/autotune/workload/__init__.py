@@ -1,0 +1,1 @@
+"""Tuning for many shapes at once, and the rule that picks among the winners."""

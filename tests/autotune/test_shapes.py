@@ -1,0 +1,151 @@
+"""Many shapes tuned together, and the rule that picks among their winners, on the simulated GPU."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ckrepo_modules.autotune.workload.fit import Workload, most_useful
+from programs import simulated
+
+pytestmark = pytest.mark.usefixtures("gpu")
+# The best X is n / 100, and each factor of two away from that costs more.
+BY_SIZE = {"time": "1 + log2(100 * X / n) ** 2 / 10 + Y", "tune": {"X": [1, 2, 4, 8, 16], "Y": [0, 1]}}
+SIZES = [100, 200, 400, 800, 1600]
+
+
+def cases(text):
+    Path("shapes.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return "shapes.csv"
+
+
+def chosen(ck, path, sizes, name="X", **keys):
+    return [one["configuration"][name] for one in ck("choose", path=path, n=sizes, **keys)["choices"]]
+
+
+def test_every_winner_meets_every_shape_and_run_follows_the_rule(ck):
+    path = simulated(**BY_SIZE)
+    result = ck("autotune", path=path, n=SIZES, keep=2, evaluations=5)
+    winners = {str(one["best"]["params"] | {"n": 0}) for one in result["searches"]}
+    for n in SIZES:
+        assert winners <= {str(one["params"] | {"n": 0}) for one in result["points"] if one["params"]["n"] == n}
+    small, large = sorted(one["tunables"]["X"] for one in result["rule"]["configurations"])
+    assert chosen(ck, path, [7, 100, 1600, 10**6]) == [small, small, large, large]
+    run = ck("run", path=path, n=3000)
+    assert run["points"][0]["params"]["X"] == large
+    assert "the rule for 5 shapes" in run["tuned_from"][0]
+
+
+def test_one_configuration_is_the_most_robust_and_weights_move_it(ck):
+    path = simulated(**BY_SIZE)
+    rule = ck("autotune", path=path, cases=cases("n\n100\n1600\n"), keep=1)["rule"]
+    assert chosen(ck, path, [100, 1600]) == [4, 4]  # which wins nowhere
+    assert [shape["loss"] for shape in rule["shapes"]] == pytest.approx([0.4, 0.4])
+    assert (rule["mean_loss"], rule["worst_loss"]) == pytest.approx((1.6, 1.6))  # made for one end, used at the other
+    ck("autotune", path=path, cases=cases("n,weight\n100,1\n1600,60\n1600,40\n"), keep=1)
+    assert chosen(ck, path, [100, 1600]) == [16, 16]
+
+
+def test_with_no_limit_each_shape_keeps_its_best_and_another_limit_measures_nothing(ck, gpu):
+    plans = {"all": {"cases": [{"n": n, "weight": 2} for n in SIZES]}}
+    path = simulated(**BY_SIZE, program={"plans": plans})
+    ck("autotune", path=path, plan="all")
+    assert chosen(ck, path, [*SIZES, 110, 1500]) == [1, 2, 4, 8, 16, 1, 16]
+    gpu.launches.clear()
+    ck("autotune", path=path, plan="all", keep=1)
+    assert (gpu.launches, chosen(ck, path, SIZES)) == ([], [4] * 5)
+    assert len(ck("run", path=path, plan="all")["points"]) == 5
+
+
+def test_later_shapes_of_a_large_space_cost_little(ck):
+    tune = {name: [1, 2, 3, 4, 5] for name in "XYZ"}
+    path = simulated(time="1 + (X - 4) ** 2 + (Y - 2) ** 2 + (Z - (3 if n < 500 else 4)) ** 2", tune=tune)
+    searches = ck("autotune", path=path, n=SIZES, keep=2)["searches"]
+    assert [one["value"] for one in searches] == [1] * 5
+    assert sum(sum(one["statuses"].values()) for one in searches) < 5 * 125 / 3
+
+
+def test_a_later_search_of_one_size_holds_there_alone(ck):
+    path = simulated(**BY_SIZE)
+    ck("autotune", path=path, n=SIZES, keep=1)
+    ck("autotune", path=path, n=100)
+    assert chosen(ck, path, [100, 101]) == [1, 4]
+
+
+def test_the_rule_never_breaks_a_constraint(ck):
+    path = simulated(time="1 + 8 / X", tune={"X": [2, 8, 4, 1]}, constraints=["n % X == 0"])
+    ck("autotune", path=path, n=[64, 128], keep=1)
+    assert chosen(ck, path, [8, 12, 6, 7]) == [8, 2, 2, 1]
+    ck("autotune", path=path, n=[64, 128, 12], keep=1)
+    assert chosen(ck, path, [64, 12]) == [4, 4]
+
+
+def test_a_configuration_that_is_wrong_at_one_shape_is_not_kept(ck):
+    path = simulated(time="X", fault="'wrong' if X == 1 and n == 400 else ''", tune={"X": [3, 1, 2]})
+    ck("autotune", path=path, n=SIZES, keep=3)
+    assert chosen(ck, path, [100, 400, 401]) == [2, 2, 2]
+
+
+def test_a_rule_is_for_its_objective_revision_and_texts(ck):
+    params = {"n": 4, "mode": {"choices": ["a", "b", "c"]}}
+    keys = {"tune": {"X": [3, 1, 2]}, "reports": {"peak_mb": "-X"}, "program": {"params": params}}
+    path = simulated(time="1 + abs(X - (1 if mode == 'a' else 2))", **keys)
+    ck("autotune", path=path, n=[10, 20], mode="a,b", keep=2)
+    assert chosen(ck, path, 15, mode="a,b,c") == [1, 2, 3]
+    assert chosen(ck, path, 10, objective="peak_mb") == [3]
+    assert not ck("choose", path=simulated(time="2", **keys), n=15)["tuned"]
+
+
+def test_a_rule_picks_among_variants_unless_it_was_made_for_one(ck):
+    variants = {"v": {"time": "X + n / 400"}, "w": {"time": "X + 1"}}
+    path = simulated(tune={"X": [2, 1]}, variants=variants)
+    ck("autotune", path=path, n=[100, 1600], variant="w", keep=1)
+    assert (ck("choose", path=path, n=9)["tuned"], chosen(ck, path, 9, variant="w")) == (False, [1])
+    ck("autotune", path=path, n=[100, 1600], keep=2)
+    assert [one["variant"] for one in ck("choose", path=path, n=[9, 9000])["choices"]] == ["v", "w"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffN;Weight;layer\r\n100;0,5;first\r\n\r\n1 600;2;last\r\n800;0;unused\r\n",
+        'Shapes of the model\nn,weight\n100.0,0.5\n"1,600",2\n'.encode("utf-16"),
+    ],
+)
+def test_cases_are_read_as_spreadsheets_save_them(ck, text):
+    shapes = ck("autotune", path=simulated(), cases=cases(text))["rule"]["shapes"]
+    assert [(one["problem"]["n"], one["weight"]) for one in shapes] == [(100, 0.5), (1600, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("size\n1\n", "no line names a parameter"),
+        ("n,mm\n1,2\n", "no parameter 'mm'"),
+        ("n\n1\nbig\n", "line 3"),
+        ("n\n1.5\n", "line 2"),
+        ("n,weight\n1,-1\n", "line 2: a weight"),
+        ("n,N\n1,2\n", "two columns"),
+        ("n\n", "no shapes"),
+        ("n\n" + "\n".join(map(str, range(1, 1002))), "limit of 1,000"),
+    ],
+    ids=range(8),
+)
+def test_bad_cases_are_refused_with_the_cause(ck, text, error):
+    assert error in ck("autotune", path=simulated(), cases=cases(text), expect=1)["error"]
+
+
+def test_a_swap_undoes_a_greedy_first_pick():
+    losses = np.array([[0.3, 0, 1], [0.3, 1, 0]])
+    assert (most_useful(losses, np.ones(2), 1), most_useful(losses, np.ones(2), 2)) == ([0], [1, 2])
+
+
+def test_cross_validation_tells_a_pattern_from_noise():
+    rng = np.random.default_rng(0)
+    shapes = [{"m": int(2**m), "n": int(2**n)} for m, n in rng.uniform(4, 12, (40, 2))]
+
+    def loss(winners):
+        return Workload(shapes, np.ones(40), 1 - np.eye(2)[winners], np.ones(40)).cross_validated(2).mean()
+
+    assert loss([int(one["m"] > one["n"]) for one in shapes]) <= 0.05
+    assert loss(rng.integers(2, size=40)) > 0.3
