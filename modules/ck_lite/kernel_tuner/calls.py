@@ -199,4 +199,4 @@ def _tune(
             explorer.tell(configuration, report.cost(result))
             choosing = 0.0
             yield configuration, result
-        pipeline.stop()
+        pipeline.stop(for_good=True)
