@@ -268,3 +268,11 @@ def test_many_bars_reach_their_values_inside_the_axes(ck, log):
     axes = ck("plot", "experiment:e", kind="bar", errors="none", log=log)["figure"].axes[0]
     assert [path.vertices[:, 1].max() for path in axes.collections[0].get_paths()] == list(range(1, 201))
     assert axes.get_ylim()[0] < 1 and 200 <= axes.get_ylim()[1] < 400
+
+
+def test_a_speed_up_is_over_the_first_series_at_each_x(ck):
+    times = {("a", 1): 8, ("b", 1): 2, ("a", 2): 300, ("b", 2): 600}
+    record("e", [point(variant, time, noise=0, n=n) for (variant, n), time in times.items()])
+    ck("plot", "experiment:e", kind="speedup", x="n", by="variant", data=True)
+    assert [float(row["speedup"]) for row in numbers("e.csv")] == [1, 1, 4, 0.5]
+    assert "two series" in ck("plot", "experiment:e", kind="speedup", variant="a", expect=1)["error"]

@@ -64,3 +64,15 @@ class WorkloadFlags:
     @property
     def given(self) -> bool:
         return self.plan is not None or bool(self.cases or self.keep)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompilerFlags:
+    """
+    Args:
+        compiler_flags: Search the flags of GCC or Clang, and give the few that beat -O3.
+        flag_space: A `compiler` entry of CK's, whose flags take the place of those that the compiler lists.
+    """
+
+    compiler_flags: bool = False
+    flag_space: str | None = None

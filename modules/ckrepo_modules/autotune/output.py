@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.workload.output import show_rule
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
@@ -26,6 +27,8 @@ def describe_size(size: int, exact: bool, noun: str = "configuration") -> str:
 
 
 def show_tuning(result: dict[str, Any]) -> str:
+    if "compiler_flags" in result:
+        return show_flags(result)
     if "objective" not in result:
         return "\n\n".join(map(_show_count, result.get("searches", [result])))
     if "searches" not in result:

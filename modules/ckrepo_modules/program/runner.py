@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from ckrepo import home
 from ckrepo.registry import Registry, registry
 from ckrepo_modules.device.backend import HOST, Device, Sample
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
+from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.description.reader import Reader
 from ckrepo_modules.program.description.schema import Array, Section
 
@@ -105,6 +107,14 @@ class Runner(ABC):
         """The name and version of what builds the job, for the record."""
         return ""
 
+    def with_flags(self, settings: Any) -> Any:
+        """These settings, changed so that a tunable `flags` reaches the compiler; None if it cannot."""
+        return None
+
+    def flag_compiler(self, job: Job) -> list[str]:
+        """The command of the compiler that gets the job's `flags`, if any does."""
+        return []
+
     def toolchain(self, job: Job) -> object:
         """Plain data that changes with whatever, outside the program and the driver, affects the result."""
         return None
@@ -114,7 +124,10 @@ class Runner(ABC):
         return None
 
     def build(self, job: Job) -> dict[str, Any]:
-        """Build into `build_path(build_id)`, unless that exists. Returns `log`, and whatever `compile` should show."""
+        """Build into `build_path(build_id)`, unless that exists. Returns `log`, and whatever `compile` should show.
+
+        Builds that return the same `binary` count as one in a search of compiler flags.
+        """
         return {}
 
     def listing(self, job: Job, kind: str) -> str | None:
@@ -142,6 +155,16 @@ def runner_of(job: Job) -> Runner:
 
 def backend_of(job: Job) -> str:
     return runner_of(job).backend_on(job.device)
+
+
+def with_flags(program: Program) -> Program:
+    """The program with the tunable `flags` added to each variant that has a compiler to take them."""
+    variants = dict(program.variants)
+    for name, variant in program.variants.items():
+        is_free = FLAGS not in {*program.params, *variant.tune, *variant.derived, *variant.arrays}
+        if is_free and (settings := find_runner(variant.runner).with_flags(variant.settings)):
+            variants[name] = replace(variant, settings=settings, tune=variant.tune | {FLAGS: [USUAL_LEVEL]})
+    return program if variants == program.variants else replace(program, variants=variants)
 
 
 def runs_on_host(job: Job) -> bool:

@@ -18,10 +18,12 @@ from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
 from ckrepo_modules.program.defaults import default_job, usual_job
+from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import ENV_PREFIX, Job, Problem, Program, Variant
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
+from ckrepo_modules.program.runner import with_flags
 from ckrepo_modules.run.datasets import chosen_datasets, readers_of
 from ckrepo_modules.run.flags import ProgramFlags
 
@@ -46,7 +48,7 @@ class Sweep:
     def __init__(
         self, program: Program, flags: ProgramFlags, given: Given, *, plan: str | Plan | None = None, seed: int = 0
     ) -> None:
-        self.program = program
+        self.program = program = with_flags(program) if FLAGS in given else program
         if isinstance(plan, str) and plan not in program.plans:
             raise CkError(f"program {program.name!r} has no plan {plan!r}{suggest(plan, program.plans)}")
         self.plan = program.plans[plan] if isinstance(plan, str) else plan or Plan()

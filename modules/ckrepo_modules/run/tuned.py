@@ -26,6 +26,7 @@ from ckrepo_modules.experiment.rules import check_rule, holds, valid_options
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.defaults import default_job, usual_job
+from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimises
 from ckrepo_modules.program.description.model import Job, Problem, Program
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.guards import sizes_of
@@ -242,6 +243,8 @@ class Tuning:
         """Only listed values are taken from a record, since they reach a compiler and may be a stranger's."""
         variant, given = self.program.variants[choice["variant"]], recorded_params(choice["tunables"])
         listed = {name: {recorded_value(value): value for value in values} for name, values in variant.tune.items()}
+        if only_optimises(FLAGS, given.get(FLAGS), variant.tune.get(FLAGS, ())):
+            listed[FLAGS][given[FLAGS]] = given[FLAGS]
         if unlisted := [name for name in listed if given.get(name) not in list(listed[name])]:
             self.notes[f"the chosen value of {unlisted[0]} is not taken, as program.yaml does not list it"] = None
             return None

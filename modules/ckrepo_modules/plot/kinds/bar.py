@@ -24,6 +24,11 @@ _MOST_BARS = 1200  # more are narrower than a pixel, and hide each other, so onl
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     layout, series = lay_out(chart)
+    draw_series(axes, chart, layout.x, series, axis_label(chart.y, chart.table))
+    return plotted_numbers(chart, layout.x, series)
+
+
+def draw_series(axes: Axes, chart: Chart, column: str, series: list[DataSeries], label: str) -> None:
     places = positions(series)
     names = list(places)
     fit = _LETTERS_ACROSS // (2 + max(len(format_value(name)) for name in names))
@@ -56,9 +61,8 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         name_ticks(axes.xaxis, names, max(fit, 1))
         margin = 0.6 + max(0, 3 - len(names)) / 2
         axes.set_xlim(-margin, len(names) - 1 + margin)
-    axes.set(**{f"{across}label": axis_label(chart.y, chart.table), f"{along}label": axis_label(layout.x, chart.table)})
+    axes.set(**{f"{across}label": label, f"{along}label": axis_label(column, chart.table)})
     add_legend(axes, handles, [one.label for one in series])
-    return plotted_numbers(chart, layout.x, series)
 
 
 def _draw_bars(

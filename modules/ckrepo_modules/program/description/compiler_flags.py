@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 FLAGS = "flags"
-UNOPTIMISED = "-O0"
+UNOPTIMISED, USUAL_LEVEL = "-O0", "-O3"
 
 _NEXT_VALUE = re.compile(r"(?<!-W[lap]),\s*(?=-)")
 # None of these names a file, a tool or a plugin, so a stranger's record can only change the code that is made.

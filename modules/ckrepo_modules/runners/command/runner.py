@@ -8,19 +8,24 @@ import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
+from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.settings import (
     CommandKeys,
     Settings,
     baseline_of,
     build_steps,
+    names_flags,
     read_settings,
+    tool_named,
 )
 from ckrepo_modules.runners.environment import build_variables, run_variables
 
@@ -30,6 +35,7 @@ if TYPE_CHECKING:
 
 # Only these are asked for a version: a build script would take the question for an order to build.
 _COMPILER = re.compile(r"(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran|nvcc|hipcc|icp?x|ifx|rustc)(-[\d.]+)?$")
+_GCC_OR_CLANG = re.compile(r"^\$(CC|CXX|FC)$|(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|gfortran)(-[\d.]+)?$")
 
 
 class CommandRunner(Runner):
@@ -47,6 +53,17 @@ class CommandRunner(Runner):
         paths = (shutil.which(tool) for tool in tools if _COMPILER.search(tool) and not tool.startswith("."))
         return "; ".join(dict.fromkeys(compiler_version(path, Path(path).stat().st_mtime_ns) for path in paths if path))
 
+    def with_flags(self, settings: Settings) -> Settings | None:
+        builds = [[*step, f"{{*{FLAGS}}}"] if _GCC_OR_CLANG.search(step[0]) else step for step in settings.builds]
+        return replace(settings, builds=builds) if builds != settings.builds else None
+
+    def flag_compiler(self, job: Job) -> list[str]:
+        """A script or `make` is taken to hand them to the C compiler."""
+        for words, step in zip(job.variant.settings.builds, build_steps(job), strict=False):
+            if names_flags([words]):
+                return [word for word in step[:2] if _COMPILER.search(word)][:1] or tool_named("$CC")
+        return []
+
     def toolchain(self, job: Job) -> object:
         """The tools themselves are among the files that the build and the run are seen to read."""
         own: Settings = job.variant.settings
@@ -62,7 +79,8 @@ class CommandRunner(Runner):
         return digest_of(sources, steps, build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
-        return {"log": self._built(job).log}
+        build = self._built(job)
+        return {"log": build.log} | (binary_digest(Path(build.root)) if FLAGS in job.tuning else {})
 
     def start(self, job: Job, data: "JobData") -> Trial:
         from ckrepo_modules.runners.command.trial import CommandTrial

@@ -221,10 +221,10 @@ def build_steps(job: Job, *, once: bool = False) -> list[list[str]]:
     """Those of `build`, or of `build_once`."""
     own: Settings = job.variant.settings
     steps = [arguments_from(words, job.names) for words in (own.builds_once if once else own.builds)]
-    return [[*_tool(step[0]), *step[1:]] for step in steps if step]
+    return [[*tool_named(step[0]), *step[1:]] for step in steps if step]
 
 
-def _tool(word: str) -> list[str]:
+def tool_named(word: str) -> list[str]:
     return (inherited_environment().get(word[1:], "").split() or [_COMPILERS[word]]) if word in _COMPILERS else [word]
 
 

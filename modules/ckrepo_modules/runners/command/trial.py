@@ -30,6 +30,7 @@ from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.layout import import_roots, nested_root
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
+from ckrepo_modules.runners.command.binary import binary_size
 from ckrepo_modules.runners.command.build import Build
 from ckrepo_modules.runners.command.expectations import Results, check_expected, check_nothing_missing, check_same
 from ckrepo_modules.runners.command.open_watcher import READ
@@ -85,6 +86,7 @@ class CommandTrial(Trial):
         self._scratch = tempfile.TemporaryDirectory(dir=work_directory())
         self.workspace = Workspace(Path(build.root), Path(self._scratch.name).resolve() / "run")
         self.directory = nested_root(self.workspace.root, job.variant.files)
+        self._built = nested_root(Path(build.root), job.variant.files)
         self.results = Results(self.workspace, self.directory)
         self.files = _ArrayFiles(job)
         names: Mapping[str, Any] = ChainMap(self.files, job.names)  # type: ignore[arg-type]
@@ -134,7 +136,9 @@ class CommandTrial(Trial):
             verdict = self._judge(self._run())
         verified = verdict.verified or self._has_expectations
         self.checks = ["every run"] if verified else self.checks
-        return verdict._replace(verified=verified, remark="" if verified else verdict.remark)
+        is_built = self.settings.builds and "/" in self.arguments[0] and not self.arguments[0].startswith("/")
+        metrics = verdict.metrics | (binary_size(self._built / self.arguments[0]) if is_built else {})
+        return verdict._replace(metrics=metrics, verified=verified, remark="" if verified else verdict.remark)
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with self._explained():

@@ -73,7 +73,8 @@ class Unoptimised:
             return ""
         if self._unstable:
             return f"{_title(self._unstable[0])} differs between two runs of the unoptimised build"
-        return self._failure or f"{' and '.join(map(_title, self.expected))}: empty, or with no finite number"
+        state = "holds no finite number" if any(map(bytes.strip, self.expected.values())) else "is empty"
+        return self._failure or f"what it is checked by ({', '.join(self.expected)}) {state}"
 
     def check(self, job: Job, found: Outputs) -> None:
         if self._difference(job, found):

@@ -4,15 +4,19 @@ import re
 import shlex
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.device.worker import inherited_environment
+from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.schema import Array, is_array_file
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
+from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.runner import compiler_version
+from ckrepo_modules.runners.command.settings import names_flags
 from ckrepo_modules.runners.environment import build_variables, run_variables
 from ckrepo_modules.runners.kernels.keys import define_macros
 from ckrepo_modules.runners.kernels.options import fill_in
@@ -28,7 +32,7 @@ _GCC_OR_CLANG = re.compile(r"\b(g?cc|[cg]\+\+|gfortran|clang|icp?x)[^/]*$")
 
 class NativeRunner(Runner):
     Keys = NativeKeys
-    metrics = ()
+    metrics = ("binary_kb",)
 
     def read(self, keys: NativeKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)
@@ -40,6 +44,12 @@ class NativeRunner(Runner):
         path = shutil.which(_compiler(job)[-1])
         return compiler_version(path, Path(path).stat().st_mtime_ns) if path else ""
 
+    def with_flags(self, settings: Settings) -> Settings:
+        return replace(settings, options=settings.options._replace(words=[*settings.options.words, f"{{{FLAGS}}}"]))
+
+    def flag_compiler(self, job: Job) -> list[str]:
+        return _compiler(job) if names_flags([job.variant.settings.options.words]) else []
+
     def toolchain(self, job: Job) -> object:
         """The compiler and the system's headers are among the files that the build is seen to read."""
         return build_variables(job), run_variables(job)
@@ -49,7 +59,8 @@ class NativeRunner(Runner):
         return digest_of(sources, _steps(job), caller_text(job), build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
-        return {"log": self._built(job).log}
+        build = self._built(job)
+        return {"log": build.log} | (binary_digest(Path(build.root)) if FLAGS in job.tuning else {})
 
     def start(self, job: Job, data: Any) -> Trial:
         from ckrepo_modules.runners.native.trial import NativeTrial

@@ -9,7 +9,8 @@ import numpy as np
 
 from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData
-from ckrepo_modules.program.runner import PointFailure, Sample
+from ckrepo_modules.program.runner import PointFailure, Sample, Verdict
+from ckrepo_modules.runners.command.binary import binary_size
 from ckrepo_modules.runners.kernels.arguments import NULL, value_of
 from ckrepo_modules.runners.native.caller import ENTRY
 from ckrepo_modules.runners.native.library import LIBC, Library
@@ -21,6 +22,7 @@ class NativeTrial(BufferTrial):
         super().__init__(data)
         own: Settings = self.job.variant.settings
         self._own, self._library = own, Library(path)
+        self._size = binary_size(path)
         self._entry = self._library.handle[ENTRY]
         self._symbol = self._library.fortran_procedure(own.call, own.text) if own.language == FORTRAN else None
         self.used = list(dict.fromkeys([*(name for kind, name in own.arguments if kind is None), *data.outputs]))
@@ -36,6 +38,10 @@ class NativeTrial(BufferTrial):
         self._scalars = {place: value.copy() for place, value in self._given.items()}
         self._own_time = np.zeros(1, np.float32)
         self._start, self._end = (ctypes.c_long * 2)(), (ctypes.c_long * 2)()  # seconds and nanoseconds
+
+    def verify(self) -> Verdict:
+        verdict = super().verify()
+        return verdict._replace(metrics=verdict.metrics | self._size)
 
     def bind(self) -> None:
         own = self._own

@@ -1,0 +1,106 @@
+"""Builds and measures sets of flags for one job. Sets that give the same binary are measured once."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ckrepo_modules.autotune.compiler.space import Flags
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import Point
+from ckrepo_modules.device.worker import PointFailure
+from ckrepo_modules.engine.executor import Executor
+from ckrepo_modules.engine.points import point_of
+from ckrepo_modules.engine.protocol import Protocol, repetition_seconds
+from ckrepo_modules.engine.run_record import RunRecord
+from ckrepo_modules.program.description.compiler_flags import FLAGS
+from ckrepo_modules.program.description.model import Job
+
+_CUTOFF = 1.15  # times the best; a first run that is slower gets no more samples
+_QUICK_SECONDS, _DUEL_SECONDS = 0.02, 0.1  # of samples of each side, where those are short
+_QUICK_SAMPLES, _DUEL_SAMPLES, _MOST_SAMPLES = 2, 5, 50
+_LEAST_TIMEOUT = 5.0
+
+
+class FlagBench:
+    """`points` holds the quick trial of each distinct binary. `fixed` flags follow those of every set."""
+
+    def __init__(
+        self, job: Job, fixed: str, executor: Executor, objective: Objective, protocol: Protocol, record: RunRecord
+    ) -> None:
+        self._job, self._fixed, self._executor, self._protocol, self._record = job, fixed, executor, protocol, record
+        self.objective, self.width = objective, executor.build_slots
+        self.points: dict[str, Point] = {}
+        self.binaries: dict[Flags, str] = {}
+        self._least: dict[str, float] = {}  # the cost of each binary
+        self._first_seconds = 0.0  # of the first trial, with its inputs and reference
+
+    def line(self, flags: Flags) -> str:
+        return " ".join(filter(None, (*flags, self._fixed)))
+
+    def job(self, flags: Flags) -> Job:
+        return replace(self._job, tuning=self._job.tuning | {FLAGS: self.line(flags)})
+
+    def binary(self, flags: Flags) -> str:
+        self._build([flags])
+        return self.binaries[flags]
+
+    def point(self, flags: Flags) -> Point:
+        return self.points[self.binary(flags)]
+
+    def _build(self, sets: Sequence[Flags]) -> None:
+        new = [flags for flags in sets if flags not in self.binaries]
+        builds = [self._executor.prebuild(self.job(flags), self._protocol.timeout) for flags in new]
+        for flags, build in zip(new, builds, strict=True):
+            report = build.result() if build else {}
+            self.binaries[flags] = ("" if isinstance(report, PointFailure) else report.get("binary")) or self.line(
+                flags
+            )
+
+    def cost(self, point: Point) -> float:
+        """Other work only ever adds to a time, so the least sample tells most."""
+        self.objective.require(point)
+        cost = self.objective.cost(self.objective.value(point))
+        return min(point["samples"]["time_ms"]) if self.objective.is_speed and cost < math.inf else cost
+
+    def costs(self, sets: Sequence[Flags], best: Flags | None) -> list[float]:
+        self._build(sets)
+        new = {self.binaries[flags]: flags for flags in reversed(sets) if self.binaries[flags] not in self.points}
+        protocol = replace(self._protocol, quick=True, repetitions=self._samples(best, _QUICK_SECONDS, _QUICK_SAMPLES))
+        if best and self.objective.is_speed and (best_ms := self._least[self.binary(best)]) < math.inf:
+            limit = _LEAST_TIMEOUT + 3 * self._first_seconds
+            protocol = replace(protocol, best_ms=best_ms, cutoff_ms=best_ms * _CUTOFF, first_launch_timeout=limit)
+        started = time.monotonic()
+        binaries = {self.job(flags): binary for binary, flags in reversed(new.items())}
+        points = self._record.cache.lookup(binaries, protocol, self._executor.devices)
+        for job, measurement in self._executor.measure([[job] for job in binaries if job not in points], protocol):
+            points[job] = self._record.add(job, measurement, protocol)
+            self._first_seconds = self._first_seconds or time.monotonic() - started
+        self.points |= {binary: points[job] for job, binary in binaries.items()}
+        return [
+            self._least.get(binary := self.binaries[flags]) or self._note(binary, self.points[binary]) for flags in sets
+        ]
+
+    def _note(self, binary: str, point: Point) -> float:
+        self._least[binary] = self.cost(point)
+        return self._least[binary]
+
+    def _samples(self, like: Flags | None, seconds: float, least: int) -> int:
+        metrics = self.point(like)["metrics"] if like else None
+        return (
+            max(least, min(_MOST_SAMPLES, int(seconds / max(repetition_seconds(metrics), 1e-6)))) if metrics else least
+        )
+
+    def side_by_side(self, sets: Sequence[Flags]) -> list[float]:
+        protocol = replace(
+            self._protocol, paired=True, repetitions=self._samples(sets[0], _DUEL_SECONDS, _DUEL_SAMPLES)
+        )
+        jobs = list(map(self.job, sets))
+        measured = dict(self._executor.measure([jobs], protocol))
+        return [self._note(self.binary(one), point_of(job, measured[job])) for one, job in zip(sets, jobs, strict=True)]
+
+    def final(self, jobs: Sequence[Job], repetitions: int) -> dict[Job, Point]:
+        """New samples, since those that chose the winner flatter it."""
+        protocol = replace(self._protocol, paired=True, repetitions=repetitions)
+        measured = self._executor.measure([jobs], protocol)
+        return {job: self._record.add(job, measurement, protocol, final=FLAGS) for job, measurement in measured}

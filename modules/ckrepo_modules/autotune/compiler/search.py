@@ -1,0 +1,136 @@
+"""The search itself: add flags to the best set so far, and keep only those that matter."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from ckrepo_modules.autotune.compiler.space import Flags, FlagSpace, option_of, with_flags
+
+LEAST_GAIN = 0.02  # for which a set replaces the best
+_HARMLESS = 0.01  # what all the flags that are removed from a set may cost together
+_CLEAR = 0.05  # a smaller loss may be noise, and has to show twice
+_HOPELESS = 0.15  # a quick trial that is this far behind needs no second look
+_AT_ONCE = 4  # of the promising flags, in the first set
+_MOST_DRAWN = 16
+_MOST_IDLE = 50  # draws in a row that bring no new binary
+
+
+class Bench(Protocol):
+    """Less cost is better, and a set that fails costs infinity."""
+
+    width: int  # how many sets are best built at once
+
+    def binary(self, flags: Flags) -> str: ...
+
+    def costs(self, sets: Sequence[Flags], best: Flags | None) -> list[float]:
+        """From a quick trial of each binary that has had none."""
+
+    def side_by_side(self, sets: Sequence[Flags]) -> list[float]: ...
+
+
+def behind(cost: float, other: float) -> float:
+    """By what fraction of the other."""
+    return (
+        0
+        if cost == other
+        else (cost - other) / abs(other)
+        if 0 < abs(other) < math.inf
+        else math.copysign(math.inf, cost - other)
+    )
+
+
+class FlagSearch:
+    """`best` starts as the best of the `starts`. It is pruned whenever it changes, so a search can end at any time."""
+
+    def __init__(self, bench: Bench, space: FlagSpace, starts: Sequence[Flags], seed: int) -> None:
+        self._bench, self._space, self._random = bench, space, random.Random(seed)
+        self._weights = dict.fromkeys(space.options, 1.0) | {option_of(flag): 3.0 for flag in space.promising}
+        self._unproven: set[str] = set()  # flags of `best` that have not been shown to matter beside the others
+        self.best = starts[0]
+        self._starts = starts
+
+    @property
+    def is_pruned(self) -> bool:
+        return not self._unproven.intersection(self.best)
+
+    def run(self, may_search: Callable[[], bool], may_prune: Callable[[], bool], gained: Callable[[], None]) -> None:
+        proposals, idle, seen = self._proposals(), 0, set()
+        while idle < _MOST_IDLE and may_search() and (sets := list(islice(proposals, self._bench.width))):
+            before = self.best
+            usual, *costs = self._bench.costs([before, *sets], before)
+            for flags, cost in zip(sets, costs, strict=True):
+                self._learn(
+                    set(flags) - set(before),
+                    self._bench.binary(flags) == self._bench.binary(before),
+                    behind(cost, usual),
+                )
+            fresh = [
+                (cost, flags) for cost, flags in zip(costs, sets, strict=True) if self._bench.binary(flags) not in seen
+            ]
+            seen |= {self._bench.binary(flags) for flags in sets}
+            idle = 0 if fresh else idle + len(sets)
+            leaders = [flags for cost, flags in sorted(fresh)[:2] if behind(cost, usual) < -_HARMLESS]
+            if leaders and self._challenge(leaders):
+                self._unproven = set(self.best[1:])
+                self._prune([flag for flag in self.best[1:] if flag not in before], may_prune)
+                gained()
+        while not self.is_pruned and may_prune():
+            self._prune([next(flag for flag in self.best if flag in self._unproven)], may_prune)
+
+    def _proposals(self) -> Iterator[Flags]:
+        promising = self._space.promising
+        yield from self._starts[1:]
+        for added in (
+            promising[:_AT_ONCE],
+            *([flag] for flag in promising[_AT_ONCE:]),
+            *([flag] for flag in promising[:_AT_ONCE]),
+        ):
+            if (flags := with_flags(self.best, added)) != self.best:
+                yield flags
+        while self._weights:
+            count = self._random.randint(1, min(_MOST_DRAWN, len(self._weights)))
+            options = self._random.choices(list(self._weights), list(self._weights.values()), k=count)
+            yield with_flags(self.best, (self._random.choice(self._space.options[option]) for option in options))
+
+    def _learn(self, added: set[str], is_same: bool, loss: float) -> None:
+        """Options that did nothing or harm are drawn less often."""
+        factor = 0.1 if is_same else 0.3 if loss > _HOPELESS else 1.0
+        for option in map(option_of, added):
+            if option in self._weights:
+                self._weights[option] = max(self._weights[option] * factor, 1e-3)
+
+    def _challenge(self, leaders: list[Flags]) -> bool:
+        usual, *costs = self._bench.side_by_side([self.best, *leaders])
+        cost, flags = min(zip(costs, leaders, strict=True))
+        if is_better := behind(cost, usual) < -LEAST_GAIN:
+            self.best = flags
+        return is_better
+
+    def _prune(self, flags: list[str], may_go_on: Callable[[], bool]) -> None:
+        """Remove these in halves, then quarters, and so on. Each try is held against the whole, so no losses add up."""
+        whole, groups = self.best, _halves(flags)
+        while groups and may_go_on():
+            group = groups.pop()
+            shorter = tuple(flag for flag in self.best if flag not in group)
+            if self._bench.binary(shorter) == self._bench.binary(self.best):
+                self.best = shorter
+            elif self._is_as_good(shorter, whole):
+                self.best, self._unproven = shorter, set(shorter[1:])
+            elif len(group) > 1:
+                groups += _halves(group)
+            else:
+                self._unproven.discard(group[0])
+
+    def _is_as_good(self, shorter: Flags, whole: Flags) -> bool:
+        sets = [shorter, whole]
+        if behind(*self._bench.costs(sets, whole)) > _HOPELESS:
+            return False
+        if _HARMLESS < (loss := behind(*self._bench.side_by_side(sets))) < _CLEAR:
+            loss = behind(*self._bench.side_by_side(sets))
+        return loss <= _HARMLESS
+
+
+def _halves(flags: list[str]) -> list[list[str]]:
+    return [part for part in (flags[: len(flags) // 2], flags[len(flags) // 2 :]) if part]

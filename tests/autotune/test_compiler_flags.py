@@ -1,0 +1,138 @@
+"""The search of compiler flags."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ckrepo_modules.autotune.compiler.output import show_flags
+from ckrepo_modules.autotune.compiler.search import FlagSearch
+from ckrepo_modules.autotune.compiler.space import FlagSpace, find_space, with_flags
+from programs import write_program
+
+needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
+# It says how long it took by the macros that flags set, so that no clock decides a test.
+SOURCE = r"""
+int printf(const char *, ...);
+int main(void) {
+    int took = 100, answer = 42;
+#ifdef __NO_INLINE__
+    took /= 2;
+#endif
+#ifdef __FAST_MATH__
+    took = 1, answer = 41;
+#endif
+    printf("took %d ms, answer %d\n", took, answer);
+}
+"""
+
+
+class Modelled:
+    """Flags multiply the cost by their factors, and the others leave the binary as it is."""
+
+    width = 2
+
+    def __init__(self, factors):
+        self.factors, self.trials = factors, 0
+
+    def binary(self, flags):
+        return " ".join(sorted(flag for flag in flags if flag in self.factors))
+
+    def costs(self, sets, best=None):
+        self.trials += 1
+        return [math.prod(self.factors.get(flag, 1) for flag in flags) for flags in sets]
+
+    side_by_side = costs
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sampled_from([0.5, 0.9, 1.0, 1.1, math.inf]), max_size=8), st.integers(0, 99))
+def test_the_search_ends_with_just_the_flags_that_help(factors, seed):
+    bench = Modelled({f"-f{place}": factor for place, factor in enumerate(factors)})
+    search = FlagSearch(bench, FlagSpace({f"-f{n}": [f"-f{n}"] for n in range(30)}, []), [("-O3",)], seed)
+    search.run(lambda: bench.trials < 500, lambda: True, lambda: None)
+    assert set(search.best) == {"-O3", *(flag for flag, factor in bench.factors.items() if factor < 1)}
+    assert search.is_pruned
+
+
+def test_a_flag_replaces_another_of_its_option():
+    flags = ("-O3", "-fno-ivopts", "--param=a=1", "--param=b=1")
+    assert with_flags(flags, ["-fivopts", "--param=a=2", "-Os"]) == ("-Os", "-fivopts", "--param=a=2", "--param=b=1")
+
+
+@needs_gcc
+def test_gcc_lists_its_flags_less_those_that_change_the_language():
+    space = find_space(["gcc"])
+    flags = {flag for flags in space.options.values() for flag in flags}
+    assert {"-funroll-loops", "-fno-gcse", "-ffast-math", "-fira-region=all", "--param=max-unroll-times=16"} <= flags
+    assert not flags & {"-fpack-struct", "-fshort-wchar", "-ftrapv"} and "-ffast-math" not in space.exact().options
+
+
+@pytest.fixture
+def described(ck):
+    choices = ["-fno-inline", "-ffast-math", "-fno-ivopts", "-fno-such-flag", "-fplugin=x"]
+    flags = {choice: {"choice": [choice, ""]} for choice in choices}
+    flags["peel"] = {"explore_prefix": "--param max-peel-times=", "explore_start": 0, "explore_stop": 1}
+    path = Path("theirs/compiler/few")
+    (path / ".cm").mkdir(parents=True)
+    ck("add", "repo:theirs", path="theirs")
+    (path / ".cm/desc.json").write_text(json.dumps({"all_compiler_flags_desc": flags}))
+    return "few"
+
+
+def program(**keys):
+    variant = {"build": ["gcc", "-O1", "-o", "p", "p.c"], "command": ["./p"], "metrics": {"time_ms": r"took (\d+)"}}
+    return write_program("p", {"variants": {"v": variant | keys}}, p_c=SOURCE)
+
+
+@needs_gcc
+def test_the_gain_is_confirmed_pruned_and_taken_by_run(ck, described):
+    build = ["gcc", "{*flags}", "-o", "p", "p.c"]
+    path = program(tune={"flags": ["-O2"]}, build=build, expect="answer 42")
+    result = ck("autotune", "program", path=path, flag_space=described, evaluations=8)
+    assert (result["compiler_flags"], result["gain"], result["space_size"]) == ("-O3 -fno-inline", pytest.approx(2), 5)
+    assert result["measured"] == len(result["points"]) < result["built"]
+    assert "wrong_result" in {point["status"] for point in result["points"]}
+    assert "2.00x as fast as -O3" in show_flags(result)
+    (point,) = ck("run", path=path, repetitions=1)["points"]
+    assert point["params"]["flags"] == "-O3 -fno-inline" and 0.5 < point["metrics"]["binary_kb"] < 10
+
+
+@needs_gcc
+def test_any_build_takes_flags_and_an_unchecked_one_keeps_its_arithmetic(ck, described):
+    path = program()
+    result = ck("autotune", "program", path=path, flag_space=described, flags="-fno-inline", evaluations=4)
+    assert (result["compiler_flags"], result["gain"]) == ("-O3 -fno-inline", None)
+    assert "no set has a confirmed gain" in show_flags(result)
+    assert ck("replay", "experiment:p", path=path, point=ck("table", "experiment:p")["rows"][0]["point"], repetitions=1)
+    points = ck("run", path=path, flags="-O2,-O2 -ffast-math", repetitions=1)["points"]
+    assert [point["metrics"]["time_ms"] for point in points] == [100, 1]
+
+
+@needs_gcc
+def test_a_function_is_tuned_for_size(ck):
+    ck("add", "program", path="f", template="native")
+    result = ck(
+        "autotune", "program", path="f", compiler_flags=True, objective="binary_kb", evaluations=2, record="none"
+    )
+    assert result["best"]["metrics"]["binary_kb"] < result["default"]["metrics"]["binary_kb"]
+
+
+@needs_gcc
+@pytest.mark.parametrize(
+    ("variant", "keys", "code", "reason"),
+    [
+        ({"build": ["make"]}, {}, 1, "not built with GCC or Clang"),
+        ({}, {"flags": "-O2"}, 1, "leave out the level"),
+        ({}, {"strategy": "random"}, 1, "a search of its own"),
+        ({"expect": "never"}, {}, 4, "-O3 gives wrong_result"),
+    ],
+)
+def test_what_cannot_be_searched_is_refused(ck, variant, keys, code, reason):
+    assert (
+        reason in ck("autotune", "program", path=program(**variant), compiler_flags=True, expect=code, **keys)["error"]
+    )
