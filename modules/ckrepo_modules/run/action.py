@@ -93,7 +93,7 @@ def run(
     --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all. One that has the name of a flag is --param.NAME.
 
     Args:
-        plan: A named sweep of the program's.
+        plan: A named sweep of the program's, or a .json file of CK's autotuning input.
         seed: The seed of the random inputs.
         untuned: Take the program's defaults, not the recorded choice.
     """

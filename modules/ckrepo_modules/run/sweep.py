@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError
@@ -48,6 +49,10 @@ class Sweep:
     def __init__(
         self, program: Program, flags: ProgramFlags, given: Given, *, plan: str | Plan | None = None, seed: int = 0
     ) -> None:
+        if isinstance(plan, str) and plan not in program.plans and plan.lower().endswith(".json"):
+            from ckrepo_modules.ck.plans import read_ck_plan
+
+            plan = Plan(**read_ck_plan(Path(plan), program.spec.ck_keys, MAX_POINTS))
         self.program = program = with_flags(program) if FLAGS in given else program
         if isinstance(plan, str) and plan not in program.plans:
             raise CkError(f"program {program.name!r} has no plan {plan!r}{suggest(plan, program.plans)}")
@@ -86,6 +91,8 @@ class Sweep:
     def _check_names(self, names: set[str], given: Given, datasets: list[Dataset | None]) -> None:
         known = {*self.program.params, *self.tunables, *(name for one in datasets if one for name in one.params)}
         known |= self._variables(names)
+        if "choices_order" in names - known:
+            raise CkError("CK's autotuning input is a plan here: give its file as `run --plan=FILE.json`")
         for name in sorted(names - known):
             if owners := [variant.name for variant in self.program.variants.values() if name in variant.tune]:
                 if name in given:
