@@ -9,6 +9,7 @@ from ckrepo_modules.common.metrics import ObjectiveFlags
 
 NONE = "none"
 USUAL_EVALUATIONS = 500
+USUAL_SECONDS = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)

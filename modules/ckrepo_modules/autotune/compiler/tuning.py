@@ -12,8 +12,7 @@ from ckrepo.terminal import say
 from ckrepo_modules.autotune.compiler.bench import FlagBench
 from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import LEVELS, Flags, FlagSpace, find_space
-from ckrepo_modules.autotune.flags import NONE, CompilerFlags, SearchFlags
-from ckrepo_modules.autotune.live.tuner import USUAL_SECONDS
+from ckrepo_modules.autotune.flags import NONE, USUAL_SECONDS, CompilerFlags, SearchFlags
 from ckrepo_modules.ck.compilers import described_flags
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point
@@ -102,7 +101,8 @@ def _sampled(point: Point, objective: Objective) -> Point:
     samples, name = point["samples"], objective.expression
     rounds = ({key: one[at] for key, one in samples.items() if at < len(one)} for at in range(len(samples["time_ms"])))
     values = [objective.value(point | {"metrics": point["metrics"] | metrics}) for metrics in rounds]
-    return point | {"metrics": {name: value}, "samples": {name: values}}
+    sampled: Point = {**point, "metrics": {name: value}, "samples": {name: values}}
+    return sampled
 
 
 class _Task:

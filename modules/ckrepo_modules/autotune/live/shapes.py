@@ -11,9 +11,9 @@ import numpy as np
 
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.autotune.experience import MOST_SOURCES
-from ckrepo_modules.autotune.flags import SearchFlags
+from ckrepo_modules.autotune.flags import USUAL_SECONDS, SearchFlags
 from ckrepo_modules.autotune.live.task import Task
-from ckrepo_modules.autotune.live.tuner import FEWEST_EVALUATIONS, USUAL_SECONDS, Tuner
+from ckrepo_modules.autotune.live.tuner import FEWEST_EVALUATIONS, Tuner
 from ckrepo_modules.autotune.model.scores import relative_speeds
 from ckrepo_modules.autotune.output import describe_configuration
 from ckrepo_modules.autotune.strategy import Configuration, Experience, Space

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ckrepo_modules.autotune.explorer import Explorer
-from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
+from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, USUAL_SECONDS, SearchFlags
 from ckrepo_modules.autotune.live.final import Final, plan_final
 from ckrepo_modules.autotune.live.history import read_history
 from ckrepo_modules.autotune.live.pipeline import Pipeline
@@ -26,7 +26,6 @@ from ckrepo_modules.run.decisions import record_search
 from ckrepo_modules.run.guards import sizes_of
 from ckrepo_modules.run.tuned import Tuning
 
-USUAL_SECONDS = 60.0
 FEWEST_EVALUATIONS = 20  # of a search with no limit, however slow they are
 _FINAL_SHARE = 0.15  # of the time
 _JITTER_MS = 0.005
