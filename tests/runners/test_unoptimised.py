@@ -28,6 +28,13 @@ def test_only_fractions_in_text_have_a_tolerance(found, wanted, agree):
     assert (not first_difference(found, wanted, 1e-4, 0)) == agree
 
 
+def test_each_run_of_the_reference_has_a_time_limit_of_its_own(ck):
+    variant = {"tune": {"flags": ["-O3"]}, "build": ["sh", "-c", "echo $0 > level", "{*flags}"]}
+    variant |= {"command": ["sh", "-c", "grep -q O3 level || sleep 1.1; echo 1"], "same_as_unoptimised": "stdout"}
+    result = ck("run", path=write_program("p", {"variants": {"v": variant}}), repetitions=1, timeout=2.1)
+    assert result["points"][0]["verified"]
+
+
 def fails_when_repeated(passes):
     if passes > 1:
         raise PointFailure("crashed", "")

@@ -161,7 +161,7 @@ class WorkerProcess(Worker):
                     read |= message[0]
                     self.files_seen |= message[0]
                 else:
-                    (self.step, timeout), since = message, time.monotonic()
+                    (self.step, timeout), since = message or (self.step, timeout), time.monotonic()
             value, error, self.timer_rows = message
         except (EOFError, OSError):
             raise self._lost("crashed", self._how_it_ended()) from None

@@ -44,6 +44,12 @@ def begin_step(name: str, seconds: float) -> None:
         connection.send((name, seconds))
 
 
+def renew_step() -> None:
+    """Let the present step's time start again, for another build or launch."""
+    for connection in _connections:
+        connection.send(())
+
+
 def _answer(function: str, arguments: tuple[object, ...]) -> tuple[object, Exception | None]:
     try:
         return _server.answer(function, arguments), None

@@ -23,6 +23,7 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.dataset.source import plain_files
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker import describe_exit, work_directory
+from ckrepo_modules.device.worker_main import renew_step
 from ckrepo_modules.engine.buffers import evict_caches, open_context
 from ckrepo_modules.program.data.arrays import JobData, Store, Values
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
@@ -285,14 +286,21 @@ class CommandTrial(Trial):
         self.passed = checksums
         return verdict
 
+    def _run_aside(self, passes: int | None) -> Sample:
+        """A run for another job's sake, which has a time limit of its own."""
+        self._passes = passes
+        renew_step()
+        sample = self._run()
+        renew_step()
+        return sample
+
     def _usual_passes(self) -> int:
         """Those of the default configuration. The first pass is slower, so all must take the same number."""
         job = default_job(self.job.program, self.job.variant, self.job.problem, self.job.device)
         helper = cache(partial(_start, job, self._timed_data.store))
 
         def timed(passes: int) -> float:
-            helper()._passes = passes
-            return helper()._run()["time_ms"] * passes
+            return helper()._run_aside(passes)["time_ms"] * passes
 
         key = digest_of(job.variant.source_hash, runner_of(job).build_id(job), job.problem.key)
         with timer("count passes"):
@@ -306,8 +314,7 @@ class CommandTrial(Trial):
         helper, passes, names = cache(partial(_start, job, self._timed_data.store)), self._passes, self._unoptimised
 
         def run() -> Outputs:
-            helper()._passes = passes
-            helper()._run()
+            helper()._run_aside(passes)
             return outputs_of(helper().results, names)
 
         with timer("unoptimised build"):
@@ -347,6 +354,7 @@ class CommandTrial(Trial):
 
 
 def _start(job: Job, store: Store) -> CommandTrial:
+    renew_step()
     trial = runner_of(job).start(job, JobData(job, store))
     assert isinstance(trial, CommandTrial)
     return trial
