@@ -149,3 +149,58 @@ def test_adding_a_file_is_pointed_to_import(ck, module):
 def test_a_file_given_as_a_dataset_is_pointed_to_import(ck, name):
     Path(name).touch()
     assert f"import dataset:NAME --file={name}" in ck("run", "program:spmv", dataset=name, expect=16)["error"]
+
+
+@pytest.mark.parametrize(
+    ("column", "bad", "good", "status"),
+    [
+        ("Correct", "False", "True", "wrong_result"),
+        ("valid", "0", "1", "wrong_result"),
+        ("verification", "FAILED", "passed", "wrong_result"),
+        ("result", "FAIL", "PASS", "crashed"),
+        ("exit_code", "139", "0", "crashed"),
+        ("error", "out of memory", "", "crashed"),
+    ],
+)
+def test_a_row_that_its_own_sheet_calls_failed_cannot_win(ck, bring, held, column, bad, good, status):
+    bring(f"variant,time_ms,{column}\na,1,{bad}\nb,2,{good}\n")
+    assert held("status,message") == [(status, f"{column}: {bad}"), ("ok", None)]
+    assert [row["variant"] for row in ck("best", "experiment:x")["rows"]] == ["b"]
+
+
+@pytest.mark.parametrize("cells", ["result,42", "error,1e-7", "check,no", "match,exact", "std,c++17", "max,64"])
+def test_a_column_whose_values_do_not_fit_its_name_stays_a_parameter(import_points, cells):
+    column, value = cells.split(",")
+    (point,) = import_points(f"time_ms,{column}\n1,{value}\n")
+    assert (point["status"], list(point["params"])) == ("ok", [column])
+
+
+def test_statistics_and_rates_do_not_split_a_case(import_points):
+    text = "n,time_ms,StdDev (ms),min,TFLOP/s\n8,1,0.1,0.9,2.5\n8,3,0.2,2.7,0.8\n"
+    (point,) = import_points(text, newest=True)
+    assert (point["params"], point["samples"]["time_ms"]) == ({"n": 8}, [1, 3])
+
+
+def test_several_summary_rows_are_no_points(bring, held):
+    assert len(bring("n,time_ms\n1,1\n2,3\nMean,2\ngeomean,1.7\n")["warnings"]) == 2
+    assert held("n") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("variant,n,time_ms\na,1,2\n,2,4\nb,1,3\n,2,5\n", "line 3 names no variant"),
+        ("Time (%),Total Time (ns),Name\n60.0,6000000,k\n", "is a share, not a time"),
+    ],
+)
+def test_a_sheet_that_would_be_misread_is_refused(bring, text, said):
+    assert said in bring(text, expect=1, unit="ms")["error"]
+
+
+@pytest.mark.parametrize(
+    "words", ["-u bob:hunter22", "-H 'X-Api-Key: hunter22'", "--password hunter22", """-d '{"token": "hunter22"}'"""]
+)
+def test_a_secret_in_a_command_is_hidden_in_each_usual_notation(bring, held, words):
+    bring(json.dumps({"results": [{"command": f"curl {words} site", "mean": 1}]}))
+    ((variant,),) = held("variant")
+    assert "***" in variant and "hunter22" not in variant and variant.endswith(" site")

@@ -15,9 +15,12 @@ SECRET_NAME = r"(?:\w*[_-])?(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET
 # What stands before a secret or a login in a command, and then that value, unless it is a count or a placeholder.
 _SECRETS = re.compile(
     rf"""((?P<login>\b(?:USER|USERNAME|LOGNAME|HOST|HOSTNAME)=["']?)"""
-    rf"""|\b(?i:{SECRET_NAME})=["']?|[Bb]earer |://(?=[^/\s]*@))(?!\d{{1,7}}\b(?!\.)|[${{])([^\s"'@\\]+)"""
+    rf"""|\b(?i:{SECRET_NAME})(?:=|\\?["']: ?\\?(?=["']))["']?"""
+    rf"""|\b(?!(?i:token):)(?i:{SECRET_NAME}): ["']?|--(?i:{SECRET_NAME}) (?!-)["']?"""  # a parser's "token:" is none
+    rf"""|(?<!\S)(?:-u|--user)[ =]["']?(?=[\w.-]+:[^\s\d])|Authorization: Basic """
+    rf"""|[Bb]earer |://(?=[^/\s]*@))(?!\d{{1,7}}\b(?!\.)|[${{])([^\s"'@\\]+)"""
 )
-_SECRET_SIGNS = ("=", "earer ", "@")
+_SECRET_SIGNS = ("=", "bearer ", "@", "token", "secret", "passw", "key", "-u ", "--user ", "basic ")
 _NAME_VARIABLES = ("USER", "USERNAME", "LOGNAME", "SUDO_USER", "HOST", "HOSTNAME")
 _PROSE = ("message", "log", "details")
 
@@ -67,7 +70,7 @@ class Scrubber:
         has_home = any(word in text for word in ("/home", "Users", "/root", str(Path.home())))
         names = {*names, *(self._homes.findall(text) if has_home else ())} - {"root", "localhost"}  # they tell nothing
         found = sorted((name for name in names if len(name) > 1 and name in text), key=len, reverse=True)
-        self.is_needed = bool(has_home or found or any(sign in text for sign in _SECRET_SIGNS))
+        self.is_needed = bool(has_home or found or any(map(text.lower().__contains__, _SECRET_SIGNS)))
         # A user called `bench` must not rename a benchmark: outside prose, a plain word goes only from a path or login.
         words = [rf"(?<![^\W_]){re.escape(name)}(?![^\W_])" for name in found]
         placed = [

@@ -31,6 +31,7 @@ class Roles(NamedTuple):
     facts: dict[str, str]
     params: dict[str, str]
     exported: bool  # ck-lite wrote the file
+    outcomes: list[str]  # the columns beside `status` that tell how a row ended
 
 
 def is_measurement(name: str, options: ImportOptions) -> bool:
@@ -55,7 +56,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     exported = is_exported(names)
     if exported:  # the table has its parameters before the status, and its metrics after
         named_metrics |= set(names[names.index("status") :]) - _EXPORTED
-    roles = Roles({}, {}, {}, exported)
+    roles = Roles({}, {}, {}, exported, [])
     for name in names:
         plain = plain_name(name)
         if name == time:
@@ -113,6 +114,8 @@ def _time_column(names: list[str], options: ImportOptions) -> str | None:
     if options.time:
         return find_name(options.time, names, "--time")
     times = [name for name in names if plain_name(name) == "time_ms"] or [n for n in names if _is_time(plain_name(n))]
+    if shares := [name for name in times if "%" in name]:
+        raise CkError(f"{shares[0]!r} is a share, not a time; name the time with --time")
     if len(times) > 1:
         raise CkError(f"{times[0]!r} and {times[1]!r} both look like the time; choose one with --time")
     return times[0] if times else None

@@ -4,10 +4,12 @@ import re
 
 from ckrepo import CkError
 from ckrepo_modules.importers.contract import ImportOptions
-from ckrepo_modules.importers.csv_columns import is_exported
+from ckrepo_modules.importers.csv_columns import is_exported, is_measurement
+from ckrepo_modules.importers.csv_numbers import MISSING
+from ckrepo_modules.importers.csv_outcomes import outcomes_in
 from ckrepo_modules.importers.csv_sheet import Sheet
 from ckrepo_modules.importers.document import Document
-from ckrepo_modules.importers.fields import match_name, plain_name
+from ckrepo_modules.importers.fields import MILLISECONDS, match_name, plain_name
 from ckrepo_modules.importers.privacy import hidden_names
 
 DATE = "`date`"  # a column that no parameter is made of
@@ -18,6 +20,8 @@ _USUAL = {
 }
 _SWITCHES = {"yes", "no", "y", "n", "true", "false", "on", "off"}
 _SPEEDUP = re.compile(r"(?:^|(?<=_))speed_?up(?=_|$)")
+_STATISTICS = {"mean", "avg", "average", "median", "std", "stdev", "stddev", "stderr", "variance"}
+_RATE = re.compile(r"[kmgt]flops?(/s)?|[kmgt]i?b/s|throughput(_.+)?|.+(/|_per_)s(ec(ond)?)?")
 _DATES = ("date", "datetime", "date_time", "date/time", "run_date")
 
 
@@ -53,6 +57,12 @@ def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> 
                 metrics.append(names[column])
                 cells = sheet.columns[column]
                 cells[:] = [cell.rstrip("xX× ") if re.search(r"\d", cell) and cell[0] != "#" else "" for cell in cells]
+            elif outcomes_in(column, sheet.columns[column]) is not None:
+                document.roles[column] = "status"
+        for column in _measured({plain: c for plain, c in free.items() if not is_measurement(c, options)}, sheet):
+            if column not in document.roles:
+                document.roles[column] = "metric"
+                metrics.append(column)
     for column, cells in sheet.columns.items():
         if column not in chosen and (hidden := hidden_names(column, cells, document)):
             cells[:] = map(hidden.get, cells, cells)
@@ -62,6 +72,21 @@ def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> 
     if twice := [new for new in renamed if len(renamed) < len(names) and list(names.values()).count(new) > 1]:
         raise CkError(f"two columns would be called {twice[0]!r}; give one another name with --rename")
     return sheet._replace(columns=renamed), metrics
+
+
+def _measured(columns: dict[str, str], sheet: Sheet) -> list[str]:
+    """The rates and statistics. As parameters they would make each row a case that no other file has."""
+    words = {plain: set(plain.split("_")) - {"time", "dev", *MILLISECONDS} for plain in columns}
+    has_statistics = any(own and own <= _STATISTICS for own in words.values())
+    statistics = _STATISTICS | {"min", "max"} if has_statistics else _STATISTICS
+    return [
+        column
+        for plain, column in columns.items()
+        if (_RATE.fullmatch(plain) or (words[plain] and words[plain] <= statistics))
+        and all(
+            cell.casefold() in MISSING or re.fullmatch(r"[-+\d.,eE ]+", cell) for cell in set(sheet.columns[column])
+        )
+    ]
 
 
 def _holds_names(cells: list[str]) -> bool:

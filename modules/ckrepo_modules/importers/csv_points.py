@@ -6,28 +6,20 @@ from itertools import chain, repeat
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo.errors import suggest
-from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
+from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, find_counters, is_measurement, is_tunable
 from ckrepo_modules.importers.csv_names import DATE, new_name, rename_columns
 from ckrepo_modules.importers.csv_numbers import MISSING, Mark, choose_mark, measurements, parameter_values
+from ckrepo_modules.importers.csv_outcomes import read_outcomes
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
 from ckrepo_modules.importers.csv_units import take_units, without_units_row
 from ckrepo_modules.importers.dates import read_dates
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.fields import plain_name
 
-_STATUS_WORDS: dict[str, Status] = {
-    **{status: status for status in STATUSES},
-    **dict.fromkeys(("", "pass", "passed", "success", "correct", "done"), "ok"),
-    **dict.fromkeys(("fail", "failed", "failure", "error", "crash"), "crashed"),
-    **dict.fromkeys(("wrong", "incorrect"), "wrong_result"),
-    **dict.fromkeys(("timed_out", "time_out"), "timeout"),
-    "skip": "skipped",
-}
-_SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "mean"}
+_SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "avg", "mean", "geomean", "median"}
 _SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "quick", "source_hash")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
@@ -55,8 +47,12 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     if not sheet.lines:
         return
     sheet, more_metrics = rename_columns(sheet, options, document)
-    roles = assign_roles([name for name in sheet.columns if name != DATE], options, more_metrics)
-    sheet = _without_summary_row(without_units_row(sheet, roles), roles, document)
+    outcomes = [name for name in sheet.columns if document.roles.get(name) == "status"]
+    roles = assign_roles([name for name in sheet.columns if name not in (DATE, *outcomes)], options, more_metrics)
+    roles.outcomes.extend(outcomes)
+    sheet = _without_summary_rows(without_units_row(sheet, roles), roles, document)
+    if "variant" in roles.facts and not options.variant:
+        _require_variants(sheet, roles.facts["variant"])
     if roles.exported:
         _remove_formula_guards(sheet)
     factors = take_units(sheet, roles, options)
@@ -93,10 +89,12 @@ def _points(
         return sheet.columns[roles.facts[name]] if name in roles.facts else repeat("", count)
 
     provenances = map(cache(partial(_provenance, tuning)), fact("day"), *map(fact, _SOURCE_FACTS))
-    facts = zip(*map(fact, ("variant", "program", "dataset", "samples", "message", "timestamp", "status")), strict=True)
-    rows = zip(_rows(params, count), _rows(metrics, count), _statuses(sheet, roles), provenances, facts, strict=True)
+    others = {name: sheet.columns[name] for name in roles.outcomes}
+    statuses, messages = read_outcomes(sheet, roles.facts.get("status"), list(fact("message")), others)
+    facts = zip(messages, *map(fact, ("variant", "program", "dataset", "samples", "timestamp", "status")), strict=True)
+    rows = zip(_rows(params, count), _rows(metrics, count), statuses, provenances, facts, strict=True)
     for index, (values, measured, status, provenance, said) in enumerate(rows):
-        variant, program, dataset, sample_count, message, timestamp, status_cell = said
+        message, variant, program, dataset, sample_count, timestamp, status_cell = said
         variant = variant or fields.UNNAMED_VARIANT
         if status == "ok" and measured:
             point = _measured(variant, values, measured, sample_count, provenance)
@@ -173,27 +171,30 @@ def _parameters(cells: list[str], mark: Mark, column: str, document: Document) -
     return list(map(values.get, cells))
 
 
-def _statuses(sheet: Sheet, roles: Roles) -> list[Status]:
-    if "status" not in roles.facts:
-        return ["ok"] * len(sheet.lines)
-    cells = sheet.columns[roles.facts["status"]]
-    words = {cell: plain_name(cell) for cell in dict.fromkeys(cells)}
-    for cell, word in words.items():
-        if word not in _STATUS_WORDS:
-            raise CkError(f"line {sheet.lines[cells.index(cell)]}: {cell[:40]!r} is no status{suggest(word, STATUSES)}")
-    return [_STATUS_WORDS[words[cell]] for cell in cells]
+def _without_summary_rows(sheet: Sheet, roles: Roles, document: Document) -> Sheet:
+    """Last rows such as `Total,,,12.5` are no points. A benchmark called sum has its parameters filled in."""
+    measured = {*roles.metrics.values(), *roles.outcomes}
+    labels = [cells for name, cells in sheet.columns.items() if name not in measured]
+    count = end = len(sheet.lines)
+    while labels and end > 1 and plain_name(labels[0][end - 1]) in _SUMMARY_WORDS:
+        end -= 1
+    if end == count:
+        return sheet
+    among_numbers = not any(isinstance(fields.typed(cell), str) for cell in labels[0][:end])
+    while end < count and not (
+        among_numbers or "total" in labels[0][end].casefold() or any(c[end - 1] and not c[end] for c in labels[1:])
+    ):
+        end += 1
+    for row in range(end, count):
+        document.warn(f"line {sheet.lines[row]}, {labels[0][row]!r}, sums up the other rows and is left out")
+    return Sheet({name: cells[:end] for name, cells in sheet.columns.items()}, sheet.lines[:end], sheet.short_rows)
 
 
-def _without_summary_row(sheet: Sheet, roles: Roles, document: Document) -> Sheet:
-    """A last row such as `Total,,,12.5` is no point. A benchmark called sum has its parameters filled in."""
-    labels = [cells for name, cells in sheet.columns.items() if name not in roles.metrics.values()]
-    if not labels or len(sheet.lines) < 2 or plain_name(labels[0][-1]) not in _SUMMARY_WORDS:
-        return sheet
-    among_numbers = not any(isinstance(fields.typed(cell), str) for cell in labels[0][:-1])
-    if not (among_numbers or "total" in labels[0][-1].casefold() or any(c[-2] and not c[-1] for c in labels[1:])):
-        return sheet
-    document.warn(f"line {sheet.lines[-1]}, {labels[0][-1]!r}, sums up the other rows and is left out")
-    return Sheet({name: cells[:-1] for name, cells in sheet.columns.items()}, sheet.lines[:-1], sheet.short_rows)
+def _require_variants(sheet: Sheet, column: str) -> None:
+    """Merged cells are saved as empty ones, and their rows would all count as samples of one unnamed variant."""
+    cells = sheet.columns[column]
+    if "" in cells and len(set(cells)) > 2:
+        raise CkError(f"line {sheet.lines[cells.index('')]} names no variant, though others do; fill in its cell")
 
 
 def _remove_formula_guards(sheet: Sheet) -> None:
