@@ -262,3 +262,38 @@ def test_a_command_that_fills_the_disk_in_silence_is_measured_once_there_is_room
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
     assert statuses(ck("run", **keys)) == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "printed", "status"),
+    [
+        ("0 errors", "10 errors", "wrong_result"),
+        ("sum {n}", "sum 1000", "wrong_result"),
+        ("error 0", "error 0.5", "wrong_result"),
+        ("sum {n}", "sum 100.00.", "ok"),
+        (r"3\.14", "3.14159", "ok"),
+    ],
+)
+def test_an_expected_number_is_not_found_inside_another(pattern, printed, status):
+    assert point(program({"command": ["echo", printed], "expect": pattern}, {"params": {"n": 100}}))["status"] == status
+
+
+@pytest.mark.parametrize("keys", [{"expect": "PASS|"}, {"same_as_baseline": "stdout"}])
+def test_a_check_that_doing_nothing_meets_verifies_nothing(keys):
+    baseline = {"command": ["sort", "-o", "out.txt", "in.txt"], "baseline": True}
+    found = point(program({"v": {"command": ["true"], **keys}, "sort": baseline}), variant="v")
+    assert found["status"] == "ok" and not found.get("verified")
+
+
+@pytest.mark.parametrize("first", ["sh -c 'kill -SEGV $$'", "python3 -S -c 1/0"])
+def test_a_crash_early_in_a_pipeline_is_not_timed(first):
+    assert point(program(shell(f"{first} | wc -l")))["status"] == "crashed"
+
+
+def test_a_variable_that_a_script_outside_expands_ends_the_reuse(monkeypatch):
+    (tool := Path("tool").absolute()).write_text("#!/bin/sh\necho ${MODE:-good}\n")
+    tool.chmod(0o755)
+    path = program({"command": [str(tool)], "expect": "good"})
+    assert point(path, record="e")["status"] == "ok" and point(path, record="e")["reused"]
+    monkeypatch.setenv("MODE", "bad")
+    assert point(path, record="e")["status"] == "wrong_result"

@@ -11,7 +11,13 @@ from ckrepo_modules.runners.command.settings import STREAMS, Settings, fill_in, 
 from ckrepo_modules.runners.command.workspace import Workspace
 
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end
-_MISSING = re.compile(r"^(?!.*\.so\b).*(No such file|: (command )?not found$|: Permission denied$).*", re.MULTILINE)
+_MISSING = re.compile(
+    r"^(?!.*\.so\b).*(No such file|: (command )?not found$|: Permission denied$).*"
+    r"|^(.*: +\d+ )?(Segmentation fault|Bus error|Illegal instruction|Floating point exception|Aborted|Killed)"
+    r"( +\(core dumped\).*|  .*)?$|^Traceback \(most recent call last\):$",
+    re.MULTILINE,
+)
+_FIRST_NUMBER, _LAST_NUMBER = re.compile(r"\d"), re.compile(r"(?<![\w.\\])\d+\Z")
 
 
 class Results:
@@ -40,10 +46,24 @@ def check_expected(job: Job, results: Results) -> None:
     settings: Settings = job.variant.settings
     for title, template in (("output", settings.expect), ("standard error", settings.expect_stderr)):
         pattern = fill_in_pattern(template or "", job.names)
-        if pattern and not re.search(pattern, results.printed if title == "output" else results.errors, re.MULTILINE):
-            raise PointFailure("wrong_result", f"its {title} does not match {pattern!r}")
+        text = results.printed if pattern and title == "output" else results.errors
+        if pattern and not re.search(_with_whole_numbers(pattern), text, re.MULTILINE):
+            is_part = re.search(pattern, text, re.MULTILINE)
+            advice = ", except in a part of a longer number" if is_part else ""
+            raise PointFailure("wrong_result", f"its {title} does not match {pattern!r}{advice}")
     for name, file in settings.expect_files.items():
         check_same(name := fill_in(name, job.names), results.path_of(name), job.program.files[file], file)
+
+
+def _with_whole_numbers(pattern: str) -> str:
+    """`0 errors` is not in `10 errors`, nor `error 0` in `error 0.5`. The decimals of `3\\.14` may go on."""
+    start = r"(?<!\d)(?<!\d\.)" if _FIRST_NUMBER.match(pattern) else ""
+    return start + pattern + (r"(?!\d|\.\d*[1-9])" if _LAST_NUMBER.search(pattern) else "")
+
+
+def can_fail(pattern: str | None) -> bool:
+    """`.*` and `PASS|` match whatever is printed."""
+    return not all(re.search(pattern or "", text, re.MULTILINE) for text in ("", "\0"))
 
 
 def check_nothing_missing(results: Results) -> None:

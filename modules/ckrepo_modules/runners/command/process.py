@@ -14,16 +14,27 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckrepo.errors import NO_ROOM
-from ckrepo_modules.common.dependencies import NOT_FILES, UNKNOWN, UNSEEN, Dependencies, report, source_of, state_of
+from ckrepo_modules.common.dependencies import (
+    NOT_FILES,
+    UNKNOWN,
+    UNSEEN,
+    Dependencies,
+    report,
+    source_of,
+    state_of,
+    variables_named,
+)
 from ckrepo_modules.device.worker import describe_exit, idle_helpers
 from ckrepo_modules.program.runner import PointFailure
 from ckrepo_modules.runners.command.open_watcher import EXECUTE, OWN, READ, WRITE
 
 _LAUNCHER = str(Path(__file__).with_name("launcher.py"))
+_LONGEST_SCRIPT = 1 << 20
 _MOST_FILES = 20_000  # to check more would take longer than to measure again
 _FULL_BYTES = 64 << 10
 
@@ -74,6 +85,7 @@ class Watch:
             status = os.stat(source)  # noqa: PTH116
             is_changed = stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self.started
         names = [f"which {os.path.basename(path)}"] if how & EXECUTE else []  # noqa: PTH119
+        names += [f"${name}" for name in _variables_of_script(source, how)]
         return {source: UNKNOWN if is_changed else state} | {name: state_of(name) for name in names}
 
     def missed(self) -> Iterator[Path]:
@@ -92,6 +104,16 @@ class Watch:
         programs = (Path(path) for path, how in self.opened.items() if how & EXECUTE and os.access(path, os.X_OK))
         is_privileged = any(path.stat().st_mode & (stat.S_ISUID | stat.S_ISGID) for path in programs)
         return is_privileged or os.strerror(errno.EINTR) in errors
+
+
+def _variables_of_script(path: str, how: int) -> set[str]:
+    """Those that a script outside the program expands, such as a wrapper that picks a compiler."""
+    if how & EXECUTE or path.endswith(".sh"):
+        with suppress(OSError), open(path, "rb") if os.path.isfile(path) else BytesIO() as file:  # noqa: PTH113, PTH123
+            if path.endswith(".sh") or file.read(2) == b"#!":
+                expanded = b" ".join(re.findall(rb"\$\{?(\w+)", file.read(_LONGEST_SCRIPT)))
+                return variables_named(expanded) - {"PATH"}  # what that finds is noted by itself
+    return set()
 
 
 def find_program(name: str, directory: Path, env: Mapping[str, str]) -> str:

@@ -33,7 +33,13 @@ from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFI
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
 from ckrepo_modules.runners.command.binary import binary_size
 from ckrepo_modules.runners.command.build import Build
-from ckrepo_modules.runners.command.expectations import Results, check_expected, check_nothing_missing, check_same
+from ckrepo_modules.runners.command.expectations import (
+    Results,
+    can_fail,
+    check_expected,
+    check_nothing_missing,
+    check_same,
+)
 from ckrepo_modules.runners.command.open_watcher import READ
 from ckrepo_modules.runners.command.passes import remembered_passes
 from ckrepo_modules.runners.command.process import (
@@ -110,9 +116,8 @@ class CommandTrial(Trial):
         self.read: Dependencies = dict(build.read)
         self._was_watched, self._prepare_ms = False, 0.0
         self._compared = [fill_in(name, job.names) for name in settings.same_as_baseline if not job.variant.baseline]
-        self._has_expectations = bool(
-            settings.expect or settings.expect_stderr or settings.expect_files or self._compared
-        )
+        patterns = can_fail(settings.expect) or can_fail(settings.expect_stderr)
+        self._has_expectations = patterns or bool(settings.expect_files)
         is_judged = job.program.spec.check or job.program.spec.reference
         self.checks = ["every run"] if self._has_expectations or is_judged else []
         self.load(data)
@@ -130,12 +135,12 @@ class CommandTrial(Trial):
 
     def verify(self) -> Verdict:
         with self._explained():
-            if self._compared:
-                self._baseline()
+            # If the baseline prints nothing, a command that does nothing would equal it.
+            is_compared = any(self._baseline().path_of(name).stat().st_size for name in self._compared)
             if self.settings.repeat_variable and not self._passes:
                 self._passes = self._usual_passes()
             verdict = self._judge(self._run())
-        verified = verdict.verified or self._has_expectations
+        verified = verdict.verified or self._has_expectations or is_compared
         self.checks = ["every run"] if verified else self.checks
         is_built = self.settings.builds and "/" in self.arguments[0] and not self.arguments[0].startswith("/")
         metrics = verdict.metrics | (binary_size(self._built / self.arguments[0]) if is_built else {})
