@@ -52,7 +52,7 @@ COUNTING = "calls = 0\ndef f(x, y):\n    global calls; calls += 1\n"
             "inputs have changed",
         ),
         ("kept = {}\ndef f(x):\n    return kept.setdefault(x.ctypes.data, 2 * x)", "inputs have changed"),
-        ("def f(x, y):\n    if np.isnan(y[0]): y[:] = 2 * x", "inputs have changed"),
+        ("def f(x, y):\n    if not 0 < abs(y[0]) < 9: y[:] = 2 * x", "inputs have changed"),
         (
             "import time\nkept = {}\ndef f(x):\n    if x[0] not in kept: time.sleep(0.02)\n"
             "    return kept.setdefault(x[0], 2 * x)",
@@ -280,3 +280,56 @@ def test_a_rounding_miss_points_to_the_tolerance_and_its_outputs_are_saved(ck):
     (saved,) = map(np.load, Path("out").iterdir())
     assert 0 < np.abs(saved["y"] - saved["y_expected"]).max() < 1e-3
     assert "tolerance" not in wrong(ck, function("def f(x): return 3 * x"))
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("dtype", "body"), [("float", "y[i] = fmax(y[i], x[i]);"), ("uint", "atomic_min(y + i, x[i]);")]
+)
+def test_a_kernel_that_builds_on_an_output_that_nothing_initialises_is_wrong(ck, dtype, body):
+    arrays = {name: array | {"dtype": dtype} for name, array in VECTORS.items()}
+    arrays["x"]["fill"] = "arange"
+    assert "give that a 'fill'" in wrong(ck, kernel(body, arrays=arrays, reference="def reference(x): return x"))
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"), [("x * 1e-6", "zeros would pass for z"), ("x * np.nan", "to compare z with"), ("0 * x", "")]
+)
+def test_one_output_that_cannot_fail_is_not_hidden_by_another(ck, value, reason):
+    reference = f"import numpy as np\ndef reference(x): return dict(y=2 * x, z={value})\n"
+    keys = {"arrays": VECTORS | {"z": VECTORS["y"]}, "program": {"tolerance": {"atol": 1e-3}}}
+    point = outcome(ck, function("f = reference", reference=reference, **keys))
+    assert bool(point.get("verified")) == (not reason) and reason in point.get("message", "")
+
+
+def test_a_check_that_takes_no_output_verifies_nothing(ck):
+    code = "def f(x): return 3 * x\ndef check(x): return np.allclose(reference(x), 2 * x)"
+    point = outcome(ck, function(code, program={"reference": None, "check": "code.py:check"}))
+    assert not point.get("verified") and "takes no output" in point["message"]
+
+
+def test_an_edit_that_loses_its_check_does_not_pass_the_gate(ck):
+    old = function("f = reference").rename("old")
+    new = function("def f(x): return 3 * x", program={"reference": None})
+    (row,) = ck("run", path=new, against=str(old), repetitions=2, expect=4)["rows"]
+    assert row["outcome"] == "missing" and "only the baseline is verified" in row["reason"]
+
+
+def test_an_update_in_place_that_is_below_the_tolerance_verifies_nothing(ck):
+    arrays = VECTORS | {"y": VECTORS["y"] | {"fill": "random"}}
+    point = outcome(
+        ck, function("def f(y): pass", arrays=arrays, reference="def reference(x, y): return y + x / 1e6\n")
+    )
+    assert not point.get("verified") and "changes by less than the tolerance" in point["message"]
+
+
+def test_each_call_of_a_function_gets_the_same_random_numbers(ck):
+    assert outcome(ck, function("f = reference", reference="def reference(x, rng): return x + rng.random()\n"))[
+        "verified"
+    ]
+
+
+def test_a_memoised_function_does_its_work_in_each_repetition(ck):
+    code = "import functools\n@functools.cache\ndef f(n):\n    open('calls', 'a').write('.')\n    return reference(n)"
+    path = function(code, arrays={"y": VECTORS["y"]}, reference="def reference(n): return list(range(n))\n")
+    assert outcome(ck, path)["verified"] and len(Path("calls").read_text()) > 12

@@ -74,7 +74,7 @@ def compare_pairs(
     found = {
         index: weigh(new, old, objective, interleaved=ran_together(new, old) if interleaved is None else interleaved)
         for index, (_, new, old) in enumerate(cases)
-        if new and old and new["status"] == old["status"] == "ok" and (_has(new, metric) or not _has(old, metric))
+        if new and old and new["status"] == old["status"] == "ok" and not _loss(new, old, metric)
     }
     tested = {index: evidence.p for index, evidence in found.items() if evidence.p is not None}
     for index, p in zip(tested, holm(list(tested.values())), strict=True):
@@ -153,6 +153,16 @@ def _has(point: Point, metric: str) -> bool:
     return math.isfinite(point["metrics"].get(metric, math.nan))
 
 
+def _loss(new: Point, old: Point, metric: str) -> str:
+    """What keeps two points that are ok from a verdict. An edit that disables the check must not pass for a gain."""
+    if _has(old, metric) and not _has(new, metric):
+        return f"only the baseline has a value of {metric}"
+    is_edit = new["variant"] == old["variant"] and new.get("provenance", {}).get("origin") == "measured"
+    if is_edit and old.get("verified") and not new.get("verified"):
+        return f"only the baseline is verified: {new.get('message') or 'nothing checks the new result'}"
+    return ""
+
+
 def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
     if abs(evidence.worse_by) > max(threshold, _LEAST_WITHOUT_RATIO) and (evidence.p or 0) < ALPHA:
         return "slower" if evidence.worse_by > 0 else "faster", evidence.lack
@@ -179,8 +189,8 @@ def _without_result(new: Point | None, old: Point | None, metric: str) -> tuple[
     worked = old is not None and old["status"] == "ok"
     if new is None:
         return "missing" if worked else "unmatched", "only the baseline has it"
-    if new["status"] == "ok" and worked:
-        return "missing", f"only the baseline has a value of {metric}"
+    if new["status"] == "ok" and old and worked:
+        return "missing", _loss(new, old, metric)
     if new["status"] == "ok":
         return "unmatched", f"{old['status']} in the baseline" if old else "not in the baseline"
     reason = ": ".join(filter(None, (new["status"], new.get("message"))))

@@ -4,7 +4,7 @@ import time
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable
-from itertools import chain, islice, repeat
+from itertools import chain, cycle, islice, repeat
 from statistics import median
 from typing import Any
 
@@ -16,7 +16,7 @@ from ckrepo_modules.program.data.comparison import judge
 from ckrepo_modules.program.data.draws import plain_draws
 from ckrepo_modules.program.data.elements import would_pass
 from ckrepo_modules.program.data.expected import Expected, expected_outputs
-from ckrepo_modules.program.data.poison import Poison, holds_poison, poison_byte
+from ckrepo_modules.program.data.poison import OTHER_FILLS, Poison, holds_poison, poison_byte
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
 _MOST_RECHECKS = 32
@@ -197,14 +197,15 @@ class BufferTrial(Trial):
         start = self.buffers.fetch(name, _START) if self.is_in_buffer(name) else None
         return not ((start is None or would_pass(start, expected)) and would_pass(self.fetch(name), expected))
 
-    def _run_again(self, cold_cache: bool = False) -> Sample:
+    def _run_again(self, cold_cache: bool = False, fill: Poison = poison_byte) -> Sample:
         """A checked run, on poisoned outputs but with the work space as the last launch left it."""
         self.buffers.renew_guards([name for name in self.used if name not in self.data.outputs])
-        sample = self._run_on(poison_byte, [name for name in self.data.outputs if name in self.used], cold_cache)
+        sample = self._run_on(fill, [name for name in self.data.outputs if name in self.used], cold_cache)
         try:
             self._judge(sample)
         except PointFailure as failure:
             cause = "a data race, or something left by the launch before"
+            cause += "" if fill is poison_byte else "; if it builds on its output's old values, give that a 'fill'"
             raise PointFailure(failure.status, f"right at first, but not again ({cause}): {failure}") from failure
         return sample
 
@@ -222,8 +223,8 @@ class BufferTrial(Trial):
             return
         size, deadline = sum(map(self.buffers.size, self.data.outputs)), time.monotonic() + seconds
         with self.context.errors():
-            for _ in range(max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
-                self._run_again()
+            for fill in islice(cycle(OTHER_FILLS), max(1, min(_MOST_RECHECKS, _RECHECKED_BYTES // max(size, 1)))):
+                self._run_again(fill=fill)
                 if time.monotonic() + self._launch_seconds > deadline:
                     return
 

@@ -44,17 +44,9 @@ def checking_draws(data: JobData, *, plain: bool = True) -> tuple[list[JobData],
     """
     spec, expected = data.job.program.spec, expected_outputs(data)
     if not expected:
-        first = list(islice(plain_draws(data), 1)) if spec.check else []
-        taken = (
-            wanted_names(
-                data.function(spec.check), {**dict.fromkeys([*data, *data.outputs, "stdout", "stderr", "directory"])}
-            )
-            if first and spec.check
-            else ()
-        )
-        return [other for other in first if set(taken) & set(changed_inputs(data, other))], ""
-    if not spec.trivial_reference and all(_is_void(data, name, one) for name, one in expected.items()):
-        return [], f"the reference holds no finite number to compare with; {_ADVICE}"
+        return _draws_for_check(data, spec.check) if spec.check else ([], "")
+    if not spec.trivial_reference and (reason := _why_void(data, expected)):
+        return [], f"{reason}; {_ADVICE}"
     if is_array_file(spec.reference or ""):
         return [], ""
     draws = [other for other in _sparse_draws(data, expected) if _can_judge(other)]
@@ -74,6 +66,32 @@ def checking_draws(data: JobData, *, plain: bool = True) -> tuple[list[JobData],
     if tried and not spec.trivial_reference:
         return [], f"the reference does not change, beyond the tolerance, when the inputs do; {_ADVICE}"
     return [], ""
+
+
+def _draws_for_check(data: JobData, check: str) -> tuple[list[JobData], str]:
+    results = [*data.outputs, "stdout", "stderr", "directory"]
+    taken = set(wanted_names(data.function(check), dict.fromkeys([*data, *results])))
+    if data.outputs and taken.isdisjoint(results):
+        return [], f"the check takes no output, so it cannot judge one; add {data.outputs[0]} to its arguments"
+    return [other for other in islice(plain_draws(data), 1) if taken & set(changed_inputs(data, other))], ""
+
+
+def _why_void(data: JobData, expected: dict[str, Expected]) -> str:
+    """Each output must be able to fail, or a variant could skip the work for it. One that is wholly masked need not."""
+    void = [name for name, one in expected.items() if _is_void(data, name, one)]
+    if len(void) == len(expected):
+        return "the reference holds no finite number to compare with"
+    for name, one in expected.items():
+        if one.values.size <= _FEW_OUTPUTS or (one.mask is not None and one.mask.all()):
+            continue  # a flag or a residual may rightly be infinite, or nearly zero
+        if name in void:
+            return f"the reference holds no finite number to compare {name} with"
+        if name in data.restored:
+            if would_pass(data[name], one) and not np.array_equal(data[name], one.values, equal_nan=True):
+                return f"{name} changes by less than the tolerance, so a variant that does nothing would pass"
+        elif len(expected) > 1 and would_pass(np.zeros(one.values.shape), one) and one.values.any():
+            return f"the tolerance is so wide that zeros would pass for {name}"
+    return ""
 
 
 def _is_void(data: JobData, name: str, expected: Expected) -> bool:

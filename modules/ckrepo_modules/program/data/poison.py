@@ -16,6 +16,10 @@ def poison_byte(dtype: np.dtype[Any]) -> int:
     return 0xFF if kind_of(dtype) in "fc" else 0xA5
 
 
+# A maximum, a minimum or an `and` with an output's old content ignores some values, but none ignores all of these.
+OTHER_FILLS: tuple[Poison, ...] = (lambda dtype: 0x5A, lambda dtype: 0, poison_byte)
+
+
 def poison_word(dtype: np.dtype[Any], size: int) -> int:
     return int.from_bytes([poison_byte(dtype)] * size)
 

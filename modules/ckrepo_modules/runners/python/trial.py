@@ -87,7 +87,11 @@ class PythonTrial(BufferTrial):
             self._set_up()
         self._is_used_up = self._prepared.has_iterator
         self._prepared.restore()
+        if isinstance(self.arguments.get("rng"), np.random.Generator):
+            self.arguments["rng"] = self.data["rng"]  # as it was at first
         self.arguments |= self._prepared.values
+        if clear := getattr(self.function, "cache_clear", None):  # or functools.cache's lookup would be timed
+            clear()
         self._background.note()
         self._gpu_waits = gpu_waits()
         self.is_confined = not (self._gpu_waits and runs_on_host(self.job))
