@@ -90,6 +90,8 @@ def _perform(request: Mapping[str, Any], flags: CommonFlags, started: float) -> 
     target = read_target(request)
     action = registry().find_action(str(request["action"]), target.module, generic=flags.common_func)
     with collect_timers(fine_grained=flags.fine_grained) as timers:
+        if action.prepare:
+            load_from_plugin(action.prepare, action.name)()
         function = load_from_plugin(action.function, action.name)
         timers.add("start-up", time.perf_counter() - started)
         try:

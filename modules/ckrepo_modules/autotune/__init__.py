@@ -6,8 +6,9 @@ from ckrepo import Action, hookimpl
 @hookimpl
 def ck_actions() -> list[Action]:
     show = f"{__name__}.output:show_tuning"
+    early = "ckrepo_modules.engine.early_start:start_worker"
     return [
-        Action("autotune", f"{__name__}.live.action:autotune", "program", show),
+        Action("autotune", f"{__name__}.live.action:autotune", "program", show, prepare=early),
         Action("autotune", f"{__name__}.replay:autotune", "experiment", show),
     ]
 

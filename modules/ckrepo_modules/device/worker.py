@@ -120,6 +120,7 @@ class WorkerProcess(Worker):
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self.setting = _setting()
         self.files_seen: Dependencies = {}
+        self._is_loading = False
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
         ours, theirs = socket.socketpair()
         watched, lifeline = os.pipe()
@@ -142,7 +143,16 @@ class WorkerProcess(Worker):
     def alive(self) -> bool:
         return not self._connection.closed and self._process.poll() is None
 
+    def load(self, module: str) -> None:
+        """Have it import a module, while this process goes on."""
+        self.send(f"{_MAIN}:load", module)
+        self._is_loading = True
+
     def send(self, function: str, *arguments: Any) -> None:
+        if self._is_loading:
+            self._is_loading = False
+            with suppress(CkError, RuntimeError):  # whatever needs the module meets the same fault
+                self.receive()
         with suppress(OSError):  # `receive` says how it ended
             self._connection.send((function, arguments, active_timers().fine_grained))
 
@@ -282,12 +292,23 @@ def leave_worker(worker: Worker) -> None:
     with suppress(PointFailure):
         if isinstance(worker, WorkerProcess) and worker.alive and worker.call(f"{_MAIN}:start_afresh", timeout=5):
             _close_idle()
-            with _idle_lock:
-                _idle[worker] = threading.Timer(IDLE_SECONDS, _close_idle)
-                _idle[worker].daemon = True
-                _idle[worker].start()
+            _keep_idle(worker)
             return
     worker.close()
+
+
+def start_worker_early(module: str) -> None:
+    """For an action that will need a worker with this module, but has other things to do first."""
+    if not _idle:
+        (worker := WorkerProcess()).load(module)
+        _keep_idle(worker)
+
+
+def _keep_idle(worker: WorkerProcess) -> None:
+    with _idle_lock:
+        _idle[worker] = threading.Timer(IDLE_SECONDS, _close_idle)
+        _idle[worker].daemon = True
+        _idle[worker].start()
 
 
 @atexit.register

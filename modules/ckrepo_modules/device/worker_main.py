@@ -1,17 +1,19 @@
 """A worker process, from the inside."""
 
+import gc
 import os
 import resource
 import sys
 import sysconfig
 import traceback
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 import ckrepo
 import ckrepo_modules
 from ckrepo.errors import CkError, describe_os_error
-from ckrepo.timers import collect_timers
+from ckrepo.timers import collect_timers, timer
 from ckrepo_modules.common.dependencies import reporting_to
 from ckrepo_modules.common.user_code import forget_user_code
 from ckrepo_modules.device.keeper import children_of, fork_worker
@@ -27,6 +29,7 @@ def serve() -> None:
         os.set_inheritable(descriptor, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
     fork_worker(requests, lifeline)
+    gc.set_threshold(20_000)  # most objects come from imports, and live to the end
     _connections.append(connection := Connection(requests))
     while True:
         try:
@@ -36,6 +39,11 @@ def serve() -> None:
         with collect_timers(fine_grained=fine_grained) as timers, reporting_to(lambda read: connection.send((read,))):
             value, error = _answer(function, arguments)
         connection.send((value, error, timers.rows()))
+
+
+def load(module: str) -> None:
+    with timer("load libraries"):
+        import_module(module)
 
 
 def begin_step(name: str, seconds: float) -> None:

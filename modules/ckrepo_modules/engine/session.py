@@ -39,6 +39,7 @@ from ckrepo_modules.program.description.model import Job, Problem, Program, Sour
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, backend_of, runner_of, runs_on_gpu, runs_on_host
 
 _RECHECK_SECONDS = 0.03
+_QUICK_INPUT_SECONDS = 0.05
 _MANY_OUTPUTS = 1 << 18
 _CHECKING = "checking"
 _NEW_INPUTS = "right at first, but not once its inputs have changed (does it keep something from an earlier run?)"
@@ -112,7 +113,8 @@ class Session:
             begin_step(PREPARING, max(PREPARATION_SECONDS, protocol.timeout))
             admitted.draws, doubt = self._prepare(data)
         input_seconds = time.monotonic() - started
-        begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
+        if not (earlier and earlier.passed and earlier.input_seconds < _QUICK_INPUT_SECONDS):  # it wakes the parent
+            begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
         self._ran_user_code |= runner.runs_python
         with self._running(number):
             admitted.trial = trial = runner.start(job, data)

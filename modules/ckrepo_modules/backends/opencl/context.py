@@ -21,6 +21,7 @@ from ckrepo_modules.device.description import HOST_CLOCK
 from ckrepo_modules.device.probes import keep_probe
 from ckrepo_modules.device.worker import PointFailure
 
+_SMALL = 1 << 16
 _MOST_QUEUED = 96  # commands held back at once; a driver's queue blocks when it is full
 
 Launch = Callable[[], list[tuple[str, Any]]]  # it queues kernels, and returns their names and events
@@ -42,7 +43,10 @@ class OpenClContext(DeviceChecks):
         return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
 
     def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
-        cl.enqueue_copy(self.queue, buffer, content, dst_offset=offset)
+        # Waiting costs more than a small copy. The event keeps the content alive.
+        self._in_use.append(
+            cl.enqueue_copy(self.queue, buffer, content, dst_offset=offset, is_blocking=content.size > _SMALL)
+        )
 
     def read(self, buffer: Any, content: Any, offset: int = 0) -> None:
         cl.enqueue_copy(self.queue, content, buffer, src_offset=offset)

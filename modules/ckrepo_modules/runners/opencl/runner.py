@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.backends.opencl.variables import driver_variables
@@ -79,6 +80,7 @@ class OpenClRunner(Runner):
         return OpenClTrial(job, data, builds)
 
 
+@lru_cache(maxsize=64)
 def _build_ids(job: Job) -> dict[Macros, str]:
     own: Settings = job.variant.settings
     shared = own.digest, fill_in(own.options, job.names), job.device.model, driver_variables()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyopencl as cl
@@ -31,6 +32,12 @@ class _Step(NamedTuple):
     constants: list[str]  # the arrays that it takes as __constant
 
 
+@lru_cache(maxsize=16)
+def _kernel(program: Any, name: str, place: int) -> Any:
+    """Making one is slow. Jobs can share it, since each sets the arguments before its launches."""
+    return cl.Kernel(program, name)
+
+
 class OpenClTrial(BufferTrial):
     def __init__(self, job: Job, data: JobData, builds: Mapping[Macros, Built]) -> None:
         super().__init__(data)
@@ -38,7 +45,7 @@ class OpenClTrial(BufferTrial):
         names = data.names_and_lengths
         launches = [launch for launch in job.variant.settings.launches if evaluate(launch.when, names)]
         built = [(launch, builds[macros_of(job, launch)]) for launch in launches]
-        steps = [self._plan(launch, one, names) for launch, one in built]
+        steps = [self._plan(launch, one, names, place) for place, (launch, one) in enumerate(built)]
         self._signatures = Signatures(data, ((launch, one.parameters.get(launch.kernel, [])) for launch, one in built))
         self._regions: list[Any] = []
         if reason := self._signatures.objection():
@@ -50,13 +57,13 @@ class OpenClTrial(BufferTrial):
         self.used = list(dict.fromkeys([*passed, *data.outputs]))
         self.commands = len(self.steps)
 
-    def _plan(self, launch: Launch, built: Built, names: Mapping[str, Any]) -> _Step:
+    def _plan(self, launch: Launch, built: Built, names: Mapping[str, Any], place: int) -> _Step:
         job, available = self.job, built.program.kernel_names.split(";")
         if launch.kernel not in available:
             raise PointFailure(
                 "build_failed", f"the source has no kernel {launch.kernel!r}{suggest(launch.kernel, available)}"
             )
-        kernel = cl.Kernel(built.program, launch.kernel)
+        kernel = _kernel(built.program, launch.kernel, place)
         if kernel.num_args != len(launch.arguments):
             raise PointFailure(
                 "launch_failed",
