@@ -297,3 +297,10 @@ def test_a_variable_that_a_script_outside_expands_ends_the_reuse(monkeypatch):
     assert point(path, record="e")["status"] == "ok" and point(path, record="e")["reused"]
     monkeypatch.setenv("MODE", "bad")
     assert point(path, record="e")["status"] == "wrong_result"
+
+
+def test_a_secret_in_the_variants_variables_or_in_a_url_is_not_recorded(ck):
+    path = program(shell("echo using $API_TOKEN; exit 1", env={"API_TOKEN": "hunter22"}), {"params": {"url": "none"}})
+    point(path, url="https://bob:hunter33@example.org/x", record="e")
+    stored = str(ck("load_point", "experiment:e"))
+    assert "using $API_TOKEN" in stored and "https://***@example.org/x" in stored and "hunter" not in stored

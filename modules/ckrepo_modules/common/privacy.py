@@ -20,6 +20,7 @@ _SECRETS = re.compile(
     rf"""|(?<!\S)(?:-u|--user)[ =]["']?(?=[\w.-]+:[^\s\d])|Authorization: Basic """
     rf"""|[Bb]earer |://(?=[^/\s]*@))(?!\d{{1,7}}\b(?!\.)|[${{])([^\s"'@\\]+)"""
 )
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _SECRET_SIGNS = ("=", "bearer ", "@", "token", "secret", "passw", "key", "-u ", "--user ", "basic ")
 _NAME_VARIABLES = ("USER", "USERNAME", "LOGNAME", "SUDO_USER", "HOST", "HOSTNAME")
 _PROSE = ("message", "log", "details")
@@ -37,7 +38,7 @@ def without_home(text: str) -> str:
 
 def recorded_value(value: Any) -> Any:
     """A parameter's value as a record has it."""
-    return without_home(value) if isinstance(value, str) and "/" in value else value
+    return _URL_LOGIN.sub("***", without_home(value)) if isinstance(value, str) and "/" in value else value
 
 
 def recorded_params(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,9 @@ _LONG = 12  # so many characters do not, even inside a word, or as a part of a v
 
 def scrubbed(text: str, job: Job, *, prose: bool = True) -> str:
     """Text that is not `prose`, such as a compiler's name, keeps the words that a variable happens to hold too."""
-    return text and _scrubbed(text, job.program.directory, prose)
+    own = getattr(job.variant.settings, "env", {})  # the variables that a command's variant sets
+    secrets = tuple((name, value) for name, value in own.items() if _SECRET_VARIABLE.search(name))
+    return text and _scrubbed(text, job.program.directory, prose, secrets)
 
 
 def scrubbed_timers(rows: list[TimerRow], job: Job) -> list[TimerRow]:
@@ -28,12 +30,12 @@ def scrubbed_timers(rows: list[TimerRow], job: Job) -> list[TimerRow]:
 
 
 @lru_cache(maxsize=256)
-def _scrubbed(text: str, program: Path, prose: bool) -> str:
+def _scrubbed(text: str, program: Path, prose: bool, secrets: tuple[tuple[str, str], ...]) -> str:
     for path, stand_in in {f"{program}/": "", str(home.cache_dir()): "<cache>", sys.prefix: "<python>"}.items():
         if len(path) > len("/usr"):
             text = text.replace(path, stand_in)
     names, variables = own_names(), {}
-    for name, value in os.environ.items():
+    for name, value in (*os.environ.items(), *secrets):
         least = _SHORTEST_SECRET if _SECRET_VARIABLE.search(name) else _SHORTEST_VALUE if prose else _LONG
         for line in map(str.strip, value.splitlines()):
             if len(line) >= least and not (name == "HOME" or line in names or _COMMON_VALUE.fullmatch(line)):
