@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckrepo.actions import Action, resolve
+from ckrepo.changes import announce_change
 from ckrepo.command_line import parse_command, wants_json
 from ckrepo.documents import strict_json
 from ckrepo.errors import NO_ROOM, CkError, VerdictError, describe_os_error
@@ -64,6 +65,8 @@ def serve(request: Mapping[str, Any] | Sequence[str] | str, *, default_out: str,
     except OSError as error:
         advice = "; make room and try again" if error.errno in NO_ROOM else ""
         failure = {"return": 1, "error": describe_os_error(error) + advice}
+    finally:
+        announce_change()
     if out == "json":
         print(strict_json(failure))
     elif out:

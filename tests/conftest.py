@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ckrepo
+from ckrepo.changes import announce_change
 from ckrepo.registry import _registry_without
 from ckrepo_modules.device.selection import find_devices
 from programs import COMMAND
@@ -63,6 +64,7 @@ def sandbox(request, tmp_path, reused_directory, shared_cache, monkeypatch):
     monkeypatch.setenv("CK_LITE_HOME", str(root / "home"))
     monkeypatch.setenv("CK_LITE_LOCKS", str(root))  # tests time nothing, so they need not wait for each other
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    announce_change()  # `ck_lite` must forget the last test's programs, which had the same paths
     if is_cold:
         yield
         return

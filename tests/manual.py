@@ -10,7 +10,11 @@ from pathlib import Path
 import pytest
 
 BLOCK = re.compile(r"^```(\w*)(?: title=(\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-TOOLS = {"cc": r"--template=(c|native)\b|title=\S+\.c\n|\[cc,", "gfortran": r"title=\S+\.f90", "git": r"(?m)^git "}
+TOOLS = {
+    "cc": r"--template=(c|native)\b|title=\S+\.c\n|\[cc,|\ncc ",
+    "gfortran": r"title=\S+\.f90",
+    "git": r"(?m)^git ",
+}
 
 
 def steps(page):

@@ -1,34 +1,57 @@
 """ck-lite for applications and notebooks. Importing it loads no numerical library."""
 
-import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ck_lite.remembered import Program, address_of, remembered
 from ckrepo import CkError, __version__, access
+from ckrepo.changes import announce_change
 from ckrepo.dispatch import perform
 
 if TYPE_CHECKING:
+    from ck_lite.calling.kernel import Kernel
     from ck_lite.kernel_tuner.calls import run_kernel, tune_kernel
     from ckrepo_modules.experiment.frames import dataframe
 
-__all__ = ["CkError", "__version__", "access", "choose", "dataframe", "run_kernel", "tune_kernel"]
-
-Program = str | os.PathLike[str] | Mapping[str, Any]  # "program:NAME", a directory or a dict
+__all__ = ["CkError", "__version__", "access", "choose", "dataframe", "kernel", "refresh", "run_kernel", "tune_kernel"]
 
 
 def choose(program: Program, /, **keys: Any) -> dict[str, Any]:
     """The `variant` and `params` that `run` would take, and their `source`. Raises CkError.
 
-    `keys` are the program's parameters, and the flags of the action `choose`.
+    `keys` are the program's parameters, and the flags of the action `choose`. The answer is remembered; see `refresh`.
     """
-    return perform({**keys, "action": "choose", **_address(program)})
+    answer, nested = remembered(_choose, program, keys)
+    # The caller may change its answer, and deepcopy would take many times as long as all else here.
+    choices = list(map(dict, answer["choices"]))
+    for place, key in nested:
+        choices[place][key] = choices[place][key].copy()
+    return {**answer, **choices[0], "choices": choices, "notes": answer["notes"].copy()}
 
 
-def _address(program: Program) -> dict[str, Any]:
-    if isinstance(program, Mapping):
-        return {"program": program}
-    is_entry = isinstance(program, str) and "program:" in program and "/" not in program
-    return {"cid": program} if is_entry else {"path": program}
+def kernel(program: Program, /, **flags: Any) -> "Kernel":
+    """The program as a function that runs its tuned configuration in this process, on the caller's arrays.
+
+    `flags` are `variant`, `device`, `dataset`, `objective`, `maximize` and `minimize`, as for `choose`.
+    """
+    return remembered(_kernel, program, flags)
+
+
+def refresh() -> None:
+    """Have `choose` and `kernel` read programs and tuning again, as the end of any ck-lite command or `access` does."""
+    announce_change()
+
+
+def _choose(program: Program, keys: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[int, str]]]:
+    """The answer, and where its choices hold dicts."""
+    answer = perform({**keys, "action": "choose", **address_of(program)})
+    choices = enumerate(answer["choices"])
+    return answer, [(place, key) for place, one in choices for key in one if isinstance(one[key], dict)]
+
+
+def _kernel(program: Program, flags: dict[str, Any]) -> "Kernel":
+    from ck_lite.calling.kernel import open_kernel
+
+    return open_kernel(address_of(program), flags)
 
 
 def __getattr__(name: str) -> Any:

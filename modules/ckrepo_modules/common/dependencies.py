@@ -43,6 +43,11 @@ def reporting_to(listener: Callable[[Dependencies], object]) -> Iterator[None]:
         _listeners.remove(listener)
 
 
+def has_listener() -> bool:
+    """False in an application's process, where nothing is recorded."""
+    return bool(_listeners)
+
+
 def report(dependencies: Mapping[str, str]) -> None:
     """Say what the present step has read. It is passed on at once, since the process may crash or hang."""
     for listener in _listeners if dependencies else ():

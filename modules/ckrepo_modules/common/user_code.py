@@ -1,4 +1,4 @@
-"""Loads and calls an entry's Python functions. Only a worker process does this."""
+"""Loads and calls an entry's Python functions. A command leaves this to its workers."""
 
 import inspect
 import sys
@@ -10,9 +10,11 @@ from typing import Any
 
 from ckrepo.errors import CkError, suggest
 from ckrepo_modules.common import python_reads
+from ckrepo_modules.common.dependencies import has_listener
 from ckrepo_modules.common.digests import PICKLED
 
 _loaded: dict[Path, types.ModuleType] = {}
+_sources: dict[Path, bytes] = {}
 
 
 class UserCodeError(CkError):
@@ -24,9 +26,12 @@ class UserCodeError(CkError):
 
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
-    python_reads.listen()
+    if has_listener():
+        python_reads.listen()
+    elif path in _loaded and path.read_bytes() != _sources[path]:  # an application outlives an edit
+        del _loaded[path]
     if path not in _loaded:
-        source = python_reads.read_source(path)
+        source = _sources[path] = python_reads.read_source(path)
         _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
         try:
             _guarded(path.name, _load_module, _loaded[path], path, source, name)

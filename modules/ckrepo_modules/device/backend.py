@@ -102,6 +102,10 @@ class Backend(ABC):
     def open(self, device: Device) -> Context:
         """`device.backends` holds, under this backend's name, the index that `find_devices` gave it."""
 
+    def entered(self, device: Device) -> AbstractContextManager[None]:
+        """Inside it, an application's thread can use the device. Afterwards the thread is as it was."""
+        return nullcontext()
+
     def imagine_device(self, architecture: str) -> Device | None:
         """A device of this architecture to build for, though none is here; None if it is not this backend's."""
         return None

@@ -46,6 +46,10 @@ def load(module: str) -> None:
         import_module(module)
 
 
+def in_worker() -> bool:
+    return bool(_connections)
+
+
 def begin_step(name: str, seconds: float) -> None:
     """Tell the parent what the present call does next, and how long that may take."""
     for connection in _connections:

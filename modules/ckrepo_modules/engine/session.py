@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ckrepo import CkError
 from ckrepo_modules.common.user_code import UserCodeError
 from ckrepo_modules.device.description import HOST, Device
@@ -31,7 +29,7 @@ from ckrepo_modules.engine.protocol import (
     Protocol,
 )
 from ckrepo_modules.engine.saved_outputs import save_arrays
-from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
+from ckrepo_modules.program.data.arrays import JobData, Store, dataset_facts
 from ckrepo_modules.program.data.draws import checking_draws, plain_draws
 from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.data.libraries import import_library
@@ -88,8 +86,7 @@ class Session:
         return self._store
 
     def dataset_facts(self, problem: Problem) -> dict[str, Any]:
-        contents = dataset_contents(problem, self._store_for(problem))
-        return {name: value for name, value in contents.items() if not isinstance(value, np.ndarray)}
+        return dataset_facts(problem, self._store_for(problem))
 
     def build(self, order: Order) -> dict[str, Any]:
         job = self._job(order)

@@ -1,7 +1,7 @@
 """What a runner plugin provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,7 +16,10 @@ from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.description.reader import Reader
 from ckrepo_modules.program.description.schema import Array, Section
 
-__all__ = ["Job", "PointFailure", "Reader", "Runner", "Sample", "Section", "Trial", "Verdict"]
+__all__ = ["Job", "Launcher", "PointFailure", "Reader", "Runner", "Sample", "Section", "Trial", "Verdict"]
+
+# It takes a buffer for each of the variant's arrays, and the queue or stream to use, or None for the backend's own.
+Launcher = Callable[[dict[str, Any], Any], None]
 
 
 class Verdict(NamedTuple):
@@ -85,6 +88,7 @@ class Runner(ABC):
     backend = HOST  # the name of the backend on whose devices it runs
     also_on_host = False  # where the device is not that backend's, it runs on the host instead
     imports: Sequence[str] = ()  # slow modules that its jobs need, which the workers then import side by side
+    library = ""  # the one whose arrays its `launcher` takes as they are, in place of their buffers
     runs_python = True  # the program's Python code may leave the worker changed, so it is not used for another action
     metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
 
@@ -137,6 +141,14 @@ class Runner(ABC):
     @abstractmethod
     def start(self, job: Job, data: Any) -> Trial:
         """Build if need be, and make the job ready to run. `data` is its `JobData`."""
+
+    def launcher(self, job: Job, data: Any) -> Launcher | None:
+        """What runs the job on an application's arrays, in its process, from any thread; None if nothing can.
+
+        A buffer is a numpy array on the host, a pyopencl buffer, or in CUDA what `int` turns into an address.
+        `data` has the arrays' layouts, but not the values of the inputs.
+        """
+        return None
 
 
 def find_runner(name: str) -> Runner:

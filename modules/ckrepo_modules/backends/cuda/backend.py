@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 
 from ckrepo import CkError
@@ -30,6 +31,11 @@ class CudaBackend(Backend):
         from ckrepo_modules.backends.cuda.context import CudaContext
 
         return CudaContext(device)
+
+    def entered(self, device: Device) -> AbstractContextManager[None]:
+        from ckrepo_modules.backends.cuda.driver import entered
+
+        return entered(device)
 
     def imagine_device(self, architecture: str) -> Device | None:
         if not (found := re.fullmatch(r"sm_(\d{2,3})[af]?", architecture)):

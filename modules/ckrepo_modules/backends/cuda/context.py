@@ -8,7 +8,7 @@ from typing import Any
 from ckrepo import CkError, timer
 from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks
 from ckrepo_modules.backends.cuda import clock
-from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
+from ckrepo_modules.backends.cuda.driver import DriverError, call, cu, primary_context
 from ckrepo_modules.backends.cuda.launch import Buffer, Launch, Module
 from ckrepo_modules.backends.cuda.nvrtc import build_cached
 from ckrepo_modules.backends.cuda.toolchain import installed_toolchain
@@ -25,8 +25,7 @@ class CudaContext(DeviceChecks):
         self._modules: dict[tuple[str, tuple[str, ...]], Module] = {}
         try:
             with timer("open device"):
-                call(cu.cuInit(0))
-                self.handle = call(cu.cuDevicePrimaryCtxRetain(call(cu.cuDeviceGet(device.backends["cuda"]))))
+                self.handle = primary_context(device.backends["cuda"])
                 call(cu.cuCtxSetCurrent(self.handle))
         except DriverError as error:
             raise CkError(f"cannot open {device.name}: {error}") from error

@@ -1,7 +1,9 @@
-"""Calls CUDA's driver API, and finds its devices. Only a worker process imports it."""
+"""Calls CUDA's driver API, and finds its devices."""
 
 import ctypes
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -9,7 +11,7 @@ from cuda.bindings import driver as cu
 from ckrepo_modules.backends.cuda.architectures import facts_of
 from ckrepo_modules.device.backend import Device, new_device
 
-__all__ = ["DriverError", "call", "cu", "describe_devices"]
+__all__ = ["DriverError", "call", "cu", "describe_devices", "entered", "primary_context"]
 
 
 class DriverError(Exception):
@@ -23,6 +25,21 @@ def call(answer: tuple[Any, ...]) -> Any:
     if answer[0]:
         raise DriverError(answer[0])
     return answer[1] if len(answer) == 2 else answer[1:]
+
+
+@cache
+def primary_context(index: int) -> Any:
+    call(cu.cuInit(0))
+    return call(cu.cuDevicePrimaryCtxRetain(call(cu.cuDeviceGet(index))))
+
+
+@contextmanager
+def entered(device: Device) -> Iterator[None]:
+    call(cu.cuCtxPushCurrent(primary_context(device.backends["cuda"])))
+    try:
+        yield
+    finally:
+        cu.cuCtxPopCurrent()
 
 
 def describe_devices() -> list[Device]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ckrepo_modules.backends.cuda.driver import call, cu
+from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
 
 
 class Buffer:
@@ -16,6 +16,9 @@ class Buffer:
 
     def __getitem__(self, first: slice) -> "Bytes":
         return Bytes(self, first.stop)
+
+    def __index__(self) -> int:
+        return self.address
 
     def __del__(self) -> None:
         if self.address and cu:  # at exit the module may be gone
@@ -51,11 +54,13 @@ class Launch:
     def __init__(
         self, function: Any, grid: Sequence[int], block: Sequence[int], shared: int, arguments: Sequence[Any]
     ) -> None:
-        self._values = [
+        self.values = [
             np.array(one.address, np.uint64) if isinstance(one, Buffer) else np.array(one) for one in arguments
         ]
-        self._pointers = (ctypes.c_void_p * len(arguments))(*(value.ctypes.data for value in self._values))
-        self._call = function, *[*grid, 1, 1][:3], *[*block, 1, 1][:3], shared, 0, ctypes.addressof(self._pointers), 0
+        self._pointers = (ctypes.c_void_p * len(arguments))(*(value.ctypes.data for value in self.values))
+        self._shape = function, *[*grid, 1, 1][:3], *[*block, 1, 1][:3], shared
+        self._address = ctypes.addressof(self._pointers)
 
-    def __call__(self) -> None:
-        call(cu.cuLaunchKernel(*self._call))
+    def __call__(self, stream: int = 0) -> None:
+        if status := cu.cuLaunchKernel(*self._shape, stream, self._address, 0)[0]:
+            raise DriverError(status)

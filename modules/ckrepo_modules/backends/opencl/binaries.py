@@ -54,7 +54,7 @@ def build_cached(
         with headers() as folders:
             compiled = _build(cl.Program(queue.context, text), [*folders, *options, OPTION], text)
         parameters = read_parameters(compiled)
-        binary = binary_of(compiled) if binary_of else compiled.binaries[0]
+        binary = binary_of(compiled) if binary_of else compiled.binaries[compiled.devices.index(queue.device)]
         binary = rewrite(binary) if rewrite else binary
         program = _build(_from_binary(queue, binary), options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()

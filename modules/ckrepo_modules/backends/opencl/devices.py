@@ -1,9 +1,10 @@
-"""Finds and opens OpenCL devices. It loads the drivers, so only a worker process imports it."""
+"""Finds and opens OpenCL devices. It loads the drivers, so a command leaves it to its workers."""
 
 import os
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ __kernel void probe(__global int* x, uint turns) {
     if (state == 0 || turns == 0) x[0] = 42;
 }"""
 _PROBE_TURNS = 4096
+# Each context and device of an application, with a queue there. Their indices are negative.
+_adopted: dict[tuple[Any, Any], Any] = {}
 
 warnings.simplefilter("ignore", cl.CompilerWarning)  # `compile` shows the build log itself
 
@@ -109,7 +112,16 @@ def _open_context(index: int) -> Any:
 
 def open_queue(device: Device) -> Any:
     """The device's one queue in this process, with profiling on."""
-    return _open_queue(device.backends["opencl"])
+    index = device.backends["opencl"]
+    return list(_adopted.values())[~index] if index < 0 else _open_queue(index)
+
+
+def device_of(queue: Any) -> Device:
+    """The device of an application's queue. Builds for it go into that queue's context."""
+    if (place := (queue.context, queue.device)) not in _adopted:
+        _adopted[place] = cl.CommandQueue(*place)
+    index = ~list(_adopted).index(place)
+    return replace(new_device(index, _slot(queue.device), **_facts(queue.device)), backends={"opencl": index})
 
 
 @cache

@@ -51,6 +51,12 @@ def dataset_contents(problem: Problem, store: Store) -> dict[str, Any]:
     return store.get_or_make(("dataset", problem.key), load)
 
 
+def dataset_facts(problem: Problem, store: Store) -> dict[str, Any]:
+    return {
+        name: value for name, value in dataset_contents(problem, store).items() if not isinstance(value, np.ndarray)
+    }
+
+
 class _Lengths(dict[str, range]):
     """Lets `len(ARRAY)` work, making only the arrays that are asked for."""
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 from ckrepo_modules.backends.cuda.binary import Binary
-from ckrepo_modules.program.runner import Job, Runner, Trial
+from ckrepo_modules.program.runner import Job, Launcher, Runner, Trial
 from ckrepo_modules.runners.cuda.inspection import disassemble, resources_of
 from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS
 from ckrepo_modules.runners.cuda.settings import Launch
@@ -39,3 +39,8 @@ class BinaryRunner(Runner):
 
         binary = self.binary(job)
         return CudaTrial(data, binary, self.launches(job, binary), self.constants(job))
+
+    def launcher(self, job: Job, data: Any) -> Launcher:
+        from ckrepo_modules.runners.cuda.launcher import CudaLauncher
+
+        return CudaLauncher(self.start(job, data))  # type: ignore[arg-type]

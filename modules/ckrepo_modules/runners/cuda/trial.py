@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from types import SimpleNamespace
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,20 +40,20 @@ class CudaTrial(BufferTrial):
     ) -> None:
         super().__init__(data)
         self._binary, self._names = binary, data.names_and_lengths
-        self._described, self._constants, self._work_space = launches, constants, list[Any]()
+        self._described, self.constants, self.work_space = launches, constants, list[Any]()
         with self.context.errors():
             try:
                 self._module = Module(binary.cubin)
             except DriverError as error:
                 raise PointFailure("build_failed", f"the driver refused the binary: {error}", fatal=True) from error
             steps = [self._plan(launch) for launch in launches if evaluate(launch.when, self._names)]
-        self._steps = [step for step in steps if 0 not in step.grid]
-        if not self._steps:
+        self.steps = [step for step in steps if 0 not in step.grid]
+        if not self.steps:
             raise PointFailure("launch_failed", "no kernel runs: each 'grid' is empty, or each 'when' is false")
-        passed = (name for step in self._steps for name in _arrays_in(step.arguments))
+        passed = (name for step in self.steps for name in arrays_in(step.arguments))
         self.used = list(dict.fromkeys([*passed, *constants.values(), *data.outputs]))
-        self.commands = len(self._steps)
-        self.timer_name = f"kernel {self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self._steps))}"
+        self.commands = len(self.steps)
+        self.timer_name = f"kernel {self.job.variant.name}:{'+'.join(dict.fromkeys(step.name for step in self.steps))}"
 
     def _plan(self, launch: settings.Launch) -> _Step:
         job, name = self.job, kernel_name(self.job, launch)
@@ -77,30 +76,38 @@ class CudaTrial(BufferTrial):
         return _Step(name, function, grid, block, shared, launch.arguments)
 
     def bind(self) -> None:
-        self._launches, self._work_space = [], []
-        for step in self._steps:
-            values = [self._pack(argument)[0] for argument in step.arguments]
+        buffers = {name: self.buffers[name] for name in self.used}
+        self._launches = self.packed(buffers)
+        self.fill_constants(buffers, 0)
+
+    def packed(self, buffers: Mapping[str, Any]) -> list[Launch]:
+        launches, self.work_space = [], []
+        for step in self.steps:
+            values = [self.pack(argument, buffers)[0] for argument in step.arguments]
             _check_sizes(step, values)
-            self._launches.append(Launch(step.function, step.grid, step.block, step.shared, values))
-        for symbol, name in self._constants.items():
+            launches.append(Launch(step.function, step.grid, step.block, step.shared, values))
+        return launches
+
+    def fill_constants(self, buffers: Mapping[str, Any], stream: int) -> None:
+        for symbol, name in self.constants.items():
             address, room = call(cu.cuModuleGetGlobal(self._module.handle, self._binary.symbols[f"&{symbol}"].encode()))
             if (size := self.buffers.size(name)) > room:
                 raise PointFailure("launch_failed", f"the array {name} has {size:,} bytes, but {symbol} only {room:,}")
-            self.context.copy(SimpleNamespace(address=int(address)), self.buffers[name], size)
+            call(cu.cuMemcpyDtoDAsync(address, int(buffers[name]), size, stream))
 
-    def _pack(self, argument: settings.Value) -> tuple[Values, int]:
+    def pack(self, argument: settings.Value, buffers: Mapping[str, Any]) -> tuple[Values, int]:
         """Its bytes and their alignment, as CUDA C++ lays them out."""
         if isinstance(argument, list):
-            members, content = list(map(self._pack, argument)), b""
+            members, content = [self.pack(member, buffers) for member in argument], b""
             for member, alignment in members:
                 content += bytes(-len(content) % alignment) + member.tobytes()
             alignment = max(alignment for _, alignment in members)
             return np.frombuffer(content + bytes(-len(content) % alignment), np.uint8), alignment
         if argument.kind == settings.WORK_SPACE:
-            self._work_space.append(self.context.allocate(self.job.size(argument.value, self._names)))
-            return np.array([self._work_space[-1].address], np.uint64), 8
+            self.work_space.append(self.context.allocate(self.job.size(argument.value, self._names)))
+            return np.array([self.work_space[-1].address], np.uint64), 8
         if argument.kind in (None, NULL):
-            return np.array([0 if argument.kind else self.buffers[argument.value].address], np.uint64), 8
+            return np.array([0 if argument.kind else int(buffers[argument.value])], np.uint64), 8
         value = value_of(self.job, argument, self._names)
         if str(argument.kind).endswith("3"):  # unlike OpenCL's, it is not padded
             return value[:3], value.itemsize
@@ -123,10 +130,10 @@ class CudaTrial(BufferTrial):
         return verdict
 
 
-def _arrays_in(arguments: Sequence[settings.Value]) -> Iterator[str]:
+def arrays_in(arguments: Sequence[settings.Value]) -> Iterator[str]:
     for argument in arguments:
         if isinstance(argument, list):
-            yield from _arrays_in(argument)
+            yield from arrays_in(argument)
         elif argument.kind is None:
             yield argument.value
 

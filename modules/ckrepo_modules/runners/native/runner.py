@@ -13,7 +13,7 @@ from ckrepo_modules.device.worker import inherited_environment
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.schema import Array, is_array_file
-from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
+from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, build_path
 from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.runner import compiler_version
 from ckrepo_modules.runners.command.settings import names_flags
@@ -25,6 +25,7 @@ from ckrepo_modules.runners.native.settings import FORTRAN, C, Language, NativeK
 
 if TYPE_CHECKING:
     from ckrepo_modules.runners.command.build import Build
+    from ckrepo_modules.runners.native.trial import NativeTrial
 
 _LIBRARY, _CALLER = "ck_lite_variant.so", "ck_lite_caller"
 _GCC_OR_CLANG = re.compile(r"\b(g?cc|[cg]\+\+|gfortran|clang|icp?x)[^/]*$")
@@ -62,10 +63,13 @@ class NativeRunner(Runner):
         build = self._built(job)
         return {"log": build.log} | (binary_digest(Path(build.root)) if FLAGS in job.tuning else {})
 
-    def start(self, job: Job, data: Any) -> Trial:
+    def start(self, job: Job, data: Any) -> "NativeTrial":
         from ckrepo_modules.runners.native.trial import NativeTrial
 
         return NativeTrial(data, nested_root(Path(self._built(job).root), _files(job)) / _LIBRARY)
+
+    def launcher(self, job: Job, data: Any) -> Launcher:
+        return self.start(job, data).launch_on
 
     def _built(self, job: Job) -> "Build":
         from ckrepo_modules.runners.command.build import Recipe, find_or_build

@@ -2,8 +2,10 @@
 
 import ctypes
 import math
+import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +18,9 @@ from ckrepo_modules.runners.native.caller import ENTRY
 from ckrepo_modules.runners.native.library import LIBC, Library
 from ckrepo_modules.runners.native.settings import FORTRAN, OWN_TIME, Settings
 
+_ALIGNMENT = 16  # of the buffers that it was verified on
+_locks: dict[Path, threading.Lock] = {}  # for each library, which may have static data
+
 
 class NativeTrial(BufferTrial):
     def __init__(self, data: JobData, path: Path) -> None:
@@ -23,6 +28,7 @@ class NativeTrial(BufferTrial):
         own: Settings = self.job.variant.settings
         self._own, self._library = own, Library(path)
         self._size = binary_size(path)
+        self._lock = _locks.setdefault(path, threading.Lock())
         self._entry = self._library.handle[ENTRY]
         self._symbol = self._library.fortran_procedure(own.call, own.text) if own.language == FORTRAN else None
         self.used = list(dict.fromkeys([*(name for kind, name in own.arguments if kind is None), *data.outputs]))
@@ -44,12 +50,13 @@ class NativeTrial(BufferTrial):
         return verdict._replace(metrics=verdict.metrics | self._size)
 
     def bind(self) -> None:
+        self._bind(self.buffers)
+
+    def _bind(self, buffers: Any) -> None:
         own = self._own
-        held = [
-            self._scalars.get(place) if kind else self.buffers[name] for place, (kind, name) in enumerate(own.arguments)
-        ]
+        held = [self._scalars.get(place) if kind else buffers[name] for place, (kind, name) in enumerate(own.arguments)]
         addresses = (ctypes.c_void_p * len(held))(*(None if one is None else one.ctypes.data for one in held))
-        result = self.buffers[own.returns] if own.returns and own.returns != OWN_TIME else self._own_time
+        result = buffers[own.returns] if own.returns and own.returns != OWN_TIME else self._own_time
         clock = LIBC.clock_gettime, time.CLOCK_MONOTONIC, self._start, self._end
         self._arguments = addresses, ctypes.c_void_p(result.ctypes.data), self._symbol, *clock
 
@@ -64,6 +71,15 @@ class NativeTrial(BufferTrial):
         if not 0 <= (own_time := float(self._own_time[0])) < math.inf:
             raise PointFailure("launch_failed", f"it returns {own_time:g} as its time")
         return own_time
+
+    def launch_on(self, arrays: dict[str, Any], _: Any) -> None:
+        moved = {name: one.copy() for name, one in arrays.items() if one.ctypes.data % _ALIGNMENT}
+        with self._lock, self._library.contained():
+            self._bind(arrays | moved)
+            self.reset()
+            self.launch()
+        for name in moved.keys() & self.data.outputs:
+            arrays[name][...] = moved[name]
 
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         with self._library.contained():

@@ -11,6 +11,7 @@ from typing import Any
 
 from ckrepo_modules.common.expressions import ExpressionError
 from ckrepo_modules.device.description import POCL
+from ckrepo_modules.device.worker_main import in_worker
 from ckrepo_modules.program.runner import Job
 from ckrepo_modules.runners.opencl.settings import Launch
 
@@ -18,8 +19,11 @@ _SMALL_GRID = 65535  # work-items along each side
 
 
 def launch_shape(job: Job, launches: list[Launch]) -> str | None:
-    """PoCL's name for these launches, if they are all alike: it compiles each shape for every kernel."""
-    if job.device.facts["platform"] != POCL or job.device.type != "cpu":
+    """PoCL's name for these launches, if they are all alike: it compiles each shape for every kernel.
+
+    Only a worker asks for one, since that takes a fork.
+    """
+    if job.device.facts["platform"] != POCL or job.device.type != "cpu" or not in_worker():
         return None
     shapes = set()
     with suppress(ExpressionError):  # one may name an array, which is not made yet

@@ -9,7 +9,7 @@ from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
-from ckrepo_modules.program.runner import Job, Reader, Runner, Trial
+from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner
 from ckrepo_modules.runners.kernels.arguments import LOCAL
 from ckrepo_modules.runners.kernels.options import fill_in
 from ckrepo_modules.runners.opencl import settings
@@ -18,6 +18,7 @@ from ckrepo_modules.runners.opencl.settings import OpenClKeys, Settings
 
 if TYPE_CHECKING:
     from ckrepo_modules.program.data.arrays import JobData
+    from ckrepo_modules.runners.opencl.trial import OpenClTrial
 
 
 class OpenClRunner(Runner):
@@ -72,12 +73,15 @@ class OpenClRunner(Runner):
             "resources": [kernel for report in reports for kernel in report["resources"]],
         }
 
-    def start(self, job: Job, data: "JobData") -> Trial:
+    def start(self, job: Job, data: "JobData") -> "OpenClTrial":
         from ckrepo_modules.runners.opencl.build import built_and_report
         from ckrepo_modules.runners.opencl.trial import OpenClTrial
 
         builds = {macros: built_and_report(job, macros, build_id)[0] for macros, build_id in _build_ids(job).items()}
         return OpenClTrial(job, data, builds)
+
+    def launcher(self, job: Job, data: "JobData") -> Launcher:
+        return self.start(job, data).launch_on
 
 
 @lru_cache(maxsize=64)

@@ -1,6 +1,7 @@
 """Launches a job's kernels."""
 
 import math
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class OpenClTrial(BufferTrial):
         steps = [self._plan(launch, one, names, place) for place, (launch, one) in enumerate(built)]
         self._signatures = Signatures(data, ((launch, one.parameters.get(launch.kernel, [])) for launch, one in built))
         self._regions: list[Any] = []
+        self._lock = threading.Lock()  # a kernel holds its arguments until it is queued
         if reason := self._signatures.objection():
             raise PointFailure("launch_failed", reason)
         self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
@@ -107,15 +109,20 @@ class OpenClTrial(BufferTrial):
     def bind(self) -> None:
         self._regions.clear()
         for step in self.steps:
-            self._bind(step)
+            self._bind(step, self.buffers, self._without_guards(step))
 
     def launch(self) -> list[tuple[str, Any]]:
-        return [(f"{self.job.variant.name}:{step.name}", self._enqueue(step)) for step in self.steps]
+        return [(f"{self.job.variant.name}:{step.name}", self._enqueue(step, self.queue)) for step in self.steps]
 
-    def _bind(self, step: _Step) -> None:
-        unguarded = self._without_guards(step)
+    def launch_on(self, buffers: dict[str, Any], queue: Any) -> None:
+        with self._lock:
+            for step in self.steps:
+                self._bind(step, buffers, {})
+                self._enqueue(step, queue or self.queue)
+
+    def _bind(self, step: _Step, buffers: Any, unguarded: dict[str, Any]) -> None:
         for index, argument in enumerate(step.arguments):
-            value = unguarded.get(argument) or self.buffers[argument] if isinstance(argument, str) else argument
+            value = unguarded.get(argument) or buffers[argument] if isinstance(argument, str) else argument
             try:
                 step.kernel.set_arg(index, value)
             except cl.Error as error:
@@ -133,9 +140,9 @@ class OpenClTrial(BufferTrial):
         self._regions += regions.values()  # a kernel does not keep its arguments alive
         return regions
 
-    def _enqueue(self, step: _Step) -> Any:
+    def _enqueue(self, step: _Step, queue: Any) -> Any:
         try:
-            return cl.enqueue_nd_range_kernel(self.queue, step.kernel, step.global_size, step.local_size)
+            return cl.enqueue_nd_range_kernel(queue, step.kernel, step.global_size, step.local_size)
         except cl.Error as error:
             # Asked only now, since NVIDIA's driver reports 256 for kernels that run with more.
             items, limit = math.prod(step.local_size or ()), self._work_group_limit(step)

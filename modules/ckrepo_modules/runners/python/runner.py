@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array
-from ckrepo_modules.program.runner import Job, Reader, Runner, Section, Trial
+from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, Section, Trial
 from ckrepo_modules.runners.environment import installed_packages, run_variables
 
 if TYPE_CHECKING:
@@ -42,6 +42,11 @@ class PythonRunner(Runner):
 
         return PythonTrial(job, data)
 
+    def launcher(self, job: Job, data: "JobData") -> Launcher | None:
+        from ckrepo_modules.runners.python.launcher import python_launcher
+
+        return python_launcher(data)
+
 
 class LibraryRunner(PythonRunner):
     """The function gets the arrays of the library that `imports` names, on the GPU if there is one."""
@@ -57,13 +62,20 @@ class LibraryRunner(PythonRunner):
 
         return LibraryTrial(job, data, find_library(self.imports[0], job.device.backends.get(self.backend)))
 
+    def launcher(self, job: Job, data: "JobData") -> Launcher | None:
+        from ckrepo_modules.program.data.libraries import find_library
+        from ckrepo_modules.runners.python.launcher import library_launcher
+
+        library = find_library(self.imports[0], job.device.backends.get(self.backend))
+        return library_launcher(data, library) if library.is_writable else None
+
 
 class TorchRunner(LibraryRunner):
-    imports = ("torch",)
+    imports, library = ("torch",), "torch"
 
 
 class CupyRunner(LibraryRunner):
-    imports, also_on_host = ("cupy",), False
+    imports, library, also_on_host = ("cupy",), "cupy", False
 
 
 class JaxRunner(LibraryRunner):
