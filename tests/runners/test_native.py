@@ -1,6 +1,7 @@
 """C, C++ and Fortran functions."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -99,6 +100,14 @@ def test_a_variant_leaves_the_rounding_and_the_threads_as_it_found_them(ck):
     }
     path = native(variants, {"a_c": meddler, "b_c": plain})
     assert statuses(ck("run", path=path, variant="all", repetitions=2)) == ["ok", "ok"]
+
+
+def test_a_dict_program_takes_sources_from_text_and_from_the_working_directory(ck):
+    Path("half.c").write_text("float half(void) { return 0.5; }")
+    sources = {"k.c": "float half(void);" + HEAD + LOOP.replace("2 * x[i]", "x[i] / half()") + "}"}
+    variant = {"source": ["k.c", "half.c"], "call": "twice", "args": ["int32(n)", "x", "y"]}
+    program = {"params": {"n": 9}, "arrays": VECTORS, "sources": sources, "variants": {"v": variant}}
+    assert ck("run", program=program | {"reference": lambda x: 2 * x}, repetitions=1)["points"][0]["verified"]
 
 
 def test_a_function_may_return_its_own_time(ck):

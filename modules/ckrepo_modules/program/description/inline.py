@@ -83,7 +83,9 @@ class _Writer:
             self.files[f"{stem}.cl"] = value.encode()
             return f"{stem}.cl"
         elif (
-            key in (*_FUNCTION_KEYS, *_FILE_KEYS) or keys == ("files", "") or keys[-2:-1] == ("expect_files",)
+            key in (*_FUNCTION_KEYS, *_FILE_KEYS)
+            or keys[-2:] in (("files", ""), ("source", ""))
+            or keys[-2:-1] == ("expect_files",)
         ) and isinstance(value, str | Path):
             file = str(value).partition(":")[0]
             return os.path.abspath(value) if file not in self.files and os.path.exists(file) else str(value)  # noqa: PTH100, PTH110
