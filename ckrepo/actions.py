@@ -36,6 +36,7 @@ class Action(NamedTuple):
     python_only: tuple[str, ...] = ()  # result keys that `--out=json` leaves out, such as a figure
     no_entries: bool = False  # on a module's `list`: it lists other things, so the entry actions do not apply
     prepare: str | None = None  # a function that starts something slow, before `function` is even imported
+    words: str = ""  # the flag that gets the command's plain words, where those are not names of entries
 
 
 class OtherKeys(dict[str, Any]):

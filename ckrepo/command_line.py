@@ -26,12 +26,13 @@ def parse_command(words: Sequence[str]) -> dict[str, Any]:
     request: dict[str, Any] = {"action": action}
     typed: set[str] = set()
     cids = []
+    words_key = next((one.words for one in registry().actions_named(action) if one.words), "")
     waiting = deque(words[1:])
     while waiting:
         word = waiting.popleft()
         if word.startswith("@"):
             request = merge_deeply(request, normalise_keys(read_mapping(Path(word[1:]).expanduser())))
-        elif word.startswith("-") or "=" in word:
+        elif word.startswith("-") or ("=" in word and not words_key):
             name, has_value, value = word.lstrip("-").partition("=")
             key = name.replace("-", "_")
             if key in typed:
@@ -40,6 +41,8 @@ def parse_command(words: Sequence[str]) -> dict[str, Any]:
             request[key] = value if has_value else _value_after(action, key, waiting)
         else:
             cids.append(word)
+    if cids and words_key:
+        return request | {words_key: cids}
     if cids:
         request["cid"] = cids[0]
     if cids[1:]:

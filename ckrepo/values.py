@@ -98,6 +98,11 @@ def _to_mapping(value: Any) -> dict[str, Any]:
     return dict(value)
 
 
+def _to_words(value: Any) -> list[str]:
+    return list(map(_to_unicode, value if isinstance(value, list | tuple) else [value]))
+
+
+Words = Annotated[list[str], _to_words]  # a comma does not split one
 Count = Annotated[int, _to_count]
 Seconds = Annotated[float, _to_seconds]
 Fraction = Annotated[float, _to_fraction]

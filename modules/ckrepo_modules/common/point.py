@@ -32,6 +32,7 @@ class Provenance(TypedDict, total=False):
     source_hash: str  # the variant's revision
     format_1_hash: str  # what format 1 called the same source; its own points have none
     git: dict[str, Any]  # `commit`, and whether the work tree was `dirty`
+    history: dict[str, int]  # the commit's `date` and `number`, where the point is of that commit as it stands
     sources: str  # the id under which the program's files were kept
     note: str  # the user's, on the run
     compiler: str  # its name and version

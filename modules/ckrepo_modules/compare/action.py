@@ -1,28 +1,38 @@
 """The `compare` action: chooses the two sides, and hands over the verdicts in the form asked for."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
 from ckrepo import CkError, Entry, Target
+from ckrepo.actions import resolve
 from ckrepo.errors import NotFoundError
-from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
-from ckrepo.terminal import say
+from ckrepo.terminal import count_of
 from ckrepo.values import Fraction
-from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.case_pairs import match_cases
 from ckrepo_modules.compare.cases import choose_objective, require_points
+from ckrepo_modules.compare.files import check_file, write_comparison
 from ckrepo_modules.compare.output import markdown_comparison, show_comparison
-from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, Comparison, compare_pairs, raise_on_bad_news
+from ckrepo_modules.compare.recorded_pairs import paired_rows, recorded_pairs
+from ckrepo_modules.compare.verdicts import (
+    DEFAULT_THRESHOLD,
+    CasePair,
+    Comparison,
+    compare_pairs,
+    headline,
+    raise_on_bad_news,
+)
 from ckrepo_modules.experiment.caveats import some
 from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, select_entries
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.repo.sources import is_kept
 
-_TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
-_PICTURES = (".png", ".svg", ".pdf")
+_SETTLE = "ckrepo_modules.history.settle:settle"  # measuring lies above this module, and is slow to import
 
 
 @paused_gc()
@@ -38,6 +48,7 @@ def compare(
     ignore: list[str] | None = None,
     metric: str | None = None,
     strict: bool = False,
+    settle: bool = False,
     format_: Literal["text", "markdown"] = "text",
     file: Path | None = None,
 ) -> dict[str, Any]:
@@ -53,13 +64,21 @@ def compare(
         ignore: Match cases without these columns, such as a parameter that only one side has.
         metric: Another name for --objective. A ratio over 1 is always worse, so it is old / new where more is better.
         strict: Exit with 3 for an inconclusive case too.
+        settle: Measure both sides of each inconclusive case side by side. This executes their kept sources.
         format: markdown suits a pull request.
         file: Also write the table (.md, .txt) or a plot of the ratios (.png, .svg, .pdf).
     """
-    if file and file.suffix.lower() not in (*_TEXT_FILES, *_PICTURES):
-        raise CkError(f"cannot write {str(file)!r}; end the name with one of {', '.join([*_TEXT_FILES, *_PICTURES])}")
+    check_file(file)
     ours = select_entries(target, selection.tags)
     new = old = require_points(Table.load(ours))
+    if not (baseline or baseline_variant or baseline_device) and (paired := paired_rows(new)):
+        paired = require_points(narrow_with_hosts(paired, selection))
+        wanted = choose_objective(paired, ranking, metric)
+        comparison = _judge(recorded_pairs(paired, wanted.expression), wanted, threshold, strict, settle, ours)
+        title = f"{', '.join(entry.name for entry in ours)}, side by side"
+        result = {**comparison, "format": format_} | (write_comparison(comparison, file, title, []) if file else {})
+        raise_on_bad_news(comparison, result)
+        return result
     if baseline:
         try:
             theirs = select_entries(_experiment(baseline))
@@ -88,7 +107,7 @@ def compare(
     old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
     new, old, winners, notes = _choose_devices(new, old, ignore or [], asked=bool(baseline_device), gate=not within_one)
     pairs, more = match_cases(new, old, wanted, ignore or [], across_variants=bool(baseline_variant), winners=winners)
-    comparison = compare_pairs(pairs, threshold=threshold, strict=strict, objective=wanted)
+    comparison = _judge(pairs, wanted, threshold, strict, settle, [*new.entries, *old.entries])
     if not comparison["exit_code"] and all(None in (row["new"], row["old"]) for row in comparison["rows"]):
         row = comparison["rows"][0]
         raise CkError(f"no case has a result on both sides; the first is {row['case']}: {row['reason']}")
@@ -101,9 +120,33 @@ def compare(
     if file:
         against = " ".join(dict.fromkeys(filter(None, (baseline, baseline_variant, baseline_device))))
         title = f"{', '.join(entry.name for entry in new.entries)} against {against}"
-        result |= _write(comparison, file, title, [*revision_notes(history), *notes])
+        result |= write_comparison(comparison, file, title, [*revision_notes(history), *notes])
     raise_on_bad_news(comparison, result)
     return result
+
+
+def _judge(
+    pairs: list[CasePair], objective: Objective, threshold: float, strict: bool, settle: bool, entries: list[Entry]
+) -> Comparison:
+    """Settling runs code, so unless it is asked for, it is only offered."""
+    judge = partial(compare_pairs, threshold=threshold, strict=strict, objective=objective)
+    comparison = judge(pairs)
+    doubtful = [index for index, row in enumerate(comparison["rows"]) if headline(row) == "inconclusive"]
+    if doubtful and settle:
+        if objective.expression != "time_ms":
+            raise CkError(f"--settle compares time_ms, not {objective.expression}; give --objective=time_ms")
+        pairs, notes = resolve(_SETTLE)(pairs, doubtful, entries, threshold)
+        comparison = judge(pairs)
+        comparison["notes"] += notes
+    elif doubtful and objective.expression == "time_ms":
+        kept = cache(lambda id_: is_kept(id_, entries))
+        sides = (filter(None, pairs[index][1:]) for index in doubtful)
+        if count := sum(all(kept(one["provenance"].get("sources", "")) for one in two) for two in sides):
+            offer = (
+                f"--settle measures {count_of(count, 'inconclusive case')} again side by side; it runs their sources"
+            )
+            comparison["notes"].append(offer)
+    return comparison
 
 
 def _choose_devices(
@@ -154,19 +197,6 @@ def _own_baseline(table: Table) -> str:
     if len(named) != 1:
         raise CkError("say what to compare with: --baseline=EXPERIMENT, --baseline-variant or --baseline-device")
     return str(named.pop())
-
-
-def _write(comparison: Comparison, file: Path, title: str, captions: list[str]) -> dict[str, Any]:
-    written: dict[str, Any] = {"file": str(file)}
-    if as_text := _TEXT_FILES.get(file.suffix.lower()):
-        write_atomically(file, f"{as_text(comparison)}\n".encode(), durable=False)
-    else:
-        from ckrepo_modules.compare.ratio_plot import draw_ratios
-
-        written["figure"] = picture = draw_ratios(comparison, title, captions)
-        picture.save(file)
-    say(f"wrote {file}")
-    return written
 
 
 def show_compare(result: dict[str, Any]) -> str:

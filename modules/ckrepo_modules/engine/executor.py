@@ -61,6 +61,10 @@ class Executor(ABC):
         """Open the device for measuring now. Among many builders that open it too, that takes far longer."""
         return
 
+    def renew(self) -> None:
+        """Have new processes take the next measurements, where that can be chosen."""
+        return
+
     def stop_building(self) -> None:
         """End the builds that `prebuild` started, and forget them."""
         return
@@ -100,6 +104,9 @@ class LocalExecutor(Executor):
 
     def get_ready(self, job: Job) -> None:
         self._workers.start(1, [job])
+
+    def renew(self) -> None:
+        self._workers.stop(0)
 
     def stop_building(self) -> None:
         builders, self._builders = self._builders, BuildPool(self.device)  # `measure` may be under way

@@ -21,7 +21,7 @@ def scrubbed(text: str, job: Job, *, prose: bool = True) -> str:
     """Text that is not `prose`, such as a compiler's name, keeps the words that a variable happens to hold too."""
     own = getattr(job.variant.settings, "env", {})  # the variables that a command's variant sets
     secrets = tuple((name, value) for name, value in own.items() if _SECRET_VARIABLE.search(name))
-    return text and _scrubbed(text, job.program.directory, prose, secrets)
+    return text and scrubbed_text(text, job.program.directory, prose, secrets)
 
 
 def scrubbed_timers(rows: list[TimerRow], job: Job) -> list[TimerRow]:
@@ -30,7 +30,7 @@ def scrubbed_timers(rows: list[TimerRow], job: Job) -> list[TimerRow]:
 
 
 @lru_cache(maxsize=256)
-def _scrubbed(text: str, program: Path, prose: bool, secrets: tuple[tuple[str, str], ...]) -> str:
+def scrubbed_text(text: str, program: Path, prose: bool, secrets: tuple[tuple[str, str], ...] = ()) -> str:
     for path, stand_in in {f"{program}/": "", str(home.cache_dir()): "<cache>", sys.prefix: "<python>"}.items():
         if len(path) > len("/usr"):
             text = text.replace(path, stand_in)

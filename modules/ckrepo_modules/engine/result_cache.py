@@ -43,7 +43,9 @@ class ResultCache:
         """The newest row with each key."""
         return {key: row for row, key in enumerate(self.table.reuse_keys)} if self.table else {}
 
-    def lookup(self, jobs: Iterable[Job], protocol: Protocol, devices: Sequence[Device]) -> dict[Job, Point]:
+    def lookup(
+        self, jobs: Iterable[Job], protocol: Protocol, devices: Sequence[Device], *, of_any_revision: bool = False
+    ) -> dict[Job, Point]:
         """For each job its newest point from one of these devices, if that can stand in for measuring it."""
         if not self.table:
             return {}
@@ -54,7 +56,7 @@ class ResultCache:
         return {
             job: point | {"reused": True}
             for job, point in points.items()
-            if not self._renews(job, point) and self._suffices(point, protocol)
+            if (of_any_revision or not self._renews(job, point)) and self._suffices(point, protocol)
         }
 
     @cached_property

@@ -62,7 +62,7 @@ class RunRecord:
         self.cache = ResultCache(None)
         self._clock_offset = 0.0
         self._provenances: dict[str, Provenance] = {}
-        self._git: dict[Program, dict[str, Any]] = {}
+        self._git: dict[Program, Provenance] = {}
         self._sources: dict[Program, str] = {}
         self._recorder: Recorder | None = None
         self._exits = ExitStack()
@@ -140,7 +140,8 @@ class RunRecord:
         metrics = {**observed_metrics(protocol.observers), **program.metrics}.values()
         optional: Any = {
             "beside": beside_gpu and device.record(),
-            "git": self._recorder and self._git_state(program),
+            **(self._git_state(program) if self._recorder or program.commit else {}),
+            **({"history": details.pop("history")} if "history" in details else {}),
             "sources": self.keep_sources(program),
             "note": self.flags.note,
             "compiler": scrubbed(measurement.compiler, job, prose=False),
@@ -153,7 +154,7 @@ class RunRecord:
 
     def keep_sources(self, program: Program) -> str:
         """Their id. It is empty if the run is not recorded, or if they cannot be kept, which the user is told."""
-        if self.entry and program not in self._sources:
+        if self.entry and program.files and program not in self._sources:
             try:
                 with timer("keep sources"):
                     self._sources[program] = id_ = keep_sources(program.files, program.digests)
@@ -167,7 +168,7 @@ class RunRecord:
                 self._sources[program] = ""
         return self._sources.get(program, "")
 
-    def _git_state(self, program: Program) -> dict[str, Any]:
+    def _git_state(self, program: Program) -> Provenance:
         if program not in self._git:
             self._git[program] = git_state(program)
         return self._git[program]

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 from ckrepo import CkError, timer
-from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.selection import worker_for
 from ckrepo_modules.device.worker import PointFailure, Worker, leave_worker
@@ -42,9 +42,11 @@ def order_for(job: Job) -> Order:
     return Order(id(job.program), job.variant.name, job.problem, job.tuning)
 
 
-@lru_cache(maxsize=16)
-def _python_code(program: Program) -> str:
+@lru_cache(maxsize=128)
+def python_code(program: Program) -> str:
     """Two revisions of a module cannot be imported side by side, so programs share a worker only if these agree."""
+    if not any(name.endswith((".py", PICKLED)) for name in program.files):
+        return ""
     names = [name for name in program.files if name.endswith(".py") or name in program.shared_files]
     return digest_of({name: program.digests[name] for name in names})
 
@@ -66,11 +68,11 @@ class WorkerPool:
         self._variables = {} if times_the_host else _NO_SPINNING
         imports = (name for job in jobs for name in (*runner_of(job).imports, job.program.spec.library))
         self._imports = sorted(set(filter(None, imports)))
-        keys = {(index, _python_code(job.program)) for job in jobs for index in range(count)}
+        keys = {(index, python_code(job.program)) for job in jobs for index in range(count)}
         self._start(sorted(key for key in keys if not self._is_alive(key)), must_open=False)
 
     def worker(self, index: int, program: Program) -> Worker:
-        key = index, _python_code(program)
+        key = index, python_code(program)
         if not self._is_alive(key):
             self._start([key], must_open=True)
         self._switch_to(worker := self._workers[key])

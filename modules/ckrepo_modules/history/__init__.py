@@ -13,4 +13,7 @@ def ck_actions() -> list[Action]:
     return [
         _action("revisions", "revisions"),
         _action("checkout", "revisions"),
+        _action("changes", "changes"),
+        _action("bisect", "bisect", "program"),
+        Action("time", f"{__name__}.timing:time", show=f"{__name__}.timing:show_time", words="commands"),
     ]

@@ -3,6 +3,7 @@
 from ckrepo import Action, hookimpl
 
 _READERS = {
+    "asv": "asv",
     "rocsparse": "rocsparse",
     "google-benchmark": "google_benchmark",
     "pytest-benchmark": "pytest_benchmark",

@@ -35,8 +35,8 @@ def import_(
     """Add another tool's results to an experiment, which is created if need be. Rows that it holds are not added again.
 
     Args:
-        file: The result file, plain or gzipped.
-        format: csv, google-benchmark, hyperfine, kernel-tuner, pytest-benchmark, rocsparse, systemml, t4, or a
+        file: The result file, plain or gzipped; or asv's directory of results.
+        format: asv, csv, google-benchmark, hyperfine, kernel-tuner, pytest-benchmark, rocsparse, systemml, t4, or a
             plugin's. By default the content decides.
         encoding: The file's text encoding, if it is not Unicode; cp1252, say.
         tags: Tags to add to the experiment.

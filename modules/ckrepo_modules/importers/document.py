@@ -91,6 +91,8 @@ def check_shape(value: Any, shape: type[Shape]) -> Shape:
 
 
 def open_document(path: Path, encoding: str | None = None) -> Document:
+    if path.is_dir():
+        return _open_directory(path, encoding)
     content = _read_bytes(path)
     if content.startswith(_OTHER_CONTAINERS):
         raise CkError("it is a workbook or an archive; save it as CSV or unpack it (only gzip is read as it is)")
@@ -104,6 +106,29 @@ def open_document(path: Path, encoding: str | None = None) -> Document:
         raise CkError("it is empty")
     text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text.removeprefix("\ufeff")))
     return Document(path.name, _without_wrapping(text))
+
+
+def _open_directory(path: Path, encoding: str | None) -> Document:
+    """asv's results, as one JSON object of its files by their names."""
+    folders = (path / ".asv" / "results", path / "results", path)
+    root = next((one for one in folders if any(one.glob("*/machine.json")) or (one / "machine.json").is_file()), path)
+    files = sorted(file for pattern in ("*.json", "*/*.json") for file in root.glob(pattern) if file.is_file())
+    if sum(file.stat().st_size for file in files) > MAX_BYTES:
+        raise CkError(
+            f"its files take more than {MAX_BYTES >> 20} MiB, the limit; import each machine's directory alone"
+        )
+    named = {str(file.relative_to(root)): file for file in files if file.name not in ("machine.json", "asv.conf.json")}
+    if (root / "machine.json").is_file() and (listing := root.resolve().parent / "benchmarks.json").is_file():
+        named[listing.name] = listing
+    parts = []
+    for name, file in named.items():
+        try:
+            parts.append(f"{json.dumps(name)}:{json.dumps(open_document(file, encoding).json)}")
+        except CkError as error:
+            raise CkError(f"{name}: {error}") from error
+    if not (document := Document(path.name, f"{{{','.join(parts)}}}")).has_keys("commit_hash"):
+        raise CkError("it is a directory, and holds no results of asv; name one file")
+    return document
 
 
 def _without_wrapping(text: str) -> str:

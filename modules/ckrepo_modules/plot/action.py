@@ -18,6 +18,7 @@ from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.selection import Selection, newest_runs
 from ckrepo_modules.experiment.table import Table, recorded_name
 from ckrepo_modules.experiment.text_tables import format_csv
+from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.picture import DrawnChart, draw_chart
 
@@ -51,7 +52,7 @@ def plot(
     """Draw an experiment. What you leave out is chosen from what varies in it.
 
     Args:
-        kind: bar, speedup, line, heatmap, distribution, progress, roofline, or a plugin's.
+        kind: bar, speedup, line, heatmap, distribution, progress, roofline, history, or a plugin's.
         x: The column along the bottom, or an expression such as 'rows*cols'.
         y: The metric or expression to draw, by default the objective. `all` writes BASE_msec, _gflops and _bandwidth.
         by: The columns that tell series apart; in a heat map, its rows.
@@ -69,7 +70,8 @@ def plot(
     if file and file.suffix:
         picture_format(file)
     history = select_points(target, selection)
-    table = newest_runs(history)
+    kind = kind or ("history" if x == "commit" or (not x and not by and is_history(history)) else None)
+    table = history if kind == "history" else newest_runs(history)
     file = file or Path(table.entries[0].name + ".png")
     file = file if file.suffix else file.with_suffix(".png")
     y = recorded_name(table, y) if y else objective_name(table, ranking)
@@ -114,7 +116,7 @@ def _check_replaceable(file: Path) -> None:
     """NAME.csv is often the very file that experiment NAME was imported from."""
     with suppress(FileNotFoundError), file.open("rb") as stream:
         headings = stream.readline(2**16).strip().split(b",")
-        if b"point" not in headings or b"timestamp" in headings:
+        if not {b"point", b"step"} & {*headings} or b"timestamp" in headings:
             raise CkError(f"--data would replace {file}, which has no plot's numbers; name a file with --data=FILE")
 
 

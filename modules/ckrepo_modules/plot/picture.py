@@ -27,7 +27,7 @@ class DrawnChart(NamedTuple):
 
 
 def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> DrawnChart:
-    revisions = revision_notes(chart.history)
+    revisions = [] if kind == "history" else revision_notes(chart.history)
     beside, hosts = beside_gpus(chart.table)
     chart = replace(chart, captions=hosts)
     table, shown = chart.table, [chart.x or "", *(chart.by or ())]

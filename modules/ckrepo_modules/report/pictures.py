@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ckrepo import CkError
 from ckrepo.terminal import say
+from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.action import standard_metrics
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import choose_kind
@@ -17,6 +18,13 @@ _MOST_DISTRIBUTIONS = 40
 
 def draw_pictures(chart: Chart) -> list[tuple[str, str]]:
     """A description and a source for each. All show the points that are best by the chart's objective."""
+    images, follows_commits = [], chart.x == "commit"
+    if follows_commits or is_history(chart.history):
+        images.append(_image(replace(chart, table=chart.history), "history"))
+    return images + _of_newest(replace(chart, x=None) if follows_commits else chart)
+
+
+def _of_newest(chart: Chart) -> list[tuple[str, str]]:
     newest = chart.table
     if not newest.metrics or "ok" not in newest.column("status"):
         return []

@@ -20,11 +20,13 @@ from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, sweep_like
+from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
+from ckrepo_modules.run.commits import LEAST_PASSES, CommitFlags, measure_commits, raise_if_none_ran
 from ckrepo_modules.run.decisions import record_sweep
 from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
-from ckrepo_modules.run.pairs import pair_up
+from ckrepo_modules.run.pairs import Pair, pair_up
+from ckrepo_modules.run.several import run_several, several_programs
 from ckrepo_modules.run.tuned import Tuning
 
 FAILED_POINT = 4
@@ -39,7 +41,8 @@ class TimingFlags:
         repetitions: Samples of each point. By default 10 to 100, by how long one takes, and fewer of a very slow one.
         processes: Processes to spread the samples over. By default one; with --record, enough for a verdict.
         max_noise: Go on sampling until the median's interval is this tight, or --max-time is up.
-        max_time: How long --max-noise may spend on the points of one problem, or --against on reaching its verdicts.
+        max_time: How long --max-noise may spend on the points of one problem, --against on reaching its verdicts,
+            or --commits on further passes.
         cold_cache: Push the data out of the caches before each repetition.
         save_outputs: A directory in which to keep each point's output arrays, as .npz.
     """
@@ -77,6 +80,7 @@ def run(
     target: Target,
     *,
     flags: ProgramFlags,
+    program_tags: list[str] | None = None,
     plan: str | None = None,
     seed: int = 0,
     untuned: bool = False,
@@ -85,36 +89,43 @@ def run(
     timing: TimingFlags,
     recording: RecordFlags,
     versus: AgainstFlags,
+    history: CommitFlags,
     params: OtherKeys,
 ) -> dict[str, Any]:
     """Build, verify and time a program. This executes the entry's code.
 
     Each parameter and tunable of the program is a flag too. A list or range makes a sweep: --n=256,512,
     --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all. One that has the name of a flag is --param.NAME.
+    Several programs, as program:a,b or a wildcard, run one after the other.
 
     Args:
+        program_tags: Run every program that has all of these tags.
         plan: A named sweep of the program's, or a .json file of CK's autotuning input.
         seed: The seed of the random inputs.
         untuned: Take the program's defaults, not the recorded choice.
     """
+    arguments: Any = {name: value for name, value in locals().items() if name not in ("target", "program_tags")}
     if recording.tags and recording.record is None:
         raise CkError("--tags are for the experiment that --record names; to choose datasets, use --dataset-tags")
     if (recording.note or recording.with_sources) and recording.record is None:
         raise CkError("--note and --with-sources are for the experiment that --record names")
+    if history.commits is not None and versus.against:
+        raise CkError("give --commits or --against, not both")
+    if targets := several_programs(target, flags, program_tags):
+        return run_several(targets, partial(run, **arguments), flags, params, versus)
     program = open_program(target, flags)
-    opponent, given = (
-        open_opponent(versus.against, program) if versus.against else None,
-        program_values(program, params),
-    )
-    sweep = sweep_like(opponent, program, flags, given, plan, seed)
+    opponent = open_opponent(versus.against, program) if versus.against else None
+    sweep = sweep_like(opponent, program, flags, program_values(program, params), plan, seed)
     tune = partial(
         Tuning, flags=ranking, observed=observed_metrics(observing.names), cold_cache=timing.cold_cache, ignored=untuned
     )
     with open_executors(program, flags) as executors:
         tunings = {executor: tune(program, executor.device) for executor in executors}
         work = {executor: plan_jobs(sweep, executor, tunings[executor].choose) for executor in executors}
-        pairs = {
+        pairs: dict[Executor, list[Pair]] = {
             executor: pair_up(jobs, sweep, tunings[executor], tune(opponent.program, executor.device), opponent.point)
+            if opponent.program
+            else [(job, None) for job in jobs]
             for executor, jobs in work.items()
             if opponent
         }
@@ -128,7 +139,13 @@ def run(
                 if timing.repetitions and not timing.processes:
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
                 points, compared = measure_against(pairs, protocol, record, versus)
-                remarks |= compared | {"against": opponent.program.name}
+                remarks |= compared | {"against": opponent.name}
+                compared["comparison"]["notes"] += filter(None, [opponent.lack])
+            elif history.commits is not None:
+                passes = timing.processes or LEAST_PASSES
+                protocol = replace(protocol, processes=min(passes, protocol.repetitions or passes))
+                points, followed = measure_commits(program, work, protocol, record, history)
+                remarks |= followed
             else:
                 measured = measure_jobs(work, protocol, record)
                 points = list(measured.values())
@@ -136,7 +153,12 @@ def run(
                     record_sweep(record, tunings[executor], {job: measured[job] for job in jobs})
     result = describe_run(program, executors, points, record) | remarks
     result["notes"] += notes
-    raise_on_failure(result)
+    if history.commits is not None:
+        raise_if_none_ran(result, FAILED_POINT)
+        return result
+    if opponent:
+        result |= versus.write(result["comparison"], program.name)
+    raise_on_failure(result, points_that_count(result["cases"]) if opponent else None)
     if opponent:
         versus.raise_on_bad_news(result)
     return result
@@ -173,8 +195,8 @@ def _notes(program: Program, name: str, points: list[Point]) -> list[str]:
     ]
 
 
-def raise_on_failure(result: dict[str, Any]) -> None:
-    failures = Counter(point["status"] for point in result["points"] if is_failure(point["status"]))
+def raise_on_failure(result: dict[str, Any], among: list[Point] | None = None) -> None:
+    failures = Counter(point["status"] for point in among or result["points"] if is_failure(point["status"]))
     if failures:
         counts = ", ".join(f"{count} {status}" for status, count in failures.items())
         message = f"{failures.total()} of {len(result['points'])} points failed: {counts}"

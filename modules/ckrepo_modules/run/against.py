@@ -1,12 +1,10 @@
 """`run --against`: two programs or revisions, interleaved, with verdicts."""
 
-import tarfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ckrepo import CkError, Target, home
 from ckrepo.actions import OtherKeys
@@ -14,14 +12,17 @@ from ckrepo.errors import NotFoundError
 from ckrepo.files import staged_directory
 from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.point import Point, describe_point, run_device
-from ckrepo_modules.compare.verdicts import compare_pairs, raise_on_bad_news
+from ckrepo_modules.common.point import Point
+from ckrepo_modules.compare.files import check_file, write_comparison
+from ckrepo_modules.compare.recorded_pairs import pair_label
+from ckrepo_modules.compare.verdicts import Comparison, compare_pairs, raise_on_bad_news
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
-from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 from ckrepo_modules.program.loader import load_program
-from ckrepo_modules.repo.git import GitError, run_git, shallow_advice
+from ckrepo_modules.repo.commits import files_at, resolve_commit, top_of, write_files
+from ckrepo_modules.repo.git import run_git
 from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_batches
 from ckrepo_modules.run.own_code import OwnCode
@@ -40,11 +41,26 @@ class AgainstFlags:
             it was recorded, or a dict.
         threshold: With --against, the change that counts as faster or slower.
         strict: With --against, fail on an inconclusive case too.
+        format: With --against, markdown prints only the verdicts, for a pull request.
+        file: With --against, also write the verdicts (.md, .txt) or a plot of the ratios (.png, .svg, .pdf).
     """
 
     against: str | dict[str, Any] | None = None
     threshold: Fraction = 0.05
     strict: bool = False
+    format: Literal["text", "markdown"] | None = None
+    file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not self.against and (self.file or self.format):
+            name = "file" if self.file else "format"
+            raise CkError(f"--{name} goes with --against; --param.{name} sets a program's own {name}")
+        check_file(self.file)
+
+    def write(self, comparison: Comparison, subject: str) -> dict[str, Any]:
+        """The keys that the form of the output adds to the result."""
+        title = f"{subject} against {self.against if isinstance(self.against, str) else 'the old program'}"
+        return {"format": self.format} | (write_comparison(comparison, self.file, title, []) if self.file else {})
 
     def raise_on_bad_news(self, result: dict[str, Any]) -> None:
         raise_on_bad_news(result["comparison"], result)
@@ -53,22 +69,28 @@ class AgainstFlags:
 class Opponent(NamedTuple):
     """Its name differs from the program's, so that their points stay apart."""
 
-    program: Program
+    name: str
+    program: Program | None  # None if the base lacks it, or has one that cannot be read
     point: Point | None = None  # whose configuration it runs in
+    lack: str = ""
 
 
 def open_opponent(against: Any, program: Program) -> Opponent:
     if isinstance(against, str) and against.startswith(_POINT):
         point, holders = point_anywhere(against.removeprefix(_POINT), program.name)
-        return Opponent(program_as_recorded(point, holders, f"{program.name}@{point['point'][:8]}"), point)
-    return Opponent(_open_program(against, program))
+        name = f"{program.name}@{point['point'][:8]}"
+        return Opponent(name, program_as_recorded(point, holders, name), point)
+    if isinstance(against, str) and against.startswith(_GIT):
+        return _at_revision(program, against.removeprefix(_GIT))
+    opponent = _open_program(against, program)
+    return Opponent(opponent.name, opponent)
 
 
 def sweep_like(
     opponent: Opponent | None, program: Program, flags: ProgramFlags, given: OtherKeys, plan: str | None, seed: int
 ) -> Sweep:
     """Against a point, what the flags leave open is as the point had it."""
-    if opponent and (point := opponent.point) and not plan:
+    if opponent and opponent.program and (point := opponent.point) and not plan:
         values, own = allowed_values(opponent.program, point), flags_of(point, "all")
         given = OtherKeys({name: values[name] for name in values if name in program.params} | given, given.flags)
         variant = own.variant if point["variant"] in program.variants else None
@@ -80,10 +102,7 @@ def sweep_like(
 def _open_program(against: Any, program: Program) -> Program:
     if isinstance(against, Mapping):
         return open_program(Target(name=f"{program.name}@old"), ProgramFlags(program=dict(against)))
-    if (against := convert(against, str, "--against")).startswith(_GIT):
-        revision = against.removeprefix(_GIT)
-        directory, commit = _check_out(program, revision)
-        return replace(load_program(directory, f"{program.name}@{revision}"), commit=commit)
+    against = convert(against, str, "--against")
     if ":" not in against and Path(against).expanduser().is_dir():
         opponent = open_program(Target(), ProgramFlags(path=Path(against).expanduser()))
     else:
@@ -100,28 +119,27 @@ def _open_program(against: Any, program: Program) -> Program:
     return replace(opponent, name=f"{opponent.name}@old") if opponent.name == program.name else opponent
 
 
-def _check_out(program: Program, revision: str) -> tuple[Path, str]:
-    """The program's directory as it was at a revision, with the directories beside it that it reads; and the commit."""
-    try:
-        return _unpacked(program, revision)
-    except (GitError, tarfile.TarError) as error:
-        advice = shallow_advice(program.directory)
-        raise CkError(f"git cannot give {program.directory} at {revision!r}: {error}{advice}") from error
-
-
-def _unpacked(program: Program, revision: str) -> tuple[Path, str]:
-    top = Path(run_git(program.directory, "rev-parse", "--show-toplevel").strip())
-    commit = run_git(top, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
-    own = program.directory.resolve().relative_to(top)
-    outside = {path.resolve().parent for name, path in program.files.items() if name.startswith("..")}
-    folders = sorted({str(own), *(str(path.relative_to(top)) for path in outside if path.is_relative_to(top))})
+def _at_revision(program: Program, revision: str) -> Opponent:
+    """A change may add the program or mend its description. One that git does not track would pass unseen for ever."""
+    name, top = f"{program.name}@{revision}", top_of(program.directory)
+    commit, own = resolve_commit(top, revision), program.directory.resolve().relative_to(top)
+    # Whole top-level folders, since that revision may have kept a file elsewhere in them.
+    outside = {path.resolve() for file, path in program.files.items() if file.startswith("..")}
+    places = [path.relative_to(top).parts for path in outside if path.is_relative_to(top)]
+    folders = sorted({str(own), *(parts[0] if parts[1:] else "." for parts in places)})
     tree = home.cache_dir() / "programs" / digest_of(commit, folders)
     if not tree.exists():
-        with NamedTemporaryFile() as archive, suppress(FileExistsError), staged_directory(tree) as stage:
-            run_git(top, "archive", "--format=tar", f"--output={archive.name}", commit, "--", *folders)
-            with tarfile.open(archive.name) as files:
-                files.extractall(stage, filter="data")
-    return tree / own, commit
+        with suppress(FileExistsError), staged_directory(tree) as stage:
+            write_files(files_at(top, commit, folders), stage.resolve(), {})
+    has_it = (tree / own / DESCRIPTION_FILE).exists()
+    if not has_it and not run_git(program.directory, "ls-files", DESCRIPTION_FILE):
+        advice = f"`git add` it, or run today's benchmark on both with --commits={revision},HEAD"
+        raise CkError(f"git does not track {program.directory / DESCRIPTION_FILE}; {advice}")
+    try:
+        return Opponent(name, replace(load_program(tree / own, name), commit=commit))
+    except CkError as error:
+        cause = f"cannot be read: {str(error).replace(f'{tree}/', '')}" if has_it else "does not exist"
+        return Opponent(name, None, lack=f"nothing is compared, as {name} {cause}")
 
 
 def measure_against(
@@ -139,15 +157,24 @@ def measure_against(
     batches = {executor: [[job for job in pair if job] for pair in own] for executor, own in pairs.items()}
     programs = {side: job.program for own in pairs.values() for pair in own for side, job in enumerate(pair) if job}
     own_code = OwnCode(programs[0], programs[1]).check if len(programs) == 2 else None
-    measured = measure_batches(batches, protocol, record, own_code)
+    details = {
+        job: {"of": programs[min(programs)].name, "pair": number, "side": side}
+        for number, pair in enumerate(pair for own in pairs.values() for pair in own)
+        for side, job in zip(("new", "old"), pair, strict=True)
+        if job
+    }
+    measured = measure_batches(batches, protocol, record, own_code, details)
     sides = [[measured[job] if job else None for job in pair] for own in pairs.values() for pair in own]
-    cases = [(_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
+    cases = [(pair_label(new, old, several_devices=len(pairs) > 1), new, old) for new, old in sides]
     comparison = compare_pairs(cases, threshold=flags.threshold, interleaved=True, strict=flags.strict)
     points = [point for pair in sides for point in pair if point]
-    return points, {"rows": comparison["rows"], "comparison": comparison}
+    return points, {"rows": comparison["rows"], "comparison": comparison, "cases": cases}
 
 
-def _label(*sides: Point | None, several_devices: bool) -> str:
-    first, *others = filter(None, sides)
-    rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
-    return describe_point(first) + rivals + (f" on {run_device(first)['name']}" if several_devices else "")
+def points_that_count(cases: list[tuple[str, Point | None, Point | None]]) -> list[Point]:
+    """Those whose failure fails the run. The base's does not where an edit has mended it."""
+    points = []
+    for _, new, old in cases:
+        is_mended = new and old and new["provenance"]["source_hash"] != old["provenance"]["source_hash"]
+        points += [point for point in (new, None if is_mended else old) if point]
+    return points

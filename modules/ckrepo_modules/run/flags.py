@@ -115,14 +115,14 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
         yield [stack.enter_context(executor) for executor in group_by_model(executors)]
 
 
-def program_values(program: Program, keys: OtherKeys) -> OtherKeys:
+def program_values(program: Program | None, keys: OtherKeys) -> OtherKeys:
     """The values of parameters and tunables. `--param.NAME` reaches one that has the name of a flag."""
-    names = {*program.params, *(name for variant in program.variants.values() for name in variant.tune)}
+    names = {*program.params, *(name for one in program.variants.values() for name in one.tune)} if program else set()
     values = OtherKeys({}, keys.flags)
     for key, value in keys.items():
         nested = key in ("param", "env", "compiler_vars") and isinstance(value, Mapping)
         for full, item in [(f"{key}.{one}", value[one]) for one in value] if nested else [(key, value)]:
-            name = parameter_named(program, full)
+            name = parameter_named(program, full) if program else full.removeprefix("param.")
             if name in values:
                 raise CkError(f"the parameter {name} is given twice")
             values[name] = item

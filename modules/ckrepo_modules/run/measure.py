@@ -66,16 +66,17 @@ def measure_batches(
     protocol: Protocol,
     record: RunRecord,
     check: Callable[[Job, Measurement], None] | None = None,
+    details: Mapping[Job, dict[str, Any]] | None = None,
 ) -> dict[Job, Point]:
-    """`check` may refuse a measurement before it is recorded."""
+    """`check` may refuse a measurement before it is recorded. `details` go into the points' provenance."""
     points = {}
     total = sum(len(batch) for batches in work.values() for batch in batches)
     streams = [executor.measure(batches, protocol) for executor, batches in work.items()]
-    with _progress(total) as advance, closing(merged(streams)) as measured:
+    with progress(total, "point") as advance, closing(merged(streams)) as measured:
         for job, measurement in measured:
             if check:
                 check(job, measurement)
-            points[job] = record.add(job, measurement, protocol)
+            points[job] = record.add(job, measurement, protocol, **(details[job] if details else {}))
             if measurement.printed:
                 say(measurement.printed)
             advance(describe_point(points[job]))
@@ -83,13 +84,13 @@ def measure_batches(
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[str], None]]:
+def progress(total: int, unit: str) -> Iterator[Callable[[str], None]]:
     if total < 2 or not is_watched():
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, unit="point", leave=False, dynamic_ncols=True) as bar:
+    with tqdm(total=total, unit=unit, leave=False, dynamic_ncols=True) as bar:
 
         def advance(latest: str) -> None:
             bar.set_postfix_str(latest, refresh=False)

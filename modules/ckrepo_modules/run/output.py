@@ -3,9 +3,9 @@
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
-from ckrepo_modules.common.point import Point, is_failure, problem_of, run_device, tunables_of
+from ckrepo_modules.common.point import Point, describe_point, is_failure, problem_of, run_device, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise, point_interval
-from ckrepo_modules.compare.output import show_comparison
+from ckrepo_modules.compare.output import markdown_comparison, show_comparison
 
 _METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
 _NOT_SHOWN: tuple[str, ...] = (
@@ -18,11 +18,18 @@ _NOT_SHOWN: tuple[str, ...] = (
     "occupancy",
 )
 _NOT_SHOWN += ("temperature_c",)
+_SAID_ONCE = ("comparison", "path")
 _LOG_LINES = 12
 _MOST_EXPLAINED = 20
 
 
 def show_run(result: dict[str, Any]) -> str:
+    if result.get("format") == "markdown":
+        return markdown_comparison(result["comparison"])
+    if "results" in result:
+        return _show_several(result)
+    if "commits" in result:
+        return _show_commits(result)
     by_device: dict[str, list[Point]] = {}
     for point in result["points"]:
         by_device.setdefault(describe_device(run_device(point)), []).append(point)
@@ -31,6 +38,41 @@ def show_run(result: dict[str, Any]) -> str:
     if "comparison" in result:
         parts.append(show_comparison(result["comparison"]))
     return "\n\n".join(filter(None, parts))
+
+
+def _show_several(result: dict[str, Any]) -> str:
+    """What all share is said once, at the end."""
+    parts = [show_run({key: value for key, value in one.items() if key not in _SAID_ONCE}) for one in result["results"]]
+    lines = [*(f"{name} did not run: {error}" for name, error in result["errors"].items()), *result["notes"]]
+    parts.append("\n".join([*lines, *([f"recorded in {result['path']}"] if "path" in result else ())]))
+    parts.append(show_comparison(result["comparison"]) if "comparison" in result else "")
+    return "\n\n".join(filter(None, parts))
+
+
+def _show_commits(result: dict[str, Any]) -> str:
+    cases: dict[str, list[list[Any]]] = {}
+    for point, row in zip(result["points"], result["rows"], strict=True):
+        title = f"{result['program']} on {describe_device(run_device(point))}: {describe_point(point)}"
+        remark = point.get("message", "") if point["status"] != "ok" else "reused" * bool(point.get("reused"))
+        cells = [
+            row["commit"][:10],
+            point["status"],
+            row["time_ms"],
+            _interval(point),
+            row["subject"][:50],
+            remark[:120],
+        ]
+        cases.setdefault(title, []).append(cells)
+    headings = ["commit", "status", "time ms", "95% interval", "subject", "note"]
+    tables = [f"{title}\n{format_table(headings, rows)}" for title, rows in cases.items()]
+    lines = [result["benchmark"], *result["tuned_from"], *result["notes"]]
+    if all(point["status"] != "ok" for point in result["points"]):
+        lines[:0] = explain_failures(result["points"][-1:])
+    if "path" in result:
+        lines.append(f"recorded in {result['path']}; `ck-lite changes {result['experiment']}` finds the steps")
+    elif "experiment" not in result:
+        lines.append("with --record=NAME, `changes` finds the steps and `plot` draws them")
+    return "\n\n".join([*tables, "\n".join(lines)])
 
 
 def describe_device(device: dict[str, Any]) -> str:

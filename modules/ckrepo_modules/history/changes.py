@@ -1,0 +1,115 @@
+"""`changes`."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ckrepo import CkError, Target
+from ckrepo.errors import VerdictError
+from ckrepo.terminal import count_of, format_table
+from ckrepo.values import Count, Fraction
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.compare.cases import choose_objective, require_points
+from ckrepo_modules.compare.verdicts import SLOWER_CODE
+from ckrepo_modules.experiment.selection import Selection, select_table
+from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps
+from ckrepo_modules.history.timeline import Series, Timeline, in_history, timeline_of
+from ckrepo_modules.repo.commits import subjects_of
+
+SHORT = 10  # digits of a commit's hash
+
+
+def changes(
+    target: Target,
+    *,
+    selection: Selection,
+    ranking: ObjectiveFlags,
+    threshold: Fraction = DEFAULT_THRESHOLD,
+    last: Count | None = None,
+    path: Path = Path(),
+) -> dict[str, Any]:
+    """Find the commits at which a case became slower or faster. Nothing is measured. The exit status is 3 if slower.
+
+    Args:
+        threshold: The least change that counts.
+        last: Report only the steps at this many of the newest commits, as a nightly job would.
+        path: A clone of the repository, for the commits' subjects and, where the points do not tell it, their order.
+    """
+    if not path.is_dir():
+        raise CkError(f"no directory {path}")
+    chosen = require_points(select_table(target, selection))
+    if not (table := in_history(chosen)):
+        raise CkError(
+            f"no point of {target} is of a commit as it stands; record some with `run --commits=A..B`, "
+            "or with `run --record` in a work tree that has no changes"
+        )
+    objective = choose_objective(table, ranking, None)
+    timeline = timeline_of(table, objective, path)
+    first = len(timeline.commits) - (last or len(timeline.commits))
+    found = [
+        (step, one) for one in timeline.series for step in find_steps(one.readings, threshold) if step.after >= first
+    ]
+    rows = [_row(step, series, timeline, objective) for step, series in sorted(found, key=lambda pair: pair[0].after)]
+    subjects = subjects_of(path, (row["commit"] for row in rows))
+    result = {
+        "rows": [row | {"subject": subjects.get(row["commit"], "")} for row in rows],
+        "metric": objective.expression,
+        "threshold": threshold,
+        "commits": len(timeline.commits),
+        "cases": len(timeline.series),
+        "notes": list(_notes(timeline, rows, len(chosen) - len(table))),
+    }
+    if slower := {row["commit"] for row in rows if row["verdict"] == "slower"}:
+        raise VerdictError(f"slower at {count_of(len(slower), 'commit')}", code=SLOWER_CODE, result=result)
+    return result
+
+
+def _row(step: Step, series: Series, timeline: Timeline, objective: Objective) -> dict[str, Any]:
+    before, commit = timeline.commits[step.before], timeline.commits[step.after]
+    ratio = step.old / step.new if objective.maximize else step.new / step.old
+    is_numbered = before in timeline.numbers and commit in timeline.numbers
+    distance = timeline.numbers[commit] - timeline.numbers[before] if is_numbered else step.after - step.before
+    return {
+        "commit": commit,
+        "ratio": ratio,  # over 1 is worse
+        "interval": [ratio * math.exp(reach * step.error) for reach in (-1.96, 1.96)],
+        "verdict": "slower" if ratio > 1 else "faster",
+        "case": series.label,
+        "variant": series.key["variant"],
+        "old": step.old,
+        "new": step.new,
+        "previous": before,
+        "unmeasured": max(distance - 1, 0),  # commits between the two, of which any may be the cause
+    }
+
+
+def _notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Iterator[str]:
+    for before, commit, count in dict.fromkeys((row["previous"], row["commit"], row["unmeasured"]) for row in rows):
+        if count:
+            yield (
+                f"{count_of(count, 'commit')} just before {commit[:SHORT]} had no result, and may be the cause; "
+                f"see `bisect --good={before[:SHORT]} --bad={commit[:SHORT]}`"
+            )
+    if failed := {place for series in timeline.series for place in series.failed}:
+        yield f"a case failed at {count_of(len(failed), 'commit')}; `table --where=\"status != 'ok'\"` says why"
+    if all(len({one.place for one in series.readings}) < 2 for series in timeline.series):
+        yield "no case has a result at two commits yet"
+    if left_out:
+        yield f"left out {count_of(left_out, 'point')} of an edited work tree, a search or a comparison"
+
+
+def show_changes(result: dict[str, Any]) -> str:
+    metric, rows = result["metric"], result["rows"]
+    headings = ["commit", "case", f"old {metric}", f"new {metric}", "ratio", "verdict", "subject"]
+    cells = [
+        [row["commit"][:SHORT], *(row[key] for key in ("case", "old", "new", "ratio", "verdict")), row["subject"][:60]]
+        for row in rows
+    ]
+    width = len(headings) - all(not row["subject"] for row in rows)
+    table = [format_table(headings[:width], (line[:width] for line in cells)), ""] if rows else []
+    summary = (
+        f"{count_of(len(rows), 'step') if rows else 'no step'} of over {result['threshold'] * 100:g}% "
+        f"in {count_of(result['commits'], 'commit')} and {count_of(result['cases'], 'case')}"
+    )
+    return "\n".join([*table, summary, *(f"note: {note}" for note in result["notes"])])

@@ -1,0 +1,112 @@
+"""An experiment's points as series along commits, in git's order."""
+
+import math
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ckrepo_modules.common.levels import Level, level_of
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.history.steps import Reading
+from ckrepo_modules.repo.commits import in_git_order
+
+_DEVIATIONS_IN_INTERVAL = 4
+
+
+class Series(NamedTuple):
+    """One case on one machine."""
+
+    label: str
+    key: dict[str, Any]
+    readings: list[Reading]  # oldest first
+    failed: list[int]  # the places of the commits at which it never worked
+
+
+class Timeline(NamedTuple):
+    commits: list[str]  # a commit's place is its index
+    numbers: dict[str, int]  # along first parents, where known
+    series: list[Series]
+
+
+def in_history(table: Table) -> Table:
+    """The rows that are of a commit as it stands. A search's trials are no record of its speed."""
+    if not table.has("commit"):
+        return table.take([])
+    return table.filter(
+        "commit" in one.get("git", ())
+        and ("history" in one or not one["git"].get("dirty"))
+        and one.get("action") != "autotune"
+        and "side" not in one.get("details", ())
+        for one in table.provenances
+    )
+
+
+def is_history(table: Table) -> bool:
+    """Whether some case was measured at three commits, or at two in one run."""
+    if not table.has("commit") or not table.varying(["commit"]) or not (table := in_history(table)):
+        return False
+    commits, runs = table.column("commit"), table.column("run_id")
+    counts = (
+        (len({commits[row] for row in rows}), len({runs[row] for row in rows})) for rows in _groups(table).values()
+    )
+    return any(commit_count > min(run_count, 2) for commit_count, run_count in counts)
+
+
+def _groups(table: Table) -> dict[tuple[tuple[str, Any], ...], list[int]]:
+    """Machines that made one run each count as one, since a CI service gives every night another."""
+    runs = defaultdict(set)
+    for machine, run in table.keys(["machine", "run_id"]):
+        runs[machine].add(run)
+    machines = [machine if len(runs[machine]) > 1 else None for machine in table.column("machine")]
+    table = table.with_columns({"machine": machines}, table.names)
+    names = list(dict.fromkeys(["variant", *table.varying([*table.case_columns, "device", "machine"])]))
+    groups = defaultdict(list)
+    for row, key in enumerate(table.keys(names)):
+        groups[tuple(zip(names, key, strict=True))].append(row)
+    return groups
+
+
+def timeline_of(table: Table, objective: Objective, repository: Path) -> Timeline:
+    """`table` is from `in_history`."""
+    names, values, points = table.column("commit"), table.column(objective.expression), table.points()
+    places: dict[str, dict[str, Any]] = {}
+    for commit, provenance in zip(names, table.provenances, strict=True):
+        places[commit] = places.get(commit, {}) | provenance.get("history", {})
+    commits = _in_order(places, repository)
+    place_of, series = {commit: place for place, commit in enumerate(commits)}, []
+    for key, rows in _groups(table).items():
+        readings = [
+            Reading(
+                place_of[names[row]], *level, run=provenance.get("run_id", ""), source=provenance.get("source_hash")
+            )
+            for row in sorted(rows, key=lambda row: place_of[names[row]])
+            if (level := _level(points[row], objective.expression, values[row]))
+            for provenance in [points[row]["provenance"]]
+        ]
+        failed = {place_of[names[row]] for row in rows if is_failure(points[row]["status"])}
+        series.append(
+            Series(label_of(dict(key)), dict(key), readings, sorted(failed - {one.place for one in readings}))
+        )
+    return Timeline(commits, {commit: place["number"] for commit, place in places.items() if "number" in place}, series)
+
+
+def _in_order(places: dict[str, dict[str, Any]], repository: Path) -> list[str]:
+    """By their numbers. Shallow clones and imports have none: then git is asked, and failing that their dates tell."""
+    if all("number" in place for place in places.values()):
+        return sorted(places, key=lambda commit: (places[commit]["number"], places[commit].get("date", 0)))
+    return in_git_order(repository, list(places)) or sorted(
+        places, key=lambda commit: (places[commit].get("date", 0), places[commit].get("number", 0))
+    )
+
+
+def _level(point: Point, metric: str, value: Any) -> Level | None:
+    if point["status"] != "ok" or not isinstance(value, int | float) or not 0 < value < math.inf:
+        return None
+    if metric == "time_ms" and (times := point["samples"].get(metric)):
+        return level_of(times)
+    bounds = point.get("intervals", {}).get(metric, [])
+    is_bounded = len(bounds) == 2 and 0 < bounds[0] <= bounds[1] < math.inf
+    return Level(math.log(value), math.log(bounds[1] / bounds[0]) / _DEVIATIONS_IN_INTERVAL if is_bounded else 0)

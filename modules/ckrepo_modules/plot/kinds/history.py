@@ -1,0 +1,60 @@
+"""Each case along the commits, in git's order, with its steps marked."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ckrepo import CkError
+from ckrepo.terminal import count_of
+from ckrepo_modules.common.figures import names_across, number_axis
+from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.history.steps import find_steps, tied_together
+from ckrepo_modules.history.timeline import in_history, timeline_of
+from ckrepo_modules.plot.contract import Chart
+from ckrepo_modules.plot.layout import LEGIBLE_SERIES
+from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
+
+_MOST_LABELS = 20
+
+
+def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
+    if not (table := in_history(chart.history)):
+        raise CkError("no point is of a commit as it stands; record some with `run --commits=A..B`")
+    commits, _, every = timeline_of(table, Objective(chart.y), Path())
+    steps = [find_steps(one.readings) for one in every]
+    shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])
+    if len(shown) < len(every):
+        chart.captions.append(f"{len(shown)} of {len(every):,} cases, those with steps first; choose with --where")
+    handles, numbers, count = [], [], sum(len(steps[index]) for index in shown)
+    for look, index in enumerate(shown):
+        series, colour = every[index], colour_of(look)
+        values = {one.place: math.exp(one.log) for one in tied_together(series.readings)}
+        style: dict[str, Any] = {"marker": marker_of(look), "markersize": 3.5 if len(commits) < 200 else 1.5}
+        handles += axes.plot(list(values), list(values.values()), color=colour, linewidth=0.9, **style)
+        mark_failures(axes, series.failed, colour)
+        ratios = {step.after: step.new / step.old for step in steps[index]}
+        for step in steps[index]:
+            axes.axvline(step.after, color=colour, linestyle="--", linewidth=0.8, gid="step")
+            if count <= _MOST_LABELS:
+                label = f"{commits[step.after][:7]} {ratios[step.after] - 1:+.0%}"
+                place: dict[str, Any] = {"xytext": (3, 7), "textcoords": "offset points"}
+                axes.annotate(label, (step.after, step.new), fontsize=8, color=colour, **place)
+        numbers += [
+            {"commit": commits[at], **series.key, chart.y: value, "step": ratios.get(at)}
+            for at, value in values.items()
+        ]
+    names_across(axes, [commit[:7] for commit in commits])
+    log = wants_log(chart, np.array([row[chart.y] for row in numbers], dtype=float))
+    axes.margins(y=0.12)
+    if not log:
+        axes.set_ylim(0, None)
+    number_axis(axes, "y", log=log)
+    axes.set(xlabel="Commit, oldest first", ylabel=axis_label(chart.y, table))
+    add_legend(axes, handles, [every[index].label for index in shown])
+    chart.captions.append(f"{count_of(count, 'step')} marked, as `changes` finds them")
+    if chart.y == "time_ms" and max(table.column("samples")) > 1:
+        chart.captions.append("each time is the mean of the fastest tenth of its samples")
+    return numbers

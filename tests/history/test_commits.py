@@ -1,0 +1,136 @@
+"""`run --commits`, `changes`, `bisect` and the plot, on a real history whose commits report their own times."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from ckrepo_modules.history.steps import Reading, find_steps
+from programs import edit, statuses, write_program
+from work_trees import git
+
+BUILD = ["sh", "-c", "echo >> {log}; sh -n ../src/time.sh"]
+
+
+def commit(message="Commit", **files):
+    for name, text in files.items():
+        Path("src", name.replace("_", ".")).write_text(text)
+    git(".", "add", "src")
+    git(".", "commit", "--allow-empty", "-qm", message)
+    return git(".", "rev-parse", "HEAD").strip()
+
+
+def history(*times):
+    """None does not build, and "" leaves the source alone. The benchmark is never committed."""
+    Path("src").mkdir()
+    git(".", "init", "-q")
+    texts = [f"# {number}\n" + (f"t={time}" if time else "(") for number, time in enumerate(times)]
+    commits = [commit() if time == "" else commit(time_sh=text) for time, text in zip(times, texts, strict=True)]
+    variant = {"build": BUILD, "command": ["sh", "bench.sh", "{n}"], "metrics": {"time_ms": r"(\d+)"}}
+    description = {"params": {"n": 1, "log": "/dev/null"}, "files": ["../src"], "variants": {"v": variant}}
+    write_program("bench", description, bench_sh=". ../src/time.sh; echo $(( t * $1 ))")
+    return commits
+
+
+def follow(ck, commits, **keys):
+    return ck("run", path="bench", commits=commits, **{"repetitions": 2, "record": "h"} | keys)
+
+
+def steps(ck, expect, **keys):
+    return [
+        (row["commit"], round(row["ratio"], 2)) for row in ck("changes", "experiment:h", expect=expect, **keys)["rows"]
+    ]
+
+
+def test_a_range_is_measured_without_touching_the_work_tree_and_its_steps_are_found(ck, cli):
+    commits = history(100, 100, "", None, 120, 120, 60, 60)
+    Path("src/time.sh").write_text("t=999")
+    before = git(".", "status", "--porcelain"), git(".", "reflog")
+    result = follow(ck, f"{commits[0]}..HEAD", n=2, log=str(log := Path("builds").absolute()))
+    assert [row["time_ms"] for row in result["rows"]] == [200, 200, None, 240, 240, 120, 120]
+    assert (statuses(result)[2], len(log.read_text())) == ("build_failed", 6)
+    log.unlink()
+    assert before == (git(".", "status", "--porcelain"), git(".", "reflog"))
+    assert [row["commit"] for row in ck("table", "experiment:h")["rows"]] == commits[1:]
+    assert steps(ck, 3) == [(commits[4], 1.2), (commits[6], 0.5)]
+    assert steps(ck, 0, last=2) == steps(ck, 0, threshold="30%") == [(commits[6], 0.5)]
+    assert f"bisect --good={commits[2][:10]} --bad={commits[4][:10]}" in cli("changes", "experiment:h", expect=3).stdout
+    (axes,) = ck("plot", "experiment:h", file="h.svg")["figure"].axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == [one[:7] for one in commits[1:]]
+    assert [line.get_xdata()[0] for line in axes.lines if line.get_gid() == "step"] == [3, 5]
+    assert 'alt="Time (ms): history"' in Path(ck("report", "experiment:h")["file"]).read_text()
+
+
+def test_a_sample_is_filled_in_and_nights_add_to_it_in_gits_order(ck):
+    commits = history(*[100] * 7, 150, 150)
+    assert follow(ck, "all", sample=3)["commits"] == commits[::4]
+    assert steps(ck, 3) == [(commits[8], 1.5)]
+    follow(ck, "all")
+    assert all(point.get("reused") for point in follow(ck, "all")["points"])
+    night = commit(time_sh="t=400")
+    ck("run", path="bench", repetitions=2, record="h")
+    Path("src/time.sh").write_text("t=1")
+    ck("run", path="bench", repetitions=2, record="h")
+    assert steps(ck, 3) == [(commits[7], 1.5), (night, 2.67)]
+
+
+def test_todays_benchmark_runs_on_commits_from_before_it_was_written_or_changed(ck):
+    commits = history(100, 100)
+    for name in ("bench.sh", "program.yaml"):  # now it lies beside the code
+        Path("src", name).write_text(
+            Path("bench", name).read_text().replace("../src/", "./").replace("../src", "time.sh")
+        )
+    commit()
+    edit(Path("src/program.yaml"), "n: 1", "n: 3")
+    edit(Path("src/bench.sh"), "t * $1", "2 * t * $1")
+    commit()
+    times = [
+        [row["time_ms"] for row in ck("run", path="src", commits=f"{commits[0]}..", repetitions=1, **keys)["rows"]]
+        for keys in ({}, {"benchmark": "bench.sh"})
+    ]
+    assert times == [[300, 300, 600], [600, 600, 600]]
+
+
+@pytest.mark.parametrize(
+    ("times", "code", "culprits"),
+    [
+        ((100, 100, None, None, 100, 110, 110, None), 3, [5]),
+        ((100, 100, None, 50, "", 50), 0, [2, 3]),
+        ((100, None, 101), 0, []),
+    ],
+)
+def test_bisect_steps_round_broken_commits_and_names_none_if_nothing_changed(ck, times, code, culprits):
+    commits = history(*times)
+    result = ck("bisect", path="bench", good=commits[0], expect=code)
+    assert result["candidates"] == [commits[place] for place in culprits]
+    assert result["commit"] == (commits[culprits[-1]] if culprits else None)
+
+
+def test_mistakes_name_their_cause(ck):
+    commits = history(None, None)
+    for keys, cause in [
+        ({"commits": "HEAD..HEAD~1"}, "older one first"),
+        ({"commits": "nonesuch..HEAD"}, "no commit 'nonesuch'"),
+        ({"commits": "all", "benchmark": "../src"}, "every commit would be the same"),
+        ({"sample": 3}, "goes with --commits"),
+    ]:
+        assert cause in ck("run", path="bench", expect=1, **keys)["error"]
+    assert "none of 2 commits" in follow(ck, "all", expect=4)["error"]
+    assert "no ancestor" in ck("bisect", path="bench", good="HEAD", bad=commits[0], expect=1)["error"]
+    assert "fewer than two" in ck("bisect", path="bench", good=commits[0], expect=4)["error"]
+
+
+def readings(draw, places, level, noise, run=None):
+    return [Reading(at, level(at) + draw.gauss(0, noise), 0, run or str(at)) for at in places]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_steps_are_found_in_noise_and_neither_a_seam_between_runs_nor_a_bad_night_is_one(seed):
+    draw = random.Random(seed)
+    planted = readings(draw, range(60), lambda at: 0.05 * (at >= 20) - 0.2 * (at >= 23), 0.005, "sweep")
+    assert [step.after for step in find_steps(planted)] == [20, 23]
+    first = readings(draw, range(30), lambda _: 0, 0.005, "first")
+    for start, drift in ((30, 0.1), (28, 0.5)):
+        assert find_steps(first + readings(draw, range(start, 60), lambda _, drift=drift: drift, 0.005, "second")) == []
+    nights = readings(draw, range(60), lambda at: 0.5 * (at == 10) + 0.25 * (at >= 40), 0.02)
+    assert [step.after for step in find_steps(nights)] == [40]

@@ -1,0 +1,70 @@
+"""`run` as a pull request's gate: several programs, one table, and a base that may be broken."""
+
+from pathlib import Path
+
+from ckrepo_modules.compare.verdicts import headline
+from programs import edit, statuses, write_program
+from work_trees import git, init_and_commit
+
+SIDE_BY_SIDE = {"against": "git:HEAD", "repetitions": 8, "processes": 1}
+
+
+def add(ck, name, script="echo 10", tags=None, **params):
+    variant = {"command": ["sh", "v.sh"], "metrics": {"time_ms": r"(\d+)"}}
+    path = ck("add", f"program:{name}", tags=tags)["path"]
+    return write_program(path, {"params": params, "variants": {"v": variant}}, v_sh=script)
+
+
+def test_programs_are_chosen_by_list_wildcard_or_tags_and_one_failure_stops_no_other(ck):
+    add(ck, "my-b", tags="ci", n=1)
+    add(ck, "my-a", "exit 1", tags="ci")
+    edit(add(ck, "my-c") / "program.yaml", "variants", "varients")
+    result = ck("run", "program:my-c,my-b,my-a", n=5, repetitions=1, record="e", expect=4)
+    assert [(one["program"], one["params"]) for one in result["points"]] == [("my-b", {"n": 5}), ("my-a", {})]
+    assert "varients" in result["errors"]["my-c"]
+    assert statuses(ck("run", program_tags="ci", repetitions=1, expect=4)) == ["crashed", "ok"]
+    assert ck("run", "program:my-?", repetitions=1, expect=4)["programs"] == ["my-a", "my-b", "my-c"]
+    assert "none of these programs" in ck("run", program_tags="ci", m=5, expect=1)["error"]
+
+
+def test_several_programs_give_one_table_that_can_be_compared_again(ck, cli):
+    paths = [add(ck, "my-a"), add(ck, "my-b")]
+    init_and_commit(paths[0].parent, ".")
+    edit(paths[1] / "v.sh", "10", "20")
+    rows = ck("run", "program:my-*", **SIDE_BY_SIDE, file="ratios.svg", record="e", expect=3)["rows"]
+    assert [(row["case"], row["verdict"]) for row in rows] == [("my-a v", "same"), ("my-b v", "slower")]
+    assert "my-b v" in Path("ratios.svg").read_text()
+    assert ck("compare", "experiment:e", expect=3)["rows"] == rows
+    assert ck("compare", "experiment:e", threshold="150%")["counts"] == {"same": 2}
+    flags = [f"--{key}={value}" for key, value in SIDE_BY_SIDE.items()]
+    assert cli("run", "program:my-*", *flags, "--format=markdown", expect=3).stdout.startswith("**1 slower, 1 same")
+
+
+def test_a_change_that_mends_or_adds_a_program_passes(ck):
+    failing, unreadable = add(ck, "my-a", "exit 1"), add(ck, "my-b")
+    edit(unreadable / "program.yaml", "variants", "varients")
+    init_and_commit(failing.parent, ".")
+    assert [headline(row) for row in ck("run", "program:my-*", **SIDE_BY_SIDE, expect=4)["rows"]] == [
+        "unmatched",
+        "failed",
+    ]
+    edit(failing / "v.sh", "exit 1", "echo 10")
+    edit(unreadable / "program.yaml", "varients", "variants")
+    added = add(ck, "my-c")
+    assert "does not track" in ck("run", "program:my-c", **SIDE_BY_SIDE, expect=1)["error"]
+    git(added, "add", ".")
+    assert ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]["counts"] == {"unmatched": 3}
+
+
+def test_compare_settles_by_measuring_only_when_asked(ck):
+    log = Path("log").absolute()
+    path = add(ck, "mine", f"echo >> {log}; echo 100")
+    ck("run", "program:mine", repetitions=6, record="old")
+    edit(path / "v.sh", "100", "110")
+    ck("run", "program:mine", repetitions=6, record="new")
+    edit(path / "v.sh", "110", "1")
+    log.unlink()
+    offered = ck("compare", "experiment:new", baseline="old")
+    assert (offered["counts"], "--settle" in offered["notes"][-1], log.exists()) == ({"inconclusive": 1}, True, False)
+    (row,) = ck("compare", "experiment:new", baseline="old", settle=True, expect=3)["rows"]
+    assert (row["old"], row["new"], row["method"]) == (100, 110, "paired processes")
