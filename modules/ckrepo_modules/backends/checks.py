@@ -28,6 +28,7 @@ class DeviceChecks(Context):
 
     def __init__(self, device: Device) -> None:
         self.device = device
+        self._totals, self._room = None, 0
         self._in_use: list[Any] = []  # releasing a buffer that is in use makes NVIDIA's driver wait for the kernel
 
     @abstractmethod
@@ -46,7 +47,10 @@ class DeviceChecks(Context):
     def _launch(self, name: str, real: str | None, count: int, item_bytes: int, *arguments: Any) -> tuple[Any, int]:
         """Start a kernel over `count` elements, and return the buffer of its groups' results, and its size."""
         groups = -(-count // (GROUP * _EACH))
-        self._in_use.append(results := self.allocate(groups * item_bytes))
+        if self._room < groups * item_bytes:  # one buffer serves all, since allocating costs more than most checks
+            self._in_use.append(self._totals)
+            self._totals, self._room = self.allocate(groups * item_bytes), groups * item_bytes
+        results = self._totals
         macros = (f"-DGROUP={GROUP}", f"-DEACH={_EACH}", *(["-DREAL", f"-DOF_{real}"] if real else []))
         self._run_check(name, macros, groups, [np.uint64(count), *arguments, results])
         return results, groups * item_bytes

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +13,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.user_code import UserCodeError
+from ckrepo_modules.device.backend import find_backend
 from ckrepo_modules.device.description import HOST, Device
 from ckrepo_modules.device.worker_main import begin_step
 from ckrepo_modules.engine import undeclared
@@ -54,6 +56,16 @@ class _Admitted:
     trial: Trial = field(init=False)
 
 
+def _import_while_opening(libraries: Sequence[str], device: Device) -> None:
+    """A GPU is slow to open only the first time, and Python is free meanwhile. What fails here fails again later."""
+    with ThreadPoolExecutor(1) as thread:
+        for backend in device.backends:
+            thread.submit(find_backend(backend).open, device)
+        for name in libraries:
+            with suppress(Exception):
+                import_library(name)
+
+
 class Session:
     """What one action keeps in one worker. It holds the arrays of one problem at a time."""
 
@@ -66,11 +78,10 @@ class Session:
         self._last_on_cores: str | None = None  # the runner that last timed on the host's cores
         self._ran_user_code = False
         self._path = list(sys.path)
+        if imports:
+            _import_while_opening(imports, device)
         for backend in (HOST, *device.backends) if measures else ():  # a builder opens only what its runner needs
             open_context(backend, device)
-        for name in imports:
-            with suppress(Exception):  # the job that needs it says what is wrong
-                import_library(name)
 
     def add_program(self, key: int, program: Program) -> None:
         self._programs[key] = program

@@ -1,7 +1,6 @@
 """Puts costs on scales that outliers and failures cannot distort."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from ckrepo_modules.autotune.vectorised import Array
 
@@ -10,6 +9,8 @@ MOST_FITTED = 192  # observations in one fit, whose time grows with their cube
 
 def normal_scores(costs: Array) -> Array:
     """The normal quantile of each cost's rank. Equal costs, such as failures, share theirs."""
+    from scipy.special import ndtri  # slow to import, and an exhaustive search does without
+
     ordered = np.sort(costs)
     ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right")) / 2
     scores: Array = ndtri(ranks / len(costs))

@@ -57,7 +57,8 @@ class Clock:
         kinds = len(probes) // _PROBES
         spans = [_elapsed(*events[1:3]) for events in used]
         one, two = (median(spans[kind : len(probes) : kinds]) for kind in (0, 1))
-        empty = min(max(two - one, 1e-6), one)  # what an empty kernel takes
+        # What an empty kernel takes. On one stream, half of that is the pause between two, which profilers omit.
+        empty = min(max(two - one, 1e-6), one) / (1 if all_streams else 2)
         times = [max(span - one, 0) + empty for span in spans[len(probes) :]]
         if not all_streams:
             return times

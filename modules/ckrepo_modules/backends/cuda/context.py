@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 from ckrepo import CkError, timer
@@ -27,6 +26,9 @@ class CudaContext(DeviceChecks):
             with timer("open device"):
                 self.handle = primary_context(device.backends["cuda"])
                 call(cu.cuCtxSetCurrent(self.handle))
+            self._clock = clock.Clock(
+                self.handle, *(self._function(clock.SOURCE, name) for name in ("gate", "nothing"))
+            )
         except DriverError as error:
             raise CkError(f"cannot open {device.name}: {error}") from error
 
@@ -58,10 +60,6 @@ class CudaContext(DeviceChecks):
 
     def _run_check(self, name: str, macros: tuple[str, ...], groups: int, arguments: Sequence[Any]) -> None:
         Launch(self._function(SOURCE, name, macros), [groups], [GROUP], 0, arguments)()
-
-    @cached_property
-    def _clock(self) -> clock.Clock:
-        return clock.Clock(self.handle, *(self._function(clock.SOURCE, name) for name in ("gate", "nothing")))
 
     def time(
         self,

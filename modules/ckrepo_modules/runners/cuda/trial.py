@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ckrepo import timer
 from ckrepo_modules.backends.cuda.architectures import STATIC_SHARED_BYTES
 from ckrepo_modules.backends.cuda.binary import Binary
 from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
@@ -41,7 +42,7 @@ class CudaTrial(BufferTrial):
         super().__init__(data)
         self._binary, self._names = binary, data.names_and_lengths
         self._described, self.constants, self.work_space = launches, constants, list[Any]()
-        with self.context.errors():
+        with self.context.errors(), timer("load binary"):
             try:
                 self._module = Module(binary.cubin)
             except DriverError as error:

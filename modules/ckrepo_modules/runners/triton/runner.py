@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from ckrepo_modules.backends.cuda.binary import Binary, cached_binary
 from ckrepo_modules.common.digests import digest_of
@@ -18,6 +19,12 @@ from ckrepo_modules.runners.triton.settings import Settings, TritonKeys, read_se
 _CHANGES_THE_CODE = re.compile(r"TRITON_(?!CACHE_DIR|HOME)\w+|DISABLE_\w+|PTXAS_OPTIONS|(MLIR|LLVM|NVPTX)_\w+")
 
 
+@lru_cache(maxsize=64)
+def _toolchain(job: Job) -> object:
+    own = {name: value for name, value in inherited_environment().items() if _CHANGES_THE_CODE.fullmatch(name)}
+    return installed_packages(), own, run_variables(job)
+
+
 class TritonRunner(BinaryRunner):
     Keys = TritonKeys
 
@@ -32,8 +39,7 @@ class TritonRunner(BinaryRunner):
         return f"Triton {found[1]}" if found else "Triton"
 
     def toolchain(self, job: Job) -> object:
-        own = {name: value for name, value in inherited_environment().items() if _CHANGES_THE_CODE.fullmatch(name)}
-        return installed_packages(), own, run_variables(job)
+        return _toolchain(job)
 
     def build_id(self, job: Job) -> str:
         source = [
