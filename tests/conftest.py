@@ -1,5 +1,6 @@
 import os
 import subprocess
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import ckrepo
 from ckrepo.changes import announce_change
 from ckrepo.registry import _registry_without
 from ckrepo_modules.device.selection import find_devices
+from ckrepo_modules.device.worker import WorkerProcess
+from fork_server import ForkServers
 from programs import COMMAND
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
@@ -83,6 +86,44 @@ def sandbox(request, tmp_path, reused_directory, shared_cache, monkeypatch):
 def home(tmp_path):
     """A CK_LITE_HOME that does not exist yet. A test that asks for it shares no cache and no worker with others."""
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def fork_servers():
+    with closing(ForkServers()) as servers:
+        yield servers
+
+
+@pytest.fixture
+def forked_workers(fork_servers, monkeypatch):
+    """The workers of `ck` start in a fifth of the time. Not for tests of how one starts, or of what it imports."""
+    monkeypatch.setattr("ckrepo_modules.device.worker.start_process", fork_servers.start_process)
+
+
+@pytest.fixture
+def limit_only(monkeypatch):
+    """After `limit_only(hangs)`, a worker's time limit runs out only while `hangs(request, step)` holds.
+
+    So a test can give a short limit to what it makes hang, and a busy machine cannot time out anything else.
+    """
+    send, speaks_within = WorkerProcess.send, WorkerProcess.speaks_within
+    requests = {}
+
+    def note(worker, *request):
+        requests[worker] = repr(request)
+        send(worker, *request)
+
+    def limit(hangs):
+        def wait(worker, seconds):
+            while not hangs(requests[worker], worker.step):
+                if speaks_within(worker, 0.05):
+                    return True
+            return speaks_within(worker, seconds)
+
+        monkeypatch.setattr(WorkerProcess, "send", note)
+        monkeypatch.setattr(WorkerProcess, "speaks_within", wait)
+
+    return limit
 
 
 @pytest.fixture

@@ -10,12 +10,19 @@ from pathlib import Path
 import psutil
 import yaml
 
+from ckrepo_modules.engine.protocol import FIRST_LAUNCH
+
 COMMAND = [sys.executable, "-m", "ckrepo"]
 FIXTURES = Path(__file__).parent / "fixtures" / "programs"
 
 
 def copy_program(name, destination=None):
     return Path(shutil.copytree(FIXTURES / name, Path(destination or name).absolute()))
+
+
+def faulty_hangs(request, step):
+    """For `limit_only`: whether the program `faulty` has come to a build or a launch that does not end."""
+    return "'FAULT': 'SLOW_BUILD'" in request or ("'FAULT': 'HANG'" in request and step == FIRST_LAUNCH)
 
 
 def write_program(directory, description, **files):

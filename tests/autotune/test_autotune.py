@@ -9,8 +9,21 @@ import pytest
 from ckrepo import Target
 from ckrepo_modules.autotune.live.profiles import GPU
 from ckrepo_modules.autotune.live.task import Task
+from ckrepo_modules.engine.protocol import FIRST_LAUNCH
 from ckrepo_modules.experiment.selection import select_table
-from programs import COMMAND, copy_program, edit, heed_ctrl_c, statuses, tunables, wait_until, write_program
+from programs import (
+    COMMAND,
+    copy_program,
+    edit,
+    faulty_hangs,
+    heed_ctrl_c,
+    statuses,
+    tunables,
+    wait_until,
+    write_program,
+)
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 BOWL = "{1 + (X - n) ** 2 + (Y - 2) ** 2}"
 
@@ -42,11 +55,12 @@ def test_fifty_evaluations_of_four_configurations_stop_at_four(ck, strategy):
 
 
 @pytest.mark.kernels
-def test_each_fault_costs_one_point_and_a_rerun_does_not_stall(ck):
+def test_each_fault_costs_one_point_and_a_rerun_does_not_stall(ck, limit_only):
+    limit_only(faulty_hangs)
     faults = {"NONE": "ok", "CRASH": "crashed", "HANG": "timeout", "WRONG": "wrong_result", "SILENT": "wrong_result"}
     faults |= {"NOT_A_NUMBER": "wrong_result", "SYNTAX": "build_failed", "SLOW_BUILD": "timeout", "ALSO_NONE": "ok"}
     faults |= {"HUGE_LOCAL": "skipped"}
-    keys = {"path": copy_program("faulty"), "FAULT": list(faults), "timeout": "6s"}
+    keys = {"path": copy_program("faulty"), "FAULT": list(faults), "timeout": "0.3s"}
     result = ck("autotune", **keys)
     assert {point["params"]["FAULT"]: point["status"] for point in result["points"]} == faults
     assert result["best"]["params"]["FAULT"] in ("NONE", "ALSO_NONE")
@@ -84,7 +98,8 @@ def test_a_changed_header_makes_the_old_points_only_a_guide(ck):
     assert result["warm_start"]
 
 
-def test_a_launch_that_drags_on_is_given_up_long_before_the_timeout(ck):
+def test_a_launch_that_drags_on_is_given_up_long_before_the_timeout(ck, limit_only):
+    limit_only(lambda request, step: "'X': 3000" in request and step == FIRST_LAUNCH)
     result = ck("autotune", path=reporting("1", before="sleep {X}", tune={"X": [0, 3000]}), timeout="1h")
     assert statuses(result) == ["ok", "timeout"]
 

@@ -13,8 +13,12 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ckrepo.dispatch import perform
 from ckrepo_modules.common.figures import distinct_labels
+from ckrepo_modules.plot import ceilings
 from recorded import kernel_and_numpy, on_device, point, record
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 KINDS = ["bar", "line", "heatmap", "distribution", "progress"]
 
@@ -214,7 +218,8 @@ def test_the_roofline_uses_the_ceilings_recorded_for_the_device(ck):
 
 
 @pytest.mark.kernels
-def test_a_real_run_gets_its_ceilings_measured(ck):
+def test_a_real_run_gets_its_ceilings_measured(ck, monkeypatch):
+    monkeypatch.setattr(ceilings, "perform", lambda request: perform(request | {"megabytes": 1, "repetitions": 2}))
     ck("run", "program:sgemm", n=64, repetitions=2, record="e", device="cpu")  # some GPUs' are shipped
     ck("plot", "experiment:e", kind="roofline", file="e.svg", data=True)
     assert "measured now" in " ".join(texts("e.svg"))

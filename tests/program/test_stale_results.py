@@ -15,6 +15,8 @@ import pytest
 import ckrepo
 from programs import copy_program, edit, statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 
 @pytest.mark.parametrize("options", ["[-Iheaders]", "[-I, headers]", "-DX=1 -I headers", "[-IHERE/outside]"])
 def test_a_header_in_an_include_folder_counts_as_source(ck, options):
@@ -175,8 +177,9 @@ def test_a_tool_that_comes_first_on_the_path_now_is_noticed(ck, monkeypatch, out
     assert outcomes(lambda: (outside / "uname").symlink_to("/bin/false"), path=path) == went("ok", "crashed")
 
 
-def test_a_timeout_stands_until_what_hung_is_mended(ck, outside):
-    (part := outside / "part").write_text("sleep 600")
+def test_a_timeout_stands_until_what_hung_is_mended(ck, outside, limit_only):
+    (part := outside / "part").write_text(f"touch {outside}/hung; sleep 600")
+    limit_only(lambda *_: "sleep" in part.read_text() and (outside / "hung").exists())
     path = command(command=["sh", "-c", f". {part}"])
     assert outcomes(lambda: part.write_text(":"), path=path, timeout="1s") == went("timeout", "ok")
 

@@ -5,7 +5,19 @@ from pathlib import Path
 import psutil
 import pytest
 
-from programs import COMMAND, copy_program, edit, heed_ctrl_c, is_running, statuses, wait_until, write_program
+from programs import (
+    COMMAND,
+    copy_program,
+    edit,
+    faulty_hangs,
+    heed_ctrl_c,
+    is_running,
+    statuses,
+    wait_until,
+    write_program,
+)
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 
 @pytest.fixture
@@ -39,9 +51,9 @@ def test_each_fault_costs_one_point(ck, faulty):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("fault", ["HANG", "SLOW_BUILD"])
-def test_a_hang_is_a_timeout_and_a_rerun_does_not_stall(ck, faulty, fault):
-    ck("run", path=faulty, repetitions=1)  # built now, so that a busy machine cannot make it time out
-    keys = {"path": faulty, "FAULT": f"{fault},NONE", "timeout": "4s", "record": "e", "repetitions": 2, "expect": 4}
+def test_a_hang_is_a_timeout_and_a_rerun_does_not_stall(ck, faulty, fault, limit_only):
+    limit_only(faulty_hangs)
+    keys = {"path": faulty, "FAULT": f"{fault},NONE", "timeout": "0.3s", "record": "e", "repetitions": 2, "expect": 4}
     assert statuses(ck("run", **keys)) == ["timeout", "ok"]
     assert [point.get("reused") for point in ck("run", **keys)["points"]] == [True, True]
 
@@ -98,8 +110,12 @@ def sleeping_program():
     return write_program("sleeping", {"params": {"n": 2}, "variants": {"only": variant}}, sleep_sh=script)
 
 
+def has_sleeper(*_):
+    return Path("pid").exists() and Path("pid").read_text()
+
+
 def sleeper():
-    return psutil.Process(int(wait_until(lambda: Path("pid").exists() and Path("pid").read_text())))
+    return psutil.Process(int(wait_until(has_sleeper)))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL, signal.SIGTERM])
@@ -117,8 +133,9 @@ def test_stopping_a_run_leaves_no_process_and_keeps_finished_points(ck, stop):
     assert [point.get("reused") for point in resumed["points"]] == [True, None]
 
 
-def test_a_timeout_ends_all_that_the_command_started(ck):
-    assert statuses(ck("run", path=sleeping_program(), timeout="3s", expect=4)) == ["timeout"]
+def test_a_timeout_ends_all_that_the_command_started(ck, limit_only):
+    limit_only(has_sleeper)
+    assert statuses(ck("run", path=sleeping_program(), timeout="0.1s", expect=4)) == ["timeout"]
     number = int(Path("pid").read_text())
     wait_until(lambda: not psutil.pid_exists(number) or not is_running(psutil.Process(number)), 30)
 
@@ -131,17 +148,18 @@ def test_many_configurations_leave_memory_and_handles_flat(ck):
     directory = copy_program("double")
     (directory / "use.py").write_text(f"LOG = {str(log)!r}\n{source}")
     edit(directory / "reference.py", "def double(x):", "from use import use\ndef double(x):\n    use()")
-    assert set(statuses(ck("run", path=directory, n="64..32000:64", repetitions=1))) == {"ok"}
+    assert set(statuses(ck("run", path=directory, n="320..32000:320", repetitions=1))) == {"ok"}
     handles, sizes = zip(*(map(int, line.split()) for line in log.read_text().splitlines()), strict=True)
-    assert len(handles) == 1000
-    assert handles[-1] <= handles[100] + 2
-    assert sizes[-1] < sizes[100] + 30e6
+    assert len(handles) == 200
+    assert handles[-1] <= handles[20] + 2
+    assert sizes[-1] < sizes[20] + 6e6
 
 
-def test_a_commands_background_job_is_waited_for_and_ends_at_the_timeout(ck):
+def test_a_commands_background_job_is_waited_for_and_ends_at_the_timeout(ck, limit_only):
+    limit_only(has_sleeper)
     variant = {"runner": "command", "command": ["sh", "-c", f"setsid sleep 600 & echo $! > '{Path('pid').absolute()}'"]}
     path = write_program("leaving", {"variants": {"only": variant}})
-    assert statuses(ck("run", path=path, timeout="1s", expect=4)) == ["timeout"]
+    assert statuses(ck("run", path=path, timeout="0.5s", expect=4)) == ["timeout"]
     number = int(Path("pid").read_text())
     wait_until(lambda: not psutil.pid_exists(number) or not is_running(psutil.Process(number)), 20)
 

@@ -28,7 +28,7 @@ IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
 _MAX_OUTPUT = 16_000
 _MAIN = "ckrepo_modules.device.worker_main"
 # -P keeps a stray random.py in the working directory from replacing the standard one.
-_OPTIONS = ("-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
+PYTHON = (sys.executable, "-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
 _START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
@@ -126,15 +126,8 @@ class WorkerProcess(Worker):
         watched, lifeline = os.pipe()
         self._lifeline = os.fdopen(lifeline, "wb", buffering=0)
         with theirs, os.fdopen(watched):
-            self._process = subprocess.Popen(
-                [sys.executable, *_OPTIONS, "-c", _START, str(theirs.fileno()), str(watched), *filter(None, sys.path)],
-                env=inherited_environment() | _driver_cache() | dict(variables or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=self._printed,
-                stderr=self._printed,
-                pass_fds=(theirs.fileno(), watched),
-                start_new_session=True,  # so that one signal ends all that it started
-            )
+            env = inherited_environment() | _driver_cache() | dict(variables or {})
+            self._process = start_process(theirs.fileno(), watched, self._printed.fileno(), env)
         self._connection = Connection(ours.detach())
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
@@ -162,8 +155,7 @@ class WorkerProcess(Worker):
         since = time.monotonic()
         try:
             while True:
-                left = timeout and max(0, min(timeout, 1e6) - (time.monotonic() - since))
-                if not self._poll.poll(left and left * 1e3):
+                if not self.speaks_within(timeout and max(0, min(timeout, 1e6) - (time.monotonic() - since))):
                     raise self._lost("timeout", f"not finished after {timeout:g} s; --timeout sets the limit")
                 if len(message := self._connection.recv()) == 3:
                     break
@@ -187,6 +179,9 @@ class WorkerProcess(Worker):
         if error:
             raise error
         return value
+
+    def speaks_within(self, seconds: float | None) -> bool:
+        return bool(self._poll.poll(seconds and seconds * 1e3))
 
     def _lost(self, status: Status, message: str) -> PointFailure:
         self.output = self._take_output()
@@ -226,6 +221,18 @@ class WorkerProcess(Worker):
         self._connection.close()
         self._lifeline.close()
         self._printed.close()
+
+
+def start_process(requests: int, lifeline: int, output: int, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [*PYTHON, "-c", _START, str(requests), str(lifeline), *filter(None, sys.path)],
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        pass_fds=(requests, lifeline),
+        start_new_session=True,  # so that one signal ends all that it started
+    )
 
 
 def work_directory() -> Path:
