@@ -65,8 +65,8 @@ def asv(options: argparse.Namespace, directory: Path, *words: str) -> tuple[floa
     """Its machine file and its environment are made first, and are not timed."""
     command = [options.peers, "-m", "asv"]
     if not (directory / "env").exists():
-        for preparation in (["machine", "--yes"], ["setup"]):
-            subprocess.run([*command, *preparation], cwd=directory, check=True, capture_output=True)
+        for preparation in (["machine", "--yes"], ["setup"]):  # the second exits with 1 when it succeeds
+            subprocess.run([*command, *preparation], cwd=directory, capture_output=True)
     seconds, done = timed([*command, *words], directory)
     if done.returncode:
         raise SystemExit(done.stdout + done.stderr)

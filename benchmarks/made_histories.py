@@ -5,6 +5,7 @@ import random
 import subprocess
 from itertools import pairwise
 from pathlib import Path
+from shutil import which
 
 ROUNDS = 700_000  # about 2 ms
 LIBRARY = """unsigned long work(unsigned long x) {{
@@ -44,8 +45,8 @@ ASV = {
     "repo": ".",
     "branches": ["main"],
     "environment_type": "virtualenv",
-    "build_command": ["cc -O2 -shared -fPIC -o {build_cache_dir}/libwork.so {build_dir}/src/work.c"],
-    "install_command": ["cp {build_cache_dir}/libwork.so {env_dir}/libwork.so"],
+    "build_command": [f"{which('cc')} -O2 -shared -fPIC -o {{build_cache_dir}}/libwork.so {{build_dir}}/src/work.c"],
+    "install_command": [f"{which('cp')} {{build_cache_dir}}/libwork.so {{env_dir}}/libwork.so"],
     "uninstall_command": [],
 }
 
