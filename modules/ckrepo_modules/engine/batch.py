@@ -192,7 +192,7 @@ class Batch:
     def _keep_samples(self, progress: _Progress, worker: Worker, count: int, first: bool, last: bool) -> None:
         """Another job has just had the caches, so a short one leads with repetitions that do not count."""
         warm_ups = max(1, min(_MOST_WARM_UPS, int(_WARM_UP_SECONDS / max(progress.cost, 1e-9)))) if first else 1
-        warm_ups *= progress.cost * 1e3 <= SETTLED_MS
+        warm_ups *= self.protocol.warms_up and progress.cost * 1e3 <= SETTLED_MS
         progress.keep(self._sample(progress, worker, warm_ups, count, checked=last), self._process)
 
     def _sample(self, progress: _Progress, worker: Worker, warm_ups: int, count: int, *, checked: bool) -> list[Sample]:

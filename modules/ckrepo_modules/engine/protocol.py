@@ -36,6 +36,7 @@ class Protocol:
     max_time: float = 30.0  # ...or a batch has taken this many seconds
     timeout: float = DEFAULT_TIMEOUT  # seconds, for a build and for each launch
     cold_cache: bool = False
+    warms_up: bool = True  # a short job leads each of its turns with repetitions that do not count
     observers: tuple[str, ...] = ()
     quick: bool = False  # a search's quick trial, for which any recorded point can stand in
     best_ms: float | None = None  # of a search so far

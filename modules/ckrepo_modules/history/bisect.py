@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
-from statistics import fmean
+from collections.abc import Iterator
+from statistics import stdev
 from typing import Any
 
 from ckrepo import CkError, Target
@@ -13,6 +13,7 @@ from ckrepo.terminal import count_of, format_value, is_watched, say
 from ckrepo.values import Fraction, Seconds
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point
+from ckrepo_modules.compare.evidence import paired_differences
 from ckrepo_modules.compare.significance import ALPHA, t_test
 from ckrepo_modules.compare.verdicts import BROKEN_CODE, DEFAULT_THRESHOLD, SLOWER_CODE, Row, compare_pairs
 from ckrepo_modules.engine.executor import Executor
@@ -33,6 +34,7 @@ from ckrepo_modules.run.tuned import Tuning
 
 _LEAST_PASSES = 3
 _HALVING_SHARE = 1 / 3  # of the time for a verdict
+_LOG_ODDS = 8  # by which a half is chosen
 _CHANGED = ("slower", "faster")
 
 
@@ -106,6 +108,7 @@ class _Search:
         self.programs, self.commits, self.like, self.protocol = programs, commits, like, protocol
         self.low, self.high = self.ends = commits[0], commits[-1]
         self.broken: dict[str, str] = {}  # commit -> why
+        self.change = self.noise = 0.0  # in log time: from `low` to `high`, and the deviation of one pass's difference
         self.passes = Passes(executor, protocol, programs.today)
         self.measured: set[str] = set()
 
@@ -121,37 +124,38 @@ class _Search:
             self.broken[commit] = str(error)
             return None
 
-    def _measure(self, commits: list[str], is_clear: Callable[..., bool], seconds: float) -> dict[Job, Measurement]:
-        """Side by side, until `is_clear` of their floors. Empty if one of them turns out to be broken."""
-        jobs = {job: commit for commit in commits if (job := self._job(commit))}
+    def _passes(self, old: str, new: str, seconds: float) -> Iterator[tuple[Job, Job, bool]]:
+        """After each pass, the two jobs and whether the time is up. It ends if one of them turns out to be broken."""
+        jobs = {job: commit for commit in (old, new) if (job := self._job(commit))}
         passes, deadline = self.passes, math.inf
         passes.start_again()
-        while not self.broken.keys() & commits:
-            if passes.count >= _LEAST_PASSES:
-                taken = {job: passes.floors(job) for job in jobs}
-                if is_clear(*taken.values()) or time.monotonic() > deadline:
-                    self.measured.update(commits)
-                    return taken
+        while not self.broken.keys() & {old, new}:
+            share = passes.share
             passes.take(list(jobs))
             deadline = min(deadline, time.monotonic() + seconds)  # the first pass also builds
-            failed = {job: one for job, one in passes.measurements.items() if one.status != "ok"}
-            self.broken |= {jobs[job]: f"{one.status}: {one.message}" for job, one in failed.items()}
-        return {}
+            if failed := {job: one for job, one in passes.measurements.items() if one.status != "ok"}:
+                self.broken |= {jobs[job]: f"{one.status}: {one.message}" for job, one in failed.items()}
+            elif passes.count == 1 and passes.share > 2 * share:  # that one only showed how many samples fit
+                passes.start_again()
+            else:
+                self.measured |= {old, new}
+                first, second = jobs
+                yield first, second, passes.count >= _LEAST_PASSES and time.monotonic() > deadline
 
     def _compare(self, old: str, new: str, cases: int) -> Row | None:
+        """None if one of them is broken."""
         threshold = self.protocol.threshold or 0
-        taken = self._measure(
-            [new, old], lambda a, b: is_settled(a, b, threshold, cases), self.protocol.max_time / cases
-        )
-        if not taken:
-            return None
-        ours, theirs = (point_of(*pair) for pair in taken.items())
-        row = compare_pairs([(describe_point(ours), ours, theirs)], threshold=threshold, interleaved=True)["rows"][0]
-        return (
-            row | {"verdict": "inconclusive"}
-            if row["verdict"] in _CHANGED and (row["p"] or 0) * cases >= ALPHA
-            else row
-        )
+        for before, after, is_late in self._passes(old, new, self.protocol.max_time / cases):
+            floors = self.passes.floors(after), self.passes.floors(before)
+            if is_late or (self.passes.count >= _LEAST_PASSES and is_settled(*floors, threshold, cases)):
+                self.noise = stdev(_differences(*floors))
+                ours, theirs = point_of(after, floors[0]), point_of(before, floors[1])
+                (row,) = compare_pairs([(describe_point(ours), ours, theirs)], threshold=threshold, interleaved=True)[
+                    "rows"
+                ]
+                is_chance = row["verdict"] in _CHANGED and (row["p"] or 0) * cases >= ALPHA
+                return row | {"verdict": "inconclusive"} if is_chance else row
+        return None
 
     def compare_ends(self) -> Row | None:
         """An end that is broken gives way to its nearest neighbour that works."""
@@ -164,37 +168,63 @@ class _Search:
     def narrow(self, whole: Row) -> Row | None:
         """The verdict on the commit that is left, by new samples. If that fails, noise may have misled: try again."""
         row = None
-        for level in (ALPHA, ALPHA / 20):
-            self.low, self.high = self.ends
+        for least_passes in (1, _LEAST_PASSES):
+            (self.low, self.high), self.change = self.ends, math.log(whole["ratio"] or 1)
             while len(working := self._working(self.low, self.high)) > 2:
                 if is_watched():
                     say(f"{len(working) - 1} commits left")
-                self._halve(working[len(working) // 2], math.log(whole["ratio"] or 1), level)
+                middle = working[len(working) // 2]
+                if (is_earlier := self._is_by(middle, least_passes)) is not None:
+                    self.low, self.high = (self.low, middle) if is_earlier else (middle, self.high)
             row = whole if (self.low, self.high) == self.ends else self._compare(self.low, self.high, 1)
+            self._check_ends()
             if row and row["verdict"] == whole["verdict"]:
                 break
         return row
 
-    def _halve(self, middle: str, change: float, level: float) -> None:
-        """Keep the half that holds more of the change. A commit with an end's very source needs no measuring."""
+    def _is_by(self, middle: str, least_passes: int) -> bool | None:
+        """Whether most of the change has happened by this commit. None if it is broken.
+
+        The noise and the size of the change are known, so one pass often tells none of it from all of it. A reading that
+        is neither counts as that much noise, until passes enough show that the change is split.
+        """
         if not (job := self._job(middle)):
-            return
-        low, high = (self.programs.job_at(end, self.like).variant.source_hash for end in (self.low, self.high))
-        is_earlier = job.variant.source_hash == high
-        if job.variant.source_hash not in (low, high):
-            commits, seconds = [self.low, middle, self.high], self.protocol.max_time * _HALVING_SHARE
-            if not (taken := self._measure(commits, lambda *three: t_test(_leads(*three)).p < level, seconds)):
-                if end := next((end for end in (self.low, self.high) if end in self.broken), None):
-                    raise CkError(f"{end[:SHORT]} ran at first, and then failed: {self.broken[end]}")
-                return
-            is_earlier = fmean(_leads(*taken.values())) * change > 0
-        self.low, self.high = (self.low, middle) if is_earlier else (middle, self.high)
+            return None
+        sources = [self.programs.job_at(end, self.like).variant.source_hash for end in (self.low, self.high)]
+        if job.variant.source_hash in sources:
+            return job.variant.source_hash == sources[1]
+        for before, after, is_late in self._passes(self.low, middle, self.protocol.max_time * _HALVING_SHARE):
+            count, logs = (
+                self.passes.count,
+                [level.log if level else 0 for level in map(self.passes.level, (before, after))],
+            )
+            share = (logs[1] - logs[0]) / self.change
+            error = max(self.noise / abs(self.change) / math.sqrt(count), min(abs(share), abs(share - 1)))
+            if count >= least_passes and abs(share - 0.5) > _LOG_ODDS * error**2:
+                return share > 0.5
+            if is_late or (count >= _LEAST_PASSES and self._reach(before, after) < abs(self.change) / 4):
+                self.change *= max(share, 1 - share)
+                return share > 0.5
+        self._check_ends()
+        return None
+
+    def _reach(self, before: Job, after: Job) -> float:
+        """Of the interval of their difference."""
+        low, high = t_test(_differences(self.passes.floors(after), self.passes.floors(before))).interval or (
+            0,
+            math.inf,
+        )
+        return (high - low) / 2
+
+    def _check_ends(self) -> None:
+        for end in self.broken.keys() & {self.low, self.high}:
+            raise CkError(f"{end[:SHORT]} ran at first, and then failed: {self.broken[end]}")
 
 
-def _leads(*three: Measurement) -> list[float]:
-    """In each pass, by how much the change over the first half exceeds that over the second."""
-    logs = ([math.log(max(time, 1e-12)) for time in one.samples["time_ms"]] for one in three)
-    return [(middle - low) - (high - middle) for low, middle, high in zip(*logs, strict=True)]
+def _differences(new: Measurement, old: Measurement) -> list[float]:
+    """Of the logarithms of their floors, in each pass."""
+    passes = paired_differences(new.samples["time_ms"], old.samples["time_ms"], new.processes, old.processes)
+    return [difference for (difference,) in passes]
 
 
 def _result(search: _Search, whole: Row | None, step: Row | None) -> dict[str, Any]:

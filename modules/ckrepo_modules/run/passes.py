@@ -25,7 +25,7 @@ class Passes:
         self.executor, self.protocol, self.today = executor, protocol, today
         self.measurements: dict[Job, Measurement] = {}
         self.count = 0
-        self._share = _FEWEST_SAMPLES + 1
+        self.share = _FEWEST_SAMPLES  # samples of each job in the next pass
 
     def working(self, jobs: Iterable[Job]) -> list[Job]:
         return [job for job in jobs if job not in self.measurements or self.measurements[job].status == "ok"]
@@ -45,17 +45,20 @@ class Passes:
         self.measurements, self.count = {}, 0
 
     def take(self, jobs: Sequence[Job]) -> None:
-        share = self.protocol.samples_in(self.count, 0) if self.protocol.repetitions else self._share
+        share = self.protocol.samples_in(self.count, 0) if self.protocol.repetitions else self.share
         protocol = replace(self.protocol, processes=1, paired=True, threshold=None, max_noise=None, repetitions=share)
+        # Each run of a command is a new process, which a warm-up would not reach.
+        are_commands = all(job.variant.runner == "command" for job in jobs)
+        protocol = replace(protocol, warms_up=not are_commands)
         for group in _groups(self.working(jobs)):
             for job, measurement in self.executor.measure([group], protocol):
                 self._add(job, measurement)
-            if any(job.variant.runner != "command" or python_code(job.program) for job in group):
-                self.executor.renew()  # a command is a new process each time anyway
+            if not are_commands or any(python_code(job.program) for job in group):
+                self.executor.renew()
         self.count += 1
         if samples := [self.measurements[job].samples for job in self.working(jobs)]:
             cost = median(repetition_seconds({name: min(values) for name, values in own.items()}) for own in samples)
-            self._share = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, int(_PASS_SECONDS / max(cost, 1e-9))))
+            self.share = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, int(_PASS_SECONDS / max(cost, 1e-9))))
 
     def _add(self, job: Job, new: Measurement) -> None:
         new.processes = [self.count] * len(new.processes)
