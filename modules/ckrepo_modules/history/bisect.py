@@ -185,8 +185,8 @@ class _Search:
     def _is_by(self, middle: str, least_passes: int) -> bool | None:
         """Whether most of the change has happened by this commit. None if it is broken.
 
-        The noise and the size of the change are known, so one pass often tells none of it from all of it. A reading that
-        is neither counts as that much noise, until passes enough show that the change is split.
+        The noise and the size of the change are known, so one pass often tells none of it from all of it. A reading
+        that is neither counts as that much noise, until passes enough show that the change is split.
         """
         if not (job := self._job(middle)):
             return None

@@ -20,7 +20,7 @@ from ckrepo_modules.runners.command.process import Outcome, run_command
 
 _SHELL = ["/bin/sh", "-c"]
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\]{}#~!\n\\]")
-_FEWEST_ROUNDS = 9
+_FEWEST_ROUNDS = 8
 _LEAST_SECONDS = 0.3  # for each command; a shorter look would show only the machine's state at that moment
 _COLD_MS = 100  # in a longer run, cold caches hardly show
 _WANTED_NOISE = 0.02

@@ -42,7 +42,7 @@ class SamplingFlags:
         prepare: A command that runs before each repetition, and is not timed.
         repetitions: Samples of each command. By default it stops once the verdicts are clear.
         warmup: Runs of each command that do not count. By default one, if that takes under 0.1 s.
-        max_time: How long it may spend on each command, once that has 9 samples.
+        max_time: How long it may spend on each command, once that has 8 samples.
         threshold: The change that counts as faster or slower.
         exit_status: The statuses that mean success. By default only 0 does.
     """
@@ -50,7 +50,7 @@ class SamplingFlags:
     prepare: str | None = None
     repetitions: Count | None = None
     warmup: int | None = None
-    max_time: Seconds = 2.5
+    max_time: Seconds = 2.0
     threshold: Fraction = DEFAULT_THRESHOLD
     exit_status: list[int] | None = None
 
