@@ -100,18 +100,20 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
     usual = (load_settings().device or "").split(",") if backends else []
     wishes = flags.device or [wish.strip() for wish in usual if wish]
     with ExitStack() as stack:
-        if flags.cluster:
+
+        def find(wishes: list[str], backends: list[str]) -> list[Executor]:
+            if not flags.cluster:
+                return list(map(LocalExecutor, choose_devices(wishes, backends)))
             from ckrepo_modules.engine.cluster.client import cluster_executors
 
-            executors = stack.enter_context(cluster_executors(flags.cluster, program, wishes, backends))
-        else:
-            try:
-                devices = choose_devices(wishes, backends)
-            except CkError:
-                if needed or not backends:
-                    raise
-                devices = choose_devices(flags.device or [], [])
-            executors = list(map(LocalExecutor, devices))
+            return stack.enter_context(cluster_executors(flags.cluster, program, wishes, backends))
+
+        try:
+            executors = find(wishes, backends)
+        except CkError:
+            if needed or not backends:
+                raise
+            executors = find(flags.device or [], [])
         yield [stack.enter_context(executor) for executor in group_by_model(executors)]
 
 
