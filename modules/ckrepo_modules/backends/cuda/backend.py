@@ -42,7 +42,7 @@ class CudaBackend(Backend):
             return None
         if not has_bindings():
             raise CkError(f"to build for {architecture}, {INSTALL}")
-        facts = facts_of(int(found[1]) / 10) | {"architecture": architecture}
+        facts = facts_of(int(found[1]) / 10)  # as on the real device, with its own instructions such as sm_90a's
         return new_device(0, "none", name=architecture, type="gpu", platform="NVIDIA CUDA", compute_units=128, **facts)
 
 
