@@ -7,6 +7,8 @@ import pytest
 
 from programs import edit, simulated, statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 VECTORS = {"x": {"shape": ["n"]}, "y": {"shape": ["n"], "output": True}}
 TWICE = "import numpy as np\ndef reference(x): return 2 * x\n"
 

@@ -9,6 +9,8 @@ import pytest
 
 from programs import write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 TOKEN = "ghp_A1b2C3d4E5f6G7h8I9j0K1l2"
 ENVIRONMENT = {"USER": "mallorca", "DEPLOY": TOKEN, "DB_PASS": "pw42", "CLIENT": "acme7x", "CERT": "first1\nsecond2"}
 

@@ -8,6 +8,8 @@ import pytest
 import ckrepo
 from programs import statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 AXPY = """
 __kernel void axpy(int n, float a, __global const float* x, __global float* y) {
     if (get_global_id(0) < n) y[get_global_id(0)] = a * x[get_global_id(0)];

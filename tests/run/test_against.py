@@ -11,6 +11,8 @@ from ckrepo_modules.compare.verdicts import headline
 from programs import edit, write_program
 from work_trees import init_and_commit
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 
 def commit():
     init_and_commit(".", "p", "library")

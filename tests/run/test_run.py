@@ -8,6 +8,8 @@ import pytest
 from programs import copy_program, edit, statuses, write_program
 from work_trees import init_and_commit
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 
 @pytest.fixture
 def double():

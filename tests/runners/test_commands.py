@@ -8,6 +8,8 @@ import pytest
 import ckrepo
 from programs import statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 NUMBERS = "3\n1\n2\n"
 
 

@@ -8,6 +8,8 @@ from ckrepo_modules.backends.opencl.binaries import _in_users_lines as in_users_
 from ckrepo_modules.program.loader import load_program
 from programs import copy_program, edit, statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 SCALE = "__kernel void scale(__global const T* x, __global T* y) { int i = get_global_id(0); y[i] = x[i] * (T)FACTOR; }"
 
 
