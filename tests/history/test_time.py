@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def test_commands_run_in_place_with_their_parameters_and_preparation(ck):
-    commands = ["echo {n} {word} ${{x:-}} >> ran".replace("{{", "{").replace("}}", "}"), "test -e prepared"]
+    commands = ["echo {n} {word} ${word} >> ran", "test -e prepared"]
     result = ck(
         "time", commands=commands, n="1..2", word="007", prepare="touch prepared", repetitions=3, warmup=1, record="t"
     )
@@ -20,9 +20,9 @@ def test_commands_run_in_place_with_their_parameters_and_preparation(ck):
 
 def test_any_word_is_a_command_and_the_fastest_is_named(cli):
     slow = "A=b:c:d:e,f sleep 0.1"
-    printed = cli("time", slow, "true", "--repetitions", "7").stdout
+    printed = cli("time", slow, "sleep 0.002", "--repetitions", "7").stdout
     assert f"times as fast as {slow!r}" in printed
-    assert printed.index(slow) < printed.index("true")
+    assert printed.index(slow) < printed.index("sleep 0.002")
 
 
 def test_one_failure_does_not_stop_the_rest(ck):

@@ -2,9 +2,6 @@
 
 import os
 import random
-import re
-import shlex
-import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,14 +9,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from ckrepo_modules.common.levels import floor_of
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.compare.evidence import paired_differences, weigh_pairs
 from ckrepo_modules.device.worker import PointFailure, describe_exit
 from ckrepo_modules.runners.command.process import Outcome, run_command
 
-_SHELL = ["/bin/sh", "-c"]
-_SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?\[\]{}#~!\n\\]")
 _FEWEST_ROUNDS = 8
 _LEAST_SECONDS = 0.3  # for each command; a shorter look would show only the machine's state at that moment
 _COLD_MS = 100  # in a longer run, cold caches hardly show
@@ -45,90 +41,70 @@ class Command:
     log: str = ""
     samples: dict[str, list[float]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self.arguments, self._preparation = _arguments(self.text), _arguments(self.prepare)
-
-    @property
-    def needs_shell(self) -> bool:
-        return self.arguments == [*_SHELL, self.text]
-
     def sample(self, allowed: Sequence[int]) -> None:
         try:
             if self.prepare:
-                _run(self._preparation, [0], "its --prepare")
-            outcome = _run(self.arguments, allowed, "it")
+                _run(self.prepare, [0], "its --prepare")
+            outcome = _run(self.text, allowed, "it")
         except PointFailure as failure:
             self.status, self.message, self.log, self.samples = failure.status, str(failure), failure.log, {}
             return
         for name in ("time_ms", "cpu_ms", "peak_mb"):
             self.samples.setdefault(name, []).append(getattr(outcome, name))
 
-
-def _arguments(text: str) -> list[str]:
-    """Plain words that name a program need no shell."""
-    try:
-        words = [] if _SHELL_SYNTAX.search(text) else shlex.split(text)
-    except ValueError:  # the shell says what is wrong with it
-        words = []
-    return words if words and shutil.which(words[0]) else [*_SHELL, text]
+    def less(self, shell: "Command", name: str) -> list[float]:
+        """Its samples without the shell's own. Their floor is taken off, as other work must not make times negative."""
+        start = floor_of(shell.samples.get(name, [0]))
+        return [max(0.0, sample - start) for sample in self.samples[name]]
 
 
-def _run(arguments: list[str], allowed: Sequence[int], subject: str) -> Outcome:
-    outcome = run_command(arguments, Path.cwd(), os.environ, stdout=Path(os.devnull))
+def _run(text: str, allowed: Sequence[int], subject: str) -> Outcome:
+    outcome = run_command(["/bin/sh", "-c", text], Path.cwd(), os.environ, stdout=Path(os.devnull))
     if outcome.code not in allowed:
         advice = "; if that is no failure, list it in --exit-status" * (subject == "it" and 0 < outcome.code < 126)
-        raise PointFailure(
-            "crashed", f"{subject} {describe_exit(outcome.code)}{advice}", outcome.errors[-_LOG_CHARACTERS:]
-        )
+        message = f"{subject} {describe_exit(outcome.code)}{advice}"
+        raise PointFailure("crashed", message, outcome.errors[-_LOG_CHARACTERS:])
     return outcome
 
 
-def time_commands(commands: list[Command], rules: Rules) -> float | None:
+def time_commands(commands: list[Command], rules: Rules) -> float:
     """Fill in their samples. The shell's start is timed in the same rounds and taken off, and is returned."""
-    shell = Command(":") if any(one.needs_shell for one in commands) else None
-    started, rounds, next_look = time.monotonic(), 0, _FEWEST_ROUNDS
-    for _ in range(rules.warmup or 0):
-        _take_round(commands, shell, rules)
-    _forget(commands, shell)
-    if rules.warmup is None:
-        _take_round(commands, shell, rules)
-        if all(one.samples["time_ms"][0] >= _COLD_MS for one in commands if one.status == "ok"):
-            rounds = 1
-        else:
-            _forget(commands, shell)
+    shell, started = Command(":"), time.monotonic()
+    rounds, next_look = _warm_up(commands, rules), _FEWEST_ROUNDS
+    shell.sample([0])
     while (working := [one for one in commands if one.status == "ok"]) and rounds != rules.repetitions:
         seconds = (time.monotonic() - started) / len(commands)
         if not rules.repetitions and rounds >= _FEWEST_ROUNDS:
             if seconds > rules.max_time:
                 break
             if seconds > _LEAST_SECONDS and rounds >= next_look:
-                if _is_clear([_own_times(one, shell) for one in working], rules.threshold):
+                if _is_clear([one.less(shell, "time_ms") for one in working], rules.threshold):
                     break
                 next_look = rounds * 5 // 4
-        _take_round(commands, shell, rules)
+        shell.sample([0])
+        _take_round(commands, rules)
         rounds += 1
     for one in working:
-        one.samples["time_ms"] = _own_times(one, shell)
-    return median(shell.samples["time_ms"]) if shell and shell.samples and working else None
+        one.samples |= {name: one.less(shell, name) for name in ("time_ms", "cpu_ms")}
+    return floor_of(shell.samples.get("time_ms", [0]))
 
 
-def _take_round(commands: list[Command], shell: Command | None, rules: Rules) -> None:
+def _warm_up(commands: list[Command], rules: Rules) -> int:
+    """How many of these rounds count after all."""
+    for _ in range(1 if rules.warmup is None else rules.warmup):
+        _take_round(commands, rules)
+    if rules.warmup is None and all(one.samples["time_ms"][0] >= _COLD_MS for one in commands if one.status == "ok"):
+        return 1
+    for one in commands:
+        one.samples = {}
+    return 0
+
+
+def _take_round(commands: list[Command], rules: Rules) -> None:
     """The order is random, since a fixed one can fall into step with the system's scheduler."""
-    if shell:
-        shell.sample([0])
     for one in random.sample(commands, len(commands)):
         if one.status == "ok":
             one.sample(rules.exit_status)
-
-
-def _forget(commands: list[Command], shell: Command | None) -> None:
-    for one in filter(None, [*commands, shell]):
-        one.samples = {}
-
-
-def _own_times(command: Command, shell: Command | None) -> list[float]:
-    start = median(shell.samples.get("time_ms", [0])) if shell and command.needs_shell else 0
-    return [max(0.0, one - start) for one in command.samples["time_ms"]]
 
 
 def _is_clear(times: list[list[float]], threshold: float) -> bool:

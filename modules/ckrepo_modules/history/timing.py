@@ -140,7 +140,7 @@ def _filled(text: str, values: dict[str, Scalar]) -> str:
     return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
 
 
-def _provenance(shell_ms: float | None, *, is_recorded: bool) -> Provenance:
+def _provenance(shell_ms: float, *, is_recorded: bool) -> Provenance:
     device = host_device()
     return {
         "origin": "measured",
@@ -150,7 +150,7 @@ def _provenance(shell_ms: float | None, *, is_recorded: bool) -> Provenance:
         "device": device.record(),
         "host": device.host,
         "ran_on": "host",
-        "details": {"shell_ms": shell_ms} if shell_ms else {},
+        "details": {"shell_ms": shell_ms},
         **(work_tree_state(Path.cwd()) if is_recorded else {}),
     }
 
@@ -213,10 +213,6 @@ def show_time(result: dict[str, Any]) -> str:
                 f"{describe_point(point)}: {point['message']}",
                 *(f"    {line}" for line in point["log"].splitlines()[-8:]),
             ]
-    if result["shell_ms"]:
-        lines.append(
-            f"the shell's start, {format_value(result['shell_ms'])} ms, is taken off the commands that need one"
-        )
     lines += [f"recorded in {result['path']}"] if "path" in result else []
     table = format_table(["command", "status", "time ms", "95% interval", "cpu_ms", "peak_mb", "runs"], rows)
     return "\n\n".join(filter(None, [table, "\n".join(lines)]))

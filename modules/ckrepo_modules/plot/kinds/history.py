@@ -40,8 +40,15 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
             axes.axvline(step.after, color=colour, linestyle="--", linewidth=0.8, gid="step")
             if count <= _MOST_LABELS:
                 label = f"{commits[step.after][:7]} {ratios[step.after] - 1:+.0%}"
-                place: dict[str, Any] = {"xytext": (3, 7), "textcoords": "offset points"}
-                axes.annotate(label, (step.after, step.new), fontsize=8, color=colour, **place)
+                place: dict[str, Any] = {"xytext": (3, 0), "textcoords": "offset points", "rotation": 90}
+                axes.annotate(
+                    label,
+                    (step.after, 0.03 + 0.24 * (look % 3)),
+                    xycoords=axes.get_xaxis_transform(),
+                    fontsize=8,
+                    color=colour,
+                    **place,
+                )
         numbers += [
             {"commit": commits[at], **series.key, chart.y: value, "step": ratios.get(at)}
             for at, value in values.items()
