@@ -7,7 +7,7 @@ import pytest
 
 from ckrepo_modules.history.steps import Reading, find_steps
 from programs import edit, statuses, write_program
-from work_trees import git
+from work_trees import git, init_and_commit
 
 BUILD = ["sh", "-c", "echo >> {log}; sh -n ../src/time.sh"]
 
@@ -134,3 +134,33 @@ def test_steps_are_found_in_noise_and_neither_a_seam_between_runs_nor_a_bad_nigh
         assert find_steps(first + readings(draw, range(start, 60), lambda _, drift=drift: drift, 0.005, "second")) == []
     nights = readings(draw, range(60), lambda at: 0.5 * (at == 10) + 0.25 * (at >= 40), 0.02)
     assert [step.after for step in find_steps(nights)] == [40]
+
+
+def test_submodules_links_and_large_file_pointers_are_those_of_each_commit(ck):
+    history(1)
+    Path("library").mkdir()
+    Path("library/a").write_text("10\n")
+    init_and_commit("library", "a")
+    git(".", "-c", "protocol.file.allow=always", "submodule", "add", "-q", "./library", "src/library")
+    git(".", "config", "filter.large.smudge", "tail -1")
+    Path("src/.gitattributes").write_text("b filter=large\n")
+    Path("src/link").symlink_to("b")
+    pointer = "version https://git-lfs.github.com/spec/v1\n"
+    first = commit(time_sh="t=$(( $(cat ../src/library/a) + $(cat ../src/link) ))", b=f"{pointer}1\n")
+    Path("src/library/a").write_text("20\n")
+    git("src/library", "commit", "-qam", "More")
+    commit(b=f"{pointer}2\n")
+    assert [row["time_ms"] for row in follow(ck, f"HEAD,{first}")["rows"]] == [11, 22]
+
+
+def test_nights_of_shallow_clones_are_ordered_by_date(ck, monkeypatch):
+    history(100)
+    git(".", "add", "bench")
+    for night, time in ((2, 300), (1, 100)):  # measured out of order
+        monkeypatch.setenv("GIT_COMMITTER_DATE", f"2030-01-0{night}T00:00:00")
+        commit(time_sh=f"t={time}")
+        git(".", "clone", "-q", "--depth=1", Path.cwd().as_uri(), f"night{night}")
+    monkeypatch.delenv("GIT_COMMITTER_DATE")
+    for night in (2, 1):
+        ck("run", path=f"night{night}/bench", repetitions=1, record="h")
+    assert [ratio for _, ratio in steps(ck, 3, path="/")] == [3]

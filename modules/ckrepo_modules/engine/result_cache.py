@@ -33,8 +33,8 @@ def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
 class ResultCache:
     """`table` is the experiment as the run found it, or None if nothing may be reused."""
 
-    def __init__(self, table: Table | None, *, retry_failed: bool = False) -> None:
-        self.table, self._retry_failed = table, retry_failed
+    def __init__(self, table: Table | None, *, retry_failed: bool = False, note: str | None = None) -> None:
+        self.table, self._retry_failed, self._note = table, retry_failed, note
         self._renewed: dict[Any, str] = {}
         self._is_current = cache(is_current)  # many points share their dependencies
 
@@ -71,6 +71,8 @@ class ResultCache:
 
     def _suffices(self, point: Point, protocol: Protocol) -> bool:
         details = point["provenance"].get("details", {})
+        if self._note and point["provenance"].get("note") != self._note:
+            return False
         if "dependencies" in details and not self._is_current(str(details["dependencies"])):
             return False
         if is_failure(point["status"]):

@@ -37,7 +37,7 @@ class RecordFlags:
         tags: Tags to add to that experiment.
         again: Measure anew what the experiment holds.
         retry_failed: Measure anew the points that it holds as failed.
-        note: A few words on what is being tried, which `revisions` shows. A new note has all points measured anew.
+        note: A few words on what is being tried, which `revisions` shows. A point without it is measured anew.
         with_sources: Also put the program's declared files into the experiment, so that a colleague can run them.
     """
 
@@ -77,9 +77,9 @@ class RunRecord:
                 table = Table.load([self.entry])
                 own = (order for order, source in zip(table.orders, table.column("source_hash"), strict=True) if source)
                 self._clock_offset = offset_past(max(own, default=""))
-                notes = (one.get("note") for one in table.distinct_provenances) if self.flags.note else [None]
-                again = self.flags.again or (self.flags.note or None) not in notes
-                self.cache = ResultCache(None if again else table, retry_failed=self.flags.retry_failed)
+                self.cache = ResultCache(
+                    None if self.flags.again else table, retry_failed=self.flags.retry_failed, note=self.flags.note
+                )
                 self._recorder = self._exits.enter_context(Recorder(self.entry))
         return self
 

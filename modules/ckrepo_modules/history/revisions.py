@@ -44,7 +44,8 @@ def _row(table: Table, objective: Objective, problem: list[str]) -> dict[str, An
     best = min(range(len(table)), key=lambda row: (statuses[row] != "ok", quick[row], objective.cost(values[row])))
     (row,) = table.take([best]).rows(["source_hash", "program", "variant", *problem, "status", "point"])
     provenances = table.provenances
-    git: dict[str, Any] = next((one["git"] for one in reversed(provenances) if "git" in one), {})
+    states = [one["git"] for one in provenances if "git" in one]
+    git: dict[str, Any] = min(states, key=lambda state: bool(state.get("dirty")), default={})
     return row | {
         objective.expression: values[best] if statuses[best] == "ok" else None,
         "commit": git.get("commit"),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ckrepo import CkError
 from ckrepo_modules.repo.git import GitError, run_git, shallow_advice
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
 
 
@@ -106,9 +107,15 @@ def write_files(files: Mapping[str, Blob], root: Path, written: dict[Blob, Path]
         elif blob in written:
             path.hardlink_to(written[blob])
         else:
-            path.write_bytes(contents[blob])
+            is_pointer = contents[blob].startswith(_LFS_POINTER)
+            path.write_bytes(_filtered(blob, name) if is_pointer else contents[blob])
             path.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
             written[blob] = path
+
+
+def _filtered(blob: Blob, name: str) -> bytes:
+    """As a checkout would write it. git cannot do that for many files in one call."""
+    return os.fsencode(run_git(blob.repository, "cat-file", "--filters", f"--path={name}", blob.id))
 
 
 def _read_blobs(blobs: set[Blob]) -> dict[Blob, bytes]:

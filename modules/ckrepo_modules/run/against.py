@@ -131,10 +131,11 @@ def _at_revision(program: Program, revision: str) -> Opponent:
     if not tree.exists():
         with suppress(FileExistsError), staged_directory(tree) as stage:
             write_files(files_at(top, commit, folders), stage.resolve(), {})
-    has_it = (tree / own / DESCRIPTION_FILE).exists()
-    if not has_it and not run_git(program.directory, "ls-files", DESCRIPTION_FILE):
+    description = DESCRIPTION_FILE if (program.directory / DESCRIPTION_FILE).exists() else ".cm/meta.json"  # CK's
+    has_it = (tree / own / description).exists()
+    if not has_it and not run_git(program.directory, "ls-files", description):
         advice = f"`git add` it, or run today's benchmark on both with --commits={revision},HEAD"
-        raise CkError(f"git does not track {program.directory / DESCRIPTION_FILE}; {advice}")
+        raise CkError(f"git does not track {program.directory / description}; {advice}")
     try:
         return Opponent(name, replace(load_program(tree / own, name), commit=commit))
     except CkError as error:
