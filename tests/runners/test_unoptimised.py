@@ -35,6 +35,14 @@ def test_each_run_of_the_reference_has_a_time_limit_of_its_own(ck):
     assert result["points"][0]["verified"]
 
 
+def test_a_build_that_merges_its_passes_gains_nothing_by_that(ck):
+    script = "echo took $(case $0 in merged) echo 8;; quick) echo $N;; *) echo $((8 * N));; esac)"
+    variant = {"tune": {"kind": ["usual", "quick", "merged"]}, "command": ["sh", "-c", script, "{kind}"]}
+    variant |= {"metrics": {"time_ms": r"took (\d+)"}, "repeat_variable": "N"}
+    points = ck("run", path=write_program("p", {"variants": {"v": variant}}), kind="all", repetitions=1)["points"]
+    assert [(point["metrics"]["time_ms"], point["metrics"]["passes"]) for point in points] == [(8, 4), (1, 4), (8, 1)]
+
+
 def fails_when_repeated(passes):
     if passes > 1:
         raise PointFailure("crashed", "")

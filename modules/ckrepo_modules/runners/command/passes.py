@@ -7,8 +7,8 @@ from ckrepo import home
 from ckrepo.files import write_atomically
 from ckrepo_modules.program.runner import PointFailure
 
-_LONG_ENOUGH_MS = 20.0
-_MOST_PASSES = 1 << 26  # four times as many still fit an int
+LONG_ENOUGH_MS = 20.0
+_MOST_PASSES = 1 << 26  # 16 times as many still fit an int
 _LARGEST_STEP = 64
 
 
@@ -29,15 +29,26 @@ def find_passes(timed: Callable[[int], float]) -> int:
     """`timed` gives the milliseconds of a whole run. It is 1 if more passes fail, or take no longer."""
     passes = 1
     try:
-        while (took := timed(passes)) < _LONG_ENOUGH_MS or (passes > 1 and (took := timed(passes)) < _LONG_ENOUGH_MS):
+        while (took := timed(passes)) < LONG_ENOUGH_MS or (passes > 1 and (took := timed(passes)) < LONG_ENOUGH_MS):
             if passes >= _MOST_PASSES:
                 return 1
             step = 2
-            while step < _LARGEST_STEP and took * step < _LONG_ENOUGH_MS:
+            while step < _LARGEST_STEP and took * step < LONG_ENOUGH_MS:
                 step *= 2
             passes = min(passes * step, _MOST_PASSES)
-        return passes if passes == 1 or min(timed(4 * passes), timed(4 * passes)) > 2 * _LONG_ENOUGH_MS else 1
+        return passes if passes == 1 or min(timed(4 * passes), timed(4 * passes)) > 2 * LONG_ENOUGH_MS else 1
     except PointFailure as failure:
         if failure.fatal:
             raise
         return 1
+
+
+def repeats_its_work(passes: int, took: float, timed: Callable[[int], float]) -> bool:
+    """A compiler may see that all passes are alike, and make one. Such a run is short, and more passes add nothing."""
+    try:
+        longer = timed(passes * (4 if took > LONG_ENOUGH_MS / 4 else 16))
+    except PointFailure as failure:
+        if failure.fatal:
+            raise
+        return False
+    return longer > 2 * took or longer > 2 * timed(passes)

@@ -41,7 +41,7 @@ from ckrepo_modules.runners.command.expectations import (
     check_same,
 )
 from ckrepo_modules.runners.command.open_watcher import READ
-from ckrepo_modules.runners.command.passes import remembered_passes
+from ckrepo_modules.runners.command.passes import LONG_ENOUGH_MS, remembered_passes, repeats_its_work
 from ckrepo_modules.runners.command.process import (
     Outcome,
     Watch,
@@ -137,9 +137,8 @@ class CommandTrial(Trial):
         with self._explained():
             # If the baseline prints nothing, a command that does nothing would equal it.
             is_compared = any(self._baseline().path_of(name).stat().st_size for name in self._compared)
-            if self.settings.repeat_variable and not self._passes:
-                self._passes = self._usual_passes()
-            verdict = self._judge(self._run())
+            counts = self.settings.repeat_variable and not self._passes
+            verdict = self._judge(self._first_run() if counts else self._run())
         verified = verdict.verified or self._has_expectations or is_compared
         self.checks = ["every run"] if verified else self.checks
         is_built = self.settings.builds and "/" in self.arguments[0] and not self.arguments[0].startswith("/")
@@ -292,24 +291,33 @@ class CommandTrial(Trial):
         return verdict
 
     def _run_aside(self, passes: int | None) -> Sample:
-        """A run for another job's sake, which has a time limit of its own."""
+        """A run that is no sample, and has a time limit of its own."""
         self._passes = passes
         renew_step()
         sample = self._run()
         renew_step()
         return sample
 
+    def _whole_ms(self, passes: int) -> float:
+        return self._run_aside(passes)["time_ms"] * passes
+
+    def _first_run(self) -> Sample:
+        """It settles the number of passes."""
+        self._passes = passes = self._usual_passes()
+        sample = self._run()
+        if passes == 1 or (took := sample["time_ms"] * passes) >= LONG_ENOUGH_MS:
+            return sample
+        return self._run_aside(passes if repeats_its_work(passes, took, self._whole_ms) else 1)
+
     def _usual_passes(self) -> int:
         """Those of the default configuration. The first pass is slower, so all must take the same number."""
         job = default_job(self.job.program, self.job.variant, self.job.problem, self.job.device)
         helper = cache(partial(_start, job, self._timed_data.store))
-
-        def timed(passes: int) -> float:
-            return helper()._run_aside(passes)["time_ms"] * passes
-
         key = digest_of(job.variant.source_hash, runner_of(job).build_id(job), job.problem.key)
         with timer("count passes"):
-            return self._timed_data.store.get_or_make(("passes", key), partial(remembered_passes, key, timed))
+            return self._timed_data.store.get_or_make(
+                ("passes", key), lambda: remembered_passes(key, lambda passes: helper()._whole_ms(passes))
+            )
 
     def _check_against_unoptimised(self, found: Outputs) -> str:
         """Returns why that verifies nothing, if so."""
