@@ -84,3 +84,37 @@ def modelled_spaces():
             names, rows, times = family(rng)
             spaces[f"{family.__name__}_model{device}"] = names, rows, times * rng.lognormal(0, 0.015, len(times))
     return spaces
+
+
+def _with_clocks(names, rows, times, traffic, rng):
+    """Time and energy at six clocks. Power follows the clock times the voltage squared, and what is kept busy."""
+    bound = traffic / (traffic + np.median(traffic) * rng.uniform(1, 3))  # the share that no clock speeds up
+    busy = times.min() / times
+    parts = []
+    for clock in (0.5, 0.6, 0.7, 0.8, 0.9, 1.0):
+        time = times * (bound + (1 - bound) / clock)
+        power = 0.2 + 0.3 * bound + (0.3 + 0.7 * busy) * clock * max(clock, 0.6) ** 2
+        parts.append(np.column_stack([rows, np.full(len(rows), 2000 * clock), time, time * power]))
+    whole = np.vstack(parts)
+    return [*names, "CLOCK"], whole[:, :-2], {"time_ms": whole[:, -2], "energy_j": whole[:, -1]}
+
+
+def modelled_trade_offs():
+    """Name -> (parameter names, rows of values, metric -> values), with the same roughness in each metric."""
+    rng, spaces = np.random.default_rng(7), {}
+    names, rows, times = matmul(rng)
+    kept = (rows[:, 6] == 1) & (rows[:, 7] == 2)
+    rows, times = rows[kept][:, :6], times[kept]
+    spaces["matmul"] = _with_clocks(names[:6], rows, times, 1 / rows[:, 0] + 1 / rows[:, 1], rng)
+    names, rows, times = stencil(rng)
+    kept = (rows[:, 2] <= 2) & np.isin(rows[:, 3], [1, 2, 4, 8])
+    spaces["stencil"] = _with_clocks(names, rows[kept], times[kept], 1 / rows[kept, 4], rng)
+    names, rows, times = flags(rng)
+    size = np.exp(0.15 * rows[:, 0] + 0.12 * np.log2(rows[:, 1]) + rows[:, 2:] @ rng.normal(0.03, 0.06, 10))
+    spaces["flags"] = names, rows, {"time_ms": times, "code_kb": size}
+    error = 1e-7 * (1 + (rows[:, 0] > 1) * (rows[:, 2:6] @ rng.uniform(0.5, 3, 4)))
+    spaces["flags3"] = names, rows, {"time_ms": times, "code_kb": size, "rel_error": error}
+    return {
+        name: (names, rows, {key: one * rng.lognormal(0, 0.015, len(one)) for key, one in metrics.items()})
+        for name, (names, rows, metrics) in spaces.items()
+    }

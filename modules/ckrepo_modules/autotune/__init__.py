@@ -16,7 +16,7 @@ def ck_actions() -> list[Action]:
 @hookimpl
 def ck_strategies() -> dict[str, str]:
     return {
-        "model": f"{__name__}.model.strategy:ModelSearch",
+        "model": f"{__name__}.model.strategy:model",
         "random": f"{__name__}.blind:random",
         "exhaustive": f"{__name__}.blind:exhaustive",
     }

@@ -32,9 +32,10 @@ class Explorer:
         self._space, self._name, self._first = space, flags.strategy, [*defaults[:1], *incumbents]
         self._most = min(flags.evaluations or math.inf, space.size if space.exact else math.inf)
         self.costs: dict[Configuration, float] = {}  # NaN: in flight
+        self._others: dict[Configuration, Sequence[float]] = {}
         with timer("strategy"):
             self._strategy = find_strategy(flags.strategy)(
-                Search(space, np.random.default_rng(flags.seed), experience, defaults)
+                Search(space, np.random.default_rng(flags.seed), experience, defaults, len(flags.pareto or [0]))
             )
         self.blind: bool = getattr(self._strategy, "blind", False)
 
@@ -46,7 +47,7 @@ class Explorer:
                 self.costs[configuration] = math.nan
                 return configuration
             if not math.isnan(cost := self.costs[configuration]):
-                self.tell(configuration, cost)
+                self.tell(configuration, cost, *self._others[configuration])
         return None
 
     def _ask(self) -> Configuration | None:
@@ -56,7 +57,11 @@ class Explorer:
                 raise CkError(f"the strategy {self._name!r} proposed {proposal!r}, which is not in the space")
         return proposal
 
-    def tell(self, configuration: Configuration, cost: float) -> None:
-        self.costs[configuration] = cost
+    def tell(self, configuration: Configuration, cost: float, *others: float) -> None:
+        """A search for a front has further costs."""
+        self.costs[configuration], self._others[configuration] = cost, others
         with timer("strategy"):
-            self._strategy.tell(configuration, cost)
+            if others and hasattr(self._strategy, "tell_all"):
+                self._strategy.tell_all(configuration, (cost, *others))
+            else:
+                self._strategy.tell(configuration, cost)

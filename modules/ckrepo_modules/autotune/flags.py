@@ -1,11 +1,13 @@
 """The flags that live and replayed searches share."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from ckrepo import CkError
 from ckrepo.values import Count, Seconds
-from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 
 NONE = "none"
 USUAL_EVALUATIONS = 500
@@ -21,6 +23,7 @@ class SearchFlags(ObjectiveFlags):
         strategy: model, random, exhaustive, or a plugin's.
         seed: The seed of the search.
         objective: The metric to improve, or an expression of metrics and parameters. By default it is time_ms.
+        pareto: Two or three metrics. Search for the configurations that no other beats in all of them.
         warm_start: The experiments whose points guide the search, or none.
         space: A T1 file whose values and conditions narrow the search. With nothing to tune, its space is counted.
         dry_run: Only count the valid configurations.
@@ -30,6 +33,7 @@ class SearchFlags(ObjectiveFlags):
     evaluations: Count | None = None
     strategy: str = "model"
     seed: int = 0
+    pareto: list[str] | None = None
     warm_start: list[str] | None = None
     space: Path | None = None
     dry_run: bool = False
@@ -38,6 +42,14 @@ class SearchFlags(ObjectiveFlags):
         super().__post_init__()
         if self.seed < 0:
             raise CkError(f"bad value {self.seed} for --seed: expected 0 or more")
+        if self.pareto is not None and not 2 <= len(set(self.pareto)) == len(self.pareto) <= 3:
+            raise CkError("--pareto takes two or three different metrics, as in --pareto=time_ms,energy_j")
+
+    def led_by(self, front: Sequence[Objective]) -> Self:
+        """With no --objective, the choice is made for the first metric of --pareto."""
+        if self.objective or not front:
+            return self
+        return replace(self, objective=front[0].expression, maximize=front[0].maximize, minimize=None)
 
     @property
     def unbounded(self) -> bool:

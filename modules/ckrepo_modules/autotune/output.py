@@ -7,7 +7,7 @@ from typing import Any
 from ckrepo.terminal import count_of, format_table, format_value
 from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.workload.output import show_rule
-from ckrepo_modules.common.metrics import describe_value
+from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.run.output import explain_failures, show_run
@@ -24,6 +24,24 @@ def describe_configuration(point: Point) -> str:
 
 def describe_size(size: int, exact: bool, noun: str = "configuration") -> str:
     return count_of(size, noun) if exact else f"about {Decimal(size):.2g} {noun}s"
+
+
+def describe_front(points: list[Point], objectives: list[Objective]) -> dict[str, Any]:
+    values = [[objective.value(point) for objective in objectives] for point in points]
+    return {"front": points, "pareto": [objective.expression for objective in objectives], "front_values": values}
+
+
+def _show_front(search: dict[str, Any]) -> list[str]:
+    rows = [
+        [*values, describe_configuration(point) + " (a quick trial)" * point["provenance"].get("quick", False)]
+        for point, values in zip(search["front"], search["front_values"], strict=True)
+    ]
+    heading = f"the front has {count_of(len(rows), 'configuration')}"
+    return [
+        heading + f" on {label_of(search['setting'])}:" if "setting" in search else f"{heading}:",
+        format_table([*search["pareto"], "configuration"], rows),
+        "",
+    ]
 
 
 def show_tuning(result: dict[str, Any]) -> str:
@@ -53,6 +71,7 @@ def _show_count(count: dict[str, Any]) -> str:
 def _show_replay(result: dict[str, Any]) -> str:
     lines = [f"evaluated {len(result['points']):,} of {count_of(result['space_size'], 'recorded configuration')}"]
     lines += [f"guided by {'; '.join(result['warm_start'])}"] if result["warm_start"] else []
+    lines[:0] = _show_front(result) if result.get("front") else []
     if result["best"]:
         value, optimum = (describe_value(result[key], result["objective"]) for key in ("value", "optimum"))
         lines.append(f"best: {value}, at evaluation {result['best_at']}: {describe_configuration(result['best'])}")
@@ -79,7 +98,9 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     statuses, best = search["statuses"], search["best"]
     tried = sum(statuses.values())
     lines = []
-    if search["finalists"]:
+    if search.get("front"):
+        lines += _show_front(search)
+    elif search["finalists"]:
         table = show_run({"program": program, "points": search["finalists"], "notes": []})
         lines += [table.partition("\n\n")[0], ""]
     lines.append(

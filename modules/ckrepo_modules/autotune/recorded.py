@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ckrepo_modules.autotune.grid import find_keys, grid_of
 from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
+from ckrepo_modules.common.front import front_objectives
 from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
 from ckrepo_modules.experiment.table import Table
@@ -34,7 +36,9 @@ class RecordedSpace:
                 f"the points differ in {', '.join(varying)}, but a search is for one problem on one device; "
                 f'choose one, as in --where="{name} == {value!r}"'
             )
-        self.objective = objective_of(table, flags)
+        self.front_objectives = front_objectives(flags.pareto or (), flags, partial(objective_of, table))
+        self.objective = objective_of(table, flags.led_by(self.front_objectives))
+        self.front_costs = np.array([row_costs(table, one) for one in self.front_objectives]).T
         self.table, self.costs = table, np.array(row_costs(table, self.objective))
         self.setting = {name: table.column(name)[0] for name in setting}
         grids, self._lookup = {}, {}
@@ -60,7 +64,7 @@ class RecordedSpace:
             keys, rows = self._lookup[configuration.variant]
             wanted = self.space.grids[configuration.variant].as_rows([configuration.choices])
             row = int(rows[find_keys(keys, row_keys(wanted))[0]])
-            explorer.tell(configuration, float(self.costs[row]))
+            explorer.tell(configuration, *(self.front_costs[row] if flags.pareto else self.costs[[row]]).tolist())
             yield row
             if time.monotonic() > deadline:
                 return

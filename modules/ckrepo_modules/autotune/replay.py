@@ -8,7 +8,9 @@ from ckrepo import CkError, Target
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
+from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.recorded import RecordedSpace
+from ckrepo_modules.common.front import front_of
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 
 _NOTHING_WORKED = 4
@@ -33,6 +35,9 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
     )
     points, costs = recorded.table.points(rows), recorded.costs[rows].tolist()
     result |= {"points": points, "objective": objective.expression, "warm_start": [one.label for one in experience]}
+    if search.pareto:
+        front = front_of({at: recorded.front_costs[row].tolist() for at, row in enumerate(rows)})
+        result |= describe_front([points[at] for at in front], recorded.front_objectives)
     if min(costs, default=math.inf) == math.inf:
         message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"
         raise VerdictError(message, code=_NOTHING_WORKED, result=result)

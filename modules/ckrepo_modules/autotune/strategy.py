@@ -26,10 +26,14 @@ class Search:
     rng: np.random.Generator  # the only source of chance, so that a seed gives one order
     experience: Sequence[Experience] = ()  # the nearest first
     defaults: Sequence[Configuration] = ()  # of the variants. The first is tried before the strategy is asked
+    objectives: int = 1  # 2 or 3 with --pareto
 
 
 class Strategy(Protocol):
-    """One that ignores costs can set `blind = True`, and builds then run further ahead."""
+    """One that ignores costs can set `blind = True`, and builds then run further ahead.
+
+    With --pareto, one that has `tell_all(configuration, costs)` gets every cost there. Any other is told the first.
+    """
 
     def ask(self) -> Configuration | None:
         """The next configuration to try. Builds run ahead, so several may be asked for before any is told.

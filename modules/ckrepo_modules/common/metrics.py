@@ -4,6 +4,7 @@ import ast
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -11,8 +12,10 @@ from typing import Any, Literal, NamedTuple
 from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo.terminal import format_value
-from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
+from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, evaluate, parse_expression
 from ckrepo_modules.common.point import Point, Provenance, can_win
+
+NO_VALUE = " else None"  # ends an objective that has a limit; users leave it out
 
 Direction = Literal["minimize", "maximize"]
 
@@ -96,7 +99,10 @@ class Objective(NamedTuple):
     def require(self, point: Point) -> None:
         """Raise if a point that is ok cannot be ranked."""
         if can_win(point["status"], point.get("message")) and self.value(point) is None:
-            name = min(parse_expression(self.expression).names - {*point["params"], *point["metrics"]}, default="value")
+            missing = parse_expression(self.expression).names - {*point["params"], *point["metrics"]}
+            if self.expression.endswith(NO_VALUE) and not missing:  # it is beyond the limit
+                return
+            name = min(missing, default="value")
             raise CkError(f"{point['variant']} has no metric {name!r} to rank by{suggest(name, point['metrics'])}")
 
     def cost(self, value: Any) -> float:
@@ -153,11 +159,17 @@ class DirectionFlags:
 class ObjectiveFlags(DirectionFlags):
     """
     Args:
-        objective: The metric to rank by, or an expression of metrics and parameters. By default it is what the
-            recorded choice was made for, or else time_ms.
+        objective: The metric to rank by, or an expression, perhaps with a limit: 'time_ms if rel_error < 1e-5'. By
+            default it is what the recorded choice was made for, or else time_ms.
     """
 
     objective: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.objective and re.search(r"\sif\s", self.objective):
+            with suppress(ExpressionError):  # it has its `else`, or is the name of a column
+                object.__setattr__(self, "objective", parse_expression(self.objective.strip() + NO_VALUE).text)
 
     @property
     def given(self) -> bool:
@@ -187,6 +199,8 @@ def direction_of(
                 return agreed(sign(left), sign(right))
             case ast.BinOp(left=left, op=ast.Sub() | ast.Div(), right=right):
                 return agreed(sign(left), (divisor := sign(right)) and -divisor)
+            case ast.IfExp(body=body, orelse=ast.Constant(value=None)):
+                return sign(body)
             case ast.Call(func=ast.Name(id=name), args=arguments) if name in _RISING_FUNCTIONS:
                 return agreed(*map(sign, arguments))
         return None
@@ -195,7 +209,11 @@ def direction_of(
         pulls = set(signs) - {0}
         return None if len(pulls) > 1 else next(iter(pulls), 0)
 
-    if re.fullmatch(r"[\w ]+(/s(ec)?| ?\([\w/]+\))?", expression) and not re.match(r"\w+\(", expression):  # a name
+    if (
+        not expression.endswith(NO_VALUE)
+        and re.fullmatch(r"[\w ]+(/s(ec)?| ?\([\w/]+\))?", expression)
+        and not re.match(r"\w+\(", expression)
+    ):  # a name
         return None if expression in parameters else find_metric(expression).direction
     found = sign(parse_expression(expression).tree)
     return "maximize" if found == 1 else "minimize" if found == -1 else None
@@ -212,4 +230,5 @@ def _without_minus(node: ast.BinOp) -> ast.BinOp | None:
 
 
 def describe_value(value: Any, expression: str) -> str:
-    return f"{format_value(value)} {'ms' if expression == 'time_ms' else expression}"
+    name = expression.partition(" if ")[0] if expression.endswith(NO_VALUE) else expression
+    return f"{format_value(value)} {'ms' if name == 'time_ms' else name}"

@@ -2,7 +2,7 @@
 
 from ckrepo import Action, hookimpl
 
-_KINDS = ("bar", "speedup", "line", "heatmap", "distribution", "progress", "roofline", "history")
+_KINDS = ("bar", "speedup", "line", "heatmap", "distribution", "progress", "roofline", "history", "winners", "pareto")
 
 
 @hookimpl

@@ -52,7 +52,7 @@ def plot(
     """Draw an experiment. What you leave out is chosen from what varies in it.
 
     Args:
-        kind: bar, speedup, line, heatmap, distribution, progress, roofline, history, or a plugin's.
+        kind: bar, speedup, line, heatmap, distribution, progress, roofline, history, winners, pareto, or a plugin's.
         x: The column along the bottom, or an expression such as 'rows*cols'.
         y: The metric or expression to draw, by default the objective. `all` writes BASE_msec, _gflops and _bandwidth.
         by: The columns that tell series apart; in a heat map, its rows.

@@ -27,9 +27,23 @@ class Arrangement(NamedTuple):
 
 def choose_kind(chart: Chart) -> str:
     if not chart.x and not chart.by and is_search(chart.table):
-        return "progress"
+        if front_metrics(chart.table) and not chart.table.varying(chart.table.problem_columns):
+            return "pareto"
+        has_rule = any("rule" in choice for choice in chart.table.choices)
+        return "winners" if has_rule and _is_one_workload(chart.table) else "progress"
     xs = set(choose_layout(chart).xs) - {None}
     return "line" if len(xs) > _MOST_BAR_GROUPS and is_numeric(xs) else "bar"
+
+
+def front_metrics(table: Table) -> list[str]:
+    """Those of the latest search for a Pareto front."""
+    found = (one.get("details", {}).get("pareto") for one in reversed(table.provenances))
+    return next((list(map(str, metrics)) for metrics in found if isinstance(metrics, list)), [])
+
+
+def _is_one_workload(table: Table) -> bool:
+    varying = set(table.varying(table.problem_columns))
+    return bool(varying) and varying <= {"dataset", *table.parameters}
 
 
 def is_search(table: Table) -> bool:

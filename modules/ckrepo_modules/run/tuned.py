@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ckrepo import CkError, Entry
 from ckrepo.terminal import count_of
-from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.common.metrics import NO_VALUE, Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices, nearest_problems
@@ -44,7 +44,7 @@ class Origin(NamedTuple):
         facts = {
             f"measured at {sizes}": sizes,
             f"by the rule for {count_of(shapes, 'shape')}": shapes,
-            f"chosen by {choice['objective']}": not choice_objective(choice).is_speed,
+            f"chosen by {choice['objective'].removesuffix(NO_VALUE)}": not choice_objective(choice).is_speed,
             "a quick trial": choice["quick"],
             "not verified": not choice["verified"],
         }
@@ -148,6 +148,11 @@ class Tuning:
             return default
         if found := self.winner(default, among):
             self.origins[found[0]] = found[1]
+        elif self.objective and self.objective.expression.endswith(NO_VALUE):
+            for origin, _ in self._candidates(default, among):  # the default is among those known to break the limit
+                if origin.choice["value"] is None:
+                    limit = self.objective.expression.removesuffix(NO_VALUE).partition(" if ")[2]
+                    raise CkError(f"no configuration in {origin.entry.cid} has {limit}; loosen the limit, or tune on")
         job = found[0] if found else default
         self._explain(job, among)
         return job

@@ -33,8 +33,7 @@ def plan_final(
     """`costs` holds the best few that are ok, best first. Affordable yardsticks enter too, to show what was gained."""
 
     def launch(configuration: Configuration) -> float:
-        metrics = points[configuration]["metrics"]
-        return max(repetition_seconds(metrics), 1e-5)
+        return _launch_seconds(points[configuration])
 
     best = min(costs.values(), default=math.inf)
     close = [one for one, cost in costs.items() if cost - best <= profile.reach * abs(best)][:_MOST_LEADERS]
@@ -46,8 +45,19 @@ def plan_final(
     affordable = max(sum(map(launch, entrants)), _CHEAP_SECONDS)
     others = [one for one in dict.fromkeys(yardsticks) if one not in entrants and one in points]
     others = [one for one in others if points[one]["status"] == "ok" and launch(one) <= affordable][:_MOST_YARDSTICKS]
-    entrants += others
-    one_round = sum(map(launch, entrants))
+    return final_of(entrants + others, points, allowance, profile)
+
+
+def _launch_seconds(point: Point) -> float:
+    return max(repetition_seconds(point["metrics"]), 1e-5)
+
+
+def final_of(
+    entrants: list[Configuration], points: Mapping[Configuration, Point], allowance: float, profile: TimingProfile
+) -> Final:
+    if not entrants:
+        return Final([], 0, 0)
+    one_round = sum(_launch_seconds(points[one]) for one in entrants)
     wanted = max(profile.final_seconds / one_round, _USUAL_ROUNDS)
     rounds = min(allowance / one_round / _LAUNCHES_A_SAMPLE - 1, wanted)
     repetitions = int(min(max(rounds, _FEWEST_ROUNDS), _MOST_ROUNDS))

@@ -13,13 +13,16 @@ from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import NONE, SearchFlags, WorkloadFlags
+from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
 from ckrepo_modules.autotune.live.shapes import tune_shapes
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
+from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
-from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.front import front_objectives
+from ckrepo_modules.common.metrics import NO_VALUE, Objective
 from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.observer import observed_metrics
@@ -29,6 +32,7 @@ from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.objective import program_objective
 from ckrepo_modules.run.tuned import Tuning
 
 Result = dict[str, Any]
@@ -48,7 +52,12 @@ def tune_program(
     request = TuningRequest(program, flags, search, params, plan)
     if workload.given and len(request.problems) > MAX_SHAPES:
         raise CkError(f"{len(request.problems):,} shapes are more than the limit of {MAX_SHAPES:,}; take a sample")
+    if search.pareto and workload.given:
+        raise CkError("--pareto is for one problem at a time; leave out --plan, --cases and --keep")
+    observers = (*observers, *observers_for(search.pareto or (), program, observers))
     observed = observed_metrics(observers)
+    front = front_objectives(search.pareto or (), search, lambda one: program_objective(program, one, observed, []))
+    search = search.led_by(front)
     search = replace(search, objective=search.objective or Objective().expression)
     protocol = Protocol(timeout=flags.timeout, observers=observers)
     find_strategy(search.strategy)
@@ -71,7 +80,7 @@ def tune_program(
         with RunRecord("autotune", recording, swept) as record:
             # On one machine, builds for one device would disturb the timings of another.
             queues = [[own] for own in by_executor] if flags.cluster else [by_executor]
-            tune = partial(_tune_together, request, workload.keep) if workload.given else _tune_each
+            tune = partial(_tune_together, request, workload.keep) if workload.given else partial(_tune_each, front)
             found = list(merged([tune(queue, search, record, protocol, started) for queue in queues]))
     searches, rules = [one for one in found if "best" in one], [one for one in found if "best" not in one]
     points = [point for one in searches for point in one.pop("points")]
@@ -86,6 +95,8 @@ def tune_program(
             message = (
                 f"no configuration can win: {doubt}"
                 if doubt
+                else f"no configuration that worked has a value of {one['objective'].removesuffix(NO_VALUE)}"
+                if "ok" in one["statuses"] and one["objective"].endswith(NO_VALUE)
                 else f"no configuration worked: {counts_text or 'none was tried'}"
             )
             raise VerdictError(message, code=FAILED_POINT, result=result)
@@ -102,15 +113,26 @@ def _count(task: Task) -> Result:
 
 
 def _tune_each(
-    by_device: list[list[Task]], search: SearchFlags, record: RunRecord, protocol: Protocol, started: float
+    front: list[Objective],
+    by_device: list[list[Task]],
+    search: SearchFlags,
+    record: RunRecord,
+    protocol: Protocol,
+    started: float,
 ) -> Iterator[Result]:
     """Each task gets an equal share of the time that is left, and learns from those before it."""
     deadline, tasks = search.budget and started + search.budget, [task for own in by_device for task in own]
     for done, task in enumerate(tasks):
-        tuner = Tuner(task, search, record, protocol, _tuning(task, search, protocol))
+        keys = task, search, record, protocol, _tuning(task, search, protocol)
+        tuner = FrontTuner(front, *keys) if front else Tuner(*keys)
         with progress_of(tuner, search, started) as report:
             tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
-        yield _describe(tuner, time.monotonic() - started)
+        found = (
+            describe_front([tuner.results[one] for one in tuner.front()], front)
+            if isinstance(tuner, FrontTuner)
+            else {}
+        )
+        yield _describe(tuner, time.monotonic() - started) | found
         started = time.monotonic()
 
 

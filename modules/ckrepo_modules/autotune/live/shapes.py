@@ -78,10 +78,6 @@ class Shape(Tuner):
         """Whether there is more than an earlier run has already decided."""
         return not self._is_settled or len(self.points) > len(self.history.resumed)
 
-    @property
-    def results(self) -> dict[Configuration, Point]:
-        return self.points | self.finalists
-
     def leaders(self, among: str = ALL_VARIANTS) -> list[Configuration]:
         """Those that are ok, the best first."""
         finalists = {} if self.is_new and self._is_settled else self.finalists
@@ -201,12 +197,20 @@ def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
     each = 2 if is_new and task.profile.paired else 1
     scopes = dict.fromkeys([ALL_VARIANTS, *scopes_of(shapes, tuning)])
     winners = [one for among in scopes for shape in shapes for one in shape.leaders(among)[:each]]
-    winners = list(dict.fromkeys(winners))
+    winners = list(dict.fromkeys([*winners, *_kept_before(shapes, tuning)]))
     winners += _all_rounders(shapes, winners) if is_new else []
     say(f"trying {count_of(len(winners), 'configuration')} on every shape")
     for done, shape in enumerate(reversed(shapes)):  # the last one's arrays are still there
         left = max(deadline - time.monotonic(), 0) / (len(shapes) - done) / 2 if deadline else math.inf
         shape.meet(winners, min(_FINAL_SHARE * task.profile.final_seconds, left))
+
+
+def _kept_before(shapes: list[Shape], tuning: Tuning) -> Iterator[Configuration]:
+    """A new rule replaces the last one, so it has to measure what that kept."""
+    for rule in (origin.choice["rule"] for origin in tuning.rules[:1]):
+        for option in rule["options"][: rule["kept"]]:
+            found = (shape.task.space.find(option["variant"], option["tunables"]) for shape in shapes)
+            yield from islice(filter(None, found), 1)
 
 
 def _all_rounders(shapes: list[Shape], winners: list[Configuration]) -> list[Configuration]:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ckrepo_modules.autotune.explorer import Explorer
 from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, USUAL_SECONDS, SearchFlags
@@ -51,6 +52,7 @@ class Tuner:
         self.objective = self._tuning.objective or Objective()
         self._protocol = replace(protocol, seconds=0.01, least=task.profile.quick_samples, quick=True)
         self.history = read_history(task, self.objective, flags.warm_start, record, self._protocol, known)
+        self._details: dict[str, Any] = {}  # for the provenance of the finalists
         self.unmet = ""  # the standing winner, if it is outside the space
         self._incumbents = self._find_incumbents() if record.entry else []
         first = [*self._incumbents, *seeds]
@@ -85,6 +87,11 @@ class Tuner:
         return self.objective.cost(self.objective.value(point))
 
     @property
+    def results(self) -> dict[Configuration, Point]:
+        """Each configuration's latest point."""
+        return self.points | self.finalists
+
+    @property
     def best(self) -> Point | None:
         leaders = [
             *rank_points(self.finalists.values(), self.objective)[:1],
@@ -109,7 +116,7 @@ class Tuner:
         self.record_choices()
 
     def record_choices(self) -> None:
-        points = {self.task.job(one): point for one, point in (self.points | self.finalists).items()}
+        points = {self.task.job(one): point for one, point in self.results.items()}
         record_search(self._record, self._tuning, points, list(self.finalists.values()))
 
     def _search(self, started: float, seconds: float | None, report: Callable[[], None]) -> Pipeline:
@@ -215,5 +222,5 @@ class Tuner:
                 self._protocol, repetitions=final.repetitions, paired=self.task.profile.paired, quick=False
             )
             for job, measurement in self.task.executor.measure([list(jobs)], protocol):
-                self.finalists[jobs[job]] = self._record.add(job, measurement, protocol, final=name)
+                self.finalists[jobs[job]] = self._record.add(job, measurement, protocol, final=name, **self._details)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]

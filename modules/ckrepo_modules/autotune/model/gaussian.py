@@ -33,7 +33,8 @@ class Covariance:
         self.noise = self._weights[_NOISE] + _LEAST_NOISE
 
     def fit(self, inputs: Inputs, scores: Array) -> None:
-        """Move the weights towards the most probable ones."""
+        """Move the weights towards the most probable ones. `scores` may have a column for each of several costs."""
+        scores = scores.reshape(len(scores), -1)
         near, logs, hints = (part.astype(float) for part in inputs)
         quadratic, linear = _quadratic(logs @ logs.T), hints @ hints.T
 
@@ -49,13 +50,15 @@ class Covariance:
             inverse_root = lapack.dtrtri(root, lower=True)[0]
             inverse = inverse_root.T @ inverse_root
             solved = inverse @ scores
-            pull = inverse - np.outer(solved, solved)  # twice the loss's derivative by the matrix
+            pull = scores.shape[1] * inverse - solved @ solved.T  # twice the loss's derivative by the matrix
             by_distance = -1.5 * weights[_MATERN] * pull * decay
             by_column = by_distance.sum(axis=1) @ squares - np.sum(by_distance @ scaled * scaled, axis=0)
             by_term = weights[_MATERN:] * [np.vdot(pull, term) / 2 for term in terms]
             gradient = np.concatenate([np.bincount(self._groups, by_column), by_term])
             surprise = (log_weights - self._prior_mean) / self._prior_spread
-            value = (scores @ solved + surprise @ surprise) / 2 + np.log(root.diagonal()).sum()
+            value = (np.vdot(scores, solved) + surprise @ surprise) / 2 + scores.shape[1] * np.log(
+                root.diagonal()
+            ).sum()
             return value, gradient + surprise / self._prior_spread
 
         bounds, options = [(-12, 5)] * len(self._log_weights), {"maxiter": 15, "ftol": 1e-4}

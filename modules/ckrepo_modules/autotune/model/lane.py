@@ -1,11 +1,12 @@
 """One line of search over all variants, with its own view of the results."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
 import numpy as np
 
+from ckrepo_modules.autotune.grid import Grid
 from ckrepo_modules.autotune.model.hints import Hints
 from ckrepo_modules.autotune.model.scores import normal_scores, relative_speeds
 from ckrepo_modules.autotune.model.surrogate import Row, Surrogate
@@ -17,7 +18,13 @@ _FEWEST_RESULTS = 3  # that a model is fitted to
 
 
 class Lane:
-    def __init__(self, search: Search, rng: np.random.Generator, hints: Mapping[str, Hints] | None = None) -> None:
+    def __init__(
+        self,
+        search: Search,
+        rng: np.random.Generator,
+        hints: Mapping[str, Hints] | None = None,
+        surrogate: Callable[[str, Grid, np.random.Generator], Surrogate] | None = None,
+    ) -> None:
         space = search.space
         self._space, self._rng, self._hints = space, rng, hints or {}
         self._costs: dict[str, dict[Row, float]] = {variant: {} for variant in space.grids}  # NaN: in flight
@@ -27,6 +34,7 @@ class Lane:
             )
             for variant, grid in space.grids.items()
         }
+        self._new_surrogate = surrogate or (lambda variant, grid, rng: Surrogate(grid, rng, self._hints.get(variant)))
         self._surrogates: dict[str, Surrogate] = {}
 
     def knows(self, configuration: Configuration) -> bool:
@@ -56,9 +64,7 @@ class Lane:
             scores, best = _scores_of(costs)
             for variant in modelled:
                 if variant not in self._surrogates:
-                    self._surrogates[variant] = Surrogate(
-                        self._space.grids[variant], self._rng, self._hints.get(variant)
-                    )
+                    self._surrogates[variant] = self._new_surrogate(variant, self._space.grids[variant], self._rng)
                 tried = dict(zip(self._costs[variant], scores[variant].tolist(), strict=True))
                 if found := self._surrogates[variant].propose(tried, best):
                     proposals.append((found[0], Configuration(variant, found[1])))

@@ -7,10 +7,15 @@ from threadpoolctl import ThreadpoolController
 
 from ckrepo_modules.autotune.model.hints import Hints, openings
 from ckrepo_modules.autotune.model.lane import Lane
+from ckrepo_modules.autotune.model.pareto import ParetoSearch
 from ckrepo_modules.autotune.strategy import Configuration, Search
 
 _OPENINGS = 4
 _LONGEST_REST = 7
+
+
+def model(search: Search) -> "ModelSearch | ParetoSearch":
+    return ParetoSearch(search) if search.objectives > 1 else ModelSearch(search)
 
 
 class ModelSearch:

@@ -22,6 +22,8 @@ _MOST_UPDATES = 96  # between two fits
 
 
 class Surrogate:
+    leaders = 4  # whose surroundings are forecast
+
     def __init__(self, grid: Grid, rng: np.random.Generator, hints: Hints | None = None) -> None:
         self._grid, self._rng, self._hints = grid, rng, hints
         self._features = Features(grid, len(hints.sources) if hints else 0)
@@ -45,17 +47,22 @@ class Surrogate:
             forecast = self._rebuild(tried, values, refit=False)
         if not self._untried.any():
             return None
-        means, spreads = forecast.predict(values[self._observed])
         awaited = self._places([tried[at] for at in self._observed if math.isnan(values[at])])
-        gains = (min(best, means[awaited].min(initial=best)) - means) / spreads
-        gains[~self._untried] = -np.inf
-        # Most candidates stand no chance, and are spared the costly functions.
-        hopeful = np.flatnonzero(gains >= min(gains.max() - 1.5, -2.5))
-        gain = gains[hopeful].astype(float)
-        improvements = spreads[hopeful] * (gain * ndtr(gain) + np.exp(-gain * gain / 2) / math.sqrt(2 * math.pi))
+        hopeful, improvements = self._improvements(
+            forecast, self._targets(tried, values)[self._observed], awaited, best
+        )
         if not self._whole:
             self._promising = list(map(tuple, self._pool[hopeful[np.argsort(-improvements)[:8]]].tolist()))
         return improvements.max(), tuple(self._pool[hopeful[improvements.argmax()]].tolist())
+
+    def _targets(self, tried: list[Row], values: Array) -> Array:
+        """What is forecast, with a row for each tried one, and NaN where it is not known."""
+        return values
+
+    def _improvements(self, forecast: Forecast, targets: Array, awaited: Array, best: float) -> tuple[Array, Array]:
+        """The places of the candidates that stand a chance, and what each is expected to gain."""
+        means, spreads = forecast.predict(targets)
+        return expected_improvements(min(best, means[awaited].min(initial=best)) - means, spreads, self._untried)
 
     def _catch_up(self, tried: list[Row], values: Array) -> Forecast:
         forecast, new = self._forecast, tried[self._taken :]
@@ -76,14 +83,16 @@ class Surrogate:
         known = np.flatnonzero(np.isfinite(values))
         fitted = known[worth_fitting(values[known], self._rng)]
         self._observed: list[int] = [*fitted.tolist(), *np.flatnonzero(np.isnan(values)).tolist()]
-        leaders = [tried[at] for at in np.argsort(values, kind="stable")[:4]]
+        leaders = [tried[at] for at in np.argsort(values, kind="stable")[: self.leaders]]
         if self._forecast is None or not self._whole:
             self._choose_pool([tried[at] for at in self._observed], leaders)
         places = self._places(tried)
         self._untried = np.ones(len(self._pool), bool)
         self._untried[places[places >= 0]] = False
         if refit:
-            self._covariance.fit(self._inputs.take(places[fitted]), values[fitted])
+            targets = self._targets(tried, values).reshape(len(tried), -1)
+            fitted = fitted[~np.isnan(targets[fitted, 0])]
+            self._covariance.fit(self._inputs.take(places[fitted]), targets[fitted])
             self._refit_at = len(known) + int(np.clip(len(known) * (_REFIT_GROWTH - 1), 2, _MOST_UPDATES))
         self._taken, self._leader = len(tried), leaders[0]
         self._forecast = Forecast(self._covariance, self._inputs, places[self._observed], room=2 * _MOST_UPDATES)
@@ -103,3 +112,13 @@ class Surrogate:
 
     def _places(self, rows: list[Row]) -> Array:
         return find_keys(self._keys, row_keys(self._grid.as_rows(rows)))
+
+
+def expected_improvements(margins: Array, spreads: Array, untried: Array) -> tuple[Array, Array]:
+    """`margins` are how far each forecast is ahead of the best."""
+    gains = margins / spreads
+    gains[~untried] = -np.inf
+    # Most candidates stand no chance, and are spared the costly functions.
+    hopeful = np.flatnonzero(gains >= min(gains.max() - 1.5, -2.5))
+    gain = gains[hopeful].astype(float)
+    return hopeful, spreads[hopeful] * (gain * ndtr(gain) + np.exp(-gain * gain / 2) / math.sqrt(2 * math.pi))
