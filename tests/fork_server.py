@@ -14,6 +14,7 @@ import threading
 from collections import Counter
 from contextlib import suppress
 
+from ckrepo_modules.common.python_reads import _unheard
 from ckrepo_modules.device.worker import PYTHON, start_process
 
 _WORTH_A_SERVER = 3  # starts in the same surroundings
@@ -51,7 +52,7 @@ class ForkServers:
 def _start_server(env):
     orders, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     code = "import sys; sys.path += [p for p in sys.argv[1:] if p not in sys.path]; import fork_server as s; s.serve()"
-    with theirs:
+    with theirs, _unheard():  # or the simulated GPU's next point would depend on a process that it cannot watch
         command = [*PYTHON, "-c", code, *filter(None, sys.path)]
         return orders, subprocess.Popen(command, env=env, stdin=theirs, start_new_session=True)
 
