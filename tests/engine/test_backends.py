@@ -8,7 +8,7 @@ import pytest
 from ckrepo.names import derived_uid
 from programs import simulated, statuses, tunables, write_program
 
-pytestmark = pytest.mark.usefixtures("gpu")
+pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.usefixtures("forked_workers")]
 
 
 def test_its_points_are_locked_verified_tuned_and_recorded_under_its_device(ck, monkeypatch):

@@ -14,7 +14,7 @@ from ckrepo_modules.program.description.model import Problem
 from oclgrind import complaints, needs_oclgrind
 from programs import statuses
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("forked_workers")]
 
 PROGRAM = bundled("spmv")
 REFERENCE, BLOCKS, BY_COLUMN = (

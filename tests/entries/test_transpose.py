@@ -7,7 +7,7 @@ from ckrepo_modules.program.description.model import Problem
 from oclgrind import complaints, needs_oclgrind
 from programs import statuses
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("forked_workers")]
 
 PROGRAM = bundled("transpose")
 SIDES = st.integers(1, 60) | st.integers(1, 20_000)
