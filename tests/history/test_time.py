@@ -34,6 +34,7 @@ def test_one_failure_does_not_stop_the_rest(ck):
     ]
     assert "oh no" in result["points"][0]["log"]
     ck("time", commands="false", exit_status="0,1", repetitions=1)
+    assert "--warmup take a count" in ck("time", commands="true", warmup=-1, expect=1)["error"]
     assert "one quoted word" in ck("time", expect=1)["error"]
     assert "did you mean '--repetitions'" in ck("time", commands="true", repetition=1, expect=1)["error"]
 

@@ -13,6 +13,7 @@ from ckrepo_modules.program.description.model import Problem
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.runner import Verdict
 
+MAX_REPETITIONS = 1_000_000
 DEFAULT_TIMEOUT = 60.0
 PREPARATION_SECONDS = 1800  # a float64 reference can take far longer than any kernel
 SETTLED_MS = 20.0  # in a launch this long, cold caches and clocks no longer show

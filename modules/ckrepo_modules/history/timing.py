@@ -23,6 +23,7 @@ from ckrepo_modules.compare.verdicts import BROKEN_CODE, DEFAULT_THRESHOLD, Row,
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.engine.privacy import scrubbed_text
+from ckrepo_modules.engine.protocol import MAX_REPETITIONS
 from ckrepo_modules.experiment.order import timestamp_now
 from ckrepo_modules.history.shell_commands import Command, Rules, time_commands
 from ckrepo_modules.program.description.schema import Parameter, Scalar
@@ -53,6 +54,10 @@ class SamplingFlags:
     max_time: Seconds = 2.0
     threshold: Fraction = DEFAULT_THRESHOLD
     exit_status: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if not all(0 <= (count or 0) <= MAX_REPETITIONS for count in (self.repetitions, self.warmup)):
+            raise CkError(f"--repetitions and --warmup take a count of at most {MAX_REPETITIONS:,}")
 
 
 def time(

@@ -17,7 +17,7 @@ from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.compare.significance import processes_needed
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.observer import observed_metrics
-from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
@@ -30,7 +30,6 @@ from ckrepo_modules.run.several import run_several, several_programs
 from ckrepo_modules.run.tuned import Tuning
 
 FAILED_POINT = 4
-MAX_REPETITIONS = 1_000_000
 MAX_PROCESSES = 32
 
 
