@@ -1,5 +1,7 @@
 """`time` runs commands where they stand."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 
@@ -44,3 +46,8 @@ def test_a_record_holds_no_home_or_secret(ck):
     (segment,) = Path(ck("find", "experiment:t")["path"], "points").iterdir()
     assert "someone" not in segment.read_text()
     assert "abcdefgh123" not in segment.read_text()
+
+
+def test_measuring_imports_no_numerical_library_into_the_command():
+    modules = ", ".join(f"ckrepo_modules.{name}" for name in ("run.action", "history.timing", "history.bisect"))
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'numpy' not in sys.modules"], check=True)

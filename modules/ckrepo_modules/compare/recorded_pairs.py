@@ -1,15 +1,9 @@
 """The pairs that `run --against --record` measured, so that they can be judged again."""
 
-from ckrepo_modules.common.point import Point, describe_point, run_device
+from ckrepo_modules.common.point import Point, run_device
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.compare.verdicts import CasePair
+from ckrepo_modules.compare.verdicts import CasePair, pair_label
 from ckrepo_modules.experiment.table import Table
-
-
-def pair_label(*sides: Point | None, several_devices: bool) -> str:
-    first, *others = filter(None, sides)
-    rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
-    return describe_point(first) + rivals + (f" on {run_device(first)['name']}" if several_devices else "")
 
 
 def paired_rows(table: Table) -> Table:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import Point, describe_point, is_failure, run_device
 from ckrepo_modules.compare.evidence import Evidence, weigh
 from ckrepo_modules.compare.significance import ALPHA, holm
 
@@ -97,6 +97,12 @@ def compare_pairs(
         notes=notes,
         exit_code=BROKEN_CODE if counts["failed"] or counts["missing"] else SLOWER_CODE if slower else 0,
     )
+
+
+def pair_label(*sides: Point | None, several_devices: bool) -> str:
+    first, *others = filter(None, sides)
+    rivals = "".join(f" vs {other['variant']}" for other in others if other["variant"] != first["variant"])
+    return describe_point(first) + rivals + (f" on {run_device(first)['name']}" if several_devices else "")
 
 
 def headline(row: Row) -> str:

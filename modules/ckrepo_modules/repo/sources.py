@@ -17,7 +17,6 @@ import msgspec
 from ckrepo import CkError, Entry, home
 from ckrepo.files import write_atomically
 from ckrepo_modules.common.digests import PICKLED, digest_of
-from ckrepo_modules.repo.archive import is_shared
 
 SOURCES = "sources"  # a store's directory
 MAX_BYTES = 32 * 2**20  # of one revision
@@ -106,6 +105,8 @@ def read_sources(id_: str, entries: Iterable[Entry]) -> Sources:
 
 def _read(store: Path, id_: str) -> Sources:
     """The store may be a stranger's."""
+    from ckrepo_modules.repo.archive import is_shared  # it would slow the start of every run
+
     listing = msgspec.convert(json.loads(_content(store / f"{id_}.json", MAX_BYTES)), Listing)
     if digest_of(listing) != id_:
         raise ValueError(f"{id_}.json was changed")

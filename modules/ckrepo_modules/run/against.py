@@ -14,8 +14,7 @@ from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.compare.files import check_file, write_comparison
-from ckrepo_modules.compare.recorded_pairs import pair_label
-from ckrepo_modules.compare.verdicts import Comparison, compare_pairs, raise_on_bad_news
+from ckrepo_modules.compare.verdicts import Comparison, compare_pairs, pair_label, raise_on_bad_news
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
