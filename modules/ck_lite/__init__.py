@@ -22,10 +22,14 @@ def choose(program: Program, /, **keys: Any) -> dict[str, Any]:
     """
     answer, nested = remembered(_choose, program, keys)
     # The caller may change its answer, and deepcopy would take many times as long as all else here.
-    choices = list(map(dict, answer["choices"]))
+    answer = answer.copy()
+    choices = answer["choices"] = list(map(dict.copy, answer["choices"]))
+    answer["notes"] = answer["notes"].copy()
     for place, key in nested:
-        choices[place][key] = choices[place][key].copy()
-    return {**answer, **choices[0], "choices": choices, "notes": answer["notes"].copy()}
+        own = choices[place][key] = choices[place][key].copy()
+        if not place:
+            answer[key] = own
+    return answer
 
 
 def kernel(program: Program, /, **flags: Any) -> "Kernel":
