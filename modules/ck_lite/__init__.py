@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ck_lite.remembered import Program, address_of, remembered
+from ck_lite.remembered import Program, remembered
 from ckrepo import CkError, __version__, access
 from ckrepo.changes import announce_change
-from ckrepo.dispatch import perform
 
 if TYPE_CHECKING:
     from ck_lite.calling.kernel import Kernel
@@ -47,7 +46,9 @@ def refresh() -> None:
 
 def _choose(program: Program, keys: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[int, str]]]:
     """The answer, and where its choices hold dicts."""
-    answer = perform({**keys, "action": "choose", **address_of(program)})
+    from ck_lite.choosing import look_up
+
+    answer = look_up(program, keys)
     choices = enumerate(answer["choices"])
     return answer, [(place, key) for place, one in choices for key in one if isinstance(one[key], dict)]
 
@@ -55,7 +56,7 @@ def _choose(program: Program, keys: dict[str, Any]) -> tuple[dict[str, Any], lis
 def _kernel(program: Program, flags: dict[str, Any]) -> "Kernel":
     from ck_lite.calling.kernel import open_kernel
 
-    return open_kernel(address_of(program), flags)
+    return open_kernel(program, flags)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from ckrepo import CkError
 from ckrepo.changes import watch_changes
 
 Program = str | os.PathLike[str] | Mapping[str, Any]  # "program:NAME", a directory or a dict
@@ -20,6 +21,8 @@ def address_of(program: Program) -> dict[str, Any]:
     """The keys by which a request names it."""
     if isinstance(program, Mapping):
         return {"program": program}
+    if not isinstance(program, str | os.PathLike):
+        raise CkError(f'a program is "program:NAME", a directory or a dict, not {program!r:.40}')
     is_entry = isinstance(program, str) and "program:" in program and "/" not in program
     return {"cid": program} if is_entry else {"path": program}
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,18 @@ from ck_lite.calling.data import CallData, UncallableError, callers_arrays, keep
 from ck_lite.calling.libraries import Form, Library, form_of, kind_of, library_of
 from ck_lite.calling.sizes import infer_params
 from ck_lite.calling.staging import is_same_device, reached_here
+from ck_lite.choosing import read_program
 from ck_lite.remembered import keep, lock
-from ckrepo import CkError, Target
+from ckrepo import CkError
 from ckrepo.errors import describe_os_error, suggest
-from ckrepo.registry import refresh_registry
-from ckrepo.request import read_target
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.device.backend import HOST, Device
+from ckrepo_modules.experiment.choice_index import ChoiceGroup
 from ckrepo_modules.program.data.arrays import Store, dataset_facts
-from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import backend_of, find_runner
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 
@@ -45,13 +44,13 @@ _describers = _Describers()
 class Kernel:
     """A program as a function of its arrays and parameters, by name. It returns the output, or a dict of several."""
 
-    def __init__(self, target: Target, flags: ProgramFlags, ranking: ObjectiveFlags) -> None:
-        self._program, self._flags, self._ranking = open_program(target, flags), flags, ranking
+    def __init__(self, program: Program, flags: ProgramFlags, ranking: ObjectiveFlags) -> None:
+        self._program, self._flags, self._ranking = program, flags, ranking
         for name in flags.variant or ():
             self._program.variant(name)
         self._arrays = callers_arrays(self._program)
         self._calls: dict[tuple[Any, ...], Call] = {}
-        self._tunings: dict[tuple[Any, ...], Tuning] = {}
+        self._recorded: dict[tuple[str, ...], list[ChoiceGroup]] = {}  # for each model of device
         self._store = Store()
 
     def __repr__(self) -> str:
@@ -124,20 +123,20 @@ class Kernel:
         raise CkError(f"no variant of {program.name} can run on these arrays; as for {name}, {reason}")
 
     def _choose(self, variants: list[str], params: dict[str, Any], device: Device) -> tuple[Job, str]:
-        key = device.model, *device.backends, *variants
-        if key not in self._tunings:
-            program = replace(self._program, variants={name: self._program.variants[name] for name in variants})
-            self._tunings[key] = Tuning(program, device, self._ranking)
-        tuning, sources = self._tunings[key], {}
+        program = replace(self._program, variants={name: self._program.variants[name] for name in variants})
+        tuning, sources = Tuning(program, device, self._ranking), {}
+        if device.model not in self._recorded:
+            self._recorded[device.model] = Tuning(self._program, device, ObjectiveFlags()).recorded
+        tuning.recorded = self._recorded[device.model]
 
         def verified(default: Job, among: str) -> Job:
             job = tuning.choose(default, among)
-            if (origin := tuning.origins.pop(job, None)) and not origin.choice["verified"]:
+            if (origin := tuning.origins.get(job)) and not origin.choice["verified"]:
                 return default
             sources[job] = origin
             return job
 
-        sweep = Sweep(tuning.program, self._flags, params)
+        sweep = Sweep(program, self._flags, params)
         case, *others = sweep.cases
         if others:
             raise CkError("a kernel runs one problem at a time; give each parameter one value")
@@ -161,16 +160,11 @@ class Kernel:
             return executors[0].device
 
 
-def open_kernel(address: dict[str, Any], given: dict[str, Any]) -> Kernel:
+def open_kernel(program: Any, given: dict[str, Any]) -> Kernel:
     for name in given.keys() - _FLAGS:
-        advice = suggest(name, _FLAGS) or "; arrays and parameters go to the call"
-        raise CkError(f"ck_lite.kernel takes no flag {name!r}{advice}")
-    refresh_registry()
+        raise CkError(
+            f"ck_lite.kernel takes only {', '.join(_FLAGS)}, not {name}; arrays and parameters go to the call"
+        )
     named: Any = {name: [str(given[name])] for name in _FLAGS[:3] if given.get(name) is not None}
-    path = Path(address["path"]) if "path" in address else None
-    flags = ProgramFlags(path=path, program=address.get("program"), **named)
     ranking = ObjectiveFlags(**{name: given[name] for name in _FLAGS[3:] if name in given})
-    try:
-        return Kernel(read_target(address), flags, ranking)
-    except OSError as error:
-        raise CkError(describe_os_error(error)) from error
+    return Kernel(read_program(program), ProgramFlags(**named), ranking)

@@ -45,14 +45,16 @@ def choose(
     sweep = Sweep(opened, flags, program_values(opened, params))
     if sweep.swept:
         raise CkError(f"{min(sweep.swept)} is a tunable, which is for `choose` to give; set only the problem")
-    answers = []
-    notes: dict[str, None] = {}
     with open_executors(opened, flags) as executors:
-        for executor in executors:
-            tuning = Tuning(opened, executor.device, ranking, cold_cache=cold_cache)
-            answers += [_answer(job, tuning) for job in plan_jobs(sweep, executor, tuning.choose)]
-            notes |= tuning.notes
-    return {"program": opened.name, **answers[0], "choices": answers, "notes": list(notes)}
+        tunings = {executor: Tuning(opened, executor.device, ranking, cold_cache=cold_cache) for executor in executors}
+        return answer_of([(tuning, plan_jobs(sweep, executor, tuning.choose)) for executor, tuning in tunings.items()])
+
+
+def answer_of(chosen: list[tuple[Tuning, list[Job]]]) -> dict[str, Any]:
+    """`chosen` has each device's tuning, and the jobs that it gave."""
+    answers = [_answer(job, tuning) for tuning, jobs in chosen for job in jobs]
+    notes = dict.fromkeys(note for tuning, _ in chosen for note in tuning.notes)
+    return {"program": chosen[0][0].program.name, **answers[0], "choices": answers, "notes": list(notes)}
 
 
 def _answer(job: Job, tuning: Tuning) -> dict[str, Any]:
