@@ -16,6 +16,8 @@ from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.program.loader import load_program
 from oclgrind import complaints, needs_oclgrind
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 ENTRY = Path(__file__).resolve().parents[2] / "entries" / "program" / "sgemm"
 REFERENCE, INPUTS = (runpy.run_path(str(ENTRY / name)) for name in ("reference.py", "inputs.py"))
 INPUT_SETS = ["normal", "positive", "spread", "subnormal", "special"]
