@@ -67,6 +67,10 @@ class Bench:
         distinct = len({str([one["params"][key] for key in one["provenance"]["tunables"]]) for one in ok})
         print(f"  {name}: {len(shapes)} shapes in {seconds:.1f} s on {result['device']['name']}; ", end="")
         print(f"{len(ok)} of {len(result['points'])} points ok, {distinct} of {result['space_size']} configurations")
+        print(
+            f"  {sum(one['searched'] for one in result['searches'])} of the shapes had a search of their own",
+            flush=True,
+        )
         if self._options.verbose:
             print(format_heavy_hitters(result["stats"]["rows"], 14), flush=True)
         return result, seconds
@@ -82,7 +86,7 @@ def judge(bench, program, shapes, others, budget, truth, options):
     bench("export", "experiment:tuned", f"--file={bench.folder / 'rule.py'}")
     choose = runpy.run_path(str(bench.folder / "rule.py"))["choose"]
     try:
-        result, _ = bench.tune("others", program, others, truth, limit=options.truth_budget + 20)
+        result, _ = bench.tune("others", program, others, *truth, limit=options.truth_budget + 15)
     except (RuntimeError, subprocess.TimeoutExpired):
         traceback.print_exc()
         return seconds
@@ -146,8 +150,8 @@ def main():
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--shapes", type=int, default=30)
     parser.add_argument("--largest", type=int, default=4096)
-    parser.add_argument("--budget", type=int, default=30, help="seconds for tuning the first shapes")
-    parser.add_argument("--truth-budget", type=int, default=50, help="seconds for finding the others' own best")
+    parser.add_argument("--budget", type=int, default=28, help="seconds for tuning the first shapes")
+    parser.add_argument("--truth-budget", type=int, default=75, help="seconds for finding the others' own best")
     parser.add_argument("--keep-files", type=Path, help="a directory for the logs and points")
     parser.add_argument("--verbose", action="store_true", help="say where the time goes")
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
@@ -162,7 +166,8 @@ def main():
             try:
                 if name == "triton":
                     kernel = Path(bench("add", "program:triton", "--template=triton")["path"])
-                truth = "--strategy=exhaustive" if name == "triton" else f"--budget={options.truth_budget}s"
+                search = ["--evaluations=32", f"--budget={options.truth_budget}s"]
+                truth = ["--strategy=exhaustive"] if name == "triton" else search
                 ours[name] = judge(bench, f"program:{name}", shapes, others, options.budget, truth, options)
             except Exception:  # the other parts are still worth having
                 traceback.print_exc()

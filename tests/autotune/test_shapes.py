@@ -65,6 +65,13 @@ def test_later_shapes_of_a_large_space_cost_little(ck):
     assert sum(sum(one["statuses"].values()) for one in searches) < 5 * 125 / 3
 
 
+def test_a_budget_that_runs_out_still_lets_every_shape_meet_the_winners(ck):
+    result = ck("autotune", path=simulated(**BY_SIZE), n=SIZES, keep=2, budget=1e-3)
+    assert [one["searched"] for one in result["searches"]].count(True) == 1
+    assert all(one["best"] and not one["best"]["provenance"].get("quick") for one in result["searches"])
+    assert len(result["rule"]["shapes"]) == 5
+
+
 def test_a_later_search_of_one_size_holds_there_alone(ck):
     path = simulated(**BY_SIZE)
     ck("autotune", path=path, n=SIZES, keep=1)

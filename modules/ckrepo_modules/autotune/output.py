@@ -86,11 +86,14 @@ def _show_replay(result: dict[str, Any]) -> str:
 def _show_effort(result: dict[str, Any]) -> str:
     searches, statuses = result["searches"], Counter(point["status"] for point in result["points"])
     reused = sum(search["resumed"] for search in searches)
+    unsearched = sum(not search["searched"] for search in searches)
     return (
         f"evaluated {count_of(statuses.total(), 'point')} of {count_of(len(searches), 'shape')} in "
         f"{sum(search['seconds'] for search in searches):.1f} s: "
         + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         + f"; {reused:,} reused from the experiment" * bool(reused)
+        + f"\n{unsearched:,} of the shapes only met the others' winners; raise --budget to search them"
+        * bool(unsearched)
     )
 
 

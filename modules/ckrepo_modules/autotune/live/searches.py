@@ -152,7 +152,7 @@ def _tune_together(
         own = deadline and started + (deadline - started) / (len(by_device) - done)
         shapes = tune_shapes(tasks, search, record, protocol, tuning, own)
         for shape, weight in zip(shapes, request.weights, strict=True):
-            yield _describe(shape, shape.seconds) | {"weight": weight}
+            yield _describe(shape, shape.seconds) | {"weight": weight, "searched": shape.was_searched}
         yield from make_rules(shapes, request, keep, record, tuning)
         started = time.monotonic()
 

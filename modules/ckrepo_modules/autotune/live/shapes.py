@@ -4,7 +4,8 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, zip_longest
 from statistics import fmean
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.autotune.experience import MOST_SOURCES
 from ckrepo_modules.autotune.flags import USUAL_SECONDS, SearchFlags
+from ckrepo_modules.autotune.live.final import Final, final_of
+from ckrepo_modules.autotune.live.pipeline import Pipeline
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.live.tuner import FEWEST_EVALUATIONS, Tuner
 from ckrepo_modules.autotune.model.scores import relative_speeds
@@ -28,31 +31,39 @@ from ckrepo_modules.experiment.nearest import distance
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.tuned import Tuning
 
-_SEARCH_SHARE = 0.65  # of a budget; the rest is for trying the winners everywhere, and the finals
+_SEARCH_SHARE = 0.55  # of a budget; the rest is for trying the winners everywhere, and the finals
 _FINAL_SHARE = 0.2  # of the time that a lone search's final has
 _FIRST_SHAPES = 3  # the first has this many times more effort than a late one besides, the second half of that, ...
 _LEAST_PATIENCE, _MOST_PATIENCE = 8, 32
 _A_GAIN = 0.02
 _MOST_SEEDS = 6
 _ALL_ROUNDERS = 4
+_FEWEST_RIVALS = 16  # for a shape that the budget left no search of its own
+_MOST_FINALISTS = 3
+_CLOSE = 0.25  # of the reach of a lone search's final
 
 
 class Shape(Tuner):
     """One shape's search, in two stages. With no limit, it ends when `patience` evaluations have gained nothing."""
 
-    seconds = 0.0
+    seconds, was_searched = 0.0, False
     _patience, _gained_at, _least = 0, 0, math.inf
     _is_searching, _is_settled = True, False
 
-    def search(self, seconds: float | None, effort: float) -> list[Configuration]:
-        """Returns what it has had built but had no time to try."""
-        started = time.monotonic()
+    def search(self, seconds: float | None, effort: float, cut_off: float) -> list[Configuration]:
+        """A few trials teach nothing, so it takes more than its `seconds` for them, though not past `cut_off`.
+
+        Returns what it has had built but had no time to try.
+        """
+        started, self._cut_off = time.monotonic(), cut_off
         self._patience = int(effort * np.clip(math.isqrt(self.task.space.size), _LEAST_PATIENCE, _MOST_PATIENCE))
         self.finalists = self._last_final()
         self._is_settled = bool(self.finalists)
-        if not (self._flags.unbounded and self._is_settled and len(self.points) >= FEWEST_EVALUATIONS):
+        is_over = self._flags.unbounded and self._is_settled and len(self.points) >= FEWEST_EVALUATIONS
+        if effort and not is_over:
             seconds = effort * USUAL_SECONDS / (1 + _FIRST_SHAPES) if self._flags.unbounded else seconds
             self._search(started, seconds, lambda: None).stop(for_good=False)
+        self.was_searched = bool(effort or self.points)
         self._is_searching = False
         del self._explorer  # its models take megabytes
         self.seconds += time.monotonic() - started
@@ -61,10 +72,12 @@ class Shape(Tuner):
     def meet(self, winners: Sequence[Configuration], allowance: float) -> None:
         """Try those that are new and valid here. Only they enter the final, whose winner must have met all shapes."""
         started = time.monotonic()
-        for configuration in winners:
-            if configuration not in self.points and configuration in self.task.space:
-                self._configurations[job := self.task.job(configuration)] = configuration
-                self._try([[job]], lambda: None)
+        entrants = dict.fromkeys([*winners, *self.task.defaults[:1], *self._incumbents])
+        jobs = {self.task.job(one): one for one in entrants if one not in self.points and one in self.task.space}
+        self._configurations, waiting = dict(jobs), iter(jobs)
+        pipeline = Pipeline(self.task, self._protocol.timeout, blind=False, evaluations=None)
+        while batches := pipeline.batches(lambda: next(waiting, None), math.inf):
+            self._try(batches, lambda: None)
         others = [item for item in self._ranking if item[1] not in winners]
         self._ranking = [item for item in self._ranking if item[1] in winners]
         self._hold_final(allowance)
@@ -105,9 +118,17 @@ class Shape(Tuner):
         return digest_of(super()._final_name(), {name: grid.size for name, grid in self.task.space.grids.items()})
 
     def _deadline(self, started: float, seconds: float | None) -> float:
-        if seconds is None or not self.points or (self._flags.unbounded and len(self.points) < FEWEST_EVALUATIONS):
+        if seconds is None or not self.points:
             return math.inf
-        return started + seconds
+        return self._cut_off if len(self.points) < FEWEST_EVALUATIONS else min(started + seconds, self._cut_off)
+
+    def _plan_final(self, allowance: float) -> Final:
+        """There is one for each shape, so only close rivals enter, and what ran here until now."""
+        best, reach = self._ranking[0][0], _CLOSE * self.task.profile.reach
+        close = [one for cost, one in self._ranking[:_MOST_FINALISTS] if cost - best <= reach * abs(best)]
+        others = [one for one in self._incumbents[:1] if one not in self.finalists and one not in close]
+        others = [one for one in others if self.points[one]["status"] == "ok"]
+        return final_of([*close, *others], self.points, allowance, self.task.profile)
 
     def _propose(self) -> Job | None:
         enough = max(self._gained_at + self._patience, FEWEST_EVALUATIONS)
@@ -128,17 +149,22 @@ def tune_shapes(
     efforts = [1 + _FIRST_SHAPES / (1 + done) for done in range(len(tasks))]
     say(f"tuning {count_of(len(tasks), 'shape')} of {tasks[0].program.name} on {tasks[0].executor.device.name}")
     built: list[Configuration] = []
+    cut_off = started + _SEARCH_SHARE * (deadline - started) if deadline else math.inf
     try:
         for done, place in enumerate(_most_different_first(tasks)):
             task = tasks[place]
+            if done and time.monotonic() >= cut_off:  # it only meets the winners
+                shapes[place] = Shape(task, replace(flags, strategy="random", warm_start=[]), record, protocol, tuning)
+                shapes[place].search(0, 0, cut_off)
+                continue
             nearest = sorted(shapes.values(), key=lambda shape: distance(task.setting, shape.task.setting))
             known = list(islice(filter(None, (shape.experience(task.space) for shape in nearest)), MOST_SOURCES))
             winners = (one for shape in nearest for one in shape.leaders()[:1])
             seeds = [*_new_valid(winners, task.space, min(_MOST_SEEDS, (flags.evaluations or 99) // 2))]
             seeds += _new_valid(iter(built), task.space, len(built))
             shapes[place] = shape = Shape(task, flags, record, protocol, tuning, known, seeds)
-            left = deadline and max(started + _SEARCH_SHARE * (deadline - started) - time.monotonic(), 1e-3)
-            built = shape.search(left and left * efforts[done] / sum(efforts[done:]), efforts[done])
+            share = (cut_off - time.monotonic()) * efforts[done] / sum(efforts[done:]) if deadline else None
+            built = shape.search(share, efforts[done], cut_off)
             say(f"{time.monotonic() - started:7.1f} s  {done + 1}/{len(tasks)}  {_outcome(shape)}")
         _meet(list(shapes.values()), tuning, deadline)
     except KeyboardInterrupt:
@@ -198,11 +224,21 @@ def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
     scopes = dict.fromkeys([ALL_VARIANTS, *scopes_of(shapes, tuning)])
     winners = [one for among in scopes for shape in shapes for one in shape.leaders(among)[:each]]
     winners = list(dict.fromkeys([*winners, *_kept_before(shapes, tuning)]))
-    winners += _all_rounders(shapes, winners) if is_new else []
+    searched = [shape for shape in shapes if shape.was_searched]
+    if is_new:
+        winners += _all_rounders(searched, winners)
+    if is_new and len(searched) < len(shapes):
+        winners = list(dict.fromkeys([*winners, *(one for shape in shapes for one in shape.task.defaults[:1])]))
+        runners_up = (one for own in zip_longest(*(shape.leaders()[:3] for shape in searched)) for one in own if one)
+        winners = list(dict.fromkeys([*winners, *runners_up]))[: max(_FEWEST_RIVALS, len(winners))]
     say(f"trying {count_of(len(winners), 'configuration')} on every shape")
     for done, shape in enumerate(reversed(shapes)):  # the last one's arrays are still there
         left = max(deadline - time.monotonic(), 0) / (len(shapes) - done) / 2 if deadline else math.inf
-        shape.meet(winners, min(_FINAL_SHARE * task.profile.final_seconds, left))
+        # With the likely best first, the slow ones get only one launch.
+        near = min(searched, key=lambda other: distance(shape.task.setting, other.task.setting)).speeds()
+        shape.meet(
+            sorted(winners, key=lambda one: -near.get(one, 0)), min(_FINAL_SHARE * task.profile.final_seconds, left)
+        )
 
 
 def _kept_before(shapes: list[Shape], tuning: Tuning) -> Iterator[Configuration]:
@@ -219,6 +255,6 @@ def _all_rounders(shapes: list[Shape], winners: list[Configuration]) -> list[Con
     for shape in shapes:
         for configuration, speed in shape.speeds().items():
             speeds[configuration].append(speed)
-    usual = fmean(speed for own in speeds.values() for speed in own)
+    usual = fmean([speed for own in speeds.values() for speed in own] or [0])
     others = (one for one, own in speeds.items() if one not in winners and min(own) > 0)
     return sorted(others, key=lambda one: -fmean([usual, usual, *speeds[one]]))[:_ALL_ROUNDERS]
