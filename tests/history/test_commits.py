@@ -132,6 +132,9 @@ def test_steps_are_found_in_noise_and_neither_a_seam_between_runs_nor_a_bad_nigh
     first = readings(draw, range(30), lambda _: 0, 0.005, "first")
     for start, drift in ((30, 0.1), (28, 0.5)):
         assert find_steps(first + readings(draw, range(start, 60), lambda _, drift=drift: drift, 0.005, "second")) == []
+    again = readings(draw, range(40), lambda at: 1 + 0.1 * (at >= 25), 0.005, "again")
+    (step,) = find_steps(first[10:] + again)
+    assert (step.after, step.old) == (25, pytest.approx(2.72, rel=0.01))
     nights = readings(draw, range(60), lambda at: 0.5 * (at == 10) + 0.25 * (at >= 40), 0.02)
     assert [step.after for step in find_steps(nights)] == [40]
 

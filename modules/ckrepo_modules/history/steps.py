@@ -39,15 +39,22 @@ class Step(NamedTuple):
 
 
 def tied_together(readings: Sequence[Reading]) -> list[Reading]:
-    """One reading for each commit. Runs that share commits are shifted to agree there, and then count as one."""
+    """One for each commit, from readings in the order recorded.
+
+    Earlier runs are shifted to agree with a later one on the commits that they share, and then count as part of it.
+    """
     runs: dict[str, dict[int, Reading]] = defaultdict(dict)
     for reading in readings:
         runs[reading.run][reading.place] = reading
     tied: dict[int, Reading] = {}
-    for run in sorted((run for run in runs.values() if len(run) > 1), key=min):
-        if shared := [place for place in run if place in tied]:
-            shift, name = median(tied[place].log - run[place].log for place in shared), tied[shared[-1]].run
-            run = {place: one._replace(log=one.log + shift, run=name) for place, one in run.items()}
+    for name, run in ((name, run) for name, run in runs.items() if len(run) > 1):
+        gaps = defaultdict(list)
+        for place in run.keys() & tied.keys():
+            gaps[tied[place].run].append(run[place].log - tied[place].log)
+        shifts = {earlier: median(own) for earlier, own in gaps.items()}
+        tied |= {
+            at: one._replace(log=one.log + shifts[one.run], run=name) for at, one in tied.items() if one.run in shifts
+        }
         tied |= run
     lone = defaultdict(list)
     for reading in readings:

@@ -21,7 +21,7 @@ class Series(NamedTuple):
 
     label: str
     key: dict[str, Any]
-    readings: list[Reading]  # oldest first
+    readings: list[Reading]  # in the order recorded
     failed: list[int]  # the places of the commits at which it never worked
 
 
@@ -82,7 +82,7 @@ def timeline_of(table: Table, objective: Objective, repository: Path) -> Timelin
             Reading(
                 place_of[names[row]], *level, run=provenance.get("run_id", ""), source=provenance.get("source_hash")
             )
-            for row in sorted(rows, key=lambda row: place_of[names[row]])
+            for row in rows
             if (level := _level(points[row], objective.expression, values[row]))
             for provenance in [points[row]["provenance"]]
         ]

@@ -47,7 +47,8 @@ class CommitPrograms:
             )
         # A whole top-level folder, since an older commit may have kept a file elsewhere in it.
         places = {*self.code, *(real[name] for name in real if name not in held)}
-        self._folders = {place.partition("/")[0] if "/" in place else "." for place in places}
+        outside = (place for place in places if not Path(place).is_relative_to(self._own))
+        self._folders = {place.partition("/")[0] if "/" in place else "." for place in outside}
         self._written: dict[Blob, Path] = {}
         self._programs: dict[str, Program | CkError] = {}
 
