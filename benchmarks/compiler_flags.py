@@ -12,6 +12,7 @@ import json
 import math
 import os
 import random
+import resource
 import shlex
 import shutil
 import subprocess
@@ -21,10 +22,11 @@ from contextlib import chdir, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import ckrepo
+from ckrepo_modules.autotune.compiler.bench import undisturbed_times
 from ckrepo_modules.dataset.source import load_dataset, plain_files
 from ckrepo_modules.device.selection import choose_devices
 from ckrepo_modules.program.description.layout import place_for
@@ -43,6 +45,10 @@ def access(action: str, path: Path, **keys: Any) -> dict[str, Any]:
     if result["return"] and "points" not in result:
         raise SystemExit(result["error"])
     return result
+
+
+def children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 class PlainLoop:
@@ -72,7 +78,7 @@ class PlainLoop:
             for step in build_steps(job):
                 subprocess.run(step, cwd=self.directory, check=True, capture_output=True, timeout=30)
             with (self.directory / fill_in(own.stdin or os.devnull, job.names)).open("rb") as stdin:
-                started = time.perf_counter()
+                started, used = time.perf_counter(), children_seconds()
                 subprocess.run(
                     arguments_from(own.command, job.names), cwd=self.directory, env=self.env, stdin=stdin,
                     check=True, capture_output=True, timeout=self.limit,
@@ -80,6 +86,7 @@ class PlainLoop:
             took = time.perf_counter() - started
             if own.timer_file and (file := self.directory / own.timer_file).exists():
                 took = json.loads(file.read_text())["execution_time"]
+            took = min(took, children_seconds() - used)  # as ck-lite allows for a wait for the core
         self.times[job.tuning["flags"]] = took
         return took
 
@@ -120,7 +127,10 @@ def contest(path: Path, peer: Any, seconds: float, seed: int) -> tuple[float, fl
     # The peer's best of those that are right. Its five leaders all take part, as one run each ranks them badly.
     theirs = sorted(loop.times, key=loop.times.__getitem__)[:5]
     points = access("run", path, flags=["-O3", ours["compiler_flags"], *theirs], repetitions=20)["points"]
-    times = {point["params"]["flags"]: point["metrics"].get("time_ms", math.inf) for point in points}
+    times = {
+        point["params"]["flags"]: median(undisturbed_times(point)) if point["status"] == "ok" else math.inf
+        for point in points
+    }
     winner = min(theirs, key=times.__getitem__)
     gains = times["-O3"] / times[ours["compiler_flags"]], max(times["-O3"] / times[winner], 1)
     print(

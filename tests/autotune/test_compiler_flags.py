@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ckrepo_modules.autotune.compiler.bench import undisturbed_times
 from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import FlagSpace, find_space, with_flags
-from programs import write_program
+from programs import edit, write_program
 
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 # It says how long it took by the macros that flags set, so that no clock decides a test.
@@ -111,6 +112,23 @@ def test_any_build_takes_flags_and_an_unchecked_one_keeps_its_arithmetic(ck, des
     assert ck("replay", "experiment:p", path=path, point=ck("table", "experiment:p")["rows"][0]["point"], repetitions=1)
     points = ck("run", path=path, flags="-O2,-O2 -ffast-math", repetitions=1)["points"]
     assert [point["metrics"]["time_ms"] for point in points] == [100, 1]
+
+
+@needs_gcc
+def test_time_is_traded_against_size(ck, described):
+    path = program(expect="answer 42")
+    (path / "p.c").write_text(SOURCE + "#ifndef __OPTIMIZE_SIZE__\nchar table[9000] = {1};\n#endif\n")
+    edit(path / "p.c", "#ifdef __FAST_MATH__", "#ifdef __OPTIMIZE_SIZE__\ntook *= 8;\n#endif\n#ifdef __FAST_MATH__")
+    keys = {"flag_space": described, "pareto": "time_ms,binary_kb", "evaluations": 6, "record": "none"}
+    result = ck("autotune", "program", path=path, **keys)
+    fastest, *_, smallest = (point["metrics"] for point in result["front"])
+    assert fastest["time_ms"] < smallest["time_ms"] and smallest["binary_kb"] < fastest["binary_kb"] - 8
+    assert "Pareto front" in show_flags(result)
+
+
+def test_a_wait_for_a_core_is_no_part_of_a_commands_time():
+    samples = {"time_ms": [3, 1, 900], "cpu_ms": [12, 12, 12], "wall_ms": [32, 12, 12]}
+    assert undisturbed_times({"samples": samples, "metrics": {"passes": 10}}) == [1.2, 1, 900]
 
 
 @needs_gcc

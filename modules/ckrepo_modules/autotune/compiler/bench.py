@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from ckrepo_modules.autotune.compiler.space import Flags
 from ckrepo_modules.common.metrics import Objective
@@ -22,6 +23,14 @@ _QUICK_SAMPLES, _DUEL_SAMPLES, _MOST_SAMPLES = 2, 5, 50
 _LEAST_TIMEOUT = 5.0
 
 
+def undisturbed_times(point: Point) -> list[float]:
+    """A command that had to wait for a core took no longer by itself than its processor time."""
+    samples = point["samples"]
+    times, passes = samples["time_ms"], point["metrics"].get("passes", 1)
+    rows = zip(times, samples.get("cpu_ms", times), samples.get("wall_ms", times), strict=True)
+    return [min(time, cpu / passes) if cpu > 0 and time * passes <= wall else time for time, cpu, wall in rows]
+
+
 class FlagBench:
     """`points` holds the quick trial of each distinct binary. `fixed` flags follow those of every set."""
 
@@ -34,6 +43,14 @@ class FlagBench:
         self.binaries: dict[Flags, str] = {}
         self._least: dict[str, float] = {}  # the cost of each binary
         self._first_seconds = 0.0  # of the first trial, with its inputs and reference
+
+    def aim_at(self, objective: Objective) -> None:
+        self.objective = objective
+        self._least = {binary: self.cost(point) for binary, point in self.points.items()}
+
+    def rank(self, point: Point) -> float:
+        self.objective.require(point)
+        return self.objective.cost(self.objective.value(point))
 
     def line(self, flags: Flags) -> str:
         return " ".join(filter(None, (*flags, self._fixed)))
@@ -53,15 +70,13 @@ class FlagBench:
         builds = [self._executor.prebuild(self.job(flags), self._protocol.timeout) for flags in new]
         for flags, build in zip(new, builds, strict=True):
             report = build.result() if build else {}
-            self.binaries[flags] = ("" if isinstance(report, PointFailure) else report.get("binary")) or self.line(
-                flags
-            )
+            digest = "" if isinstance(report, PointFailure) else report.get("binary")
+            self.binaries[flags] = digest or self.line(flags)
 
     def cost(self, point: Point) -> float:
         """Other work only ever adds to a time, so the least sample tells most."""
-        self.objective.require(point)
-        cost = self.objective.cost(self.objective.value(point))
-        return min(point["samples"]["time_ms"]) if self.objective.is_speed and cost < math.inf else cost
+        cost = self.rank(point)
+        return min(undisturbed_times(point)) if self.objective.is_speed and cost < math.inf else cost
 
     def costs(self, sets: Sequence[Flags], best: Flags | None) -> list[float]:
         self._build(sets)
@@ -99,8 +114,10 @@ class FlagBench:
         measured = dict(self._executor.measure([jobs], protocol))
         return [self._note(self.binary(one), point_of(job, measured[job])) for one, job in zip(sets, jobs, strict=True)]
 
-    def final(self, jobs: Sequence[Job], repetitions: int) -> dict[Job, Point]:
+    def final(self, jobs: Sequence[Job], repetitions: int, details: dict[str, Any]) -> dict[Job, Point]:
         """New samples, since those that chose the winner flatter it."""
         protocol = replace(self._protocol, paired=True, repetitions=repetitions)
         measured = self._executor.measure([jobs], protocol)
-        return {job: self._record.add(job, measurement, protocol, final=FLAGS) for job, measurement in measured}
+        return {
+            job: self._record.add(job, measurement, protocol, final=FLAGS, **details) for job, measurement in measured
+        }

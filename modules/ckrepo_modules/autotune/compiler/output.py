@@ -17,7 +17,8 @@ def show_flags(result: dict[str, Any]) -> str:
 def _show_search(program: str, search: dict[str, Any]) -> str:
     if not (best := search["best"]):
         return "\n".join(explain_failures([search["default"]]))
-    lines = [show_run({"program": program, "points": search["finalists"], "notes": []}).partition("\n\n")[0], ""]
+    shown = {"program": program, "points": search.get("front", search["finalists"]), "notes": []}
+    lines = [*(["the Pareto front:"] if "front" in search else []), show_run(shown).partition("\n\n")[0], ""]
     lines.append(
         f"tried {count_of(search['built'], 'set')} of {search['space_size']:,} flags in {search['seconds']:.1f} s, "
         f"and measured the {search['measured']:,} that differ"

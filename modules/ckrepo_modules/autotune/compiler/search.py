@@ -13,7 +13,7 @@ _HARMLESS = 0.01  # what all the flags that are removed from a set may cost toge
 _CLEAR = 0.05  # a smaller loss may be noise, and has to show twice
 _HOPELESS = 0.15  # a quick trial that is this far behind needs no second look
 _AT_ONCE = 4  # of the promising flags, in the first set
-_MOST_DRAWN = 16
+_COUNTS = (1, 2, 4, 8, 16, 32, 64)  # of options drawn at once; most do nothing to a given program
 _MOST_IDLE = 50  # draws in a row that bring no new binary
 
 
@@ -49,6 +49,7 @@ class FlagSearch:
         self._weights = dict.fromkeys(space.options, 1.0) | {option_of(flag): 3.0 for flag in space.promising}
         self._unproven: set[str] = set()  # flags of `best` that have not been shown to matter beside the others
         self.best = starts[0]
+        self.leaders: list[Flags] = []  # each set that has been the best, once pruned
         self._starts = starts
 
     @property
@@ -75,9 +76,11 @@ class FlagSearch:
             if leaders and self._challenge(leaders):
                 self._unproven = set(self.best[1:])
                 self._prune([flag for flag in self.best[1:] if flag not in before], may_prune)
+                self.leaders.append(self.best)
                 gained()
         while not self.is_pruned and may_prune():
             self._prune([next(flag for flag in self.best if flag in self._unproven)], may_prune)
+        self.leaders[-1:] = [self.best]
 
     def _proposals(self) -> Iterator[Flags]:
         promising = self._space.promising
@@ -90,8 +93,10 @@ class FlagSearch:
             if (flags := with_flags(self.best, added)) != self.best:
                 yield flags
         while self._weights:
-            count = self._random.randint(1, min(_MOST_DRAWN, len(self._weights)))
-            options = self._random.choices(list(self._weights), list(self._weights.values()), k=count)
+            count = self._random.choices(_COUNTS, range(1, len(_COUNTS) + 1))[0]
+            options = self._random.choices(
+                list(self._weights), list(self._weights.values()), k=min(count, len(self._weights))
+            )
             yield with_flags(self.best, (self._random.choice(self._space.options[option]) for option in options))
 
     def _learn(self, added: set[str], is_same: bool, loss: float) -> None:
