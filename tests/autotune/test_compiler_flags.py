@@ -54,8 +54,8 @@ class Modelled:
 @given(st.lists(st.sampled_from([0.5, 0.9, 1.0, 1.1, math.inf]), max_size=8), st.integers(0, 99))
 def test_the_search_ends_with_just_the_flags_that_help(factors, seed):
     bench = Modelled({f"-f{place}": factor for place, factor in enumerate(factors)})
-    search = FlagSearch(bench, FlagSpace({f"-f{n}": [f"-f{n}"] for n in range(30)}, []), [("-O3",)], seed)
-    search.run(lambda: bench.trials < 500, lambda: True, lambda: None)
+    search = FlagSearch(bench, FlagSpace({f"-f{n}": [f"-f{n}"] for n in range(30)}, []), [("-O3",)], seed, lambda: 99)
+    search.run(lambda: bench.trials < 500, lambda: None)
     assert set(search.best) == {"-O3", *(flag for flag, factor in bench.factors.items() if factor < 1)}
     assert search.is_pruned
 

@@ -12,12 +12,12 @@ from ckrepo_modules.common.point import Point
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.points import point_of
-from ckrepo_modules.engine.protocol import Protocol, repetition_seconds
+from ckrepo_modules.engine.protocol import SETTLED_MS, Protocol, repetition_seconds
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import Job
 
-_CUTOFF = 1.15  # times the best; a first run that is slower gets no more samples
+_CUTOFF = 1.15  # times the best; a short first run that is slower gets no more samples
 _QUICK_SECONDS, _DUEL_SECONDS = 0.02, 0.1  # of samples of each side, where those are short
 _QUICK_SAMPLES, _DUEL_SAMPLES, _MOST_SAMPLES = 2, 5, 50
 _LEAST_TIMEOUT = 5.0
@@ -84,7 +84,9 @@ class FlagBench:
         protocol = replace(self._protocol, quick=True, repetitions=self._samples(best, _QUICK_SECONDS, _QUICK_SAMPLES))
         if best and self.objective.is_speed and (best_ms := self._least[self.binary(best)]) < math.inf:
             limit = _LEAST_TIMEOUT + 3 * self._first_seconds
-            protocol = replace(protocol, best_ms=best_ms, cutoff_ms=best_ms * _CUTOFF, first_launch_timeout=limit)
+            is_settled = repetition_seconds(self.point(best)["metrics"]) * 1e3 >= SETTLED_MS
+            cutoff = best_ms * (1 if is_settled else _CUTOFF)
+            protocol = replace(protocol, best_ms=best_ms, cutoff_ms=cutoff, first_launch_timeout=limit)
         started = time.monotonic()
         binaries = {self.job(flags): binary for binary, flags in reversed(new.items())}
         points = self._record.cache.lookup(binaries, protocol, self._executor.devices)

@@ -14,6 +14,7 @@ _CLEAR = 0.05  # a smaller loss may be noise, and has to show twice
 _HOPELESS = 0.15  # a quick trial that is this far behind needs no second look
 _AT_ONCE = 4  # of the promising flags, in the first set
 _COUNTS = (1, 2, 4, 8, 16, 32, 64)  # of options drawn at once; most do nothing to a given program
+_STEPS_A_HALVING = 4  # no more are drawn than there is time to prune
 _MOST_IDLE = 50  # draws in a row that bring no new binary
 
 
@@ -44,7 +45,10 @@ def behind(cost: float, other: float) -> float:
 class FlagSearch:
     """`best` starts as the best of the `starts`. It is pruned whenever it changes, so a search can end at any time."""
 
-    def __init__(self, bench: Bench, space: FlagSpace, starts: Sequence[Flags], seed: int) -> None:
+    def __init__(
+        self, bench: Bench, space: FlagSpace, starts: Sequence[Flags], seed: int, steps_left: Callable[[], float]
+    ) -> None:
+        self._steps_left = steps_left  # how many more sets there is time for
         self._bench, self._space, self._random = bench, space, random.Random(seed)
         self._weights = dict.fromkeys(space.options, 1.0) | {option_of(flag): 3.0 for flag in space.promising}
         self._unproven: set[str] = set()  # flags of `best` that have not been shown to matter beside the others
@@ -56,7 +60,7 @@ class FlagSearch:
     def is_pruned(self) -> bool:
         return not self._unproven.intersection(self.best)
 
-    def run(self, may_search: Callable[[], bool], may_prune: Callable[[], bool], gained: Callable[[], None]) -> None:
+    def run(self, may_search: Callable[[], bool], gained: Callable[[], None]) -> None:
         proposals, idle, seen = self._proposals(), 0, set()
         while idle < _MOST_IDLE and may_search() and (sets := list(islice(proposals, self._bench.width))):
             before = self.best
@@ -75,11 +79,12 @@ class FlagSearch:
             leaders = [flags for cost, flags in sorted(fresh)[:2] if behind(cost, usual) < -_HARMLESS]
             if leaders and self._challenge(leaders):
                 self._unproven = set(self.best[1:])
-                self._prune([flag for flag in self.best[1:] if flag not in before], may_prune)
+                self._prune([flag for flag in self.best[1:] if flag not in before], self.best)
                 self.leaders.append(self.best)
                 gained()
-        while not self.is_pruned and may_prune():
-            self._prune([next(flag for flag in self.best if flag in self._unproven)], may_prune)
+        whole = self.best
+        while not self.is_pruned and self._steps_left() >= 1:
+            self._remove([next(flag for flag in self.best if flag in self._unproven)], whole)
         self.leaders[-1:] = [self.best]
 
     def _proposals(self) -> Iterator[Flags]:
@@ -93,7 +98,8 @@ class FlagSearch:
             if (flags := with_flags(self.best, added)) != self.best:
                 yield flags
         while self._weights:
-            count = self._random.choices(_COUNTS, range(1, len(_COUNTS) + 1))[0]
+            counts = [1, *(one for one in _COUNTS[1:] if _STEPS_A_HALVING * math.log2(one) <= self._steps_left())]
+            count = self._random.choices(counts, range(1, len(counts) + 1))[0]
             options = self._random.choices(
                 list(self._weights), list(self._weights.values()), k=min(count, len(self._weights))
             )
@@ -113,29 +119,30 @@ class FlagSearch:
             self.best = flags
         return is_better
 
-    def _prune(self, flags: list[str], may_go_on: Callable[[], bool]) -> None:
-        """Remove these in halves, then quarters, and so on. Each try is held against the whole, so no losses add up."""
-        whole, groups = self.best, _halves(flags)
-        while groups and may_go_on():
-            group = groups.pop()
-            shorter = tuple(flag for flag in self.best if flag not in group)
-            if self._bench.binary(shorter) == self._bench.binary(self.best):
-                self.best = shorter
-            elif self._is_as_good(shorter, whole):
-                self.best, self._unproven = shorter, set(shorter[1:])
-            elif len(group) > 1:
-                groups += _halves(group)
-            else:
-                self._unproven.discard(group[0])
+    def _prune(self, flags: list[str], whole: Flags) -> None:
+        """These matter together. Remove half of them if that does no harm, and go on in what is left."""
+        if len(flags) > 1:
+            halves = [flags[: len(flags) // 2], flags[len(flags) // 2 :]]
+            removed = next((half for half in reversed(halves) if self._remove(half, whole)), None)
+            for half in halves:
+                self._prune([] if half is removed else half, whole)
+
+    def _remove(self, flags: list[str], whole: Flags) -> bool:
+        """Each try is held against the set as it was before pruning, so that small losses do not add up."""
+        shorter = tuple(flag for flag in self.best if flag not in flags)
+        if self._steps_left() < 1:
+            return False
+        if self._bench.binary(shorter) != self._bench.binary(self.best):
+            if not self._is_as_good(shorter, whole):
+                self._unproven -= set(flags) if len(flags) == 1 else set()
+                return False
+            self._unproven = set(shorter[1:])
+        self.best = shorter
+        return True
 
     def _is_as_good(self, shorter: Flags, whole: Flags) -> bool:
         sets = [shorter, whole]
-        if behind(*self._bench.costs(sets, whole)) > _HOPELESS:
-            return False
-        if _HARMLESS < (loss := behind(*self._bench.side_by_side(sets))) < _CLEAR:
+        if 0 < (loss := behind(*self._bench.costs(sets, whole))) <= _HOPELESS:
             loss = behind(*self._bench.side_by_side(sets))
+            loss = behind(*self._bench.side_by_side(sets)) if _HARMLESS < loss < _CLEAR else loss
         return loss <= _HARMLESS
-
-
-def _halves(flags: list[str]) -> list[list[str]]:
-    return [part for part in (flags[: len(flags) // 2], flags[len(flags) // 2 :]) if part]

@@ -29,7 +29,7 @@ _YARDSTICK: Flags = (USUAL_LEVEL,)
 _LEAST_CONFIRMED = 0.01
 _FINAL_SHARE, _PRUNING_SHARE = 0.15, 0.25  # of the time, at most
 _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 50
-_PRUNING_STEPS = 3  # beside one for each flag of the best set
+_PRUNING_STEPS = 1  # beside one for each flag of the best set
 _MOST_KEPT = 4  # of the sets that led one search, for the front
 
 
@@ -74,9 +74,9 @@ class FlagTask:
             searches, deadline = [], started + seconds - rounds * one_round
             for done, aim in enumerate(aims):
                 bench.aim_at(aim)
-                searches.append(search := FlagSearch(bench, space, self._starts(), flags.seed + done))
                 evaluations = (flags.evaluations or math.inf) * (done + 1) / len(aims)
-                self._search(search, started, (deadline - time.monotonic()) / (len(aims) - done), evaluations)
+                share = (deadline - time.monotonic()) / (len(aims) - done)
+                searches.append(self._search(space, flags.seed + done, started, share, evaluations))
             bench.aim_at(aims[0])
             others = [one for search in searches for one in search.leaders[-_MOST_KEPT:]] if front else []
             result |= self._confirm(searches[0].best, others, rounds, front)
@@ -97,21 +97,23 @@ class FlagTask:
         starts = (_YARDSTICK, earlier, smallest, *((level,) for level in LEVELS))
         return list(dict.fromkeys(flags for flags in starts if flags and flags[0].startswith("-O")))
 
-    def _search(self, search: FlagSearch, started: float, seconds: float, evaluations: float) -> None:
-        bench, began = self._bench, time.monotonic()
+    def _search(self, space: FlagSpace, seed: int, started: float, seconds: float, evaluations: float) -> FlagSearch:
+        bench, deadline = self._bench, time.monotonic() + seconds
 
         def step() -> float:
             return (time.monotonic() - started) / len(bench.binaries)
 
         def may_search() -> bool:
             reserve = min(step() * (len(search.best) + _PRUNING_STEPS), _PRUNING_SHARE * seconds)
-            return len(bench.binaries) < evaluations and time.monotonic() + reserve < began + seconds
+            return len(bench.binaries) < evaluations and time.monotonic() + reserve < deadline
 
         def gained() -> None:
             value = describe_value(bench.objective.value(bench.point(search.best)), bench.objective.expression)
             say(f"{time.monotonic() - started:7.1f} s  #{len(bench.binaries):<4} {value}  {bench.line(search.best)}")
 
-        search.run(may_search, lambda: time.monotonic() + step() < began + seconds, gained)
+        search = FlagSearch(bench, space, self._starts(), seed, lambda: (deadline - time.monotonic()) / step())
+        search.run(may_search, gained)
+        return search
 
     def _confirm(self, best: Flags, others: list[Flags], rounds: int, front: list[Objective]) -> Result:
         bench = self._bench
