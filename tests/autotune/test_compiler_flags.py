@@ -126,6 +126,12 @@ def test_time_is_traded_against_size(ck, described):
     assert "Pareto front" in show_flags(result)
 
 
+@needs_gcc
+def test_a_plain_search_takes_flags_too(ck):
+    result = ck("autotune", "program", path=program(), flags="-O2,-O2 -fno-inline", record="none")
+    assert result["best"]["params"]["flags"] == "-O2 -fno-inline"
+
+
 def test_a_wait_for_a_core_is_no_part_of_a_commands_time():
     samples = {"time_ms": [3, 1, 900], "cpu_ms": [12, 12, 12], "wall_ms": [32, 12, 12]}
     assert undisturbed_times({"samples": samples, "metrics": {"passes": 10}}) == [1.2, 1, 900]

@@ -113,6 +113,11 @@ def test_the_converted_program_is_the_same_program(ck, repo):
     assert not list(Path().rglob("escaped.c"))
 
 
+def test_a_copy_stays_in_cks_form(ck, repo):
+    copy = Path(ck("cp", SCALE, cids=["local:program:mine"])["path"])
+    assert {path.name for path in copy.iterdir()} == {path.name for path in (repo / "program/scale").iterdir()}
+
+
 def test_a_missing_library_is_named_and_a_setting_meets_it(ck, repo):
     shutil.rmtree(repo / "package/lib-twice")
     assert "the library lib,rtl,twice" in ck("run", SCALE, expect=1)["error"]
