@@ -112,10 +112,10 @@ def test_a_dict_program_takes_sources_from_text_and_from_the_working_directory(c
 
 def test_a_function_may_return_its_own_time(ck):
     source = HEAD.replace("void", "double") + LOOP + "return TIME; }"
-    path = native({"v": {"source": "k.c", "returns": "time_ms", "tune": {"TIME": [0.25, -1]}}}, {"k_c": source})
-    timed, negative = ck("run", path=path, TIME="0.25,-1", repetitions=2, expect=FAILED_POINT)["points"]
+    path = native({"v": {"source": "k.c", "returns": "time_ms", "tune": {"TIME": [0.25, 0]}}}, {"k_c": source})
+    timed, zero = ck("run", path=path, TIME="0.25,0", repetitions=2, expect=FAILED_POINT)["points"]
     assert timed["metrics"]["time_ms"] == 0.25
-    assert negative["message"] == "it returns -1 as its time"
+    assert zero["message"] == "it returns 0 as its time"
 
 
 @pytest.mark.parametrize(

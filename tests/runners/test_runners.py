@@ -230,6 +230,7 @@ def command(script, params=None, **keys):
         ("kill -SEGV $$", {}, "crashed", "signal 11"),
         ("echo FAILED", {"expect": "^PASSED"}, "wrong_result", "does not match"),
         ("echo nothing", {"metrics": {"time_ms": r"took (\d+)"}}, "wrong_result", "no number for time_ms"),
+        ("echo took 0.00", {"metrics": {"time_s": r"took (\S+)"}}, "wrong_result", "reports 0.0 as its time_ms"),
         ("echo took -1", {"metrics": {"time_ms": r"took (\S+)"}}, "wrong_result", "reports -1.0 as its time_ms"),
         ("echo took nan", {"metrics": {"time_ms": r"took (\S+)"}}, "wrong_result", "reports nan"),
         ("""echo '{"time_ms": "1 s"}' > m.json""", {"metrics": "m.json"}, "wrong_result", "not a number"),

@@ -68,7 +68,7 @@ class NativeTrial(BufferTrial):
         self._entry(*self._arguments)
         if self._own.returns != OWN_TIME:
             return float((self._end[0] - self._start[0]) * 1e3 + (self._end[1] - self._start[1]) / 1e6)
-        if not 0 <= (own_time := float(self._own_time[0])) < math.inf:
+        if not 0 < (own_time := float(self._own_time[0])) < math.inf:
             raise PointFailure("launch_failed", f"it returns {own_time:g} as its time")
         return own_time
 
