@@ -1,5 +1,6 @@
 """A point is `ok` only if what was timed was checked, by a check that could have failed."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -335,3 +336,64 @@ def test_a_memoised_function_does_its_work_in_each_repetition(ck):
     code = "import functools\n@functools.cache\ndef f(n):\n    open('calls', 'a').write('.')\n    return reference(n)"
     path = function(code, arrays={"y": VECTORS["y"]}, reference="def reference(n): return list(range(n))\n")
     assert outcome(ck, path)["verified"] and len(Path("calls").read_text()) > 12
+
+
+@pytest.mark.parametrize("fault", ["kept result", "first element"])
+def test_the_crash_of_another_job_spares_none_a_check(ck, fault):
+    crash = "\n    if V: import os; os._exit(1)\n"
+    if fault == "kept result":
+        path = function("kept = {}\ndef f(x, V):" + crash + "    return kept.setdefault(0, 2 * x)", tune={"V": [0, 1]})
+    else:
+        code, reference = "def f(x, V):" + crash + "    return x[1:].max()", "def reference(x): return x.max()\n"
+        arrays = VECTORS | {"y": {"shape": [1], "output": True}}
+        path = function(code, arrays=arrays, reference=reference, tune={"V": [0, 1]})
+    assert statuses(ck("run", path=path, V="all", repetitions=2, expect=4)) == ["wrong_result", "crashed"]
+
+
+@pytest.mark.parametrize(("pick", "keys"), [("max", {}), ("min", {"fill": "normal"}), ("max", {"dtype": "int8"})])
+def test_an_extreme_that_starts_from_zero_is_wrong(ck, pick, keys):
+    path = reduction(f"x.{pick}()", n=1000, **keys)
+    assert outcome(ck, path, repetitions=1)["verified"]
+    edit(path / "code.py", f"    return x.{pick}()", f"    return x.{pick}(initial=0)")
+    assert "all have one sign" in wrong(ck, path, repetitions=1)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("y[i] = x[i - 1];", "y[0] is nan"), ("y[i] = i ? x[i - 1] : 0; if (!i) y[-1] = 0;", "before the start of y")],
+)
+def test_an_access_before_an_array_is_wrong(ck, body, words):
+    path = kernel(body, reference="import numpy as np\ndef reference(x): return np.append(0, x[:-1])")
+    assert words in wrong(ck, path, device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "is_verified"), [("bool(a == b for a, b in zip(y, 2 * x))", False), ("not (y > 2 * x).any()", True)]
+)
+def test_a_check_that_passes_anything_verifies_nothing(ck, verdict, is_verified):
+    code = f"def check(x, y): return {verdict}\ndef f(x): return 2 * x"
+    point = outcome(ck, function(code, program={"reference": None, "check": "code.py:check"}), repetitions=1)
+    assert point["verified"] == is_verified
+
+
+@pytest.mark.parametrize(
+    ("library", "change", "state"),
+    [
+        ("numpy", "numpy.seterr(all='raise')", "numpy.geterr()"),
+        (
+            "torch",
+            "torch.set_num_threads(5); torch.set_grad_enabled(False); torch.backends.cuda.matmul.allow_tf32 = True",
+            "torch.get_num_threads(), torch.is_grad_enabled(), torch.backends.cuda.matmul.allow_tf32",
+        ),
+    ],
+    ids=["numpy", "torch"],
+)
+def test_a_variant_keeps_a_librarys_switches_to_itself(ck, library, change, state):
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    code = (
+        f"import {library}\ndef state(): return {state}\nusual = state()\ndef setup(V):\n    if V: {change}\n"
+        "def f(x, V):\n    assert (state() != usual) == V\n    return 2 * x"
+    )
+    assert statuses(ck("run", path=function(code, tune={"V": [1, 0]}), V="all", repetitions=4)) == ["ok", "ok"]

@@ -18,11 +18,16 @@ class HostBackend(Backend):
 
 
 class HostContext(Context):
+    has_parts = True
+
     def allocate(self, size: int) -> Any:
         import numpy as np
 
         room = np.empty(size + _ALIGNMENT, np.uint8)
         return room[-room.ctypes.data % _ALIGNMENT :][:size]
+
+    def part(self, buffer: Any, offset: int, size: int) -> Any:
+        return buffer[offset : offset + size]
 
     def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
         buffer[offset : offset + content.size] = content

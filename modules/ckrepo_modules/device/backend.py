@@ -25,6 +25,8 @@ EVICTION_BYTES = 512 << 20
 class Context(ABC):
     """An open device, in a worker process. Its commands take effect in order."""
 
+    has_parts = False  # if so, an array gets a guard zone before it too
+
     @abstractmethod
     def allocate(self, size: int) -> Buffer: ...
 
@@ -41,6 +43,10 @@ class Context(ABC):
     @abstractmethod
     def fill(self, buffer: Buffer, byte: int, size: int) -> None:
         """`size` is a multiple of 16."""
+
+    def part(self, buffer: Buffer, offset: int, size: int) -> Buffer:
+        """A buffer that lies inside another, at a multiple of 4,096. Only needed if the context `has_parts`."""
+        raise NotImplementedError
 
     def wait(self) -> None:
         """Return when the device has finished all that it was given."""

@@ -1,10 +1,10 @@
-"""A job's arrays on a device of any backend. Each has a guard zone after it, which shows a write past its end."""
+"""A job's arrays on a device of any backend. Guard zones around each show a write outside it."""
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import shake_128
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,11 +58,18 @@ def _as_bytes(values: Values) -> Values:
     return values.reshape(-1).view(np.uint8)
 
 
+class _Memory(NamedTuple):
+    buffer: Any
+    size: int
+    whole: Any = None  # the allocation, if it starts with a guard zone before the buffer
+
+
 @dataclass
 class _Original:
     """The buffer with an array's given values."""
 
     buffer: Any
+    whole: Any
     key: str = ""  # of the values that it holds
     checksum: bytes | None = None  # if the backend offers one
 
@@ -84,23 +91,32 @@ class GuardedBuffers:
 
     def __getitem__(self, name: str) -> Any:
         """The buffer that a launch gets. Another job may replace a shared one between two calls of a trial."""
+        return self._memory(name).buffer
+
+    def _memory(self, name: str) -> _Memory | _Original:
         if not self.arrays[name].is_written:
-            return self._original(name).buffer
+            return self._original(name)
         # One for each name, grown to the largest need: jobs run in turn and keep nothing in it.
-        if self.shared.get(("written", name), (None, -1))[1] < self._padded(name):
+        if self.shared.get(("written", name), _Memory(None, -1)).size < self._padded(name):
             self.shared.pop(("written", name), None)
-            self.shared["written", name] = self._allocate(name), self._padded(name)
-        return self.shared["written", name][0]
+            self.shared["written", name] = self._allocate(name)
+        memory: _Memory = self.shared["written", name]
+        return memory
 
     def _padded(self, name: str) -> int:
         size = self.size(name)
         wanted = -(-size // _ALIGNMENT) * _ALIGNMENT + GUARD_BYTES
         return wanted if wanted <= self._most else max(size, int(self._most) // _ALIGNMENT * _ALIGNMENT)
 
-    def _allocate(self, name: str) -> Any:
+    def _allocate(self, name: str) -> _Memory:
         if self.size(name) > self._most:
             raise PointFailure("skipped", f"array {name} needs more memory than the device allows for one")
-        return self.context.allocate(self._padded(name))
+        size = self._padded(name)
+        if not self.context.has_parts or GUARD_BYTES + size > self._most:
+            return _Memory(self.context.allocate(size), size)
+        whole = self.context.allocate(GUARD_BYTES + size)
+        self.context.write(whole, self._guard(name, GUARD_BYTES))
+        return _Memory(self.context.part(whole, GUARD_BYTES, size), size, whole)
 
     def _guard(self, name: str, size: int) -> Values:
         return _guard(size, name if self.arrays[name].is_written else "")
@@ -111,7 +127,10 @@ class GuardedBuffers:
 
     def _original(self, name: str) -> _Original:
         store = self.shared if name in self.data.job.program.arrays else self._own
-        original = store.get_or_make(("original", self._timed.key(name)), lambda: _Original(self._allocate(name)))
+        if (key := ("original", self._timed.key(name))) not in store:
+            buffer, _, whole = self._allocate(name)
+            store[key] = _Original(buffer, whole)
+        original: _Original = store[key]
         if original.key != self.data.key(name):
             self.data[name]  # made outside the timer
             with timer("transfer"):
@@ -179,15 +198,20 @@ class GuardedBuffers:
 
     def check_intact(self, names: list[str]) -> None:
         for name in names:
-            if size := self._padded(name) - self.size(name):
-                self.context.read(self[name], found := np.empty(size, np.uint8), self.size(name))
-                if not np.array_equal(found, self._guard(name, size)):
-                    # It may have hit more than is seen here, so the process is not used again.
-                    raise PointFailure("wrong_result", f"it writes past the end of {name}", fatal=True)
+            memory, end = self._memory(name), self.size(name)
+            self._check_guard(name, "past the end", memory.buffer, end, self._padded(name) - end)
+            self._check_guard(name, "before the start", memory.whole, 0, 0 if memory.whole is None else GUARD_BYTES)
         for name in names:
             if not self.arrays[name].is_written and not self._is_unchanged(name):
                 self.shared.clear()  # so that the next job gets its inputs afresh
                 raise changed_input(name)
+
+    def _check_guard(self, name: str, where: str, buffer: Any, offset: int, size: int) -> None:
+        if size:
+            self.context.read(buffer, found := np.empty(size, np.uint8), offset)
+            if not np.array_equal(found, self._guard(name, size)):
+                # It may have hit more than is seen here, so the process is not used again.
+                raise PointFailure("wrong_result", f"it writes {where} of {name}", fatal=True)
 
     def _is_unchanged(self, name: str) -> bool:
         if (original := self._original(name)).checksum:

@@ -17,7 +17,7 @@ from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import runner_of
 
 _PROCESSES_FOR_AN_INTERVAL = 6
-_CHECKS = 5  # raise it when inputs or checks change, so that no point is reused that might now fail
+_CHECKS = 6  # raise it when inputs or checks change, so that no point is reused that might now fail
 
 
 def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:

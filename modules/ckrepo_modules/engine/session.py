@@ -32,7 +32,7 @@ from ckrepo_modules.engine.protocol import (
 )
 from ckrepo_modules.engine.saved_outputs import save_arrays
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_facts
-from ckrepo_modules.program.data.draws import checking_draws, plain_draws
+from ckrepo_modules.program.data.draws import ONE_SIGN, checking_draws, plain_draws
 from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.data.libraries import import_library
 from ckrepo_modules.program.description.model import Job, Problem, Program, SourceChangedError
@@ -43,6 +43,7 @@ _QUICK_INPUT_SECONDS = 0.05
 _MANY_OUTPUTS = 1 << 18
 _CHECKING = "checking"
 _NEW_INPUTS = "right at first, but not once its inputs have changed (does it keep something from an earlier run?)"
+_ONE_SIGN = "right on random inputs, but not when all have one sign (does a maximum or minimum start from 0?)"
 _SPARSE_INPUTS = (
     "right on random inputs, but not on new ones in which a few elements decide, such as the first and last"
 )
@@ -52,7 +53,8 @@ _SPARSE_INPUTS = (
 class _Admitted:
     data: JobData
     protocol: Protocol
-    draws: list[JobData] | None = field(default_factory=list)  # its other inputs; None if not yet worked out
+    is_prepared: bool = False  # not where another process has verified it
+    draws: list[JobData] | None = None  # its other inputs; None if not yet worked out
     trial: Trial = field(init=False)
 
 
@@ -119,7 +121,7 @@ class Session:
         started, doubt = time.monotonic(), ""
         if not (earlier and earlier.passed):
             begin_step(PREPARING, max(PREPARATION_SECONDS, protocol.timeout))
-            admitted.draws, doubt = self._prepare(data)
+            doubt = self._prepare(admitted)
         input_seconds = time.monotonic() - started
         if not (earlier and earlier.passed and earlier.input_seconds < _QUICK_INPUT_SECONDS):  # it wakes the parent
             begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
@@ -135,16 +137,18 @@ class Session:
         compiler = "" if earlier else runner.compiler(job)
         return Admission(verdict, compiler, trial.passed, input_seconds, doubt, trial.checks)
 
-    def _prepare(self, data: JobData) -> tuple[list[JobData] | None, str]:
-        """Make the inputs and the references. A failure here is the program's, not one point's."""
-        made = len(self._store)
+    def _prepare(self, admitted: _Admitted) -> str:
+        """Make the inputs and the references, and say why they verify nothing. A failure here is the program's."""
+        data, made = admitted.data, len(self._store)
         with undeclared.checked_reads(data.job):
             # A second reference would double the cost of a large problem, and a kernel seldom needs one.
             size = sum(one.values.size for one in expected_outputs(data).values())
             draws = checking_draws(data, plain=runs_on_host(data.job) or size < _MANY_OUTPUTS)
         if len(self._store) > made:
             self._last_on_cores = None  # the reference has used them since
-        return draws or (None, "")
+        admitted.is_prepared = True
+        admitted.draws, doubt = draws or (None, "")
+        return doubt
 
     @contextmanager
     def _running(self, number: int) -> Iterator[_Admitted]:
@@ -190,6 +194,9 @@ class Session:
 
         Returns the names of these checks, and the reason if the reference turns out to verify nothing.
         """
+        if not self._jobs[number].is_prepared:  # this process replaces one that another job brought down
+            begin_step(_CHECKING, max(PREPARATION_SECONDS, self._jobs[number].protocol.timeout))
+            self._prepare(self._jobs[number])
         with self._running(number) as admitted:
             job, trial, limit = admitted.data.job, admitted.trial, admitted.protocol.timeout
             followed, doubt = False, ""
@@ -202,7 +209,7 @@ class Session:
                 try:
                     (trial if trial.load(data) else runner_of(job).start(job, data)).verify()
                 except PointFailure as failure:
-                    cause = _SPARSE_INPUTS if data.sparse else _NEW_INPUTS
+                    cause = _ONE_SIGN if data.draw == ONE_SIGN else _SPARSE_INPUTS if data.sparse else _NEW_INPUTS
                     raise PointFailure(failure.status, f"{cause}: {failure}", failure.log, failure.fatal) from failure
             begin_step(_CHECKING, max(PREPARATION_SECONDS, limit))
             trial.check_work(usual_ms)

@@ -38,9 +38,14 @@ class OpenClContext(DeviceChecks):
         super().__init__(device)
         self.queue = open_queue(device)
         self._clock = ClockCheck()
+        # A processor's buffers are plain memory. Oclgrind, which claims every type, watches their starts itself.
+        self.has_parts = (self.queue.device.type & ~cl.device_type.DEFAULT) == cl.device_type.CPU
 
     def allocate(self, size: int) -> Any:
         return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
+
+    def part(self, buffer: Any, offset: int, size: int) -> Any:
+        return buffer.get_sub_region(offset, size)
 
     def write(self, buffer: Any, content: Any, offset: int = 0) -> None:
         # Waiting costs more than a small copy. The event keeps the content alive.

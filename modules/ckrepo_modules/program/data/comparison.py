@@ -62,7 +62,7 @@ def judge(
             ]
             if spec.check and not data.sparse:  # its own tolerance was not made for such inputs
                 given = {name: value for name, value in {"stdout": "", **printed}.items() if name not in data}
-                _run_check(data, spec.check, given | {name: fetch(name) for name in data.outputs})
+                run_check(data, spec.check, given | {name: fetch(name) for name in data.outputs})
     except PointFailure:
         data.judged |= {f"{name}_expected": wanted.values for name, wanted in expected.items()}
         with suppress(PointFailure):
@@ -90,7 +90,7 @@ def _judged(data: JobData, name: str, actual: Values, expected: Expected) -> Err
     return compare(name, actual, wider)
 
 
-def _run_check(data: JobData, check: str, outputs: Mapping[str, Any]) -> None:
+def run_check(data: JobData, check: str, outputs: Mapping[str, Any]) -> None:
     try:
         answer = call_with(data.function(check), ChainMap(outputs, data))  # type: ignore[arg-type]
     except UserCodeError as error:

@@ -8,18 +8,23 @@ from itertools import islice
 
 import numpy as np
 
-from ckrepo import CkError
+from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import wanted_names
+from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.program.data.arrays import JobData, Values, is_random
+from ckrepo_modules.program.data.comparison import run_check
 from ckrepo_modules.program.data.dtypes import kind_of
 from ckrepo_modules.program.data.elements import would_pass
 from ckrepo_modules.program.data.expected import Expected, expected_outputs, holds_whole_numbers
-from ckrepo_modules.program.data.sparse_inputs import MOST_DRAWS, sparse_array
+from ckrepo_modules.program.data.poison import Poison, poison_byte
+from ckrepo_modules.program.data.sparse_inputs import MOST_DRAWS, of_one_sign, sparse_array
 from ckrepo_modules.program.description.schema import is_array_file
 
+ONE_SIGN = -1  # the number of that draw
 _REDUCTION = 8  # input elements for each one of the output
 _FEW_OUTPUTS = 16
 _MOST_PLAIN_DRAWS = 12  # a small output can be the same by chance
+_PRINTED = ("stdout", "stderr", "directory")
 _ADVICE = "if that is meant, add 'trivial_reference: true'"
 
 
@@ -69,11 +74,31 @@ def checking_draws(data: JobData, *, plain: bool = True) -> tuple[list[JobData],
 
 
 def _draws_for_check(data: JobData, check: str) -> tuple[list[JobData], str]:
-    results = [*data.outputs, "stdout", "stderr", "directory"]
+    results = [*data.outputs, *_PRINTED]
     taken = set(wanted_names(data.function(check), dict.fromkeys([*data, *results])))
     if data.outputs and taken.isdisjoint(results):
         return [], f"the check takes no output, so it cannot judge one; add {data.outputs[0]} to its arguments"
+    if data.outputs and taken.isdisjoint(_PRINTED) and not data.job.program.spec.trivial_reference:
+        key = "passes anything", check, *data.code_key(shared=True), *map(data.layout, data.outputs)
+        if data.store.get_or_make(key, partial(_passes_anything, data, check)):
+            return [], f"the check passes poison, zeros and random bytes alike; {_ADVICE}"
     return [other for other in islice(plain_draws(data), 1) if taken & set(changed_inputs(data, other))], ""
+
+
+def _passes_anything(data: JobData, check: str) -> bool:
+    def junk(name: str, fill: Poison | None) -> Values:
+        shape, dtype = data.layout(name)
+        size = math.prod(shape) * dtype.itemsize
+        content = np.full(size, fill(dtype), np.uint8) if fill else data.rng(name).integers(0, 0x50, size, np.uint8)
+        return content.view(dtype).reshape(shape)
+
+    try:
+        with timer("verify"), np.errstate(all="ignore"):
+            for fill in (poison_byte, lambda dtype: 0, None):
+                run_check(data, check, {name: junk(name, fill) for name in data.outputs})
+    except PointFailure:
+        return False
+    return True
 
 
 def _why_void(data: JobData, expected: dict[str, Expected]) -> str:
@@ -121,9 +146,36 @@ def _sparse_draws(data: JobData, expected: dict[str, Expected]) -> list[JobData]
         return sparse_array(data[name], draw, data.rng("peaks", draw), may_vanish=may_vanish)
 
     draws = range(1, 1 + (MOST_DRAWS if outputs <= _FEW_OUTPUTS else 2)) if reduced else ()
-    return [
-        JobData(data.job, data.store, draw, {name: partial(make, name, draw) for name in reduced}) for draw in draws
-    ]
+    sparse = [{name: partial(make, name, draw) for name in reduced} for draw in draws]
+    others = [JobData(data.job, data.store, draw, makers) for draw, makers in zip(draws, sparse, strict=True)]
+    return [*others, *_of_other_sign(data, reduced)]
+
+
+def _of_other_sign(data: JobData, reduced: list[str]) -> Iterator[JobData]:
+    """A draw for a result that picks elements of one sign, as a maximum does. A long sum might not survive it."""
+    for name in reduced:
+        if (sign := _sign_of_picked(data, name)) and data[name].min() < 0 < data[name].max():
+            other = JobData(data.job, data.store, ONE_SIGN, {name: partial(of_one_sign, data[name], -sign)})
+            if _can_judge(other) and _sign_of_picked(other, name):  # else the first was by chance
+                yield other
+                return
+
+
+def _sign_of_picked(data: JobData, name: str) -> int:
+    """1 or -1 if an output starts with elements of this input that all have that sign, and else 0."""
+    values, expected = data[name], expected_outputs(data).values()
+
+    def find() -> int:
+        for one in expected if kind_of(values.dtype) in "fi" else ():
+            start = one.values.reshape(-1)[:_FEW_OUTPUTS]
+            if start.size and start.dtype.kind in "fi" and abs((signs := np.sign(start)).sum()) == start.size:
+                with np.errstate(all="ignore"):
+                    own = start.astype(values.dtype)
+                if (own == start).all() and (values == own[0]).any():
+                    return int(signs[0])
+        return 0
+
+    return data.store.get_or_make(("picked", data.key(name), *expected), find)
 
 
 def _can_judge(other: JobData) -> bool:

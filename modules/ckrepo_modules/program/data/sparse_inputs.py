@@ -15,6 +15,14 @@ MOST_DRAWS = len(_EXTREMES)
 _OTHER_PEAKS = 6
 
 
+def of_one_sign(values: Values, sign: int) -> Values:
+    """Random `values` of both signs, moved into the outer half of one side of their range."""
+    low, high = float(values.min()), float(values.max())
+    far = high if sign > 0 else low
+    moved = far * (0.5 + 0.5 * (values.astype(np.float64) - low) / (high - low))
+    return np.asarray(moved.clip(low, high), values.dtype)
+
+
 def sparse_array(values: Values, draw: int, rng: np.random.Generator, *, may_vanish: bool) -> Values:
     """Random `values` pressed together, with peaks that stay within their range.
 

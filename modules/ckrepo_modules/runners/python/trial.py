@@ -17,6 +17,7 @@ from ckrepo_modules.program.data.libraries import lies_in
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, runs_on_host
 from ckrepo_modules.runners.python.background import Background, finished, gpu_waits
 from ckrepo_modules.runners.python.setup import Prepared
+from ckrepo_modules.runners.python.switches import OwnSwitches
 
 _AT_HAND = (type(None), np.ndarray)
 
@@ -28,7 +29,7 @@ class PythonTrial(BufferTrial):
         super().__init__(data, [], private=True)
         self.timer_name = f"python {job.variant.name}"
         self._result: Any = None
-        self._background = Background()
+        self._background, self._switches = Background(), OwnSwitches()
         settings = job.variant.settings
         try:
             self.function = data.function(settings.function)
@@ -40,7 +41,7 @@ class PythonTrial(BufferTrial):
     def _set_up(self) -> None:
         made: Any = {}
         if self._setup:
-            with timer(f"setup {self.job.variant.name}"):
+            with timer(f"setup {self.job.variant.name}"), self._switches.in_force():
                 made = call_guarded(self._setup, self._arguments(self._setup, {})) or {}
             if not isinstance(made, Mapping):
                 raise CkError(f"{self.job.variant.settings.setup.name}() must return a dict of arguments")
@@ -112,7 +113,8 @@ class PythonTrial(BufferTrial):
     def sample(self, count: int, *, cold_cache: bool) -> list[Sample]:
         gc.disable()  # as timeit does: a collection would charge a call for others' garbage
         try:
-            samples = super().sample(count, cold_cache=cold_cache)
+            with self._switches.in_force():
+                samples = super().sample(count, cold_cache=cold_cache)
         except CkError:
             raise
         except (Exception, SystemExit) as error:
