@@ -28,9 +28,8 @@ def with_reported(sample: Sample, reported: Sample) -> Sample:
     """A reported time is taken as given, and the wall time stays beside it."""
     for name in sorted(reported.keys() & _MS_IN_UNIT):
         reported.setdefault("time_ms", reported[name] * _MS_IN_UNIT[name])
-    if impossible := [name for name in ("time_ms", "wall_ms") if not 0 < reported.get(name, 1) < math.inf]:
-        advice = "" if (time := reported[impossible[0]]) else "; print more digits, use a finer clock or do more work"
-        raise PointFailure("wrong_result", f"it reports {time} as its {impossible[0]}{advice}")
+    if impossible := [name for name in ("time_ms", "wall_ms") if not 0 <= reported.get(name, 0) < math.inf]:
+        raise PointFailure("wrong_result", f"it reports {reported[impossible[0]]} as its {impossible[0]}")
     return sample | ({"wall_ms": sample["time_ms"]} if "time_ms" in reported else {}) | reported
 
 

@@ -265,6 +265,9 @@ class CommandTrial(Trial):
 
     def _judge(self, sample: Sample) -> Verdict:
         """Outputs that have passed before need no second look."""
+        if not sample["time_ms"]:  # not refused sooner, since the runs that count passes may be that short
+            advice = "print more digits, use a finer clock or do more work"
+            raise PointFailure("wrong_result", f"it reports 0.0 as its time_ms; {advice}")
         with timer("verify"):
             for name, file in self.files.items():
                 path, is_input = self.directory / file, not self.job.variant.arrays[name].is_written
