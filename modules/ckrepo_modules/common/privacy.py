@@ -20,6 +20,12 @@ _SECRETS = re.compile(
     rf"""|(?<!\S)(?:-u|--user)[ =]["']?(?=[\w.-]+:[^\s\d])|Authorization: Basic """
     rf"""|[Bb]earer |://(?=[^/\s]*@))(?!\d{{1,7}}\b(?!\.)|[${{])([^\s"'@\\]+)"""
 )
+# Its last part tells it from a matrix product such as `x@self.weight`, and from a symbol in a library.
+_ADDRESS = re.compile(
+    r"(?<![\w.+-])[\w.+-]+@(?:[\w-]+\.)+"
+    r"(?:(?!so\b)[a-z]{2}|(?i:com|org|net|edu|gov|mil|int|info|biz|dev|app|cloud|tech|example|local|internal|corp|lan))"
+    r"(?![\w(]|\.\w)"
+)
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
 _SECRET_SIGNS = ("=", "bearer ", "@", "token", "secret", "passw", "key", "-u ", "--user ", "basic ")
 _NAME_VARIABLES = ("USER", "USERNAME", "LOGNAME", "SUDO_USER", "HOST", "HOSTNAME")
@@ -83,6 +89,8 @@ class Scrubber:
     def __call__(self, value: Any, *, prose: bool = False) -> Any:
         if isinstance(value, str):
             value = _SECRETS.sub(_without_secret, self._homes.sub("~", value))
+            if "@" in value:
+                value = _ADDRESS.sub(lambda found: anonymous(found[0]), value)
             return self._names[prose].sub(lambda found: anonymous(found[0]), value)
         if isinstance(value, dict):
             return {key: self(item, prose=prose or key in _PROSE) for key, item in value.items()}

@@ -10,7 +10,7 @@ from ckrepo_modules.common.privacy import SECRET_NAME, Scrubber, anonymous, own_
 from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.fields import plain_name
 
-_PRIVATE_COLUMN = re.compile(rf"(host|node|user|login)(_?name)?|{SECRET_NAME}", re.IGNORECASE)
+_PRIVATE_COLUMN = re.compile(rf"(host|node|user|login)(_?name)?|e_?mail|{SECRET_NAME}", re.IGNORECASE)
 _NO_NAME = re.compile(r"anon-[0-9a-f]{8}|[-+]?\d*[.,]?\d*(e[-+]?\d+| ?[mnuµ]?s)?|n/?a|none|yes|no|true|false|on|off")
 _PASSED_OVER = ("status", "metrics", "samples", "intervals", "processes", "timestamp", "provenance")
 
