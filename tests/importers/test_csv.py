@@ -87,8 +87,8 @@ def test_columns_are_tunables_unless_they_name_a_size(import_points):
 
 
 def test_a_measurement_taken_for_a_parameter_gets_a_warning(import_points, capsys):
-    import_points("n,watts,time_ms\n" + "".join(f"{n},{n}.25,1\n" for n in range(9)))
-    assert "--metrics='watts'" in capsys.readouterr().err
+    import_points("n,score,time_ms\n" + "".join(f"{n},{n}.25,1\n" for n in range(9)))
+    assert "--metrics='score'" in capsys.readouterr().err
 
 
 def test_a_file_that_grew_or_was_sorted_adds_only_its_new_rows(ck):

@@ -100,3 +100,13 @@ def test_a_file_that_0_2_0_imported_grows_by_its_new_rows(stored_by_0_2_0, bring
     assert bring("trials.csv", *rows, "2026-11-10,blocked,64,3,6", header=header) == (1, 0)
     points = import_points(Path("trials.csv"), into="x", newest=True)
     assert [point["samples"]["time_ms"] for point in points if point["variant"] == "blocked"] == [[3, 5, 6]]
+
+
+@pytest.mark.parametrize("label", [{"device": "other"}, {"constants": "alpha=2"}])
+def test_another_label_replaces_only_an_import_of_the_very_same_rows(ck, bring, ids, label):
+    bring("first.csv", "a,4", "b,5", device="one")
+    before = ids()
+    assert bring("second.csv", "a,4", "b,5", "c,6", **{"device": "one"} | label) == (3, 0)
+    assert set(before) < set(ids())
+    ck("delete_points", "experiment:x", points=before[:1])
+    assert bring("first.csv", "a,4", "b,5", device="corrected") == (1, 1) and len(ids()) == 5

@@ -1,6 +1,7 @@
 """What `import` takes a column for, other names for it, and importing a file again with other flags."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -204,3 +205,32 @@ def test_a_secret_in_a_command_is_hidden_in_each_usual_notation(bring, held, wor
     bring(json.dumps({"results": [{"command": f"curl {words} site", "mean": 1}]}))
     ((variant,),) = held("variant")
     assert "***" in variant and "hunter22" not in variant and variant.endswith(" site")
+
+
+@pytest.mark.parametrize(
+    ("text", "variants"),
+    [
+        ("variant,time_ms\na,1.25\nb,2.11\nc,3.3\nAverage,2.22\nTotal,6.66", "abc"),
+        ("n;variant;time_ms\n1;a;1,5\n1;b;2,5\n1;Mean;2\n2;c;3\n2;d;6\n2;Mean;4,5\n2;Sum;13", "abcd"),
+        ("variant,time_ms\nscan,2.1\nsort,3.2\nsum,4.4\nmean,4.5", ["scan", "sort", "sum", "mean"]),
+    ],
+    ids=["last", "after each block", "benchmarks of such names"],
+)
+def test_a_row_that_holds_the_sum_or_mean_of_those_above_is_no_variant(bring, held, text, variants):
+    bring(text)
+    assert held("variant") == [(name,) for name in variants]
+
+
+def test_measurements_are_told_from_settings_with_a_unit(bring):
+    measured = "total_ms,memory_mb,Peak RSS (MiB),p99,latency_us,latency_p50_ms,power_w,energy_j,cycles,max_error"
+    result = bring(f"Unnamed: 0,timeout_s,cache_mb,power,time_ms,{measured}\n0{',1' * 14}")
+    assert result["tunables"] == ["timeout_s", "cache_mb", "power"]
+    assert list(result["roles"]) == measured.split(",")
+
+
+def test_an_address_is_hidden_whole_and_a_matrix_product_is_none(bring, held):
+    others = ["x@self.weight", "a@b.to(c)", "sgemm@libblas.so", "p@HEAD"]
+    lines = ["mail ann.lee+x@cs.some-lab.ac.uk.", "mail <Ann@Corp.COM>", *others]
+    bring(json.dumps({"results": [{"command": line, "mean": 1} for line in lines]}))
+    first, second, *rest = (variant for (variant,) in held("variant"))
+    assert re.fullmatch(r"mail anon-\w{8}\.mail <anon-\w{8}>", first + second) and rest == others

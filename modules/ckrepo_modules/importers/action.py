@@ -99,7 +99,7 @@ def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, in
     holdings = read_holdings(entry)
     if holdings.ids >= rows.keys.keys():
         return entry, 0, 0
-    held, stale, runs = find_overlap(entry, rows)
+    held, stale, runs = find_overlap(entry, rows, holdings.turns.keys() - holdings.ids)
     if runs:
         again = rows.again(rows.options).points(runs) if len(held) < len(rows.keys) else ()
         points = EncodedPoints((point["point"], point) for point in again if point["point"] not in held)

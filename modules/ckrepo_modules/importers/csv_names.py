@@ -21,6 +21,17 @@ _USUAL = {
 _SWITCHES = {"yes", "no", "y", "n", "true", "false", "on", "off"}
 _SPEEDUP = re.compile(r"(?:^|(?<=_))speed_?up(?=_|$)")
 _STATISTICS = {"mean", "avg", "average", "median", "std", "stdev", "stddev", "stderr", "variance"}
+_PERCENTILE = re.compile(r"p(50|90|95|99|999)")
+_QUANTITY = re.compile(
+    r"(peak_|max_|used_)?(memory|mem|rss|vram)(_used|_usage|_peak)?_(bytes|[kmg]i?b)|(peak|max)_?(memory|mem|rss)"
+    r"|(energy|power|temp|temperature)_(j|mj|uj|joules|w|watts|c)|energy|joules|watts|cycles|instructions|cache_misses"
+    r"|latency|(max|abs|max_abs|rel|l2)_err(or)?"
+)
+# A unit alone does not tell what was measured from what was set, such as `timeout_s` or `cache_mb`.
+_PHASE = re.compile(
+    r"(total|wall|real|cpu|gpu|user|sys|system|host|device|kernel|compute|exec|compile|build|setup|init|load|copy"
+    r"|transfer|h2d|d2h|latency|elapsed|overhead)(_time)?_(?P<unit>\w+)"
+)
 _RATE = re.compile(r"[kmgt]flops?(/s)?|[kmgt]i?b/s|throughput(_.+)?|.+(/|_per_)s(ec(ond)?)?")
 _DATES = ("date", "datetime", "date_time", "date/time", "run_date")
 
@@ -75,18 +86,26 @@ def rename_columns(sheet: Sheet, options: ImportOptions, document: Document) -> 
 
 
 def _measured(columns: dict[str, str], sheet: Sheet) -> list[str]:
-    """The rates and statistics. As parameters they would make each row a case that no other file has."""
+    """Rates, statistics and the like. As parameters they would make each row a case that no other file has."""
     words = {plain: set(plain.split("_")) - {"time", "dev", *MILLISECONDS} for plain in columns}
     has_statistics = any(own and own <= _STATISTICS for own in words.values())
     statistics = _STATISTICS | {"min", "max"} if has_statistics else _STATISTICS
     return [
         column
         for plain, column in columns.items()
-        if (_RATE.fullmatch(plain) or (words[plain] and words[plain] <= statistics))
+        if (_is_quantity(plain) or (words[plain] and words[plain] <= statistics))
         and all(
             cell.casefold() in MISSING or re.fullmatch(r"[-+\d.,eE ]+", cell) for cell in set(sheet.columns[column])
         )
     ]
+
+
+def _is_quantity(plain: str) -> bool:
+    name = "_".join(word for word in plain.split("_") if word not in _STATISTICS and not _PERCENTILE.fullmatch(word))
+    if name != plain and (not name or name in MILLISECONDS):
+        return True
+    phase = _PHASE.fullmatch(name)
+    return bool(_RATE.fullmatch(plain) or _QUANTITY.fullmatch(name) or (phase and phase["unit"] in MILLISECONDS))
 
 
 def _holds_names(cells: list[str]) -> bool:

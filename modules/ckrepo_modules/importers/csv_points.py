@@ -14,12 +14,11 @@ from ckrepo_modules.importers.csv_names import DATE, new_name, rename_columns
 from ckrepo_modules.importers.csv_numbers import MISSING, Mark, choose_mark, measurements, parameter_values
 from ckrepo_modules.importers.csv_outcomes import read_outcomes
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
+from ckrepo_modules.importers.csv_summaries import without_summary_rows
 from ckrepo_modules.importers.csv_units import take_units, without_units_row
 from ckrepo_modules.importers.dates import read_dates
 from ckrepo_modules.importers.document import Document
-from ckrepo_modules.importers.fields import plain_name
 
-_SUMMARY_WORDS = {"total", "totals", "grand_total", "subtotal", "sum", "average", "avg", "mean", "geomean", "median"}
 _SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "quick", "source_hash")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
@@ -50,7 +49,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     outcomes = [name for name in sheet.columns if document.roles.get(name) == "status"]
     roles = assign_roles([name for name in sheet.columns if name not in (DATE, *outcomes)], options, more_metrics)
     roles.outcomes.extend(outcomes)
-    sheet = _without_summary_rows(without_units_row(sheet, roles), roles, document)
+    sheet = without_summary_rows(without_units_row(sheet, roles), roles, document)
     if "variant" in roles.facts and not options.variant:
         _require_variants(sheet, roles.facts["variant"])
     if roles.exported:
@@ -169,25 +168,6 @@ def _parameters(cells: list[str], mark: Mark, column: str, document: Document) -
     if len(values) > max(5, 0.9 * len(cells)) and sum(isinstance(v, float) for v in values.values()) > len(values) / 2:
         document.warn(f"{column!r} is taken as a parameter; if it was measured, import with --metrics={column!r}")
     return list(map(values.get, cells))
-
-
-def _without_summary_rows(sheet: Sheet, roles: Roles, document: Document) -> Sheet:
-    """Last rows such as `Total,,,12.5` are no points. A benchmark called sum has its parameters filled in."""
-    measured = {*roles.metrics.values(), *roles.outcomes}
-    labels = [cells for name, cells in sheet.columns.items() if name not in measured]
-    count = end = len(sheet.lines)
-    while labels and end > 1 and plain_name(labels[0][end - 1]) in _SUMMARY_WORDS:
-        end -= 1
-    if end == count:
-        return sheet
-    among_numbers = not any(isinstance(fields.typed(cell), str) for cell in labels[0][:end])
-    while end < count and not (
-        among_numbers or "total" in labels[0][end].casefold() or any(c[end - 1] and not c[end] for c in labels[1:])
-    ):
-        end += 1
-    for row in range(end, count):
-        document.warn(f"line {sheet.lines[row]}, {labels[0][row]!r}, sums up the other rows and is left out")
-    return Sheet({name: cells[:end] for name, cells in sheet.columns.items()}, sheet.lines[:end], sheet.short_rows)
 
 
 def _require_variants(sheet: Sheet, column: str) -> None:

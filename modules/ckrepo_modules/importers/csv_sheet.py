@@ -16,6 +16,7 @@ MAX_CELLS = 50_000_000
 _DELIMITERS = "\t;,|"  # a lone column gets the first, which leaves its decimal commas alone
 _HEADER_WITHIN = 100
 _CHUNK_CELLS = 10_000
+_PANDAS_INDEX = "Unnamed: 0"  # in a file that pandas has saved, read and saved again
 
 
 class Header(NamedTuple):
@@ -99,8 +100,10 @@ def _name_columns(names: list[str], unnamed: list[list[str]]) -> dict[str, list[
     for position, (name, cells) in enumerate(zip(names, unnamed, strict=True)):
         if name in columns:
             raise CkError(f"two columns are called {name[:80]!r}; rename one")
+        if (name == _PANDAS_INDEX or (position == 0 and not name)) and "".join(cells).isdigit():
+            continue  # pandas and R number their rows there
         if name:
             columns[name] = cells
-        elif any(cells) and not (position == 0 and "".join(cells).isdigit()):  # pandas and R number their rows there
+        elif any(cells):
             raise CkError(f"column {position + 1} has values but no name; give it one")
     return columns

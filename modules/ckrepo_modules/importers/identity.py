@@ -2,10 +2,11 @@
 
 An earlier import was of this file if the file, read with that import's flags, has all of its rows. So the file may
 have been renamed, sorted or added to, while one that only shares some rows with it is a run of its own.
+So is one with further rows that is given another label, such as a device: only the very same rows are relabelled.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import chain, islice
@@ -29,10 +30,10 @@ class Overlap(NamedTuple):
     runs: dict[str, str]  # day -> the run that the file's new rows continue
 
 
-def find_overlap(entry: Entry, rows: Rows) -> Overlap:
-    """`rows` has been read."""
+def find_overlap(entry: Entry, rows: Rows, deleted: Container[str]) -> Overlap:
+    """`rows` has been read. `deleted` holds the ids of the points that were deleted."""
     overlap, spare = Overlap(set(), [], {}), defaultdict(list)
-    for point, key in _earlier_points(Table.load([entry]), rows):
+    for point, key in _earlier_points(Table.load([entry]), rows, deleted):
         overlap.runs.setdefault(day_of(point["provenance"]), point["provenance"].get("run_id", ""))
         if point["point"] in rows.keys:
             overlap.held.add(point["point"])
@@ -52,20 +53,27 @@ def _stored_key(point: Point, rows: Rows) -> bytes:
     return row_key(point if point["timestamp"] in rows.dates or None not in rows.dates else point | undated)
 
 
-def _earlier_points(table: Table, rows: Rows) -> Iterator[tuple[Point, bytes]]:
+def _earlier_points(table: Table, rows: Rows, deleted: Container[str]) -> Iterator[tuple[Point, bytes]]:
     runs, namesakes = _plausible_runs(table, rows)
     stored = iter(table.points(chain.from_iterable(runs)))
     readings = {repr(rows.flags): (rows, Counter(rows.keys.values()))}  # with the rows that no import has claimed
     digits = cache(lambda: _time_digits(rows.again(rows.options).points()))
+    found = []
     for run in runs:
         points, flags = list(islice(stored, len(run))), table.provenances[run[0]]["details"].get(FLAGS, {})
         if repr(flags) not in readings:
             readings[repr(flags)] = _read_with(rows, flags)
         then, unclaimed = readings[repr(flags)]
         keys = [_stored_key(point, then) for point in points]
-        if all(count <= unclaimed[key] for key, count in Counter(keys).items()):
+        if is_held := all(count <= unclaimed[key] for key, count in Counter(keys).items()):
             unclaimed.subtract(keys)
         elif not (_is_from(namesakes, points[0]["provenance"]) and Counter() < _time_digits(points) <= digits()):
+            continue
+        found.append((points, keys, flags, is_held))
+    for points, keys, flags, is_held in found:
+        then, unclaimed = readings[repr(flags)]
+        is_relabelled = any(flags.get(label) != rows.flags.get(label) for label in _LABELS)
+        if is_held and is_relabelled and unclaimed.total() > sum(point_id in deleted for point_id in then.keys):
             continue
         yield from zip(points, keys if then is rows else (_stored_key(point, rows) for point in points), strict=True)
 
