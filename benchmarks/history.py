@@ -10,6 +10,7 @@ left out. With --keep, the histories and their samples stay in DIR, and a second
 
 import argparse
 import json
+import math
 import os
 import random
 import re
@@ -24,7 +25,9 @@ from pathlib import Path
 from statistics import median
 
 import ckrepo
+from ckrepo_modules.common.levels import level_of
 from ckrepo_modules.common.statistics import median_interval
+from ckrepo_modules.experiment.selection import select_table
 from made_histories import make_history, random_steps
 
 CK_LITE = [sys.executable, "-m", "ckrepo"]
@@ -84,7 +87,17 @@ def series_of(experiment: str, commits: list[str]) -> list[list[float]]:
     return [[rows[commit]["time_ms"] for commit in commits], [2 / max(width, 1e-9) for width in widths]]
 
 
+def floors_of(experiment: str) -> list[list[float]]:
+    """The very numbers that `changes` judges, so that only the detectors differ."""
+    levels = [
+        level_of(point["samples"]["time_ms"])
+        for point in select_table(ckrepo.Target("", "experiment", experiment)).points()
+    ]
+    return [[math.exp(level.log) for level in levels], [1] * len(levels)]
+
+
 def judge_changes(options: argparse.Namespace, root: Path) -> None:
+    floors = {}
     truths, series, own_series, seconds, found = [], [], {}, defaultdict(list), defaultdict(list)
     for name, has_steps, draw in trials(options):
         directory, note = root / name, root / f"{name}.json"
@@ -105,9 +118,10 @@ def judge_changes(options: argparse.Namespace, root: Path) -> None:
             seconds[key] += [facts[key]] if key in facts else []
         rows = ours(directory, "changes", f"experiment:{name}")[1]["rows"]
         found["ck-lite"].append((steps, [(facts["commits"].index(row["commit"]), row["ratio"]) for row in rows]))
+        floors[len(truths)] = floors_of(name)
         truths.append(steps)
         series.append(series_of(name, facts["commits"]))
-    inputs = {"on our samples": dict(enumerate(series)), "on asv's samples": own_series}
+    inputs = {"on our floors": floors, "on our medians": dict(enumerate(series)), "on asv's samples": own_series}
     for peer, code in DETECTORS.items():
         for source, given in inputs.items() if has(options, peer.lower()) else ():
             text = json.dumps(list(given.values()))
