@@ -99,10 +99,17 @@ class Shape(Tuner):
         return sorted(working, key=costs.__getitem__)
 
     def speeds(self) -> dict[Configuration, float]:
-        """1 for the best, 1/2 for twice its time, and 0 for what is not ok."""
-        costs, best = np.array(list(map(self.cost, self.results.values()))), self.best
-        speeds = relative_speeds(costs, self.cost(best)) if best else np.zeros(len(costs))
-        return dict(zip(self.results, np.where(costs < math.inf, speeds.clip(1e-6, 1), 0).tolist(), strict=True))
+        """1 for the best, 1/2 for twice its time, and 0 for what is not ok.
+
+        Timings drift, so quick trials are set beside the winner's quick trial, and finalists beside its final.
+        """
+        speeds = dict.fromkeys(self.points, 0.0)
+        for winner in self.leaders()[:1]:
+            for points in (self.points, self.finalists if winner in self.finalists else self.results):
+                costs = np.array(list(map(self.cost, points.values())))
+                own = relative_speeds(costs, self.cost(points[winner])).clip(1e-6, 1)
+                speeds.update(zip(points, np.where(costs < math.inf, own, 0).tolist(), strict=True))
+        return speeds
 
     def experience(self, space: Space) -> Experience | None:
         """What it says about another shape's space."""

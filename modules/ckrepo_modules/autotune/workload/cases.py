@@ -1,5 +1,6 @@
 """Reads the shapes of a workload from a CSV file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,8 @@ def read_cases(path: Path, program: Program) -> Plan:
             raise CkError(f"it is larger than {_MAX_BYTES >> 20} MB; list each shape once, with a weight")
         return Plan(cases=_cases(open_document(path).text, program))
     except CkError as error:
-        raise CkError(f"cannot read the cases in {path}: {error}") from error
+        cause = re.sub(r"; [^;]*--(decimal|encoding)=.*", "; save it as UTF-8, with plain numbers", str(error))
+        raise CkError(f"cannot read the cases in {path}: {cause}") from error  # those flags are `import`'s
 
 
 def _cases(text: str, program: Program) -> list[dict[str, Any]]:
@@ -67,7 +69,7 @@ def _numbers(sheet: Sheet, heading: str, mark: Mark) -> list[Any]:
 def _checked(name: str, value: Any, program: Program, example: Any, line: int) -> Any:
     try:
         if name in program.params:
-            return parameter_values(name, [value], program.params[name], example)
+            return parameter_values(name, [value] if isinstance(example, str) else value, program.params[name], example)
         if isinstance(value, str) or not 0 <= value < 1e100:
             raise CkError(f"a weight must be a number, 0 or more, not {value}")
     except CkError as error:

@@ -24,7 +24,8 @@ from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, colour_of, mark_quick, marker_of
 
-_CELLS = 48  # along each side of the rule's regions
+_MOST_ALIGNED = 64
+_CELLS = 64  # along each side of the rule's regions
 
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
@@ -145,4 +146,6 @@ def _draw_regions(axes: Axes, rule: Rule, best: Table, x: str, y: str | None) ->
 
 def _step_of(values: list[Any]) -> int:
     """The regions are for sizes that are as aligned as the tuned ones, or else constraints would speckle them."""
-    return min(value & -value or 1 for value in values) if all(isinstance(value, int) for value in values) else 0
+    if not all(isinstance(value, int) for value in values):
+        return 0
+    return min(_MOST_ALIGNED, *(value & -value or 1 for value in values))
