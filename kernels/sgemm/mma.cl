@@ -39,13 +39,13 @@ INLINE float4 mma(uint4 a, uint2 b, float4 sum) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};"
         : "=f"(x), "=f"(y), "=f"(z), "=f"(w)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y), "f"(sum.x), "f"(sum.y), "f"(sum.z), "f"(sum.w));
-    return (float4)(x, y, z, w);
+    return make_float4(x, y, z, w);
 }
 
 __kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 void gemm(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
           __global float* restrict c, __global const uint4* restrict halves, __global const float2* restrict facts) {
-    __local uint4 stages[LOCAL_CHUNKS(STAGES * STAGE)];
+    SHARED uint4 stages[LOCAL_CHUNKS(STAGES * STAGE)];
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
     const uint top = warp / (BN / 64) * STRIPS * 16, left = warp % (BN / 64) * 64;
     const int2 origin = tile_origin(m, n);
@@ -68,9 +68,10 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
         request(stages + spent * STAGE, tile_a, tile_b, slab + STAGES - 1, slabs);
         UNROLL for (int j = 0; j < 8; j++) {
             const uint4 hi_lo = load_fragment(stage + (BM + left + j * 8) * 4 + STAGED(lane % 8, lane / 8));
+            const uint2 b_hi = make_uint2(hi_lo.x, hi_lo.y), b_lo = make_uint2(hi_lo.z, hi_lo.w);
             UNROLL for (int i = 0; i < STRIPS; i++) {
                 // Matrix units truncate as they add. So the small terms go first, and long sums are kept outside.
-                const float4 part = mma(hi[i], hi_lo.xy, mma(lo[i], hi_lo.xy, mma(hi[i], hi_lo.zw, 0)));
+                const float4 part = mma(hi[i], b_hi, mma(lo[i], b_hi, mma(hi[i], b_lo, ZEROS)));
                 float* sum = sums[i] + 4 * j;
                 sum[0] += part.x, sum[1] += part.y, sum[2] += part.z, sum[3] += part.w;
             }
@@ -81,6 +82,6 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
 
     __local Ending* ending = begin_ending(stages);
     UNROLL for (int i = 0; i < STRIPS; i++)
-        store_piece(m, n, c, facts, origin + (int2)(top + i * 16, left), sums[i], ending);
+        store_piece(m, n, c, facts, origin + make_int2(top + i * 16, left), sums[i], ending);
     settle(m, n, k, a, b, c, origin, ending);
 }

@@ -28,17 +28,18 @@
 INLINE int lines_per_row(int k) { return (k + LINE_STEPS - 1) / LINE_STEPS; }
 INLINE int first_row_of_b(int m) { return (m + BM - 1) / BM * BM; }
 INLINE size_t tile_start(int first_row, int k) { return (size_t)first_row * lines_per_row(k) * 8; }
-INLINE uint shared_address(__local const void* pointer) { return (uint)(ulong)pointer; }
 
 // Two values as a pair of his (x) and a pair of los (y).
-INLINE uint2 split_pair(float2 values) {
+INLINE uint2 split_pair(float first, float second) {
     uint hi, lo;
     float x, y;
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(hi) : "f"(values.x), "f"(values.y));
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(hi) : "f"(first), "f"(second));
     asm("{.reg .f16 x, y; mov.b32 {x, y}, %2; cvt.f32.f16 %0, x; cvt.f32.f16 %1, y;}" : "=f"(x), "=f"(y) : "r"(hi));
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(lo) : "f"(values.x - x), "f"(values.y - y));
-    return (uint2)(hi, lo);
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(lo) : "f"(first - x), "f"(second - y));
+    return make_uint2(hi, lo);
 }
+
+INLINE int is_small(float value, float scaled) { return (fabs(scaled) < 0.25f) & (value != 0); }
 
 INLINE void hold(float4* held, __global const float* row, int start, int k) {
     start += 4 * get_local_id(0);
@@ -51,7 +52,7 @@ INLINE void hold(float4* held, __global const float* row, int start, int k) {
 __kernel __attribute__((reqd_work_group_size(SPLITTERS, 1, 1)))
 void split(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
            __global uint2* restrict halves, __global float2* restrict facts, __global uint* restrict finished) {
-    __local uint row_top, row_smalls;
+    SHARED uint row_top, row_smalls;
     const int id = get_local_id(0), row = get_group_id(0), span = 4 * HELD * SPLITTERS;
     const int row_b = row - first_row_of_b(m), last = (k - 1) / span * span;
     const uint height = row_b < 0 ? BM : BN, place = row_b < 0 ? row % BM : row_b % BN;
@@ -59,7 +60,7 @@ void split(int m, int n, int k, __global const float* restrict a, __global const
     if (id == 0) row_top = row_smalls = finished[row] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    float4 held[HELD], tops = 0;
+    float4 held[HELD], tops = ZEROS;
     _Pragma("unroll 1") for (int start = 0; start <= last; start += span) {
         hold(held, from, start, k);
         UNROLL for (int q = 0; q < HELD; q++) tops = fmax(tops, fabs(held[q]));
@@ -81,12 +82,12 @@ void split(int m, int n, int k, __global const float* restrict a, __global const
             const int line = start / LINE_STEPS + id / 8 + q * SPLITTERS / 8;
             if (line >= lines_per_row(k)) continue;
             const float4 scaled = held[q] * scale;
-            const int4 small = fabs(scaled) < 0.25f && held[q] != 0;
-            smalls -= small.x + small.y + small.z + small.w;
-            const uint2 front = split_pair(scaled.xy), back = split_pair(scaled.zw);
+            smalls += is_small(held[q].x, scaled.x) + is_small(held[q].y, scaled.y) +
+                      is_small(held[q].z, scaled.z) + is_small(held[q].w, scaled.w);
+            const uint2 front = split_pair(scaled.x, scaled.y), back = split_pair(scaled.z, scaled.w);
             __global uint2* to = halves + (size_t)line * height * 16;
-            to[2 * CHUNK(place, chunk)] = (uint2)(front.x, back.x);
-            to[2 * CHUNK(place, chunk + 2)] = (uint2)(front.y, back.y);
+            to[2 * CHUNK(place, chunk)] = make_uint2(front.x, back.x);
+            to[2 * CHUNK(place, chunk + 2)] = make_uint2(front.y, back.y);
         }
     }
     if (smalls) atomic_add(&row_smalls, smalls);
@@ -94,7 +95,7 @@ void split(int m, int n, int k, __global const float* restrict a, __global const
     if (id == 0) {
         const bool unfit = shift != wanted || k < MIN_K;
         const float least = top == 0 ? -INFINITY : unfit ? INFINITY : row_smalls * FLOOR_PER_SMALL;
-        facts[row] = (float2)(as_float((127 - shift) << 23), least);
+        facts[row] = make_float2(as_float((127 - shift) << 23), least);
     }
 }
 
@@ -103,7 +104,7 @@ INLINE uint4 load_fragment(__local const uint4* row) {
     uint x, y, z, w;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(shared_address(row)) : "memory");
-    return (uint4)(x, y, z, w);
+    return make_uint4(x, y, z, w);
 }
 
 // What takes over local memory after the main loop: the elements in doubt, and each warp's room
@@ -136,7 +137,7 @@ INLINE void store_piece(int m, int n, __global float* c, __global const float2* 
     const float2 row_facts = facts[corner.x + lane % 16];
     sync_warp();
     UNROLL for (int e = 0; e < 32; e += 2)  // a lane has two neighbours in two rows of each 16 x 8 block
-        ending->pieces[warp][lane / 4 + e % 4 * 4][e / 4 * 4 + lane % 4] = (float2)(sums[e], sums[e + 1]);
+        ending->pieces[warp][lane / 4 + e % 4 * 4][e / 4 * 4 + lane % 4] = make_float2(sums[e], sums[e + 1]);
     if (lane < 16) ending->pieces[warp][lane][32] = row_facts;
     sync_warp();
 
@@ -155,7 +156,7 @@ INLINE void store_piece(int m, int n, __global float* c, __global const float2* 
     while (doubtful) {
         const int e = clz(doubtful), index = atomic_inc(&ending->count);
         if (index >= MAX_DOUBTS) break;
-        ending->doubts[index] = (int2)(corner.x + e / 2, left + e % 2 * 32);
+        ending->doubts[index] = make_int2(corner.x + e / 2, left + e % 2 * 32);
         doubtful ^= 0x80000000u >> e;
     }
 }

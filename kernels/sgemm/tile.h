@@ -7,9 +7,7 @@
 //   BAND       rows of tiles that run together, and so share rows of B in the cache
 //   ALIGNED    1 if k is a multiple of 4, so that rows of A and B can be read as float4
 //   ALIGNED_C  the same for n and C
-
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("unroll")
+#include "dialect.h"
 
 #define ITEMS_M (BM / TM)
 #define ITEMS_N (BN / TN)
@@ -29,7 +27,7 @@ INLINE int2 tile_origin(int m, int n) {
     const int tiles_m = (m + BM - 1) / BM, tiles_n = (n + BN - 1) / BN, group = get_group_id(0);
     const int top = group / (BAND * tiles_n) * BAND, rest = group - top * tiles_n;
     const int height = min(BAND, tiles_m - top);
-    return (int2)((top + rest % height) * BM, rest / height * BN);
+    return make_int2((top + rest % height) * BM, rest / height * BN);
 }
 
 INLINE float4 whole_quad(__global const float* from) {
@@ -39,8 +37,8 @@ INLINE float4 whole_quad(__global const float* from) {
 // The next four values of a row that has `left` more, with zeros past its end.
 INLINE float4 quad(__global const float* from, int left) {
     if (left >= (ALIGNED ? 1 : 4)) return whole_quad(from);
-    if (ALIGNED || left <= 0) return 0;
-    return (float4)(from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0, 0);
+    if (ALIGNED || left <= 0) return ZEROS;
+    return make_float4(from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0, 0);
 }
 
 // Rows past the edge repeat the last one: their sums are never stored.
@@ -113,7 +111,7 @@ INLINE void store_sums(const float sums[TM][TN], __global float* c, int n, int r
             const int col = j * ITEMS_N;
             const float* four = sums[i] + j;
             if (ALIGNED_C) {
-                const float4 values = (float4)(four[0], four[1], four[2], four[3]);
+                const float4 values = make_float4(four[0], four[1], four[2], four[3]);
                 if (row < rows && col < cols) *(__global float4*)(to + col) = values;
             } else {
                 UNROLL for (int e = 0; e < 4; e++)

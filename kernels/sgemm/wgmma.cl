@@ -17,7 +17,11 @@
 #define UNROLLED 0
 #include "split.h"
 
+#ifdef __CUDACC__
+#define SM_90A(line) line "\n"
+#else
 #define SM_90A(line) "\n//sm_90a " line "\n"
+#endif
 #define STAGE ((BM + BN) * 8)
 #define PIECES (BN / 64)
 
@@ -25,7 +29,7 @@ INLINE __local uint4* declare_stages(void) {
     uint address;
     asm volatile(SM_90A(".shared .align 1024 .b8 stages[%1];") SM_90A("mov.u32 %0, stages;")
                  : "=r"(address) : "n"((int)LOCAL_CHUNKS(STAGES * STAGE) * 16));
-    return (__local uint4*)(ulong)address;
+    return (__local uint4*)shared_pointer(address);
 }
 
 INLINE void copy_lines(__local uint4* to, __global const uint4* from, int rows, __local ulong* arrival) {
@@ -96,7 +100,7 @@ INLINE bool pool(float sums[PIECES][32], __global float4* partials, __global uin
     partials += (size_t)get_group_id(0) * SLICES * (BM * BN / 4) + get_local_id(0);
     UNROLL for (int q = 0; q < PIECES * 8; q++) {
         const float* four = sums[q / 8] + q % 8 * 4;
-        partials[get_group_id(1) * (BM * BN / 4) + q * THREADS] = (float4)(four[0], four[1], four[2], four[3]);
+        partials[get_group_id(1) * (BM * BN / 4) + q * THREADS] = make_float4(four[0], four[1], four[2], four[3]);
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
     if (get_local_id(0) == 0) {
@@ -121,8 +125,8 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
           __global float* restrict c, __global const uint4* restrict halves, __global const float2* restrict facts,
           __global float4* partials, __global uint* finished) {
     __local uint4* stages = declare_stages();
-    __local ulong arrivals[STAGES];
-    __local uint departures[STAGES], slices_before;
+    SHARED ulong arrivals[STAGES];
+    SHARED uint departures[STAGES], slices_before;
     const uint id = get_local_id(0), lane = id % 32, top = id / 32 * 16;
     const int2 origin = tile_origin(m, n);
     const int share = (lines_per_row(k) + SLICES - 1) / SLICES, first = get_group_id(1) * share;
@@ -163,6 +167,6 @@ void gemm(int m, int n, int k, __global const float* restrict a, __global const 
 
     if (SLICES > 1 && !pool(sums, partials, finished + get_group_id(0), &slices_before)) return;
     __local Ending* ending = begin_ending(stages);
-    UNROLL for (int p = 0; p < PIECES; p++) store_piece(m, n, c, facts, origin + (int2)(top, p * 64), sums[p], ending);
+    UNROLL for (int p = 0; p < PIECES; p++) store_piece(m, n, c, facts, origin + make_int2(top, p * 64), sums[p], ending);
     settle(m, n, k, a, b, c, origin, ending);
 }

@@ -12,7 +12,7 @@ from bundled import device
 from ckrepo_modules.device.selection import find_devices
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Problem
-from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.program.limits import can_ever_run, skip_reason, suits
 from ckrepo_modules.program.loader import load_program
 from oclgrind import complaints, needs_oclgrind
 
@@ -46,7 +46,8 @@ def capability():
 def matrix_unit_variants(capability):
     if capability < 8:
         pytest.skip("needs an NVIDIA GPU with compute capability 8.0 or later")
-    return ["mma", "wgmma"] if capability == 9 else ["mma"]
+    names = ["mma", "wgmma"] if capability == 9 else ["mma"]
+    return names + [f"{name}_cuda" for name in names if find_devices(["cuda"])]
 
 
 # Kernels
@@ -222,12 +223,23 @@ DEVICES = [
 
 def suitable_jobs(on, m, n, k):
     problem = Problem({"n": n, "m": m, "k": k, "inputs": "normal"})
-    return [job for variant in PROGRAM.variants.values() if suits(job := default_job(PROGRAM, variant, problem, on))]
+    reached = [variant for variant in PROGRAM.variants.values() if can_ever_run(variant, on)]
+    return [job for variant in reached if suits(job := default_job(PROGRAM, variant, problem, on))]
 
 
 @pytest.mark.parametrize(("on", "variant"), DEVICES)
 def test_each_kind_of_device_gets_its_fastest_kernel(on, variant):
     assert suitable_jobs(on, 4096, 4096, 4096)[0].variant.name == variant
+
+
+@pytest.mark.parametrize(
+    ("variant", "instruction"), [("wgmma", "wgmma.mma_async"), ("mma", "mma.sync"), ("tiled", "fma")]
+)
+def test_the_gpu_kernels_build_as_cuda(ck, variant, instruction):
+    pytest.importorskip("cuda.bindings")
+    assert instruction in str(
+        ck("compile", "program:sgemm", variant=f"{variant}_cuda", arch="sm_90a", show="ptx", n=64)
+    )
 
 
 def test_small_products_skip_the_split():

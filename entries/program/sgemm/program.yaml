@@ -22,49 +22,50 @@ bytes: 4 * (m * k + n * k + m * n)
 
 variants:
   wgmma:
-    description: Split into halves, on the matrix units of NVIDIA's Hopper GPUs
-    note: &on_halves reaches float32 accuracy on half-precision matrix units, with three products for each one
-    source: sgemm/wgmma.cl
+    <<: &wgmma
+      description: Split into halves, on the matrix units of NVIDIA's Hopper GPUs
+      note: &on_halves reaches float32 accuracy on half-precision matrix units, with three products for each one
+      source: sgemm/wgmma.cl
+      requires: [device.compute_capability == 9.0]
+      # Below that, one launch beats two; for longer while `tiled` has a compute unit for each of its tiles.
+      suits: k >= 640 or k >= 64 and m * n * k >= (1.5e8 if cdiv(m, 32) * cdiv(n, 64) <= device.compute_units else 1.1e8)
+      tune:
+        BM: [128, 64, 256]
+        BN: [128, 64, 192]
+        STAGES: [3, 2, 4, 6]
+        AHEAD: [0, 1]
+        SLICES: [1, 2, 3, 4, 6, 8]
+        BAND: [16, 4, 8]
+      defaults:
+        BM: >-
+          64 if m <= 64 or 4 * squares <= device.compute_units and k <= 1024 else
+          256 if waves >= 7 and k >= 2048 and 1.96 * cdiv(cdiv(m, 256) * cdiv(n, 128), device.compute_units) <= waves else
+          128
+        BN: >-
+          64 if 2 * squares <= device.compute_units or n <= 64 else
+          192 if BM == 128 and k >= 1024 and 1.6 * cdiv(cdiv(m, 128) * cdiv(n, 192), device.compute_units) < waves else 128
+        STAGES: 3 if BM == BN == 128 else 4
+        AHEAD: int(BN == 192)
+        SLICES: >-
+          max([s for s in [2, 3, 4, 6, 8] if s * cdiv(m, BM) * cdiv(n, BN) <= device.compute_units and k >= 320 * s] + [1])
+      constraints:
+        - STAGES * (BM + BN) * 128 <= 226 * 1024
+        - BM < 256 or BN + 64 * AHEAD <= 128  # 512 items have 128 registers each
+        - BN > 64 or not AHEAD
+        - SLICES == 1 or cdiv(m, BM) * cdiv(n, BN) * SLICES <= 4 * device.compute_units
+      derived:
+        threads: 2 * BM
+        tiles: &tiles cdiv(m, BM) * cdiv(n, BN)
+        rows: &rows round_up(m, BM) + round_up(n, BN)
+        splitters: &splitters 64 if k <= 1024 else 128 if k <= 4096 else 256
+        held: &held 4 if k <= 2048 else 8
+      defines: &split_defines {ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
+      arrays:
+        halves: &halves {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
+        facts: &facts {shape: [rows, 2], dtype: float32, scratch: true}
+        finished: &finished {shape: [rows], dtype: uint32, scratch: true}
+        partials: {shape: [tiles * SLICES * BM * BN if SLICES > 1 else 1], dtype: float32, scratch: true}
     rewrite_binary: hopper.py:to_sm_90a
-    requires: [device.compute_capability == 9.0]
-    # Below that, one launch beats two; for longer while `tiled` has a compute unit for each of its tiles.
-    suits: k >= 640 or k >= 64 and m * n * k >= (1.5e8 if cdiv(m, 32) * cdiv(n, 64) <= device.compute_units else 1.1e8)
-    tune:
-      BM: [128, 64, 256]
-      BN: [128, 64, 192]
-      STAGES: [3, 2, 4, 6]
-      AHEAD: [0, 1]
-      SLICES: [1, 2, 3, 4, 6, 8]
-      BAND: [16, 4, 8]
-    defaults:
-      BM: >-
-        64 if m <= 64 or 4 * squares <= device.compute_units and k <= 1024 else
-        256 if waves >= 7 and k >= 2048 and 1.96 * cdiv(cdiv(m, 256) * cdiv(n, 128), device.compute_units) <= waves else
-        128
-      BN: >-
-        64 if 2 * squares <= device.compute_units or n <= 64 else
-        192 if BM == 128 and k >= 1024 and 1.6 * cdiv(cdiv(m, 128) * cdiv(n, 192), device.compute_units) < waves else 128
-      STAGES: 3 if BM == BN == 128 else 4
-      AHEAD: int(BN == 192)
-      SLICES: >-
-        max([s for s in [2, 3, 4, 6, 8] if s * cdiv(m, BM) * cdiv(n, BN) <= device.compute_units and k >= 320 * s] + [1])
-    constraints:
-      - STAGES * (BM + BN) * 128 <= 226 * 1024
-      - BM < 256 or BN + 64 * AHEAD <= 128  # 512 items have 128 registers each
-      - BN > 64 or not AHEAD
-      - SLICES == 1 or cdiv(m, BM) * cdiv(n, BN) * SLICES <= 4 * device.compute_units
-    derived:
-      threads: 2 * BM
-      tiles: &tiles cdiv(m, BM) * cdiv(n, BN)
-      rows: &rows round_up(m, BM) + round_up(n, BN)
-      splitters: &splitters 64 if k <= 1024 else 128 if k <= 4096 else 256
-      held: &held 4 if k <= 2048 else 8
-    defines: &split_defines {ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
-    arrays:
-      halves: &halves {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
-      facts: &facts {shape: [rows, 2], dtype: float32, scratch: true}
-      finished: &finished {shape: [rows], dtype: uint32, scratch: true}
-      partials: {shape: [tiles * SLICES * BM * BN if SLICES > 1 else 1], dtype: float32, scratch: true}
     launch:
       - &split
         kernel: split
@@ -76,7 +77,7 @@ variants:
         global: [tiles * threads, SLICES]
         local: [threads, 1]
 
-  mma:
+  mma: &mma
     description: Split into halves, on the matrix units of any NVIDIA GPU since Ampere
     note: *on_halves
     source: sgemm/mma.cl
@@ -142,39 +143,68 @@ variants:
         local: [1]
 
   tiled:
-    description: Tiles in local memory and blocks in registers, for any GPU
-    source: sgemm/tiled.cl
-    suits: device.type != 'cpu'
-    tune:
-      BM: [128, 32, 64, 256]
-      BN: [128, 32, 64, 256]
-      BK: [8, 16, 32]
-      TM: [8, 4, 16]
-      TN: [8, 4, 16]
-      LANES: [8, 4, 16]
-      UNROLLED: [1, 0]
-      BAND: [8, 1]
-    defaults:
-      BM: 128 if 3 * squares > device.compute_units and m > 64 else 32
-      BN: 128 if BM == 128 and n > 64 and round_up(squares, 2 * device.compute_units) <= 1.12 * squares else 64
-      TM: 8 if BM == 128 else 4
-      TN: 16 if BN == 128 and device.compute_capability else TM  # other makers' GPUs have fewer registers
-      BK: 8 if BN == 128 and device.local_mem_size < 48 * 1024 else 16
-      UNROLLED: int(BM == 32 or BK == 8)
-    constraints:
-      - 32 <= (BM // TM) * (BN // TN) <= 512
-      - TM * TN <= 128
-      - LANES <= BN // TN
-      - (BM + BN) * BK <= 48 * (BM // TM) * (BN // TN)  # what an item fetches ahead must fit its registers
-    derived:
-      threads: (BM // TM) * (BN // TN)
-    defines: {ALIGNED: *aligned, ALIGNED_C: int(n % 4 == 0)}
+    <<: &tiled
+      description: Tiles in local memory and blocks in registers, for any GPU
+      source: sgemm/tiled.cl
+      suits: device.type != 'cpu'
+      tune:
+        BM: [128, 32, 64, 256]
+        BN: [128, 32, 64, 256]
+        BK: [8, 16, 32]
+        TM: [8, 4, 16]
+        TN: [8, 4, 16]
+        LANES: [8, 4, 16]
+        UNROLLED: [1, 0]
+        BAND: [8, 1]
+      defaults:
+        BM: 128 if 3 * squares > device.compute_units and m > 64 else 32
+        BN: 128 if BM == 128 and n > 64 and round_up(squares, 2 * device.compute_units) <= 1.12 * squares else 64
+        TM: 8 if BM == 128 else 4
+        TN: 16 if BN == 128 and device.compute_capability else TM  # other makers' GPUs have fewer registers
+        BK: 8 if BN == 128 and device.local_mem_size < 48 * 1024 else 16
+        UNROLLED: int(BM == 32 or BK == 8)
+      constraints:
+        - 32 <= (BM // TM) * (BN // TN) <= 512
+        - TM * TN <= 128
+        - LANES <= BN // TN
+        - (BM + BN) * BK <= 48 * (BM // TM) * (BN // TN)  # what an item fetches ahead must fit its registers
+      derived:
+        threads: (BM // TM) * (BN // TN)
+      defines: {ALIGNED: *aligned, ALIGNED_C: int(n % 4 == 0)}
     local_memory: 8 * BK * (BM + BN + 8)
     launch:
       - kernel: gemm
         args: &plain [int32(m), int32(n), int32(k), a, b, c]
         global: ["cdiv(m, BM) * cdiv(n, BN) * threads"]
         local: [threads]
+
+  # The same kernels built as CUDA, since OpenCL cannot take the memory of torch or CuPy.
+  wgmma_cuda:
+    <<: *wgmma
+    runner: cuda
+    launch:
+      - &split_cuda
+        kernel: split
+        args: [int32(m), int32(n), int32(k), a, b, halves, facts, finished]
+        grid: [rows]
+        block: [splitters]
+      - kernel: gemm
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, finished]
+        grid: [tiles, SLICES]
+        block: [threads]
+
+  mma_cuda:
+    <<: *mma
+    runner: cuda
+    launch:
+      - *split_cuda
+      - {kernel: gemm, args: [int32(m), int32(n), int32(k), a, b, c, halves, facts], grid: [tiles], block: [threads]}
+
+  tiled_cuda:
+    <<: *tiled
+    runner: cuda
+    launch:
+      - {kernel: gemm, args: *plain, grid: [*tiles], block: [threads]}
 
   SGEMM_NT_1x1:
     description: One work-item for each element
