@@ -68,9 +68,9 @@ def _ask_driver(backends: Collection[str], function: str, argument: object) -> A
             leave_worker(worker)
 
 
-def worker_for(backends: Collection[str], variables: Mapping[str, str] | None = None) -> Worker:
+def worker_for(backends: Collection[str], variables: Mapping[str, str] | None = None, *, new: bool = False) -> Worker:
     is_simulated = backends and all(find_backend(name).in_process for name in backends)
-    return InProcessWorker() if is_simulated else WorkerProcess(variables) if variables else take_worker()
+    return InProcessWorker() if is_simulated else WorkerProcess(variables) if variables or new else take_worker()
 
 
 def find_fault(device: Device, *, anew: bool = False) -> str | None:

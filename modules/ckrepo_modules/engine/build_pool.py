@@ -27,10 +27,11 @@ def builders_for(device: Device) -> int:
 class BuildPool:
     """A process starts only when a build finds all the others busy."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, *, takes_idle: bool = False) -> None:
+        """The idle worker may have a device open and torch imported, so it is usually left for measuring."""
         self.size = builders_for(device)
         self._threads = ThreadPoolExecutor(self.size, "build")
-        self._pools = [WorkerPool(device, measures=False) for _ in range(self.size)]
+        self._pools = [WorkerPool(device, measures=False, takes_idle=takes_idle) for _ in range(self.size)]
         self._free: queue.LifoQueue[WorkerPool] = queue.LifoQueue()
         for workers in self._pools:
             self._free.put(workers)

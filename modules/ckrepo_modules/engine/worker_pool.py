@@ -54,8 +54,8 @@ def python_code(program: Program) -> str:
 class WorkerPool:
     """A worker is replaced when it dies. All but the one in use are paused, as their idle threads would spin."""
 
-    def __init__(self, device: Device, *, measures: bool = True) -> None:
-        self.device, self._measures = device, measures
+    def __init__(self, device: Device, *, measures: bool = True, takes_idle: bool = True) -> None:
+        self.device, self._measures, self._takes_idle = device, measures, takes_idle
         self._workers: dict[_Key, Worker] = {}
         self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
         self._running: set[Worker] = set()
@@ -99,7 +99,9 @@ class WorkerPool:
         with timer("start worker"):
             for key in keys:
                 self._stop(key)
-                self._workers[key] = worker = worker_for(self.device.backends, self._variables if key[0] else {})
+                self._workers[key] = worker = worker_for(
+                    self.device.backends, self._variables if key[0] else {}, new=not self._takes_idle
+                )
                 self._programs[worker] = set()
                 self._running.add(worker)
                 if self._aborted:  # from another thread, just now

@@ -62,7 +62,7 @@ def compile_(
             jobs = plan_jobs(sweep, executor, tuned)
             if arch and all(runs_on_host(job) or not executor.device.serves(runner_of(job).backend) for job in jobs):
                 raise CkError(f"none of these variants of {program.name} is built for {arch}")
-            with timer("build"), closing(BuildPool(executor.device)) as builders:
+            with timer("build"), closing(BuildPool(executor.device, takes_idle=True)) as builders:
                 points += _build_all(jobs, builders, show, flags.timeout)
     if show and not any(show in point or point["status"] != "ok" for point in points):
         raise CkError(f"these variants have no {show.upper()}; CUDA and Triton variants do")
