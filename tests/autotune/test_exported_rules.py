@@ -116,6 +116,7 @@ def random_expression(rng, depth):
     forms += ["not {}", "-{}", "{} if {} else {}", "{} < {} <= {}", "{} in [{}, 3]", "{} ** 2", "{} >> 1", "{} << 2"]
     forms += ["min({}, {})", "max([{}, {}, 1])", "cdiv({}, {})", "round_up({}, {})", "abs({})", "int({} / {})"]
     forms += ["ceil({} / 3)", "any([{} % d == 0 for d in [3, 5]])", "sum([{}, {}])", "~int({})", "log2({}) > 2"]
+    forms += ["max([s for s in [2, 5] if s < {}] + [1])", "len([s for s in [{}, 4] if s > n])"]
     return rng.choice(forms).format(*(f"({random_expression(rng, rng.randrange(depth))})" for _ in range(3)))
 
 

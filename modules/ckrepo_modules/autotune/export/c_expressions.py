@@ -12,6 +12,7 @@ from ckrepo_modules.common.expressions import parse_expression
 _SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*"}
 _BITS = {ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^"}
 _COMPARISONS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+_FOLDS = {"sum": (" + ", "0.0"), "any": (" || ", "0"), "all": (" && ", "1")}
 _OPERATIONS = {ast.Div: "div", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow"}
 
 # Name -> its parameters, its value, and the helpers that it calls. One that would raise in Python clears *ok.
@@ -45,6 +46,10 @@ NEED_LIBM = {"sqrt", "log2", "log10"}
 class Code(NamedTuple):
     text: str
     is_text: bool = False
+    when: str = ""  # for an item of a list: the condition on which it is there
+
+    def or_else(self, other: str) -> str:
+        return f"({self.when} ? {self.text} : {other})" if self.when else self.text
 
 
 class _Unsupported(Exception):
@@ -145,7 +150,9 @@ class Translator:
 
     def _compare(self, op: type, left: ast.expr, right: ast.expr) -> str:
         if op in (ast.In, ast.NotIn):
-            tests = [self._equal(self._code(left), item) for item in self._items(right)]
+            tests = [
+                item._replace(text=self._equal(self._code(left), item)).or_else("0") for item in self._items(right)
+            ]
             return f"{'!' * (op is ast.NotIn)}({' || '.join(tests) or '0'})"
         if op in (ast.Eq, ast.NotEq):
             return f"{'!' * (op is ast.NotEq)}({self._equal(self._code(left), self._code(right))})"
@@ -159,15 +166,15 @@ class Translator:
         return f"{self.call('same', left.text, right.text)} != 0" if left.is_text else f"{left.text} == {right.text}"
 
     def _function(self, name: str, arguments: list[ast.expr]) -> str:
-        if name in ("min", "max", "sum", "any", "all", "len"):
+        if name in ("min", "max", "len", *_FOLDS):
             items = self._items(arguments[0]) if len(arguments) == 1 else list(map(self._code, arguments))
-            texts = [item.text for item in items]
-            if name == "len":
-                return repr(float(len(items)))
-            if texts and not any(item.is_text for item in items):
-                sign = {"sum": " + ", "any": " || ", "all": " && "}.get(name)
-                start = {"sum": "0.0", "any": "0", "all": "1"}.get(name, "")
-                return f"({sign.join([start, *texts])})" if sign else reduce(lambda a, b: self.call(name, a, b), texts)
+            items = [Code("1.0", when=item.when) for item in items] if name == "len" else items
+            certain = [item.text for item in items if not item.when]
+            if name in ("min", "max") and certain and not any(item.is_text for item in items):
+                return reduce(lambda a, b: self.call(name, a, b), (item.or_else(certain[0]) for item in items))
+            if name not in ("min", "max") and not any(item.is_text for item in items):
+                sign, neutral = _FOLDS.get(name, _FOLDS["sum"])
+                return f"({sign.join([neutral, *(item.or_else(neutral) for item in items)])})"
         elif name == "pow" and len(arguments) == 2:
             return self._arithmetic(ast.BinOp(arguments[0], ast.Pow(), arguments[1]))
         elif name in ("float", "bool") and len(arguments) == 1:
@@ -177,17 +184,18 @@ class Translator:
         raise _Unsupported(f"{name}()")
 
     def _items(self, node: ast.expr) -> list[Code]:
-        """A list's length must not depend on the sizes."""
+        """All that a list can hold, which must not depend on the sizes."""
         match node:
             case ast.List(elts=items) | ast.Tuple(elts=items):
                 return list(map(self._code, items))
-            case ast.ListComp(elt=item, generators=[loop]) | ast.GeneratorExp(elt=item, generators=[loop]) if (
-                not loop.ifs
-            ):
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                return [*self._items(left), *self._items(right)]
+            case ast.ListComp(elt=item, generators=[loop]) | ast.GeneratorExp(elt=item, generators=[loop]):
                 outer, found = self._names, []
                 for value in self._items(loop.iter):
-                    self._names = outer | {ast.unparse(loop.target): value}
-                    found.append(self._code(item))
+                    self._names = outer | {ast.unparse(loop.target): value._replace(when="")}
+                    when = " && ".join(filter(None, [value.when, *map(self._number, loop.ifs)]))
+                    found.append(self._code(item)._replace(when=when))
                 self._names = outer
                 return found
         raise _Unsupported(f"the list {ast.unparse(node)[:40]!r}")
