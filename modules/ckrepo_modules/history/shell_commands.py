@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from ckrepo_modules.common.levels import floor_of
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.compare.evidence import paired_differences, weigh_pairs
@@ -53,8 +52,8 @@ class Command:
             self.samples.setdefault(name, []).append(getattr(outcome, name))
 
     def less(self, shell: "Command", name: str) -> list[float]:
-        """Its samples without the shell's own. Their floor is taken off, as other work must not make times negative."""
-        start = floor_of(shell.samples.get(name, [0]))
+        """Its samples without the shell's own."""
+        start = median(shell.samples.get(name, [0]))
         return [max(0.0, sample - start) for sample in self.samples[name]]
 
 
@@ -86,7 +85,7 @@ def time_commands(commands: list[Command], rules: Rules) -> float:
         rounds += 1
     for one in working:
         one.samples |= {name: one.less(shell, name) for name in ("time_ms", "cpu_ms")}
-    return floor_of(shell.samples.get("time_ms", [0]))
+    return median(shell.samples.get("time_ms", [0]))
 
 
 def _warm_up(commands: list[Command], rules: Rules) -> int:
