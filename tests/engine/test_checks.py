@@ -361,7 +361,10 @@ def test_an_extreme_that_starts_from_zero_is_wrong(ck, pick, keys):
 @pytest.mark.kernels
 @pytest.mark.parametrize(
     ("body", "words"),
-    [("y[i] = x[i - 1];", "y[0] is nan"), ("y[i] = i ? x[i - 1] : 0; if (!i) y[-1] = 0;", "before the start of y")],
+    [
+        ("y[i] = x[i - 1];", "a read outside an input"),
+        ("y[i] = i ? x[i - 1] : 0; if (!i) y[-1] = 0;", "before the start of y"),
+    ],
 )
 def test_an_access_before_an_array_is_wrong(ck, body, words):
     path = kernel(body, reference="import numpy as np\ndef reference(x): return np.append(0, x[:-1])")

@@ -23,6 +23,8 @@ def describe_mismatch(name: str, actual: Values, expected: Expected, first: int,
     )
     if count > actual.size / 2 and _is_added_to_poison(found, wanted):
         return f"{message}; if the variant adds to {name}, give that array 'fill: zeros'"
+    if unwritten and kind_of(actual.dtype) in "fc":
+        return f"{message}; a read outside an input gives the same NaN"
     if largest == 1 and actual.dtype.kind in "iu":
         return f"{message}, by 1 at most; if that is rounding, allow it with 'tolerance: {{atol: 1}}'"
     message += f", by {largest:.2g} at most" if count > 1 and 0 < largest < math.inf else ""
