@@ -13,4 +13,7 @@ def ck_actions() -> list[Action]:
             "compare", _COMPARE + "compare", "experiment", _COMPARE + "show_compare", python_only=("figure", "format")
         ),
         Action("crossover", _CROSSOVER + "crossover", "experiment", _CROSSOVER + "show_crossover"),
+        Action(
+            "importance", f"{__name__}.importance:importance", "experiment", f"{__name__}.importance:show_importance"
+        ),
     ]
