@@ -119,6 +119,7 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     if best:
         value, quick = describe_value(search["value"], search["objective"]), best["provenance"].get("quick", False)
         lines.append(f"best: {value}{_gain(search)}: {describe_configuration(best)}" + " (a quick trial)" * quick)
+        lines += [_show_baseline(search)] if search.get("baseline") else []
         if not best.get("verified"):
             lines.append("it is not verified, as the program gives nothing to check it against")
         if search["unmet"]:
@@ -128,6 +129,15 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
                 f"`run` will not take it until program.yaml lists its value of {', '.join(search['unlisted'])}"
             )
     return "\n".join(lines)
+
+
+def _show_baseline(search: dict[str, Any]) -> str:
+    point, value = search["baseline"], search["baseline_value"]
+    if value is None:
+        return f"the baseline {point['variant']} has no result: {point.get('message') or search['objective']}"
+    line = f"the baseline {point['variant']}: {describe_value(value, search['objective'])}"
+    is_time = search["objective"] == "time_ms" and search["value"] > 0
+    return f"{line}, so the best is {value / search['value']:.3g}x as fast" if is_time else line
 
 
 def _gain(search: dict[str, Any]) -> str:

@@ -18,6 +18,7 @@ from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
 from ckrepo_modules.common.front import front_objectives
 from ckrepo_modules.compare.cases import group_rows
+from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
 from ckrepo_modules.experiment.table import Table
 
@@ -26,6 +27,7 @@ class RecordedSpace:
     """`table` holds the points of one problem on one device. The strategy sees a cost only when it asks for it."""
 
     def __init__(self, table: Table, flags: SearchFlags) -> None:
+        table = without_baselines(table)
         if flags.space:
             table = _within(table, ConstrainedGrid(*read_t1(flags.space)), str(flags.space))
         tunables = sorted(table.tunables or table.parameters)

@@ -18,6 +18,12 @@ def beside_gpus(table: Table) -> tuple[Table, list[str]]:
     return table.with_columns(columns, table.names), [f"{variant} ran on {cpu} (host)" for variant, cpu in ran]
 
 
+def without_baselines(table: Table) -> Table:
+    """A baseline is no part of a search, unless it is all there is."""
+    rows = zip(table.column("variant"), table.provenances, strict=True)
+    return table.filter(variant != provenance.get("baseline") for variant, provenance in rows) or table
+
+
 def narrow_with_hosts(table: Table, filters: Filters) -> Table:
     """As `narrow`, but `--device` keeps a GPU's host too."""
     if filters.device:

@@ -13,6 +13,7 @@ from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import NONE, SearchFlags, WorkloadFlags
+from ckrepo_modules.autotune.live.baseline import measure_baseline
 from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
@@ -125,6 +126,7 @@ def _tune_each(
     for done, task in enumerate(tasks):
         keys = task, search, record, protocol, _tuning(task, search, protocol)
         tuner = FrontTuner(front, *keys) if front else Tuner(*keys)
+        baseline = measure_baseline(task, record, protocol)  # first, so that the budget covers it
         with progress_of(tuner, search, started) as report:
             tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
         found = (
@@ -132,6 +134,7 @@ def _tune_each(
             if isinstance(tuner, FrontTuner)
             else {}
         )
+        found |= {"baseline": baseline, "baseline_value": baseline and tuner.objective.value(baseline)}
         yield _describe(tuner, time.monotonic() - started) | found
         started = time.monotonic()
 
