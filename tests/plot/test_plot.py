@@ -155,7 +155,9 @@ def test_a_search_is_shown_as_progress_or_as_a_map_of_its_best(ck):
     record("e", [point(time=x * y * z, noise=0, X=x, Y=y, Z=z, source=tuned) for x, y, z in space])
     assert ck("plot", "experiment:e", y="gflops", data=True)["kind"] == "progress"
     assert [round(8 / float(row["best"])) for row in numbers("e.csv")] == [15, 3, 3, 3, 3, 2, 2, 2, 2, 1, 1, 1]
-    for keys in ({}, {"x": "X", "y": "Y"}, {"x": "X", "by": "Y"}):
+    strongest = ck("plot", "experiment:e", kind="heatmap")["figure"].axes[0]
+    assert (strongest.get_xlabel(), strongest.get_ylabel()) == ("Z", "X")
+    for keys in ({"x": "X", "y": "Y"}, {"x": "X", "by": "Y"}):
         image = ck("plot", "experiment:e", kind="heatmap", **keys)["figure"].axes[0].images[0]
         assert image.get_array().tolist() == [[1, 2, 3], [2, 4, 6]]
 

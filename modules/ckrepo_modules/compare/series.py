@@ -1,6 +1,7 @@
 """The table as series of values along an x column, which is what plots draw and `crossover` judges."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ckrepo_modules.compare.lead import Floats
 from ckrepo_modules.experiment.table import Table
 
 _HUGE = 1e300
+_NUMBER = re.compile(r"((?<==)-?[0-9]{1,30}\.[0-9]+|[0-9]{1,30})")  # a parameter's value in a label, or a run of digits
 
 
 @dataclass
@@ -46,9 +48,17 @@ def is_numeric(values: Iterable[Any]) -> bool:
 
 
 def in_order(values: Iterable[Any]) -> list[Any]:
-    """The distinct values: numbers rising, names as they first came."""
+    """The distinct values: numbers rising, and so names that differ only in numbers. Others stay as they first came."""
     distinct = list(dict.fromkeys(values))
-    return sorted(distinct) if is_numeric(distinct) else distinct
+    if is_numeric(distinct):
+        return sorted(distinct)
+    patterns: dict[tuple[str, ...], int] = {}
+
+    def key(value: Any) -> tuple[int, list[float]]:
+        parts = ["", value, ""] if is_number(value) else _NUMBER.split(str(value))
+        return patterns.setdefault(tuple(parts[::2]), len(patterns)), list(map(float, parts[1::2]))
+
+    return sorted(distinct, key=key)
 
 
 def dimensions(table: Table) -> list[str]:
@@ -88,7 +98,12 @@ def split_series(
     cells: dict[tuple[Any, ...], dict[Any, int]] = defaultdict(dict)
     for key, x in chosen:
         cells[key][x] = best[key, x]
-    ranks = [{value: rank for rank, value in enumerate(in_order(column))} for column in zip(*cells, strict=True)]
+    # The variant that was recorded first stays first, since others are set against it.
+    orders = (
+        dict.fromkeys(column) if name in IDENTITY else in_order(column)
+        for name, column in zip(by, zip(*cells, strict=True), strict=False)
+    )
+    ranks = [{value: rank for rank, value in enumerate(order)} for order in orders]
     series = []
     for key in sorted(cells, key=lambda key: list(map(dict.get, ranks, key))):
         named, ordered = dict(zip(by, key, strict=True)), in_order(cells[key])

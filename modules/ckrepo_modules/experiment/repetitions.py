@@ -10,6 +10,7 @@ from ckrepo_modules.common.statistics import median_interval
 from ckrepo_modules.experiment.columns import Columns, take
 
 REPETITIONS = "`repetitions"  # for a pooled row: the columns that it came from, and its rows there
+_RATES = frozenset({"gflops", "gbps"})
 
 
 def find_repetitions(columns: Columns, cases: Sequence[Hashable], newest: Iterable[int]) -> list[list[int]]:
@@ -41,10 +42,19 @@ def pool_rows(columns: Columns, groups: list[list[int]], metrics: Sequence[str])
                 pooled[name][position] = median(values)
                 if name == "time_ms" and (interval := median_interval(values)):
                     pooled["time_ms_low"][position], pooled["time_ms_high"][position] = interval
+        for name in _RATES.intersection(metrics) if "time_ms" in metrics else ():
+            pairs = [(columns[name][row], columns["time_ms"][row]) for row in rows]
+            pooled[name][position] = _rate(pairs, pooled["time_ms"][position]) or pooled[name][position]
         pooled["samples"][position] = len(rows)
         pooled["processes"][position] = None  # only the whole points tell
         sources[position] = columns, rows
     return pooled
+
+
+def _rate(pairs: Iterable[tuple[Any, Any]], time: float | None) -> float | None:
+    """The rate at this time, from (rate, time) of each repetition. The median of the rates would belong to another."""
+    works = [rate * own for rate, own in pairs if rate and own]
+    return median(works) / time if works and time else None
 
 
 def pool_points(points: list[Point]) -> Point:
@@ -55,6 +65,9 @@ def pool_points(points: list[Point]) -> Point:
     pooled = points[-1].copy()
     pooled["samples"] = dict(samples)
     pooled["metrics"] = pooled["metrics"] | {name: median(values) for name, values in samples.items() if values}
+    for name in _RATES.intersection(pooled["metrics"]):
+        pairs = [(point["metrics"].get(name), point["metrics"].get("time_ms")) for point in points]
+        pooled["metrics"][name] = _rate(pairs, pooled["metrics"].get("time_ms")) or pooled["metrics"][name]
     pooled.pop("processes", None)
     if all("processes" in point for point in points):  # else the file does not say, so they count as one process
         pooled["processes"] = [process for point in points for process in point["processes"]]

@@ -1,5 +1,6 @@
 """The `plot` action."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
 from ckrepo.values import convert, to_switch
-from ckrepo_modules.common.figures import picture_format
+from ckrepo_modules.common.figures import Picture, picture_format
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.cases import select_points
 from ckrepo_modules.compare.spread import Errors
@@ -21,15 +22,26 @@ from ckrepo_modules.experiment.text_tables import format_csv
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.picture import DrawnChart, draw_chart
+from ckrepo_modules.plot.resize import resize
 
 # What --y=all draws, with the endings that rocsparse-bench-plot gives its files.
 FILE_ENDINGS = {"time_ms": "_msec", "gflops": "_gflops", "gbps": "_bandwidth"}
+_IN_AN_INCH = {None: 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's points
 
 
 def _to_switch_or_file(value: Any) -> Any:
     with suppress(ValueError):
         return to_switch(value)
     return convert(value, Path, "--data")
+
+
+def _to_size(value: Any) -> tuple[float, float | None]:
+    text = "x".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    found = re.fullmatch(r"(\d+\.?\d*)(?:[x,](\d+\.?\d*))?(in|cm|mm|pt)?", text.lower().replace(" ", ""))
+    sides = [float(side) / _IN_AN_INCH[found[3]] for side in found.groups()[:2] if side] if found else []
+    if not sides or not all(1.5 <= side <= 40 for side in sides):
+        raise CkError(f"--size takes a width and a height of 1.5 to 40 inches, as in 3.5x2.5 or 8.5x6cm, not {text!r}")
+    return sides[0], next(iter(sides[1:]), None)
 
 
 @paused_gc()
@@ -46,6 +58,9 @@ def plot(
     log: bool = False,
     linear: bool = False,
     title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    size: Annotated[tuple[float, float | None] | None, _to_size] = None,
     file: Path | None = None,
     data: Annotated[Path | bool, _to_switch_or_file] = False,
 ) -> dict[str, Any]:
@@ -59,7 +74,10 @@ def plot(
         errors: The error bars: the median's 95% interval, mean ± standard deviation, the range, or none.
         log: Use a logarithmic axis. It is the default when values span more than a factor of 100.
         linear: Use linear axes.
-        title: The heading.
+        title: The heading. `none` leaves it out, and also the notes under the plot, which are then printed.
+        xlabel: The label of the axis along the bottom.
+        ylabel: The label of the axis up the side.
+        size: The width and height in inches, as in 3.5x2.5, or 8.5x6cm; or only the width. Text keeps its size.
         file: The picture to write: .png, .svg or .pdf. The default is the experiment's name with .png.
         data: Also write the plotted numbers as CSV: beside the picture, or with --data=FILE there.
     """
@@ -91,6 +109,7 @@ def plot(
     drawings = {ending: draw_chart(replace(chart, y=metric), kind, title) for metric, ending in wanted.items()}
     files, data_files = [], []
     for ending, drawing in drawings.items():
+        _adjust(drawing.picture, {"xlabel": xlabel, "ylabel": ylabel}, size, bare=title == "none")
         files.append(str(path := file.with_stem(file.stem + ending)))
         drawing.picture.save(path)
         if numbers_file:
@@ -99,6 +118,19 @@ def plot(
     first = next(iter(drawings.values()))
     figures = {"figure": first.picture, "figures": [drawing.picture for drawing in drawings.values()]}
     return {"kind": first.kind, "file": files[0], "files": files, "data_files": data_files, **figures}
+
+
+def _adjust(
+    picture: Picture, labels: dict[str, str | None], size: tuple[float, float | None] | None, *, bare: bool
+) -> None:
+    picture.axes[0].set(**{side: label for side, label in labels.items() if label is not None})
+    if bare:
+        if notes := picture.get_supxlabel():
+            say("for the caption: " + notes.replace("\n", " "))
+        for text in picture.texts:
+            text.set(text="", in_layout=False)
+    if size:
+        resize(picture, *size)
 
 
 def standard_metrics(table: Table) -> dict[str, str]:

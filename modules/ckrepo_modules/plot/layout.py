@@ -10,6 +10,7 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.compare.cases import IDENTITY, row_labels
 from ckrepo_modules.compare.series import DataSeries, dimensions, in_order, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
+from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 
@@ -27,10 +28,11 @@ class Arrangement(NamedTuple):
 
 def choose_kind(chart: Chart) -> str:
     if not chart.x and not chart.by and is_search(chart.table):
-        if front_metrics(chart.table) and not chart.table.varying(chart.table.problem_columns):
+        table = without_baselines(chart.table)
+        if front_metrics(table) and not table.varying(table.problem_columns):
             return "pareto"
-        has_rule = any("rule" in choice for choice in chart.table.choices)
-        return "winners" if has_rule and _is_one_workload(chart.table) else "progress"
+        has_rule = any("rule" in choice for choice in table.choices)
+        return "winners" if has_rule and is_one_workload(table) else "progress"
     xs = set(choose_layout(chart).xs) - {None}
     return "line" if len(xs) > _MOST_BAR_GROUPS and is_numeric(xs) else "bar"
 
@@ -41,7 +43,7 @@ def front_metrics(table: Table) -> list[str]:
     return next((list(map(str, metrics)) for metrics in found if isinstance(metrics, list)), [])
 
 
-def _is_one_workload(table: Table) -> bool:
+def is_one_workload(table: Table) -> bool:
     varying = set(table.varying(table.problem_columns))
     return bool(varying) and varying <= {"dataset", *table.parameters}
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from ckrepo.terminal import count_of
+from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.figures import COLOURS, GREY, distinct_labels, picture_of, shorten
 from ckrepo_modules.common.metrics import find_metric
 from ckrepo_modules.compare.lead import Floats
@@ -19,6 +19,7 @@ from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 
 MANY = 3000  # marks; more are drawn thinner, and as pixels even in a vector file
 _WIDE = 100  # a range of more than this factor gets a logarithmic axis
+_FAR = 2  # times the greatest result; an axis does not stretch to a sample beyond this
 _MARKERS = "osD^vP*"
 
 _QUANTITIES = {"time_ms": "Time", "gflops": "Performance", "gbps": "Bandwidth"}
@@ -52,6 +53,15 @@ def wants_log(chart: Chart, values: Floats) -> bool:
     if lost := int((values <= 0).sum()):
         chart.captions.append(f"{count_of(lost, 'value')} of 0 or less cannot be shown on a logarithmic axis")
     return True
+
+
+def reach_of(chart: Chart, results: Floats, extremes: Floats, noun: str) -> float | None:
+    """Where a linear axis ends if a few slow samples would flatten the results; else None."""
+    top = np.max(results[np.isfinite(results)], initial=0)
+    if not top or not (far := extremes[extremes > _FAR * top]).size:
+        return None
+    chart.captions.append(f"off the scale: {count_of(far.size, noun)}, up to {format_value(float(far.max()))}")
+    return 1.1 * float(np.max(extremes[extremes <= _FAR * top], initial=top))
 
 
 def colour_of(index: int) -> str:

@@ -11,13 +11,14 @@ from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
 from ckrepo_modules.compare.cases import IDENTITY, label_of
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
-from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
-from ckrepo_modules.plot.layout import choose_kind
+from ckrepo_modules.plot.layout import choose_kind, is_search
 
 _MOST_CONSTANTS = 6
+_OF_SEARCHES = ("progress", "pareto", "winners", "heatmap")
 
 
 class DrawnChart(NamedTuple):
@@ -28,6 +29,8 @@ class DrawnChart(NamedTuple):
 
 def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) -> DrawnChart:
     revisions = [] if kind == "history" else revision_notes(chart.history)
+    if (kind := kind or choose_kind(chart)) in _OF_SEARCHES and is_search(chart.table):
+        chart = replace(chart, table=without_baselines(chart.table), history=without_baselines(chart.history))
     beside, hosts = beside_gpus(chart.table)
     chart = replace(chart, captions=hosts)
     table, shown = chart.table, [chart.x or "", *(chart.by or ())]
@@ -35,7 +38,6 @@ def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) 
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
     with timer("draw plot"), new_picture() as (picture, axes):
-        kind = kind or choose_kind(chart)
         draw: PlotKind = registry().find_provided("ck_plot_kinds", kind, "plot kind")
         numbers = draw(axes, chart)
         if undrawn := [f"{count:,} {status}" for status, count in statuses.items() if status != "ok"]:

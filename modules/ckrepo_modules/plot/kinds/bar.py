@@ -14,7 +14,7 @@ from ckrepo_modules.compare.lead import Floats
 from ckrepo_modules.compare.series import DataSeries, is_numeric
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import lay_out, plotted_numbers, positions
-from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, mark_quick, wants_log
+from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, mark_quick, reach_of, wants_log
 
 _HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\")
 _LETTERS_ACROSS = 100
@@ -53,7 +53,9 @@ def draw_series(axes: Axes, chart: Chart, column: str, series: list[DataSeries],
     if log:
         axes.set(**{f"{across}scale": "log"})
     if log or not (values < 0).any():
-        (axes.set_xlim if down else axes.set_ylim)(base, None)
+        (axes.set_xlim if down else axes.set_ylim)(
+            base, None if log else reach_of(chart, values, np.concatenate([one.high for one in series]), "error bar")
+        )
     number_axis(axes, across, log=log)
     if down:
         names_down(axes, names, lines_each=max(1, len(series) * 0.55))

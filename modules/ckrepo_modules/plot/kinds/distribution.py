@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ckrepo import CkError
-from ckrepo_modules.common.figures import BLUE, MOST_NAMES_DOWN, names_down, number_axis
+from ckrepo_modules.common.figures import BLUE, MOST_NAMES_DOWN, VERMILION, names_down, number_axis
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.compare.spread import read_samples
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import case_labels
-from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, mark_failures, wants_log
+from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, mark_failures, reach_of, wants_log
 
 _MOST_POINTS = 10 * MOST_NAMES_DOWN
 
@@ -39,7 +39,13 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     mark_failures(axes, [row for row, status in enumerate(statuses) if is_failure(status)], BLUE, down=True)
     axes.use_sticky_edges = False
     names_down(axes, labels, lines_each=1.5)
-    number_axis(axes, "x", log=wants_log(chart, everything))
+    log = wants_log(chart, everything if chart.log else middle)
+    if not log and (end := reach_of(chart, middle, everything, "sample")):
+        start = everything.min() - 0.05 * (end - everything.min())
+        axes.set_xlim(start, end)
+        far = heights[everything > end]
+        axes.plot([end] * len(far), far, ">", color=VERMILION, markersize=5, clip_on=False, gid="far")
+    number_axis(axes, "x", log=log)
     axes.set_xlabel(axis_label(chart.y, table))
     add_legend(axes, [], [])
     chart.captions.append("samples in the order taken, from the top of each row, with their median and quartiles")

@@ -12,10 +12,11 @@ from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
 from ckrepo_modules.compare.cases import IDENTITY
+from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import dimensions, ranked_axes, split_series
 from ckrepo_modules.plot.action import objective_name
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.layout import Arrangement, caption_omissions, plotted_numbers, positions
+from ckrepo_modules.plot.layout import Arrangement, caption_omissions, contenders, plotted_numbers, positions
 from ckrepo_modules.plot.marks import axis_label, mark_quick, wants_log
 
 _MOST_CELLS = 4_000_000
@@ -56,7 +57,8 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         for row, column in np.argwhere(np.isfinite(grid)).tolist():
             dark = sum(image.cmap(image.norm(grid[row, column]))[:3]) < 1.45
             text = format_value(float(f"{grid[row, column]:.3g}"))
-            axes.text(column, row, text, ha="center", va="center", fontsize=7, color="white" if dark else "black")
+            colour = "white" if dark else "black"
+            axes.text(column, row, text, ha="center", va="center", fontsize=7, color=colour, gid="cell")
     names = [next(iter(one.key.values())) if len(one.key) == 1 else one.label for one in series]
     names_down(axes, names, lines_each=2 if len(names) <= _MOST_NUMBERED else min(1, 40 / len(names)))
     name_ticks(axes.yaxis, names, 40)
@@ -71,9 +73,13 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
 
 def _choose_axes(chart: Chart) -> Arrangement:
     table, varying = chart.table, dimensions(chart.table)
-    ranked = list(dict.fromkeys([*ranked_axes(table, varying), *varying]))
+    tuned = [] if chart.x and chart.by else [one["tunable"] for one in rank_tunables(table, chart.y)]
+    sizes = ranked_axes(table, (name for name in varying if name not in table.tunables))
+    ranked = list(dict.fromkeys([*sizes, *tuned, *ranked_axes(table, varying), *varying]))
     x = chart.x or next((name for name in ranked if name not in (chart.by or ())), None)
     by = chart.by or (table.free_of([x], ranked)[:1] if x else [])
     if not x or not by:
         raise CkError("a heat map needs two columns that vary; name them with --x and --by, or use --kind=bar")
+    if not chart.by:  # a tunable of one name can mean another thing in another variant
+        by = [*table.free_of([x, *by], contenders(table, varying)), *by]
     return Arrangement(x, table.column(x), by)

@@ -17,7 +17,7 @@ from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
-from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, wants_log
+from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
 
 _MARKS = ["status", "quick", "point"]
 
@@ -32,13 +32,21 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     costs = list(map(objective.cost, results_of(table, objective.expression).tolist()))
     final = [one.get("action") == "autotune" and not one.get("quick") for one in table.provenances]
     better = partial(min, key=costs.__getitem__)
-    handles, labels, numbers = [], [], []
+    handles, labels, numbers, variants = [], [], [], table.column("variant")
+    keys: dict[str, Any] = {}  # for the legend, where a search has several variants
     for index, (key, rows) in enumerate(searches.items()):
         # The leaders that a search measures again at its end are no evaluations.
         rows = [row for row in rows if not final[row]] or rows
         steps, colour, many = np.arange(1, len(rows) + 1), colour_of(index), len(rows) > MANY
         best = values[list(accumulate(rows, better))]
-        axes.plot(steps, values[rows], ".", color=colour, alpha=0.4, ms=2.5 if many else 6, mew=0, rasterized=many)
+        own = np.array([variants[row] for row in rows])
+        for look, variant in enumerate(names := dict.fromkeys(own.tolist())):
+            shade = colour_of(look) if len(searches) == 1 else colour
+            style: dict[str, Any] = {"color": shade, "alpha": 0.45, "ms": 1.5 if many else 3.5, "mew": 0}
+            at = own == variant
+            dots = axes.plot(steps[at], values[rows][at], marker_of(look), rasterized=many, **style)
+            if len(names) > 1:
+                keys.setdefault(variant, dots[0])
         axes.plot(steps, best, color=colour, drawstyle="steps-post", linewidth=1.8)
         mark_failures(axes, [step for step, row in enumerate(rows, 1) if is_failure(cells[row]["status"])], colour)
         winner = newest.take([winners[key]]) if key in winners else table.take(rows[-1:])
@@ -59,9 +67,11 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     number_axis(axes, "y", log=wants_log(chart, values) or bool(spreads))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="Evaluation", ylabel=axis_label(chart.y, table))
-    add_legend(axes, handles, labels)
+    add_legend(axes, [*handles, *keys.values()], [*labels, *keys])
     kind = "quick trial" if any(table.column("quick")) else "evaluation"
-    chart.captions.append(f"each {kind} in the order recorded, the best so far, and a star for the final answer")
+    chart.captions.append(
+        f"each {kind} in the order recorded, the best of them so far, and a star for the final answer"
+    )
     return numbers
 
 

@@ -35,7 +35,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         raise CkError(f"a map is for one {others[0]}; choose it with --device or --where")
     if not sizes:
         raise CkError("a map needs several shapes; tune some with `autotune --cases`, or use --kind=progress")
-    rule = _rule_of(table, objective)
+    rule = rule_of(table, objective)
     kept = (
         [configuration_id(one["variant"], one["tunables"]) for one in rule["options"][: rule["kept"]]] if rule else []
     )
@@ -76,7 +76,7 @@ def _identity(table: Table, row: int) -> str:
     )
 
 
-def _rule_of(table: Table, objective: Objective) -> Rule | None:
+def rule_of(table: Table, objective: Objective) -> Rule | None:
     """The latest for this device and objective, and among all variants if there is such a one."""
     devices, revisions = set(table.column("device")), set(table.column("source_hash"))
     found = [
