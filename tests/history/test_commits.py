@@ -58,7 +58,7 @@ def test_a_range_is_measured_without_touching_the_work_tree_and_its_steps_are_fo
     (axes,) = ck("plot", "experiment:h", file="h.svg")["figure"].axes
     assert [label.get_text() for label in axes.get_xticklabels()] == [one[:7] for one in commits[1:]]
     assert [line.get_xdata()[0] for line in axes.lines if line.get_gid() == "step"] == [3, 5]
-    assert 'alt="Time (ms): history"' in Path(ck("report", "experiment:h")["file"]).read_text()
+    assert 'data-kind="history"' in Path(ck("report", "experiment:h")["file"]).read_text()
 
 
 def test_a_sample_is_filled_in_and_nights_add_to_it_in_gits_order(ck):

@@ -27,9 +27,9 @@ def numbers(ck, **keys):
     return list(csv.DictReader(Path("e.csv").read_text().splitlines()))
 
 
-def best_section(ck, **keys):
+def conclusion(ck, **keys):
     page = Path(ck("report", "experiment:e", **keys)["file"]).read_text()
-    return re.findall(r">([^<>\n]+)</t[dh]>", page.partition('id="best"')[2].partition("</table>")[0])
+    return re.findall(r'<(?:strong|span class="failed")[^>]*>([^<]+)<', page.partition('id="summary"')[0])
 
 
 @pytest.mark.parametrize("kind", ["bar", "line", "heatmap", "distribution"])
@@ -49,7 +49,7 @@ def test_with_no_flag_they_show_what_the_search_chose(ck):
     assert [(row["point"], float(row["score"])) for row in numbers(ck, x="variant", by="variant")] == [
         (winner["point"], 60)
     ]
-    assert best_section(ck)[:5] == ["best", "score", "time_ms", "only V=3", "60"]
+    assert conclusion(ck)[:2] == ["only V=3", "60 score"]
 
 
 def test_a_lucky_trial_does_not_pass_for_the_winner(ck):
@@ -61,7 +61,7 @@ def test_a_lucky_trial_does_not_pass_for_the_winner(ck):
         recorder.add_choices([decide(trials, Objective(), ALL_VARIANTS, "2026", finalists=[final])])
     assert [row["point"] for row in numbers(ck, x="variant", by="variant")] == [final["point"]]
     assert {row["winner"] for row in numbers(ck)} == {final["point"]}
-    assert best_section(ck)[3:5] == ["a V=2", "3"]
+    assert conclusion(ck)[:2] == ["a V=2", "3 ms"]
 
 
 def test_the_best_of_a_cell_follows_the_objective_whatever_is_drawn(ck):
@@ -70,16 +70,7 @@ def test_the_best_of_a_cell_follows_the_objective_whatever_is_drawn(ck):
     for keys, time in (({}, 1), ({"objective": "score", "maximize": True}, 2)):
         drawn = numbers(ck, y="time_ms", x="n", by="variant", **keys)
         assert [round(float(row["time_ms"])) for row in drawn] == [time, time]
-    assert best_section(ck, objective="score", maximize=True)[:8] == [
-        "n",
-        "best",
-        "score",
-        "time_ms",
-        "gflops",
-        "1",
-        "a V=2",
-        "20",
-    ]
+    assert conclusion(ck, objective="score", maximize=True)[:2] == ["a V=2", "20 score"]
 
 
 @pytest.mark.parametrize(
@@ -100,4 +91,4 @@ def test_a_quick_trial_is_marked(ck, kind):
     assert {row["quick"].lower() for row in drawn if float(row["time_ms"]) < 1.5} == {"true"}
     assert "true" not in {row["quick"].lower() for row in drawn if float(row["time_ms"]) > 1.5}
     assert "quick trial" in Path("e.svg").read_text()
-    assert best_section(ck)[3].endswith("V=1 (quick trial)")
+    assert conclusion(ck)[2].startswith("It is only a quick trial")

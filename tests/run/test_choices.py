@@ -50,7 +50,7 @@ def test_a_search_for_another_objective_is_followed_everywhere(ck, winner):
     with Path("p.csv").open() as stream:
         assert {row["winner"] for row in csv.DictReader(stream)} == {result["best"]["point"]}
     ck("report", "experiment:made", file="r.html")
-    assert "<td>v V=2</td>" in Path("r.html").read_text()
+    assert "Chosen: <strong>v V=2</strong>" in Path("r.html").read_text()
     sweep(ck, path, V="all")
     assert winner(path) == 2  # a sweep that names no objective keeps to the search's
     ck("autotune", path=path)

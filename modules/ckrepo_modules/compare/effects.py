@@ -23,6 +23,8 @@ def shares_of(values: Floats, factors: Sequence[Sequence[Any]]) -> list[float]:
     """
     if not np.ptp(values) > 0:
         return [0.0] * len(factors)
+    if len(factors) == 1 and len(set(factors[0])) == len(values):  # nothing else tells the values apart
+        return [1.0]
     effects, unexplained = _fit((values - values.mean()) / values.std(), list(map(_levels, factors)))
     variances = [float(effect.var()) for effect in effects]
     return [variance / (sum(variances) + unexplained) for variance in variances]

@@ -74,7 +74,7 @@ def rank_tunables(table: Table, metric: str) -> list[Share]:
             variant=variant,
             values=len(tried[variant, name]),
             points=points[variant],
-            rough=points[variant] < _POINTS_FOR_A_TUNABLE * counts[variant] * problems[variant],
+            rough=counts[variant] > 1 and points[variant] < _POINTS_FOR_A_TUNABLE * counts[variant] * problems[variant],
         )
         for (variant, name), total in sums.items()
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
+from matplotlib.ticker import FixedLocator
 
 from ckrepo_modules.common.figures import Picture, picture_of
 
@@ -43,6 +44,10 @@ def _fit_ticks(axes: Axes, width: float) -> None:
     lengths = [len(label.get_text()) for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
     if lengths and (max(lengths) + 1) * len(lengths) * _LETTER > across:
         axes.tick_params(axis="x", labelrotation=90)
+        if (step := math.ceil(len(lengths) * _LINE / across)) > 1 and isinstance(
+            axes.xaxis.get_major_locator(), FixedLocator
+        ):
+            axes.set_xticks(axes.get_xticks()[::step], [label.get_text() for label in axes.get_xticklabels()[::step]])
     if high - low > across / _CELL:
         for text in axes.texts:
             text.set_visible(text.get_gid() != "cell")

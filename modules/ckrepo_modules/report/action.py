@@ -14,13 +14,21 @@ from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.cases import select_points
+from ckrepo_modules.compare.importance import by_variant, describe_rest, rank_tunables
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.plot.action import objective_name
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.report import sections
+from ckrepo_modules.report.contests import ROLES, find_contests
+from ckrepo_modules.report.failures import describe_causes, group_failures
+from ckrepo_modules.report.findings import describe_contests
+from ckrepo_modules.report.marks import MEANINGS, mark_rows
 from ckrepo_modules.report.pictures import draw_pictures
 from ckrepo_modules.report.rows import rows_as_json
+from ckrepo_modules.report.statements import make_statements
+
+_MOST_CAUSES = 50
 
 
 @paused_gc()
@@ -34,7 +42,7 @@ def report(
     x: str | None = None,
     by: list[str] | None = None,
 ) -> dict[str, Any]:
-    """Write one HTML file that opens offline: summary, plots, every point, failures, provenance and heavy hitters.
+    """Write one HTML file that opens offline: the conclusion, plots, every point, failures and provenance.
 
     Args:
         file: The page to write. The default is the experiment's name with .html.
@@ -49,16 +57,29 @@ def report(
     current = latest_revisions(history)
     newest, superseded = current.newest()
     superseded += len(history) - len(current)
+    chart = Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)
+    contests, failures = find_contests(newest, ranking), group_failures(history)
+    findings, marks = describe_contests(contests, newest), mark_rows(history, current, newest, contests)
+    objectives = list(dict.fromkeys([chart.y, *(contest.objective.expression for contest in contests)]))
+    used = {mark for own in set(marks) for mark in own.split(", ")}
     context = {
         "title": title or ", ".join(entry.name for entry in history.entries),
         "version": VERSION,
+        "has_results": "ok" in newest.column("status"),
+        "statements": make_statements(chart),
+        "findings": findings,
+        "more_findings": len(contests) - len(findings),
+        "roles": [role for role in ROLES if any(one.has(role) for one in findings)],
         "facts": sections.summary(history, superseded, selection),
-        "best": sections.best(newest, ranking),
-        "pictures": draw_pictures(Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)),
-        "failures": sections.failures(history),
+        "objective": chart.y,
+        "shares": by_variant(rank_tunables(newest, chart.y)),
+        "pictures": draw_pictures(chart, contests),
+        "meanings": {mark: meaning for mark, meaning in MEANINGS.items() if mark in used},
+        "causes": describe_causes(history, failures[:_MOST_CAUSES], marks),
+        "more_causes": len(failures[_MOST_CAUSES:]),
         "runs": sections.runs(history),
         "hitters": sections.heavy_hitters(history),
-        "rows": Markup(rows_as_json(history)),
+        "rows": Markup(rows_as_json(history, objectives, marks, failures)),
     }
     with timer("write page"):
         write_atomically(file, _render(context).encode(errors="replace"), durable=False)
@@ -68,9 +89,9 @@ def report(
 def _render(context: dict[str, Any]) -> str:
     assets = files(__package__)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"cell": format_value}
-    own = {name: Markup((assets / f"page.{name}").read_text(encoding="utf-8")) for name in ("css", "js")}
-    return environment.from_string((assets / "page.html").read_text(encoding="utf-8")).render(context | own)
+    environment.filters |= {"cell": format_value, "rest": describe_rest}
+    html, css, *js = ((assets / name).read_text("utf-8") for name in ("page.html", "page.css", "filter.js", "page.js"))
+    return environment.from_string(html).render(context, css=Markup(css), js=Markup("\n".join(js)))
 
 
 def show_report(result: dict[str, Any]) -> str:

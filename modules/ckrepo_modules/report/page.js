@@ -1,35 +1,19 @@
-// The table of points. Users' text goes into the page only through textContent.
-"use strict";
+// The table of points, a point's window, copying and printing. Users' text goes into the page only through textContent.
 
 const PAGE = 100;
-const data = JSON.parse(document.getElementById("data").textContent);
-const [filter, previous, next, count, table] = ["filter", "previous", "next", "count", "table"].map((id) =>
-  document.getElementById(id),
-);
+const PRINT_WIDTH = 680; // pixels, of A4 and Letter within their margins
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const [filter, previous, next, count, table] = ["filter", "previous", "next", "count", "table"].map(byId);
 const main = data.columns.filter((column) => column.main);
-const natural = new Intl.Collator("en", { numeric: true }).compare;
-const COMPARISONS = {
-  "=": (order) => order === 0,
-  "==": (order) => order === 0,
-  "!=": (order) => order !== 0,
-  "<": (order) => order < 0,
-  "<=": (order) => order <= 0,
-  ">": (order) => order > 0,
-  ">=": (order) => order >= 0,
-};
+const marks = data.columns.find((column) => column.name === data.marks);
+const marksOf = (row) => (marks ? valueAt(marks, row) : "");
+const isWinner = (row) => /^(chosen|best)/.test(marksOf(row));
 
 let ordered = Array.from({ length: data.count }, (_, row) => row);
+ordered = [...ordered.filter(isWinner), ...ordered.filter((row) => !isWinner(row))];
 let shown = ordered;
 let first = 0;
-let searchable = null;
-
-const valueAt = (column, row) => column.values[column.values.length > 1 ? row : 0];
-const isMissing = (value) => value === null || value === "";
-
-function format(value) {
-  if (typeof value !== "number" || Number.isInteger(value)) return String(value ?? "");
-  return Math.abs(value) >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(4)));
-}
 
 function add(parent, tag, text = "", className = "") {
   return parent.appendChild(Object.assign(document.createElement(tag), { textContent: text, className }));
@@ -41,36 +25,23 @@ function compare(a, b) {
   return typeof b === "number" ? 1 : natural(a, b);
 }
 
-function conditionOf(term) {
-  const [, name, operator, text] = term.match(/^([^<>=!]+)(<=|>=|==|!=|=|<|>)(.+)$/) ?? [];
-  const column = data.columns.find((candidate) => candidate.name === name);
-  if (column) {
-    return (row) => {
-      const value = valueAt(column, row);
-      if (isMissing(value)) return false;
-      return COMPARISONS[operator](typeof value === "number" ? value - Number(text) : natural(value, text));
-    };
-  }
-  const texts = data.columns.filter((one) => one.main || ["point", "message"].includes(one.name));
-  searchable ??= Array.from({ length: data.count }, (_, row) =>
-    texts.map((one) => format(valueAt(one, row))).join("\n").toLowerCase(),
-  );
-  const word = term.toLowerCase();
-  return (row) => searchable[row].includes(word);
-}
-
 function applyFilter() {
-  const terms = filter.value.replace(/\s+(<=|>=|==|!=|=|<|>)\s+/g, "$1").split(/\s+/);
-  const conditions = terms.filter(Boolean).map(conditionOf);
+  const terms = readFilter(data, filter.value);
+  const conditions = terms.map((term) => term.holds).filter(Boolean);
   shown = ordered.filter((row) => conditions.every((holds) => holds(row)));
+  const slips = terms.map((term) => term.slip).filter(Boolean);
+  byId("hint").textContent = slips.join(" ") || (shown.length ? "" : "Each term matches some point, but none matches all.");
+  for (const column of main) {
+    column.heading.hidden = shown.length > 0 && shown.every((row) => isMissing(valueAt(column, row)));
+  }
   showPage(0);
 }
 
 // Empty cells stay last in either direction.
-function sortBy(column, heading) {
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of heading.parentNode.children) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+function sortBy(column) {
+  const sign = column.heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const other of main) other.heading.removeAttribute("aria-sort");
+  column.heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
   const distinct = [...new Set(column.values)].filter((value) => !isMissing(value)).sort(compare);
   const ranks = new Map(distinct.map((value, rank) => [value, sign * rank]));
   const keys = Int32Array.from(ordered, (_, row) => ranks.get(valueAt(column, row)) ?? distinct.length);
@@ -78,33 +49,51 @@ function sortBy(column, heading) {
   applyFilter();
 }
 
-function toggleDetails(line, row) {
-  if (line.nextSibling?.className === "opened") return line.nextSibling.remove();
-  const opened = add(table.tBodies[0], "tr", "", "opened");
-  line.after(opened);
-  const cell = Object.assign(add(opened, "td"), { colSpan: main.length });
-  if (row in data.commands) add(cell, "pre", data.commands[row], "commands");
-  else add(cell, "p", "ck-lite did not measure this point, so it has no command for it.", "quiet");
-  if (row in data.logs) add(cell, "pre", data.logTexts[data.logs[row]], "log");
-  const list = add(cell, "dl");
+function openPoint(row) {
+  const body = byId("point-body");
+  body.replaceChildren();
+  byId("point-title").textContent = `Point ${valueAt(data.columns.find((one) => one.name === "point"), row)}`;
+  for (const text of data.commands[row] ?? []) {
+    const command = add(body, "div", "", "command");
+    add(command, "pre", text);
+    add(command, "button", "Copy", "copy");
+  }
+  if (!(row in data.commands)) add(body, "p", "ck-lite did not measure this point, so it has no command for it.", "quiet");
+  if (row in data.logs) add(body, "pre", data.logTexts[data.logs[row]], "log").tabIndex = 0;
+  const list = add(body, "dl");
   for (const column of data.columns.filter((one) => !isMissing(valueAt(one, row)))) {
     add(list, "dt", column.name);
     add(list, "dd", String(valueAt(column, row)));
   }
+  byId("point").showModal();
+  byId("point").scrollTop = 0;
+}
+
+// Tab stops at one row, and the arrow keys move among them.
+function onRowKey(event, line, row) {
+  const lines = table.tBodies[0];
+  const targets = { ArrowDown: line.nextSibling, ArrowUp: line.previousSibling, Home: lines.firstChild, End: lines.lastChild };
+  if (event.key === "Enter" || event.key === " ") openPoint(row);
+  else if (event.key in targets) targets[event.key]?.focus();
+  else return;
+  event.preventDefault();
 }
 
 function showPage(start) {
   first = start;
-  table.tBodies[0].replaceChildren();
+  const lines = table.tBodies[0];
+  lines.replaceChildren();
   for (const row of shown.slice(first, first + PAGE)) {
-    const line = Object.assign(add(table.tBodies[0], "tr", "", "point"), { tabIndex: 0 });
-    for (const column of main) {
+    const look = isWinner(row) ? " winner" : /older revision|run again/.test(marksOf(row)) ? " aside" : "";
+    const line = Object.assign(add(lines, "tr", "", `point${look}`), { tabIndex: lines.rows.length > 1 ? -1 : 0 });
+    for (const column of main.filter((one) => !one.heading.hidden)) {
       const value = valueAt(column, row);
       const failed = column.name === "status" && value !== "ok" && value !== "skipped";
-      add(line, "td", format(value), failed ? "failed" : column.className);
+      add(line, "td", format(value).slice(0, column.name === "commit" ? 10 : undefined), failed ? "failed" : column.heading.className);
     }
-    line.onclick = () => toggleDetails(line, row);
-    line.onkeydown = (event) => event.key === "Enter" && toggleDetails(line, row);
+    line.onclick = () => openPoint(row);
+    line.onkeydown = (event) => onRowKey(event, line, row);
+    line.onfocus = () => [...lines.rows].forEach((other) => (other.tabIndex = other === line ? 0 : -1));
   }
   const last = Math.min(first + PAGE, shown.length);
   const [from, to, total] = [first + 1, last, shown.length].map((number) => number.toLocaleString("en"));
@@ -114,13 +103,42 @@ function showPage(start) {
   table.parentNode.scrollTop = 0;
 }
 
+async function copy(button) {
+  const source = button.previousElementSibling;
+  let copied = true;
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+  } catch {
+    getSelection().selectAllChildren(source); // a page that is served over plain HTTP has no `clipboard`
+    copied = document.execCommand("copy");
+  }
+  button.textContent = copied ? "Copied" : "Selected";
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
 for (const column of main) {
-  column.className = column.values.some((value) => typeof value === "number") ? "number" : "";
-  const heading = add(table.tHead.rows[0], "th", "", column.className);
-  add(heading, "button", column.name);
-  heading.onclick = () => sortBy(column, heading);
+  const className = column.values.some((value) => typeof value === "number") ? "number" : "";
+  column.heading = add(table.tHead.rows[0], "th", "", className);
+  add(column.heading, "button", column.name);
+  column.heading.onclick = () => sortBy(column);
 }
 filter.oninput = applyFilter;
 previous.onclick = () => showPage(first - PAGE);
 next.onclick = () => showPage(first + PAGE);
+document.onclick = ({ target }) => {
+  if (target.matches(".copy")) copy(target);
+  if (target.dataset.cause) {
+    filter.value = `${data.causes}=${target.dataset.cause}`;
+    applyFilter();
+    filter.focus();
+  }
+};
+onbeforeprint = () => {
+  const closed = document.querySelectorAll(":is(#conclusion, #failures) details:not([open])");
+  closed.forEach((one) => (one.open = true));
+  table.style.minWidth = 0;
+  table.style.setProperty("--print-zoom", Math.min(1, PRINT_WIDTH / table.offsetWidth));
+  table.style.minWidth = "";
+  onafterprint = () => closed.forEach((one) => (one.open = false));
+};
 applyFilter();

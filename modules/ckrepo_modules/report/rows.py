@@ -1,27 +1,35 @@
 """The page's table of points, as JSON. The page builds only the rows in view, so its size hardly matters."""
 
 import math
-import shlex
 from typing import Any
 
 import msgspec
 
 from ckrepo import timer
 from ckrepo.terminal import printable
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
+from ckrepo_modules.report.commands import reproduce
 
 _MOST_OTHER_METRICS = 4
 _EXACT_IN_JAVASCRIPT = 2**53
 
 
-def rows_as_json(table: Table) -> str:
-    """Safe inside a <script> element. A column of one value has it once."""
+def rows_as_json(table: Table, objectives: list[str], marks: list[str], failures: list[list[int]]) -> str:
+    """Safe inside a <script> element. A column of one value has it once. `failures` has the rows of each cause."""
     with timer("table for the page"):
-        names = [name for name in table.names if not {None, ""}.issuperset(table.column(name))]
-        varying, main = set(table.varying(names)), _main_columns(table)
+        mark, cause = (f"{name}_" if table.has(name) else name for name in ("mark", "cause"))
+        numbers = {row: number for number, rows in enumerate(failures, 1) for row in rows}
+        added = {name: table.column(name) for name in objectives}
+        added |= {mark: marks, cause: list(map(numbers.get, range(len(table))))}
+        table = table.with_columns(added, list(dict.fromkeys([*table.names, *added])))
+        main = dict.fromkeys(_main_columns(table, objectives, mark))
+        names = [
+            name for name in {**main, **dict.fromkeys(table.names)} if not {None, ""}.issuperset(table.column(name))
+        ]
+        varying = set(table.varying(names))
         columns = [
             {
                 "name": name,
@@ -30,17 +38,18 @@ def rows_as_json(table: Table) -> str:
             }
             for name in names
         ]
-        document = {"count": len(table), "columns": columns, **_details(table)}
+        document = {"count": len(table), "columns": columns, "marks": mark, "causes": cause, **_details(table)}
         return msgspec.json.encode(document).decode().replace("<", "\\u003c")
 
 
-def _main_columns(table: Table) -> set[str]:
-    """Those that show in the table. The others show when a row is opened."""
+def _main_columns(table: Table, objectives: list[str], mark: str) -> list[str]:
+    """Those that show in the table, with the results first. The others show when a row is opened."""
     others = table.varying(name for name in table.metrics if name not in STANDARD_METRICS)
-    case = table.varying(["experiment", "program", "dataset", "device", *table.parameters, *table.tunables])
-    results = [*standard_metrics(table), "time_ms_low", "time_ms_high", *table.varying(["samples"])]
-    results += ["quick"] * any(table.column("quick"))
-    return {"variant", "status", *case, *results, *(others if len(others) <= _MOST_OTHER_METRICS else others[:1])}
+    others = others if len(others) <= _MOST_OTHER_METRICS else others[:1]
+    case = ["variant", "commit", "experiment", "program", "dataset", "device", *table.parameters, *table.tunables]
+    spread = ["time_ms_low", "time_ms_high", *table.varying(["samples"])]
+    results = [*objectives, *standard_metrics(table), *others]
+    return [*results, "status", mark, *(table.varying(filter(table.has, case)) or ["variant"]), *spread]
 
 
 def _portable(values: list[Any]) -> list[Any]:
@@ -68,14 +77,3 @@ def _details(table: Table) -> dict[str, Any]:
         if log := point.get("log"):
             logs[row] = distinct_logs.setdefault(printable(log), len(distinct_logs))
     return {"commands": commands, "logs": logs, "logTexts": list(distinct_logs)}
-
-
-def reproduce(point: Point, experiment: str) -> str:
-    """Two ways to measure a point again: from its program alone, and from the experiment, with a verdict."""
-    provenance = point["provenance"]
-    flags = {"variant": point["variant"], "dataset": point.get("dataset") or None, **point["params"]}
-    flags |= {"seed": provenance.get("seed"), "cold-cache": "yes" if provenance.get("cold_cache") else None}
-    words = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-    run = ["ck-lite", "run", f"program:{point.get('program', '')}", *words]
-    name = experiment if ":" in experiment else f"experiment:{experiment}"
-    return f"{shlex.join(run)}\n{shlex.join(['ck-lite', 'replay', name, '--point=' + point['point']])}"

@@ -1,4 +1,4 @@
-"""What the page says above and below its table of points."""
+"""The page's summary, heavy hitters and provenance."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -7,18 +7,14 @@ from typing import Any, NamedTuple
 
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
-from ckrepo.terminal import count_of, printable
-from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.common.point import describe_point, is_failure
-from ckrepo_modules.compare.cases import group_rows, row_labels
+from ckrepo.terminal import count_of
+from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.experiment.actions.stats import sum_timers
-from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.plot.action import standard_metrics
 
 # So that the page opens at once. The table of points has every point, whatever these leave out.
-_MOST_BEST, _MOST_FAILURES, _MOST_RUNS, _MOST_HITTERS = 40, 200, 50, 15
+_MOST_RUNS, _MOST_HITTERS = 50, 15
 _MOST_TIMED = 20_000
 _WITHOUT_TIMERS = ("csv", "kernel-tuner", "t4")  # formats whose many points need not be read
 
@@ -26,7 +22,6 @@ _WITHOUT_TIMERS = ("csv", "kernel-tuner", "t4")  # formats whose many points nee
 class Excerpt(NamedTuple):
     items: list[Any]
     left_out: int
-    headings: tuple[str, ...] = ()
 
 
 def summary(table: Table, superseded: int, selection: Selection) -> dict[str, str]:
@@ -34,8 +29,8 @@ def summary(table: Table, superseded: int, selection: Selection) -> dict[str, st
     stamps = sorted({stamp[:10] for stamp in table.column("timestamp") if stamp})
     facts = {
         "Points": f"{len(table):,}: " + ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()),
-        "Run again": f"{count_of(superseded, 'older point')}, in the table only" if superseded else "",
-        "Chosen by": ", ".join(f"{key}: {value}" for key, value in asdict(selection).items() if value),
+        "Replaced": f"{count_of(superseded, 'older point')}, marked in the table" if superseded else "",
+        "Selected by": ", ".join(f"{key}: {value}" for key, value in asdict(selection).items() if value),
         "Programs": _listed(table.column("program")),
         "Variants": _listed(table.column("variant")),
         "Devices": _listed(table.column("device")),
@@ -47,36 +42,6 @@ def summary(table: Table, superseded: int, selection: Selection) -> dict[str, st
 def _listed(values: list[Any]) -> str:
     names = [str(value) for value in dict.fromkeys(values) if value]
     return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
-
-
-def best(table: Table, ranking: ObjectiveFlags) -> Excerpt:
-    """The winner of each problem that has several contenders, as `best` names it."""
-    problem = table.varying(table.problem_columns)
-    if len(set(table.keys(problem))) == len(table) or not table.metrics:  # nothing to rank, so no direction is needed
-        return Excerpt([], 0)
-    parts = split_by_objective(table, ranking)
-    metrics = list(dict.fromkeys([*(objective.expression for objective in parts), *standard_metrics(table)]))
-    items = []
-    for objective, part in parts.items():
-        shown = part.take(rows[0] for rows in best_rows(part, objective, top=2) if len(rows) > 1)
-        labels = row_labels(shown, ["variant", *table.varying(table.tunables)])
-        rows = zip(shown.keys(problem), labels, shown.column("quick"), shown.keys(metrics), strict=True)
-        items += [[*a, label + " (quick trial)" * bool(quick), *b] for a, label, quick, b in rows]
-    return Excerpt(items[:_MOST_BEST], len(items[_MOST_BEST:]), (*problem, "best", *metrics))
-
-
-def failures(table: Table) -> Excerpt:
-    rows = [row for row, status in enumerate(table.column("status")) if is_failure(status)]
-    items = [
-        {
-            "case": describe_point(point),
-            "status": point["status"],
-            "message": point.get("message", ""),
-            "log": printable(point.get("log", "")),
-        }
-        for point in table.points(rows[:_MOST_FAILURES])
-    ]
-    return Excerpt(items, len(rows) - len(items))
 
 
 def runs(table: Table) -> Excerpt:

@@ -42,7 +42,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
         own = np.array([variants[row] for row in rows])
         for look, variant in enumerate(names := dict.fromkeys(own.tolist())):
             shade = colour_of(look) if len(searches) == 1 else colour
-            style: dict[str, Any] = {"color": shade, "alpha": 0.45, "ms": 1.5 if many else 3.5, "mew": 0}
+            style: dict[str, Any] = {"color": shade, "alpha": 0.45, "ms": 1.5 if many else 4.5, "mew": 0}
             at = own == variant
             dots = axes.plot(steps[at], values[rows][at], marker_of(look), rasterized=many, **style)
             if len(names) > 1:

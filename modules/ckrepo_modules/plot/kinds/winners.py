@@ -45,7 +45,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         raise CkError(f"no point is ok and has {objective.expression}, so nothing wins")
     x, y = _choose_axes(chart, best, sizes)
     ids = list(map(configuration_of, best.points()))
-    names = row_labels(best, best.varying(["variant", *best.tunables]) or ["variant"])
+    names = row_labels(best, best.varying(["variant", *best.tunables]) or ["variant", *best.tunables])
     order = list(dict.fromkeys([*kept, *sorted(ids, key=ids.count, reverse=True)]))
     winners = {one: names[ids.index(one)] for one in order if one in ids}
     xs = _places(axes, "x", best.column(x))

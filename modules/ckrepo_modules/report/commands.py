@@ -1,0 +1,58 @@
+"""The commands and calls that a reader of the page can copy."""
+
+import shlex
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from ckrepo import CkError
+from ckrepo.registry import registry
+from ckrepo.request import COMMON
+from ckrepo_modules.common.point import Point, problem_of
+from ckrepo_modules.manual.help import signature_of
+
+
+def run_command(point: Point, params: Mapping[str, Any], variant: str | None, *more: str) -> str:
+    """`run`, on the point's program and dataset."""
+    provenance = point["provenance"]
+    flags = {"variant": variant, "dataset": point.get("dataset") or None}
+    flags |= {_flag_for(name): value for name, value in params.items()}
+    flags |= {"cold-cache": "yes" if provenance.get("cold_cache") else None}
+    words = [f"--{name}={value}" for name, value in flags.items() if value is not None]
+    return shlex.join(["ck-lite", "run", f"program:{point.get('program', '')}", *words, *more])
+
+
+def reproduce(point: Point, experiment: str) -> list[str]:
+    """Two ways to measure a point again: from its program alone, and from the experiment, with a verdict."""
+    seed = point["provenance"].get("seed")
+    run = run_command(point, point["params"], point["variant"], *([] if seed is None else [f"--seed={seed}"]))
+    return [run, shlex.join(["ck-lite", "replay", cid_of(experiment), "--point=" + point["point"]])]
+
+
+def baseline_command(point: Point, experiment: str, *more: str) -> str:
+    """It records the baseline on this point's problem."""
+    return run_command(point, problem_of(point), point["provenance"]["baseline"], *more, f"--record={experiment}")
+
+
+def python_call(point: Point, flags: Mapping[str, str]) -> str:
+    """It gives the standing choice for this point's problem."""
+    keys = {_flag_for(name): value for name, value in problem_of(point).items()}
+    keys |= {"dataset": point["dataset"], **flags} if point.get("dataset") else flags
+    words = (f"{name}={value!r}" if name.isidentifier() else f"**{ {name: value}!r}" for name, value in keys.items())
+    return f"ck_lite.choose({', '.join([repr('program:' + point.get('program', '')), *words])})"
+
+
+def cid_of(experiment: str) -> str:
+    return experiment if ":" in experiment else f"experiment:{experiment}"
+
+
+def _flag_for(parameter: str) -> str:
+    return f"param.{parameter}" if parameter in _flags_of_run() else parameter
+
+
+@cache
+def _flags_of_run() -> set[str]:
+    try:
+        return {*signature_of(registry().find_action("run", "program")).flags, *COMMON.flags}
+    except CkError:  # its plugin is switched off
+        return set()

@@ -1,0 +1,181 @@
+"""What the page opens with: the configuration to take, how it compares, how sure that is, and how to use it."""
+
+import shlex
+from typing import Any, NamedTuple
+
+from ckrepo.terminal import format_value
+from ckrepo_modules.common.metrics import Objective, describe_value
+from ckrepo_modules.common.point import Point, tunables_of
+from ckrepo_modules.compare.cases import row_labels
+from ckrepo_modules.compare.spread import points_with
+from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, compare_pairs
+from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.importers.fields import UNNAMED_VARIANT
+from ckrepo_modules.plot.action import standard_metrics
+from ckrepo_modules.report.commands import baseline_command, cid_of, python_call, run_command
+from ckrepo_modules.report.contests import ROLES, Contest
+
+_MOST_FINDINGS = 40
+_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}
+
+
+class Rival(NamedTuple):
+    role: str
+    text: str  # what it is and its value, or why there is none
+    ratio: str = ""  # how many times better the winner is
+    gain: str = ""  # the same in words
+    certainty: str = ""
+    command: str = ""  # that would measure it
+
+
+class Finding(NamedTuple):
+    problem: str
+    setting: str  # all that describes the problem, also what every problem shares
+    configuration: str
+    is_chosen: bool
+    value: str
+    rates: str
+    doubts: list[str]
+    rivals: list[Rival]
+    commands: dict[str, str]
+
+    def has(self, role: str) -> bool:
+        """Whether there is a ratio to this rival, or could be."""
+        return any(rival.role == role and (rival.ratio or rival.command) for rival in self.rivals)
+
+
+def describe_contests(contests: list[Contest], table: Table) -> list[Finding]:
+    """The first few. `table` is the one that they were found in."""
+    beside = beside_gpus(table)[0]
+    names = [name for name in beside.problem_columns if name != "machine" or beside.free_of(["device"], [name])]
+    varying = beside.varying(names)
+    return [_finding(contest, names, varying) for contest in contests[:_MOST_FINDINGS]]
+
+
+def _finding(contest: Contest, setting: list[str], varying: list[str]) -> Finding:
+    table, objective = contest.table.take([contest.winner, *contest.rivals.values()]), contest.objective
+    points, values = table.points(), table.column(objective.expression)
+    weighed, winner, experiment = points_with(table, objective.expression), points[0], table.column("experiment")[0]
+    tunables = contest.table.tunables
+    labels = row_labels(table, ["variant", *tunables])
+    if set(contest.table.column("variant")) == {UNNAMED_VARIANT}:
+        labels = [label.partition(" ")[2] or label for label in labels]
+    place = beside_gpus(table.take([0]))[0]
+    (device_name,) = place.column("device")
+    device = {"device": device_name} if device_name and "device" in varying else {}
+    rivals = []
+    for role in ROLES:
+        if role not in contest.rivals:
+            rivals += _absent(role, winner, experiment, device)
+        elif contest.rivals[role] == contest.winner:
+            rivals.append(Rival(role, "the same configuration", "1×"))
+        else:
+            at = 1 + list(contest.rivals).index(role)
+            if points[at]["status"] != "ok" or values[at] is None:
+                cause = ": ".join(filter(None, (points[at]["status"], points[at].get("message"))))
+                rivals.append(Rival(role, f"{labels[at]} has no result ({cause})"))
+                continue
+            text = f"{labels[at]}, {describe_value(values[at], objective.expression)}{_remarks(points[at])}"
+            rivals.append(Rival(role, text, *_weigh(weighed[0], weighed[at], values[0], values[at], objective)))
+    cells = {name: table.column(name)[0] for name in standard_metrics(table) if name != objective.expression}
+    rates = [
+        f"{format_value(value)} {_UNITS[name]}" if name in _UNITS else describe_value(value, name)
+        for name, value in cells.items()
+        if value is not None
+    ]
+    return Finding(
+        problem="".join(row_labels(place, varying)),
+        setting=" on ".join(
+            filter(None, [*row_labels(place, [one for one in setting if one != "device"]), device_name])
+        ),
+        configuration=labels[0],
+        is_chosen=contest.is_chosen,
+        value=describe_value(values[0], objective.expression),
+        rates=", ".join(rates),
+        doubts=_doubts(winner),
+        rivals=rivals,
+        commands=_commands(contest, winner, experiment, device),
+    )
+
+
+def _absent(role: str, winner: Point, experiment: str, device: dict[str, str]) -> list[Rival]:
+    provenance = winner["provenance"]
+    if role == "baseline" and (name := provenance.get("baseline")):
+        return [
+            Rival(
+                role,
+                f"{name} was not measured on this problem",
+                command=baseline_command(winner, experiment, *_as_flags(device)),
+            )
+        ]
+    if role == "baseline":
+        return [Rival(role, "the program has none" if provenance.get("origin") == "measured" else "none is recorded")]
+    if role == "default" and provenance.get("origin") == "measured" and tunables_of(winner):
+        return [Rival(role, "it was not measured, or the record does not say which point it is")]
+    return []
+
+
+def _remarks(point: Point) -> str:
+    provenance = point["provenance"]
+    return " on the host" * ("beside" in provenance) + " (quick trial)" * provenance.get("quick", False)
+
+
+def _doubts(winner: Point) -> list[str]:
+    provenance = winner["provenance"]
+    doubts = {
+        "It is only a quick trial, which can be lucky.": provenance.get("quick"),
+        "Its result was not verified.": provenance.get("origin") == "measured" and not winner.get("verified"),
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
+
+
+def _weigh(winner: Point, rival: Point, ours: float, theirs: float, objective: Objective) -> tuple[str, str, str]:
+    """The ratio is that of the two values that the page shows, and the verdict is `compare`'s."""
+    if not (ours > 0 and theirs > 0):
+        return "", "", "a ratio needs values above 0"
+    ratio = ours / theirs if objective.maximize else theirs / ours
+    together = True if _final_of(winner) and _final_of(winner) == _final_of(rival) else None
+    (row,) = compare_pairs([("", winner, rival)], objective=objective, interleaved=together)["rows"]
+    certainty = {
+        "faster": "beyond the noise",
+        "slower": "behind, beyond the noise",
+        "same": f"within {DEFAULT_THRESHOLD:.0%} of each other, so either will do",
+        "inconclusive": f"not certain: {row['reason']}",
+    }[row["verdict"]]
+    if row["interval"]:
+        low, high = min(1 / row["interval"][1], ratio), max(1 / row["interval"][0], ratio)
+        certainty += f" (95% interval {_times(low)} to {_times(high)})"
+    return _times(ratio), f"{_times(ratio)} as {'fast' if objective.is_speed else 'good'}", certainty
+
+
+def _final_of(point: Point) -> tuple[Any, Any] | None:
+    """A search's final measures its entrants in turns."""
+    final = point["provenance"].get("details", {}).get("final")
+    return (point["provenance"].get("run_id"), final) if final else None
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:#.3g}×"
+
+
+def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str, str]) -> dict[str, str]:
+    if winner["provenance"].get("origin") != "measured":
+        words = ["ck-lite", "best", cid_of(experiment), "--format=json"]
+        objective = contest.objective
+        words += [] if objective == Objective() else [f"--objective={objective.expression}"]
+        words += [] if objective.is_speed else ["--maximize" if objective.maximize else "--minimize"]
+        return {"As JSON": shlex.join(words)}
+    commands = {"Run it": run_command(winner, winner["params"], winner["variant"], *_as_flags(device))}
+    choices = sorted(contest.table.choices, key=lambda one: one["order"])
+    # With --keep, `choose` follows the rule, also where another configuration did better.
+    if contest.is_chosen and all(one["rule"]["keep"] is None for one in choices if "rule" in one):
+        flags = device | ({} if contest.is_overall else {"variant": winner["variant"]})
+        if len({one["objective"] for one in choices}) > 1:
+            flags["objective"] = contest.objective.expression
+        commands["In Python"] = python_call(winner, flags)
+    return commands
+
+
+def _as_flags(keys: dict[str, str]) -> list[str]:
+    return [f"--{name}={value}" for name, value in keys.items()]

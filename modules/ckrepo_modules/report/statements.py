@@ -1,0 +1,77 @@
+"""Conclusions that are about more than one configuration: a history's steps, a rule, and a Pareto front."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ckrepo.terminal import count_of
+from ckrepo_modules.common.front import front_objectives, front_of
+from ckrepo_modules.common.metrics import Objective, describe_value
+from ckrepo_modules.compare.cases import group_rows, label_of, row_labels
+from ckrepo_modules.experiment.host_baselines import without_baselines
+from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.rules import describe_option
+from ckrepo_modules.history.changes import SHORT
+from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, find_steps
+from ckrepo_modules.history.timeline import in_history, is_history, timeline_of
+from ckrepo_modules.plot.contract import Chart
+from ckrepo_modules.plot.kinds.winners import rule_of
+from ckrepo_modules.plot.layout import front_metrics
+
+Statement = tuple[str, list[str]]  # a sentence, and a list under it
+_MOST_LINES = 12
+
+
+def make_statements(chart: Chart) -> list[Statement]:
+    found = [*_steps(chart), *_rules(chart), *_fronts(chart)][:_MOST_LINES]
+    return [
+        (sentence, lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES))
+        for sentence, lines in found
+    ]
+
+
+def _steps(chart: Chart) -> Iterator[Statement]:
+    if not is_history(chart.history):
+        return
+    commits, _, every = timeline_of(in_history(chart.history), Objective(chart.y), Path())
+    steps = sorted(((step, one) for one in every for step in find_steps(one.readings)), key=lambda pair: -pair[0].after)
+    maximizes, lines = chart.maximizes_y(), []
+    for step, series in steps:
+        verdict = "" if maximizes is None else ", better" if (step.new > step.old) == maximizes else ", worse"
+        where = commits[step.after][:SHORT] + f", {series.label}" * bool(series.label)
+        lines.append(f"{where}: {chart.y} {step.new / step.old - 1:+.0%}{verdict}")
+    count = count_of(len(steps), "step") if steps else "no step"
+    span = f"{count_of(len(commits), 'commit')} from {commits[0][:SHORT]} to {commits[-1][:SHORT]}"
+    yield f"The {span} have {count} of over {DEFAULT_THRESHOLD:.0%}{', newest first:' if steps else '.'}", lines
+
+
+def _rules(chart: Chart) -> Iterator[Statement]:
+    table = without_baselines(chart.table)
+    if not any("rule" in choice for choice in table.choices):
+        return
+    for (device,), rows in group_rows(table, ["device"]).items():
+        if rule := rule_of(table.take(rows), chart.objective()):
+            sentence = f"On {device}, a rule serves every shape with {count_of(rule['kept'], 'configuration')}"
+            if loss := rule["loss"]:
+                sentence += f". On shapes that it had not seen, it lost {loss['mean']:.1%} on average"
+                sentence += f" and {loss['worst']:.1%} at worst"
+            sentence += ". ck-lite follows it also where a shape's own best is another" * (rule["keep"] is not None)
+            yield f"{sentence}.", list(map(describe_option, rule["options"][: rule["kept"]]))
+
+
+def _fronts(chart: Chart) -> Iterator[Statement]:
+    table = without_baselines(chart.table)
+    if not (metrics := front_metrics(table)):
+        return
+    objectives = front_objectives(metrics, chart.ranking, partial(objective_of, table))
+    costs = list(zip(*(row_costs(table, objective) for objective in objectives), strict=True))
+    labels, values = row_labels(table, ["variant", *table.varying(table.tunables)]), table.keys(metrics)
+    by, quick = table.varying(table.problem_columns), table.column("quick")
+    for key, rows in group_rows(table, by).items():
+        front, where = front_of({row: costs[row] for row in rows}), label_of(dict(zip(by, key, strict=True)))
+        lines = [
+            f"{labels[row]}: {', '.join(map(describe_value, values[row], metrics))}" + " (quick trial)" * quick[row]
+            for row in front
+        ]
+        size = count_of(len(front), "configuration")
+        yield f"The Pareto front of {' and '.join(metrics)}{where and ' for ' + where} has {size}:", lines
