@@ -14,6 +14,7 @@ FORMATS = {
     "sweep.csv": "csv",
     "google.json": "google-benchmark",
     "hyperfine.json": "hyperfine",
+    "nvbench.json": "nvbench",
     "pytest.json": "pytest-benchmark",
     "kernel_tuner.json": "kernel-tuner",
     "t4.json": "t4",

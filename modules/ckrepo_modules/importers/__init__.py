@@ -5,6 +5,7 @@ from ckrepo import Action, hookimpl
 _READERS = {
     "asv": "asv",
     "rocsparse": "rocsparse",
+    "nvbench": "nvbench",
     "google-benchmark": "google_benchmark",
     "pytest-benchmark": "pytest_benchmark",
     "hyperfine": "hyperfine",

@@ -36,8 +36,8 @@ def import_(
 
     Args:
         file: The result file, plain or gzipped; or asv's directory of results.
-        format: asv, csv, google-benchmark, hyperfine, kernel-tuner, pytest-benchmark, rocsparse, systemml, t4, or a
-            plugin's. By default the content decides.
+        format: asv, csv, google-benchmark, hyperfine, kernel-tuner, nvbench, pytest-benchmark, rocsparse, systemml,
+            t4, or a plugin's. By default the content decides.
         encoding: The file's text encoding, if it is not Unicode; cp1252, say.
         tags: Tags to add to the experiment.
     """

@@ -29,8 +29,9 @@ Shape = TypeVar("Shape")
 class Document:
     """`name` is the file's name without its directory. Lines of `text` end in a line feed."""
 
-    def __init__(self, name: str, text: str) -> None:
+    def __init__(self, name: str, text: str, directory: Path | None = None) -> None:
         self.name = name
+        self.directory = directory  # for files that go with it
         self.text = text
         self.warnings: list[str] = []
         self.counters: list[str] = []  # columns that only number repetitions, and are left out
@@ -105,7 +106,7 @@ def open_document(path: Path, encoding: str | None = None) -> Document:
     if not text or text.isspace():
         raise CkError("it is empty")
     text = unicodedata.normalize("NFC", _COLOUR_CODE.sub("", text.removeprefix("\ufeff")))
-    return Document(path.name, _without_wrapping(text))
+    return Document(path.name, _without_wrapping(text), path.parent)
 
 
 def _open_directory(path: Path, encoding: str | None) -> Document:
