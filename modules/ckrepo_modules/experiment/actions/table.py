@@ -19,11 +19,12 @@ from ckrepo_modules.experiment.ranking import best_rows, group_columns, split_by
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.samples import by_sample
 from ckrepo_modules.experiment.selection import Selection, narrow, newest_runs, select_entries, select_table
+from ckrepo_modules.experiment.speedups import SPEEDUP, with_speedup_column, with_speedups
 from ckrepo_modules.experiment.table import Table, recorded_name
-from ckrepo_modules.experiment.text_tables import format_csv, format_markdown
+from ckrepo_modules.experiment.text_tables import format_csv, format_latex, format_markdown
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
-_BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown"}
+_BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex"}
 _NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
 _MOST_METRICS_SHOWN = 6
 _MOST_CONSTANTS_SHOWN = 10
@@ -43,11 +44,15 @@ def _to_expressions(value: Any) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _to_pivot(value: Any) -> str:
+def _to_switch_or_name(value: Any) -> str | bool:
     try:
-        return "variant" if to_switch(value) else ""
+        return to_switch(value)
     except ValueError:
         return str(value)
+
+
+def _to_pivot(value: Any) -> str:
+    return "variant" if (name := _to_switch_or_name(value)) is True else name or ""
 
 
 Expressions = Annotated[list[str], _to_expressions]
@@ -57,18 +62,20 @@ Expressions = Annotated[list[str], _to_expressions]
 class Layout:
     """
     Args:
-        columns: The columns or expressions to show. By default text and markdown show the main ones, others all.
+        columns: The columns or expressions to show. By default csv and json have all, and the others the main ones.
         sort: The columns or expressions to sort by; a leading - puts the greatest first.
         limit: Show only this many rows.
         format: How to write the rows; by default as the suffix of --file says, or as text.
         file: Write to this file.
+        speedup: Add the column speedup: how many times as fast as the baseline, or with --speedup=NAME that variant.
     """
 
     columns: Expressions | None = None
     sort: Expressions | None = None
     limit: Count | None = None
-    format_: Literal["text", "csv", "json", "markdown"] | None = None
+    format_: Literal["text", "csv", "json", "markdown", "latex"] | None = None
     file: Path | None = None
+    speedup: Annotated[str | bool, _to_switch_or_name] = False
 
 
 def table(
@@ -79,7 +86,7 @@ def table(
     newest: bool = False,
     samples: bool = False,
     pivot: Annotated[str | bool, _to_pivot] = False,
-    metric: str = "time_ms",
+    metric: str | None = None,
 ) -> dict[str, Any]:
     """Show points, a row for each, failed ones and older runs too.
 
@@ -87,12 +94,15 @@ def table(
         newest: Keep only the newest run of each case on each device.
         samples: Give a row for each repetition, with raw values.
         pivot: Give a row to each problem, and a column to each variant or, with --pivot=NAME, each value of NAME.
-        metric: What the cells of --pivot hold.
+        metric: What the cells of --pivot hold: by default time_ms, or with --speedup that.
     """
     if pivot and samples:
         raise CkError("--pivot shows medians, so it does not go with --samples")
     points = Table.load(select_entries(target, selection.tags))
     points = (narrow_with_hosts if pivot else narrow)(points, selection)
+    if layout.speedup and samples:
+        raise CkError("--speedup compares medians, so it does not go with --samples")
+    points, metric = _with_speedups(points, layout), metric or (SPEEDUP if layout.speedup else "time_ms")
     if newest or pivot:
         points = newest_runs(points)
     if pivot:
@@ -117,7 +127,7 @@ def best(
         by: The columns that tell problems apart; by default the program, the dataset and the problem's parameters.
         top: Show this many points for each.
     """
-    points = newest_runs(select_table(target, selection))
+    points = _with_speedups(newest_runs(select_table(target, selection)), layout)
     rows, objectives, place = [], [], {point: row for row, point in enumerate(points.column("point"))}
     for objective, part in split_by_objective(points, ranking).items():
         objectives.append(objective.expression)
@@ -135,6 +145,13 @@ def best(
     chosen = [name for name in points.varying(points.tunables) if name in winners.names]
     main = [*points.varying(problem), "variant", *chosen, *objectives, *_main_columns(winners), "point"]
     return _present(winners, layout, list(dict.fromkeys(main)))
+
+
+def _with_speedups(points: Table, layout: Layout) -> Table:
+    is_named = SPEEDUP in (layout.columns or ()) and not points.has(SPEEDUP)
+    if len(points) and (layout.speedup or is_named):
+        return with_speedups(points, layout.speedup if isinstance(layout.speedup, str) else None)
+    return points
 
 
 def _main_columns(points: Table) -> list[str]:
@@ -163,9 +180,14 @@ def _present(points: Table, layout: Layout, main: list[str], notes: Sequence[str
         points = points.take(range(layout.limit))
     names = layout.columns or points.names
     result: dict[str, Any] = {"rows": points.rows(names), "columns": names, "warnings": points.warnings}
-    result["shown"] = layout.columns or main
-    result["caption"] = "\n".join([_caption(points, total, result["shown"]), *(f"note: {note}" for note in notes)])
     format_ = layout.format_ or (_BY_SUFFIX.get(layout.file.suffix.lower(), "text") if layout.file else None)
+    main = (
+        with_speedup_column(main, recorded_name(points, "time_ms"))
+        if layout.speedup and SPEEDUP in points.names
+        else main
+    )
+    result["shown"] = layout.columns or [name for name in main if (name, format_) != ("point", "latex")]
+    result["caption"] = "\n".join([_caption(points, total, result["shown"]), *(f"note: {note}" for note in notes)])
     for note in notes if format_ not in (None, "text") else ():  # the others have no caption
         say(f"note: {note}")
     if format_:
@@ -196,8 +218,8 @@ def _render(result: dict[str, Any], format_: str) -> str:
             list(dict.fromkeys(result["columns"])), (list(row.values()) for row in result["rows"])
         ).removesuffix("\n")
     cells = [[row.get(name) for name in result["shown"]] for row in result["rows"]]
-    if format_ == "markdown":
-        return format_markdown(result["shown"], cells)
+    if format_ in ("markdown", "latex"):
+        return (format_markdown if format_ == "markdown" else format_latex)(result["shown"], cells)
     return f"{format_table(result['shown'], cells)}\n{result['caption']}" if cells else result["caption"]
 
 
