@@ -145,6 +145,15 @@ def test_help_comes_from_the_actions(cli):
     assert "Default: 60s" in explained
 
 
+def test_help_has_each_action_once_in_a_group(ck):
+    groups = dict(part.split(":\n", 1) for part in ck("help")["text"].split("\n\n")[2:-1])
+    listed = {title: re.findall(r"(?m)^  (\S+(?: \S+)?)  ", text) for title, text in groups.items()}
+    assert "From plugins" not in listed
+    assert (listed["Measure and tune"][0], max(map(len, listed.values())) <= 15) == ("run program", True)
+    reference = re.findall(r"(?m)^## (.*)", ck("help", format="markdown")["text"])[1:]
+    assert sorted(name for names in listed.values() for name in names) == sorted(reference)
+
+
 def test_every_flag_is_explained(ck):
     rows = ck("help", format="markdown")["text"].splitlines()
     assert [row for row in rows if re.match(r"\| `--.*` \| +(\||Default|Required)", row)] == []

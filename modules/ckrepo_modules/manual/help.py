@@ -12,6 +12,7 @@ from ckrepo.actions import Flag, Signature, read_signature
 from ckrepo.registry import load_from_plugin, registry
 from ckrepo.request import COMMON
 from ckrepo.values import Count, Fraction, Seconds
+from ckrepo_modules.manual.groups import in_groups
 
 _USAGE = "ck-lite ACTION [[REPO:]MODULE[:ENTRY]] [--key=value ...] [@input.yaml]"
 _PLACEHOLDERS = {
@@ -59,14 +60,21 @@ def title_of(action: Action) -> str:
 
 
 def _overview() -> str:
-    lines = [f"usage: {_USAGE}", "", "Actions (`ck-lite help ACTION` explains one):"]
-    for _, action in registry().actions():
-        try:
-            summary = signature_of(action).summary.partition("\n")[0].partition(". ")[0].rstrip(".")
-        except CkError as error:
-            summary = str(error)
-        lines.append(f"  {title_of(action):<{_FLAG_WIDTH - 3}} {summary}")
+    lines = [f"usage: {_USAGE}", "", "`ck-lite help ACTION` explains an action and its flags."]
+    for title, actions in in_groups([action for _, action in registry().actions()]).items():
+        lines += ["", f"{title}:", *(_line(title_of(action), _summary(action)) for action in actions)]
     return "\n".join([*lines, "", "Flags of every action:", *_flag_lines(COMMON.flags.values())])
+
+
+def _summary(action: Action) -> str:
+    try:
+        return signature_of(action).summary.partition("\n")[0].partition(". ")[0].rstrip(".")
+    except CkError as error:
+        return str(error)
+
+
+def _line(name: str, meaning: str) -> str:
+    return textwrap.fill(f"  {name:<{_FLAG_WIDTH - 3}} {meaning}", _WIDTH, subsequent_indent=" " * _FLAG_WIDTH)
 
 
 def _explain(action: Action) -> str:
@@ -75,12 +83,7 @@ def _explain(action: Action) -> str:
 
 
 def _flag_lines(flags: Iterable[Flag]) -> list[str]:
-    return [
-        textwrap.fill(
-            f"  {_usage(flag):<{_FLAG_WIDTH - 3}} {_meaning(flag)}", _WIDTH, subsequent_indent=" " * _FLAG_WIDTH
-        )
-        for flag in flags
-    ]
+    return [_line(_usage(flag), _meaning(flag)) for flag in flags]
 
 
 def _usage(flag: Flag) -> str:
