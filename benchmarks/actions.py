@@ -102,6 +102,11 @@ def commands(scale: int, name: str) -> Iterator[str]:
     yield from (f"zip experiment:e --archive_name={name}.zip", f"unzip --file={name}.zip", "list device")
     yield from ("compile program:p", f"run program:p {sweep}", f"run program:p {sweep} --record={name}-run")
     yield f"stats experiment:{name}-run"
+    yield from (
+        "importance experiment:space",
+        "report experiment:space --file=out.html",
+        "table experiment:e --file=t.tex",
+    )
     yield f"autotune experiment:space --evaluations={20 * scale}"
     yield f"autotune program:p --n={100_000 * scale} --record={name}-tuned --warm-start=none"
 
