@@ -2,7 +2,6 @@
 //
 //   REAL      the element type; float by default
 //   STREAM    whether STORE goes past the cache, which spares a CPU reading the line that it overwrites
-//   PREFETCH  0 turns FETCH_EARLY off
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
@@ -20,13 +19,6 @@ typedef vector loose_vector __attribute__((aligned(4)));  // some runtimes split
 #define STORE(value, address) __builtin_nontemporal_store(value, address)
 #else
 #define STORE(value, address) (*(address) = (value))
-#endif
-
-// OpenCL's own prefetch() does nothing on some CPU runtimes. The address need not be valid.
-#if defined(__clang__) && PREFETCH
-#define FETCH_EARLY(address) __builtin_prefetch((const void*)(size_t)(address))
-#else
-#define FETCH_EARLY(address)
 #endif
 
 INLINE REAL total(vector value) {
