@@ -49,6 +49,16 @@ def test_the_template_builds_with_no_gpu_and_other_sizes_share_its_binary(ck):
     assert point["status"] == "build_failed" and "rihgt is not defined" in point["message"]
 
 
+def test_a_variable_that_an_import_sets_makes_no_second_build(ck, home):
+    edit(
+        (path := scale(tune={"BLOCK": [256]})) / "k.py",
+        "import triton\n",
+        "import os, triton\nos.environ['XLA_OWN'] = '1'\n",
+    )
+    ck("compile", path=path, arch="sm_90", show="ptx")
+    assert len(list((home / "cache" / "builds").iterdir())) == 1
+
+
 def test_decorators_helpers_and_each_kind_of_argument(ck):
     (point,) = ck("compile", path=scale(), arch="sm_90", show="ptx")["points"]
     assert ".reqntid 64" in point["ptx"]

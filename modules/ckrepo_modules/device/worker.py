@@ -32,6 +32,7 @@ PYTHON = (sys.executable, "-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
 _START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
+started_with: dict[str, str] = {}  # in a worker, its first environment
 idle_helpers: set[int] = set()  # in a worker, the processes that may stay for the next action
 
 
@@ -258,7 +259,8 @@ def describe_exit(code: int) -> str:
 
 
 def inherited_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in hidden_variables}
+    """In a worker it is that of its start. Libraries set variables, and its builds must have the ids that we expect."""
+    return {name: value for name, value in (started_with or os.environ).items() if name not in hidden_variables}
 
 
 def _driver_cache() -> dict[str, str]:

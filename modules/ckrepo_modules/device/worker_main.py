@@ -17,7 +17,7 @@ from ckrepo.timers import collect_timers, timer
 from ckrepo_modules.common.dependencies import reporting_to
 from ckrepo_modules.common.user_code import forget_user_code
 from ckrepo_modules.device.keeper import children_of, fork_worker
-from ckrepo_modules.device.worker import PointFailure, Server, idle_helpers
+from ckrepo_modules.device.worker import PointFailure, Server, idle_helpers, started_with
 
 _server = Server()
 _connections: list[Connection] = []  # to the parent; none where the worker is simulated
@@ -29,6 +29,7 @@ def serve() -> None:
         os.set_inheritable(descriptor, False)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
     fork_worker(requests, lifeline)
+    started_with.update(os.environ)
     gc.set_threshold(20_000)  # most objects come from imports, and live to the end
     _connections.append(connection := Connection(requests))
     while True:

@@ -1,10 +1,9 @@
 """The environment variables by which OpenCL drivers change what they build, or how they run it."""
 
-import os
 import re
 from functools import cache
 
-from ckrepo_modules.device.worker import hidden_variables
+from ckrepo_modules.device.worker import inherited_environment
 
 _OF_A_DRIVER = re.compile(
     r"(CL|OCL|OPENCL|OCLGRIND|POCL|CLVK|CLSPV"
@@ -18,7 +17,7 @@ _NO_EFFECT = re.compile(r"OCL_ICD_\w+|\w+_(VISIBLE_DEVICES|DEVICE_ORDER|DEVICE_O
 
 def driver_variables() -> dict[str, str]:
     """Their values may be private, so only a hash of them is kept."""
-    return {name: os.environ[name] for name in os.environ if _counts(name) and name not in hidden_variables}
+    return {name: value for name, value in inherited_environment().items() if _counts(name)}
 
 
 @cache
