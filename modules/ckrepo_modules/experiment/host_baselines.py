@@ -18,10 +18,15 @@ def beside_gpus(table: Table) -> tuple[Table, list[str]]:
     return table.with_columns(columns, table.names), [f"{variant} ran on {cpu} (host)" for variant, cpu in ran]
 
 
+def baseline_rows(table: Table) -> list[bool]:
+    """For each row, whether it is of its program's baseline variant."""
+    rows = zip(table.column("variant"), table.provenances, strict=True)
+    return [variant == provenance.get("baseline") for variant, provenance in rows]
+
+
 def without_baselines(table: Table) -> Table:
     """A baseline is no part of a search, unless it is all there is."""
-    rows = zip(table.column("variant"), table.provenances, strict=True)
-    return table.filter(variant != provenance.get("baseline") for variant, provenance in rows) or table
+    return table.filter(not is_baseline for is_baseline in baseline_rows(table)) or table
 
 
 def narrow_with_hosts(table: Table, filters: Filters) -> Table:

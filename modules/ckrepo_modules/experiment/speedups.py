@@ -4,7 +4,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.host_baselines import baseline_rows, beside_gpus
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.table import Table, recorded_name
 
@@ -17,8 +17,7 @@ def with_speedups(table: Table, variant: str | None) -> Table:
     That is looked for among all points, so a filter can leave it out. The row's own experiment comes first.
     """
     whole, time = table.whole, recorded_name(table.whole, "time_ms")
-    rows = zip(whole.column("variant"), whole.provenances, strict=True)
-    bases = whole.filter(name == (variant or provenance.get("baseline")) for name, provenance in rows)
+    bases = whole.filter((name == variant for name in whole.column("variant")) if variant else baseline_rows(whole))
     if not bases and variant:
         raise CkError(f"no point has variant {variant!r}{suggest(variant, set(whole.column('variant')))}")
     if not bases:
@@ -32,8 +31,8 @@ def with_speedups(table: Table, variant: str | None) -> Table:
 
     least: dict[tuple[Any, ...], float] = {}
     for key, value in results(bases):
-        for scope in (key, key[1:]) if value else ():
-            least[scope] = min(value or 0, least.get(scope, value or 0))
+        if value:
+            least |= {scope: min(value, least.get(scope, value)) for scope in (key, key[1:])}
     ratios = [
         base / value if value and (base := least.get(key) or least.get(key[1:])) else None
         for key, value in results(table)

@@ -5,10 +5,9 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
-from ckrepo_modules.compare.cases import best_first
 from ckrepo_modules.compare.series import in_order
 from ckrepo_modules.experiment.columns import parameter_column
-from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.host_baselines import baseline_rows, beside_gpus
 from ckrepo_modules.experiment.ranking import rank, split_by_objective
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
@@ -26,6 +25,10 @@ class Contest(NamedTuple):
     is_chosen: bool  # the winner is that of a stored choice, not only the best value
     is_overall: bool  # that choice was among all variants
 
+    @property
+    def rows(self) -> list[int]:
+        return [self.winner, *self.rivals.values()]
+
 
 def find_contests(table: Table, ranking: ObjectiveFlags) -> list[Contest]:
     """`table` has each case once. A problem with one configuration has no contest, unless it is the only problem."""
@@ -42,9 +45,10 @@ def find_contests(table: Table, ranking: ObjectiveFlags) -> list[Contest]:
 
 
 def _contests(table: Table, objective: Objective) -> list[Contest]:
-    key, variants, quick = rank(table, objective), table.column("variant"), table.column("quick")
+    places, quick = list(map(rank(table, objective), range(len(table)))), table.column("quick")
+    is_baseline = baseline_rows(table)
     problems, members = beside_gpus(table)[0].keys(table.problem_columns), defaultdict(list)
-    for row in best_first(table, objective):
+    for row in sorted(range(len(table)), key=places.__getitem__):
         members[problems[row]].append(row)
     ids, choices = table.column("point"), defaultdict(list)
     for choice in sorted(table.choices, key=lambda one: (not one["among"], one["order"])):
@@ -56,9 +60,9 @@ def _contests(table: Table, objective: Objective) -> list[Contest]:
 
     contests = []
     for rows in map(members.__getitem__, sorted(members, key=place)):
-        baselines = [row for row in rows if variants[row] == table.provenances[row].get("baseline")]
-        good = [row for row in rows if key(row)[0] < math.inf]
-        if not (ranked := [row for row in good if row not in baselines] or good):
+        baselines = [row for row in rows if is_baseline[row]]
+        good = [row for row in rows if places[row][0] < math.inf]
+        if not (ranked := [row for row in good if not is_baseline[row]] or good):
             continue
         winner, *others = ranked
         # The leaders were measured again because a quick trial can be lucky.
@@ -66,7 +70,7 @@ def _contests(table: Table, objective: Objective) -> list[Contest]:
         own = [choice for row in ranked for choice in choices.get(ids[row], ())]
         roles = zip(ROLES, (baselines, _defaults(table, rows, choices.get(ids[winner]) or own), others), strict=True)
         rivals = {role: found[0] for role, found in roles if found}
-        contests.append(Contest(table, objective, winner, rivals, key(winner)[1] < 0, key(winner)[1] < -1))
+        contests.append(Contest(table, objective, winner, rivals, places[winner][1] < 0, places[winner][1] < -1))
     return contests
 
 

@@ -1,6 +1,7 @@
 """What the page opens with: the configuration to take, how it compares, how sure that is, and how to use it."""
 
 import shlex
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from ckrepo.terminal import format_value
@@ -50,16 +51,27 @@ def describe_contests(contests: list[Contest], table: Table) -> list[Finding]:
     beside = beside_gpus(table)[0]
     names = [name for name in beside.problem_columns if name != "machine" or beside.free_of(["device"], [name])]
     varying = beside.varying(names)
-    return [_finding(contest, names, varying) for contest in contests[:_MOST_FINDINGS]]
+    is_unnamed, findings = set(table.column("variant")) == {UNNAMED_VARIANT}, []
+    for objective, group in groupby(contests[:_MOST_FINDINGS], key=lambda contest: contest.objective):
+        own = list(group)
+        entrants = own[0].table.take(row for contest in own for row in contest.rows)  # a file is then read once
+        points = entrants.points()
+        weighed = points if objective == Objective() else points_with(entrants, objective.expression)
+        read = zip(points, weighed, strict=True)
+        findings += [_finding(one, list(islice(read, len(one.rows))), names, varying, is_unnamed) for one in own]
+    return findings
 
 
-def _finding(contest: Contest, setting: list[str], varying: list[str]) -> Finding:
-    table, objective = contest.table.take([contest.winner, *contest.rivals.values()]), contest.objective
-    points, values = table.points(), table.column(objective.expression)
-    weighed, winner, experiment = points_with(table, objective.expression), points[0], table.column("experiment")[0]
+def _finding(
+    contest: Contest, read: list[tuple[Point, Point]], setting: list[str], varying: list[str], is_unnamed: bool
+) -> Finding:
+    """`read` has the point of each of the contest's rows, as it is and with the objective as its metric."""
+    table, objective = contest.table.take(contest.rows), contest.objective
+    (points, weighed), values = zip(*read, strict=True), table.column(objective.expression)
+    winner, experiment = points[0], table.column("experiment")[0]
     tunables = contest.table.tunables
     labels = row_labels(table, ["variant", *tunables])
-    if set(contest.table.column("variant")) == {UNNAMED_VARIANT}:
+    if is_unnamed:
         labels = [label.partition(" ")[2] or label for label in labels]
     place = beside_gpus(table.take([0]))[0]
     (device_name,) = place.column("device")
