@@ -266,9 +266,9 @@ def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
         assert (page.inner_text("#count"), page.inner_text("#hint")) == expected
     assert page.locator("#table th:visible").all_inner_texts() == ["time_ms", "status", "variant", "Size"]
     page.fill("#filter", "")
-    page.set_viewport_size({"width": 700, "height": 900})
+    page.set_viewport_size({"width": 940, "height": 700})
     page.evaluate("onbeforeprint()")
     page.emulate_media(media="print")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 700
+    assert page.evaluate("document.documentElement.scrollWidth") <= 940
     assert page.eval_on_selector("#points .scroll", "box => box.scrollHeight - box.clientHeight") == 0
     assert not page.is_visible("#next")

@@ -19,7 +19,7 @@ def resize(picture: Picture, width: float, height: float | None = None) -> None:
     """Text keeps its size and is laid out anew. With no height, the picture is as tall as its text then needs."""
     axes, grown = picture.axes[0], 0.0
     for text in picture.texts:  # the title and the captions
-        letters = int(width / (_LETTER * text.get_fontsize() / (7 if text.get_fontweight() == "bold" else 8.5)))  # type: ignore[operator]
+        letters = int(width / (_LETTER * text.get_fontsize() / (7 if text.get_fontweight() == "bold" else 7.8)))  # type: ignore[operator]
         lines = textwrap.wrap(text.get_text().replace("\n", " "), letters)
         grown += _LINE * (len(lines) - text.get_text().count("\n") - 1)
         text.set_text("\n".join(lines))

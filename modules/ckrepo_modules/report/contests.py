@@ -8,7 +8,7 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.series import in_order
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.host_baselines import baseline_rows, beside_gpus
-from ckrepo_modules.experiment.ranking import rank, split_by_objective
+from ckrepo_modules.experiment.ranking import rank, row_costs, split_by_objective
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
 
@@ -24,6 +24,7 @@ class Contest(NamedTuple):
     rivals: dict[str, int]  # role -> row
     is_chosen: bool  # the winner is that of a stored choice, not only the best value
     is_overall: bool  # that choice was among all variants
+    luckier: list[int]  # quick trials whose values are better than the winner's
 
     @property
     def rows(self) -> list[int]:
@@ -46,7 +47,7 @@ def find_contests(table: Table, ranking: ObjectiveFlags) -> list[Contest]:
 
 def _contests(table: Table, objective: Objective) -> list[Contest]:
     places, quick = list(map(rank(table, objective), range(len(table)))), table.column("quick")
-    is_baseline = baseline_rows(table)
+    is_baseline, costs = baseline_rows(table), row_costs(table, objective) if any(quick) else []
     problems, members = beside_gpus(table)[0].keys(table.problem_columns), defaultdict(list)
     for row in sorted(range(len(table)), key=places.__getitem__):
         members[problems[row]].append(row)
@@ -70,7 +71,9 @@ def _contests(table: Table, objective: Objective) -> list[Contest]:
         own = [choice for row in ranked for choice in choices.get(ids[row], ())]
         roles = zip(ROLES, (baselines, _defaults(table, rows, choices.get(ids[winner]) or own), others), strict=True)
         rivals = {role: found[0] for role, found in roles if found}
-        contests.append(Contest(table, objective, winner, rivals, places[winner][1] < 0, places[winner][1] < -1))
+        luckier = [row for row in ranked if quick[row] and costs[row] < costs[winner]]
+        promotion = places[winner][1]
+        contests.append(Contest(table, objective, winner, rivals, promotion < 0, promotion < -1, luckier))
     return contests
 
 

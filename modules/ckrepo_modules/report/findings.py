@@ -4,7 +4,7 @@ import shlex
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from ckrepo.terminal import format_value
+from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, tunables_of
 from ckrepo_modules.compare.cases import row_labels
@@ -38,6 +38,7 @@ class Finding(NamedTuple):
     value: str
     rates: str
     doubts: list[str]
+    remark: str
     rivals: list[Rival]
     commands: dict[str, str]
 
@@ -106,6 +107,7 @@ def _finding(
         value=describe_value(values[0], objective.expression),
         rates=", ".join(rates),
         doubts=_doubts(winner),
+        remark=_of_luck(contest),
         rivals=rivals,
         commands=_commands(contest, winner, experiment, device),
     )
@@ -140,6 +142,16 @@ def _doubts(winner: Point) -> list[str]:
         "Its result was not verified.": provenance.get("origin") == "measured" and not winner.get("verified"),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
+
+
+def _of_luck(contest: Contest) -> str:
+    """The plots and the table show these values too, and a reader would take the best of them for the result."""
+    if not contest.luckier:
+        return ""
+    expression = contest.objective.expression
+    best = describe_value(contest.table.column(expression)[contest.luckier[0]], expression)
+    count = count_of(len(contest.luckier), "quick trial")
+    return f"{count} looked better, with {best} at best. Those can be lucky, so the longer measurements decide."
 
 
 def _weigh(winner: Point, rival: Point, ours: float, theirs: float, objective: Objective) -> tuple[str, str, str]:

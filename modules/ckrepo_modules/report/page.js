@@ -1,7 +1,7 @@
 // The table of points, a point's window, copying and printing. Users' text goes into the page only through textContent.
 
 const PAGE = 100;
-const PRINT_WIDTH = 680; // pixels, of A4 and Letter within their margins
+const [PORTRAIT, LANDSCAPE] = [680, 940]; // pixels across A4 and Letter, within their margins
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const [filter, previous, next, count, table] = ["filter", "previous", "next", "count", "table"].map(byId);
@@ -137,7 +137,8 @@ onbeforeprint = () => {
   const closed = document.querySelectorAll(":is(#conclusion, #failures) details:not([open])");
   closed.forEach((one) => (one.open = true));
   table.style.minWidth = 0;
-  table.style.setProperty("--print-zoom", Math.min(1, PRINT_WIDTH / table.offsetWidth));
+  const isWide = byId("points").classList.toggle("wide", table.offsetWidth > LANDSCAPE);
+  table.style.setProperty("--print-zoom", Math.min(1, (isWide ? LANDSCAPE : PORTRAIT) / table.offsetWidth));
   table.style.minWidth = "";
   onafterprint = () => closed.forEach((one) => (one.open = false));
 };

@@ -8,6 +8,7 @@ import msgspec
 from ckrepo import timer
 from ckrepo.terminal import printable
 from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.experiment.actions.table import NO_RESULTS
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.action import standard_metrics
@@ -44,7 +45,7 @@ def rows_as_json(table: Table, objectives: list[str], marks: list[str], failures
 
 def _main_columns(table: Table, objectives: list[str], mark: str) -> list[str]:
     """Those that show in the table, with the results first. The others show when a row is opened."""
-    others = table.varying(name for name in table.metrics if name not in STANDARD_METRICS)
+    others = table.varying(name for name in table.metrics if name not in (*STANDARD_METRICS, *NO_RESULTS))
     others = others if len(others) <= _MOST_OTHER_METRICS else others[:1]
     case = ["variant", "commit", "experiment", "program", "dataset", "device", *table.parameters, *table.tunables]
     spread = ["time_ms_low", "time_ms_high", *table.varying(["samples"])]

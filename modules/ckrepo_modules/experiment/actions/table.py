@@ -25,7 +25,7 @@ from ckrepo_modules.experiment.text_tables import format_csv, format_latex, form
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex"}
-_NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
+NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
 _MOST_METRICS_SHOWN = 6
 _MOST_CONSTANTS_SHOWN = 10
 
@@ -164,7 +164,7 @@ def _main_columns(points: Table) -> list[str]:
     if any(points.column("quick")):
         setting.append("quick")
     numbering = [name for name in ("sample", "process") if name in points.names]
-    metrics = [name for name in points.metrics if name in points.names and name not in _NO_RESULTS]
+    metrics = [name for name in points.metrics if name in points.names and name not in NO_RESULTS]
     if len(metrics) > _MOST_METRICS_SHOWN:  # CK's points have dozens
         metrics = [
             name for name in metrics if name in STANDARD_METRICS or find_metric(name).direction == "maximize"

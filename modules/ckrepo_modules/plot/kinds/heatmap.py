@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
+from matplotlib.patches import Rectangle
 
 from ckrepo import CkError
 from ckrepo.terminal import format_value
-from ckrepo_modules.common.figures import GREY, name_ticks, names_across, names_down, number_ticks, picture_of
-from ckrepo_modules.compare.cases import IDENTITY
+from ckrepo_modules.common.figures import (
+    GREY,
+    VERMILION,
+    name_ticks,
+    names_across,
+    names_down,
+    number_ticks,
+    picture_of,
+)
+from ckrepo_modules.compare.cases import IDENTITY, best_first
 from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import dimensions, ranked_axes, split_series
 from ckrepo_modules.plot.action import objective_name
@@ -53,6 +62,13 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     chart.captions.extend(
         [f"yellow is {'most' if rate else 'least'}", *{marks[line.get_gid() or ""]: 0 for line in axes.lines}]
     )
+    if any(table.column("quick")) and not table.varying(table.problem_columns):  # a lucky one may have the best colour
+        winner = best_first(table, chart.objective())[0]
+        for row, one in enumerate(series):
+            if winner in one.rows:
+                corner = places[one.xs[one.rows.index(winner)]] - 0.5, row - 0.5
+                axes.add_patch(Rectangle(corner, 1, 1, fill=False, color=VERMILION, linewidth=2.5, clip_on=False))
+                chart.captions.append("the winner has a frame")
     if max(grid.shape) <= _MOST_NUMBERED:
         for row, column in np.argwhere(np.isfinite(grid)).tolist():
             dark = sum(image.cmap(image.norm(grid[row, column]))[:3]) < 1.45
