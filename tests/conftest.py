@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 import ckrepo
 from ckrepo.changes import announce_change
 from ckrepo.registry import _registry_without
+from ckrepo_modules.common import python_reads
 from ckrepo_modules.device.selection import find_devices
 from ckrepo_modules.device.worker import WorkerProcess
 from fork_server import ForkServers
@@ -67,6 +68,7 @@ def sandbox(request, tmp_path, reused_directory, shared_cache, monkeypatch):
     monkeypatch.setenv("CK_LITE_HOME", str(root / "home"))
     monkeypatch.setenv("CK_LITE_LOCKS", str(root))  # tests time nothing, so they need not wait for each other
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    python_reads.forget()  # simulated workers and `ck_lite.kernel` run programs' code in this process
     announce_change()  # `ck_lite` must forget the last test's programs, which had the same paths
     if is_cold:
         yield

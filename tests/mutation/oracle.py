@@ -20,6 +20,8 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 
+from ckrepo_modules.backends.opencl.devices import find_platforms
+
 RIGHT, UNBUILT, DIFFERS, STRAYS, CRASHES, HANGS = "right", "unbuilt", "differs", "strays", "crashes", "hangs"
 _CPU_SECONDS = 1
 _MARGIN = 1 << 16  # bytes on each side of a kernel's array
@@ -138,6 +140,7 @@ def _serve(pipe):
     warnings.simplefilter("ignore")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # for what compilers and crashes print
     os.environ["PYOPENCL_NO_CACHE"] = "1"
+    find_platforms()
     while True:
         run = pipe.recv()
         try:

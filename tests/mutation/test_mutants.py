@@ -14,7 +14,6 @@ import pytest
 from scipy.sparse import csr_array, save_npz
 
 import ckrepo
-from ckrepo_modules.backends.opencl.devices import _announce_embedded_runtime
 from ckrepo_modules.dataset.source import open_dataset
 from ckrepo_modules.device.selection import choose_devices
 from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
@@ -34,7 +33,6 @@ INPUT_SEEDS = range(3)
 
 @pytest.fixture
 def oracle():
-    _announce_embedded_runtime()
     yield (oracle := Oracle())
     oracle.close()
 

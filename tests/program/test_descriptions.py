@@ -130,4 +130,4 @@ def test_adding_and_listing_a_program_run_none_of_its_code(ck):
 def test_a_program_written_for_ck_loads_and_points_to_the_docs(ck):
     ck("add", "program:old", dict={"run_cmds": {"default": {}}, "source_files": ["a.c"]})
     assert "run_cmds" in ck("load", "program:old")["dict"]
-    assert "docs/coming-from-ck.md" in ck("run", "program:old", expect=1)["error"]
+    assert "docs/ck-programs.md" in ck("run", "program:old", expect=1)["error"]

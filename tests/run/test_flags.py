@@ -35,7 +35,7 @@ def test_a_function_gets_a_parameter_in_place_of_what_ck_lite_offers(cli):
 @pytest.mark.parametrize(
     ("action", "keys", "words"),
     [
-        ("autotune", {"plan": "x"}, "--plan is a flag of run"),
+        ("autotune", {"against": "x"}, "--against is a flag of run"),
         ("run", {"budget": "1s"}, "--budget is a flag of autotune"),
         ("run", {"maximize": True, "minimize": True}, "not both"),
         ("run", {"objective": "tim_ms"}, "did you mean 'time_ms'"),

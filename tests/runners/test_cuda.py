@@ -127,7 +127,7 @@ def test_occupancy(capability, threads, registers, shared, share):
         (HEAD + "}", {"block": 2048}, "skipped", "beyond the device's limit of 1024"),
         (HEAD + "}", {"shared_memory": 10**6}, "skipped", "shared memory are beyond"),
         (
-            HEAD + "__shared__ float s[20000]; s[i] = x[i]; __syncthreads(); y[i] = s[n]; }",
+            HEAD + "__shared__ float s[100000]; s[i] = x[i]; __syncthreads(); y[i] = s[n]; }",
             {},
             "skipped",
             "static shared",

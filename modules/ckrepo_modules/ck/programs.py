@@ -85,7 +85,7 @@ def translate(directory: Path) -> Translation | None:
                 raise CkError(f"it has build commands of its own ({own[0]}), which need CK's environment")
             return _Translator(directory, msgspec.convert(document, _Meta)).translation()
     except (CkError, msgspec.ValidationError) as error:
-        raise CkError(f"CK's program {directory.name} cannot run here: {error}") from error
+        raise CkError(f"CK's program {directory.name} cannot run here: {error}; see docs/ck-programs.md") from error
 
 
 class _Translator:

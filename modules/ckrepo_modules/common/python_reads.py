@@ -41,6 +41,7 @@ _written: set[str] = set()
 declared: set[str] = set()  # the programs' own files, which count in their revisions instead
 _libraries: list[set[str]] = []  # those that were loaded before users' code last asked for one
 _busy = threading.local()
+owns_threads = threading.Event()  # set in a worker. In an application, other threads have nothing to do with us
 
 
 def is_installed(path: str) -> bool:
@@ -158,7 +159,7 @@ def _callers(frame: FrameType | None) -> list[str] | None:
         frame = frame.f_back
     if frame and frame.f_code.co_filename == _CALLER:
         return [*files, _CALLER]
-    is_called = frame or threading.current_thread() is not threading.main_thread()
+    is_called = frame or (owns_threads.is_set() and threading.current_thread() is not threading.main_thread())
     return files if is_called and any(not is_installed(file) and file != "<string>" for file in files) else None
 
 

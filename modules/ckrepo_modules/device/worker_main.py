@@ -14,6 +14,7 @@ import ckrepo
 import ckrepo_modules
 from ckrepo.errors import CkError, describe_os_error
 from ckrepo.timers import collect_timers, timer
+from ckrepo_modules.common import python_reads
 from ckrepo_modules.common.dependencies import reporting_to
 from ckrepo_modules.common.user_code import forget_user_code
 from ckrepo_modules.device.keeper import children_of, fork_worker
@@ -30,6 +31,7 @@ def serve() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))  # crashes are routine
     fork_worker(requests, lifeline)
     started_with.update(os.environ)
+    python_reads.owns_threads.set()
     gc.set_threshold(20_000)  # most objects come from imports, and live to the end
     _connections.append(connection := Connection(requests))
     while True:

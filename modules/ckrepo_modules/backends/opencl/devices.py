@@ -30,24 +30,26 @@ _adopted: dict[tuple[Any, Any], Any] = {}
 warnings.simplefilter("ignore", cl.CompilerWarning)  # `compile` shows the build log itself
 
 
-def _announce_embedded_runtime() -> None:
+def find_platforms() -> list[Any]:
     """The wheel's own .icd file holds a placeholder path. A user who chose the drivers keeps that choice."""
-    if {"OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"} & os.environ.keys():
-        return
     # The wheel puts it in lib/ beside site-packages' parent, whichever environment or user directory that is.
-    for library in (Path(folder, "..", "..", "libintelocl.so") for folder in sys.path if folder.endswith("-packages")):
-        if library.exists():
-            os.environ["OCL_ICD_FILENAMES"] = os.path.normpath(library)
-            return
+    places = (Path(folder, "..", "..", "libintelocl.so") for folder in sys.path if folder.endswith("-packages"))
+    library = next(filter(Path.exists, places), None)
+    if not library or {"OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"} & os.environ.keys():
+        return list(cl.get_platforms())
+    os.environ["OCL_ICD_FILENAMES"] = os.path.normpath(library)
+    try:
+        return list(cl.get_platforms())
+    finally:  # the loader reads it once, and this may be an application's process
+        del os.environ["OCL_ICD_FILENAMES"]
 
 
 @cache
 def _devices() -> list[Any]:
     """GPUs first. Of the CPU drivers Intel's comes first, being the fastest."""
-    _announce_embedded_runtime()
     found: dict[tuple[Any, ...], Any] = {}
     with timer("find devices"), suppress(cl.Error):  # the loader reports "no platform" as an error
-        for platform in cl.get_platforms():
+        for platform in find_platforms():
             with suppress(cl.Error):
                 for position, device in enumerate(platform.get_devices()):
                     # One driver can be installed twice.
