@@ -14,7 +14,10 @@ from ck_lite.kernel_tuner.translation import Translation
 from ckrepo_modules.device.selection import imagined_device
 from ckrepo_modules.engine.executor import LocalExecutor
 
-pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler"),
+    pytest.mark.usefixtures("forked_workers"),
+]
 X = np.arange(100, dtype=np.float32)
 ARGUMENTS, ANSWER = [np.zeros_like(X), X, np.int32(100)], [2 * X, None, None]
 OPENCL = """__kernel void twice(__global float *y, __global float *x, int n) {

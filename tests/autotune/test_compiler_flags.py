@@ -15,6 +15,8 @@ from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import FlagSpace, find_space, with_flags
 from programs import edit, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
 # It says how long it took by the macros that flags set, so that no clock decides a test.
 SOURCE = r"""

@@ -14,7 +14,7 @@ from ckrepo_modules.experiment.search import read_choices
 from ckrepo_modules.experiment.selection import select_entries
 from programs import simulated
 
-pytestmark = pytest.mark.usefixtures("gpu")
+pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.usefixtures("forked_workers")]
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-O1"]
 PARAMS = {"n": 4, "m": {"like": "n"}, "mode": {"choices": ["a", 'b"*/']}, "alpha": 2.5}
 KEYS = {

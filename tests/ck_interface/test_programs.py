@@ -12,7 +12,10 @@ import ckrepo
 from ckrepo.settings import settings_path
 from programs import FIXTURES, statuses
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler"),
+    pytest.mark.usefixtures("forked_workers"),
+]
 SCALE = "program:scale"
 
 

@@ -9,6 +9,8 @@ from ckrepo_modules.history.steps import Reading, find_steps
 from programs import edit, statuses, write_program
 from work_trees import git, init_and_commit
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 BUILD = ["sh", "-c", "echo >> {log}; sh -n ../src/time.sh"]
 
 

@@ -11,6 +11,8 @@ from ckrepo_modules.experiment.choices import ALL_VARIANTS, decide
 from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
 from recorded import point, record, scored
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 SWEPT = {"tunables": ["V"], "swept": ["V"]}
 PROGRAM = """
 variants:

@@ -8,6 +8,8 @@ import pytest
 
 from programs import copy_program, statuses
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
 
 SCALE = """

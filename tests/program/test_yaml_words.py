@@ -5,6 +5,8 @@ import pytest
 from ckrepo_modules.program.loader import load_program
 from programs import statuses, write_program
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
+
 WORDS = "off ON yes No true False null ~ 3.10 010 0x1F 1_000 1:30 1e-4 +5 .5 1. .inf 2027-01-02 = 12 0.5"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from programs import copy_program, edit, simulated, write_program
 
-pytestmark = pytest.mark.usefixtures("gpu")
+pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.usefixtures("forked_workers")]
 NAMES = "threshold seed budget out status samples time_ms device dataset rng expected lambda flags target params quick"
 
 

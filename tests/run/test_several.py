@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 from ckrepo_modules.compare.verdicts import headline
 from programs import edit, statuses, write_program
 from work_trees import git, init_and_commit
+
+pytestmark = pytest.mark.usefixtures("forked_workers")
 
 SIDE_BY_SIDE = {"against": "git:HEAD", "repetitions": 8, "processes": 1}
 

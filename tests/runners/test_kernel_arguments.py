@@ -10,7 +10,7 @@ import ckrepo
 from oclgrind import needs_oclgrind
 from programs import COMMAND, statuses, write_program
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.usefixtures("forked_workers")]
 
 
 def passing(parameter, argument, elements, expected, **keys):
