@@ -280,3 +280,15 @@ def test_a_datasets_arrays_stay_with_the_kernel(ck):
     ck("import", "dataset:a", file="a.mtx")
     x = np.arange(30.0)
     assert np.allclose(ck_lite.kernel("program:spmv", dataset="a")(x=x), matrix @ x)
+
+
+@pytest.mark.parametrize("runner", ["python", "torch"])
+def test_a_result_that_is_another_output_is_read_before_that_is_written(runner):
+    convert = pytest.importorskip("torch").from_numpy if runner == "torch" else np.asarray
+    vector = {"shape": ["n"], "output": True, "fill": "random"}
+    variants = {"v": {"runner": runner, "function": "f.py:step"}}
+    description = {"params": {"n": 2}, "arrays": {"u": vector, "v": vector}, "variants": variants}
+    path = write_program("p", description, f_py="def step(u, v): return {'u': u + v, 'v': u}")
+    u, v = np.ones(2, np.float32), np.full(2, 10, np.float32)
+    ck_lite.kernel(path)(u=convert(u), v=convert(v))
+    assert (u[0], v[0]) == (11, 1)

@@ -125,6 +125,8 @@ def test_occupancy(capability, threads, registers, shared, share):
         (HEAD + "\ny[i] = z; }", {}, "build_failed", 'k.cu(2): error: identifier "z" is undefined'),
         (HEAD + "}", {"kernel": "kk"}, "build_failed", "a name under 'launch' is wrong"),
         (HEAD + "}", {"block": 2048}, "skipped", "beyond the device's limit of 1024"),
+        (HEAD + "}", {"block": [1, 1, 128]}, "skipped", "limits of [1024, 1024, 64]"),
+        (HEAD + "}", {"block": 0}, "skipped", "cannot be launched"),
         (HEAD + "}", {"shared_memory": 10**6}, "skipped", "shared memory are beyond"),
         (
             HEAD + "__shared__ float s[100000]; s[i] = x[i]; __syncthreads(); y[i] = s[n]; }",
@@ -137,6 +139,13 @@ def test_occupancy(capability, threads, registers, shared, share):
 def test_a_mistake_is_named(ck, source, launch, status, words):
     (point,) = ck("compile", path=cuda(source, launch=launch), arch="sm_90", expect=4 * (status != "skipped"))["points"]
     assert point["status"] == status and words in point["message"]
+
+
+def test_a_header_that_an_option_names_is_part_of_the_build(ck):
+    path = cuda(HEAD + "y[i] = K * x[i]; }", options=["--pre-include=own.h"], files={"own_h": "#define K 3.0f"})
+    assert "0f40400000" in ck("compile", path=path, arch="sm_90", show="ptx")["points"][0]["ptx"]
+    edit(path / "own.h", "3.0f", "5.0f")
+    assert "0f40A00000" in ck("compile", path=path, arch="sm_90", show="ptx")["points"][0]["ptx"]
 
 
 def test_an_architecture_or_a_listing_that_does_not_apply_is_refused(ck):

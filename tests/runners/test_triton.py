@@ -1,5 +1,6 @@
 """Triton variants. They are built everywhere, and run where there is a GPU."""
 
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -47,6 +48,14 @@ def test_the_template_builds_with_no_gpu_and_other_sizes_share_its_binary(ck):
     edit(path / "matmul.py", "left, right, total", "left, rihgt, total")
     (point,) = ck("compile", "program:mine", arch="sm_90", expect=4)["points"]
     assert point["status"] == "build_failed" and "rihgt is not defined" in point["message"]
+
+
+def test_a_heuristic_under_any_name_sets_an_option_from_a_shape(ck):
+    pick = 'pick = triton.heuristics({"num_warps": lambda args: args["x"].shape[0] // 64})'
+    source = f"import triton\n{pick}\n@pick\n@triton.jit\ndef k(x, y):\n    triton.language.store(y, 1.0)\n"
+    (scale(function="own.py:k", args={}, grid=1) / "own.py").write_text(source)
+    points = ck("compile", path="p", arch="sm_90", show="ptx", n="256,1024")["points"]
+    assert [re.search(r"reqntid (\d+)", point["ptx"])[1] for point in points] == ["128", "512"]
 
 
 def test_a_variable_that_an_import_sets_makes_no_second_build(ck, home):

@@ -6,6 +6,7 @@ from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import BUILT_IN, Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.runner import find_runner
 
@@ -31,4 +32,5 @@ def _check_names(program: Program, expression: str, known: Iterable[str]) -> Non
     names = {*known, *BUILT_IN, *(name for own in reported for name in own or ())} - lacking
     for name in sorted(parse_expression(expression).names - names):
         advice = f"; add the key {_RATE_KEYS[name]!r} to program.yaml" if name in lacking else suggest(name, names)
+        advice = "; add --observe=energy" if name in observed_metrics(["energy"]) else advice
         raise CkError(f"--objective names {name!r}, which this program does not measure{advice}")

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any
 
 from ckrepo_modules.backends.cuda.binary import Binary
-from ckrepo_modules.program.runner import Job, Launcher, Runner, Trial
+from ckrepo_modules.program.runner import Job, Launcher, PointFailure, Runner, Trial
 from ckrepo_modules.runners.cuda.inspection import disassemble, resources_of
 from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS
 from ckrepo_modules.runners.cuda.settings import Launch
@@ -28,6 +28,8 @@ class BinaryRunner(Runner):
 
     def build(self, job: Job) -> dict[str, Any]:
         binary = self.binary(job)
+        if not binary.cubin:
+            raise PointFailure("build_failed", "its options give no machine code; leave out -dlto and -arch=compute_*")
         return {"log": binary.log, "resources": resources_of(job, binary, self.launches(job, binary))}
 
     def listing(self, job: Job, kind: str) -> str | None:

@@ -27,8 +27,12 @@ class CudaRunner(BinaryRunner):
             with suppress(UnknownNameError):
                 block, shared = list(map(job.size, launch.block)), job.size(launch.shared_memory)
                 sides = zip(block, facts["max_work_item_sizes"], strict=False)
-                if math.prod(block) > facts["max_work_group_size"] or any(side > most for side, most in sides):
+                if min(block) < 1 or shared < 0:
+                    return f"a block of {block} threads with {shared} bytes of shared memory cannot be launched"
+                if math.prod(block) > facts["max_work_group_size"]:
                     return f"a block of {block} threads is beyond the device's limit of {facts['max_work_group_size']}"
+                if any(side > most for side, most in sides):
+                    return f"a block of {block} threads is beyond the device's limits of {facts['max_work_item_sizes']}"
                 if shared > (most := facts["max_shared_memory"]):
                     return f"{shared:,} bytes of shared memory are beyond the device's limit of {most:,}"
         return None

@@ -11,7 +11,7 @@ from ckrepo_modules.common.expressions import ExpressionError, evaluate, parse_e
 
 _WORD = re.compile(r"""(?:\{[^{}]*\}|"[^"]*"|'[^']*'|\\.|\S)+""")
 _QUOTING = re.compile(r""""([^"]*)"|'([^']*)'|\\(.)""")
-_PATH_OPTION = re.compile(r"(-I|-iquote|-isystem|-include)\s*(.*)", re.DOTALL)
+_PATH_OPTION = re.compile(r"(-I|-iquote|-isystem|-include|--include-path|--pre-include)[\s=]*(.*)", re.DOTALL)
 _BRACES = re.compile(r"\{\*?([^{}]+)\}")
 
 
@@ -28,7 +28,7 @@ def split_options(items: Iterable[str], directory: Path) -> Options:
             options.words.append(word)
             continue
         path = _QUOTING.sub(lambda quoted: "".join(quoted.groups("")), found[2] or next(words, ""))
-        (options.headers if found[1] == "-include" else options.folders).append(path)
+        (options.headers if found[1].endswith("-include") else options.folders).append(path)
     return options
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.expected import by_output
-from ckrepo_modules.program.data.libraries import Library
+from ckrepo_modules.program.data.libraries import Library, lies_in
 from ckrepo_modules.program.runner import Launcher
 from ckrepo_modules.runners.python.background import finished
 
@@ -34,14 +34,25 @@ def _caller(data: JobData) -> Callable[[dict[str, Any]], Any]:
     return call
 
 
+def _store(results: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """A result may be a view of another output, which must be read before it is overwritten."""
+
+    def apart(name: str, values: Any) -> Any:
+        if any(lies_in(values, arrays[other]) for other in results if other != name):
+            return values.clone() if hasattr(values, "clone") else values.copy()
+        return values
+
+    for name, values in {name: apart(name, values) for name, values in results.items()}.items():
+        arrays[name][...] = values
+
+
 def python_launcher(data: JobData) -> Launcher:
     call = _caller(data)
 
     def launch(arrays: dict[str, Any], _: Any) -> None:
         if (result := finished(call(arrays))) is not None:
             whole = arrays | dict(result) if isinstance(result, Mapping) else result
-            for name, values in by_output(data, whole, data.job.variant.name).items():
-                arrays[name][...] = values
+            _store(by_output(data, whole, data.job.variant.name), arrays)
 
     return launch
 
@@ -61,8 +72,11 @@ def library_launcher(data: JobData, library: Library) -> Launcher:
             arrays = {name: one if isinstance(one, own) else viewed(name, one) for name, one in buffers.items()}
             if (result := call(arrays)) is not None:
                 returned = result if isinstance(result, Mapping) else {data.outputs[0]: result}
-                for name in returned.keys() & data.outputs:
-                    values = returned[name]
-                    arrays[name][...] = values.reshape(arrays[name].shape) if isinstance(values, own) else values
+                shaped = {
+                    name: values.reshape(arrays[name].shape) if isinstance(values, own) else values
+                    for name, values in returned.items()
+                    if name in data.outputs
+                }
+                _store(shaped, arrays)
 
     return launch

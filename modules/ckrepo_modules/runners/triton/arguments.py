@@ -13,6 +13,7 @@ TYPES |= {f"{sign[0]}{bits}": f"{sign}{bits}" for sign in ("int", "uint") for bi
 
 class Pointer(NamedTuple):
     dtype: str
+    shape: tuple[int, ...] | None  # only where a heuristic may read it, since it keeps sizes from sharing a binary
 
 
 def values_of(job: Job) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def values_of(job: Job) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, formula in own.arguments.items():
         if isinstance(formula, str) and formula in job.variant.arrays:
-            values[name] = Pointer(job.dtype(formula) or "")
+            values[name] = Pointer(job.dtype(formula) or "", job.shape(formula) if name in own.constexprs else None)
         elif formula is None or str(formula).startswith("tl."):
             values[name] = formula
         elif formula != name or name in job.names:

@@ -24,10 +24,12 @@ def compile_kernel(job: Job) -> Binary:
 
     with checked_reads(job):
         try:
-            function, values = _unwrapped(triton, load_function(job.program.checked_file(file), name), values_of(job))
+            decorated = load_function(job.program.checked_file(file), name)
+            function, values = _unwrapped(triton, decorated, options_of(job) | values_of(job))
+            options = {key: values[key] for key in job.variant.settings.names_taken if key in values}
             signature, constexprs, hints = _specialise(triton, function, values, job)
             target = GPUTarget("cuda", round(10 * job.device.facts["compute_capability"]), 32)
-            kernel = triton.compile(ASTSource(function, signature, constexprs, hints), target, options_of(job))
+            kernel = triton.compile(ASTSource(function, signature, constexprs, hints), target, options)
         except PointFailure:
             raise
         except UserCodeError as error:

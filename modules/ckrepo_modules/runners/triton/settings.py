@@ -1,6 +1,7 @@
 """A Triton variant's keys, matched to the parameters of its function without running it."""
 
 import ast
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Reader, Section
 from ckrepo_modules.runners.kernels.arguments import NULLS
+
+_PLAIN_DECORATOR = re.compile(r"(triton\.)?(jit|autotune)\b")
 
 
 class TritonKeys(Section):
@@ -43,9 +46,9 @@ def read_settings(keys: TritonKeys, arrays: Mapping[str, Array], reader: Reader)
         raise reader.error("grid", "list one to three sizes")
     reader.expressions(grid, "grid", arrays)
     # A heuristic may turn any value into a constexpr.
-    decorators = " ".join(map(ast.unparse, definition.decorator_list))
+    may_have_heuristic = any(not _PLAIN_DECORATOR.match(ast.unparse(one)) for one in definition.decorator_list)
     constexprs = (
-        one.arg for one in parameters if "heuristics" in decorators or "constexpr" in ast.unparse(one).partition(":")[2]
+        one.arg for one in parameters if may_have_heuristic or "constexpr" in ast.unparse(one).partition(":")[2]
     )
     return Settings(function, grid, {name: given.get(name, name) for name in names}, frozenset(constexprs))
 
