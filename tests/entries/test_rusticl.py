@@ -17,6 +17,9 @@ def right_variants(result):
     return {point["variant"] for point in result["points"]}
 
 
+CUDA = {"wgmma_cuda", "mma_cuda", "tiled_cuda"}
+
+
 @pytest.mark.parametrize(
     ("name", "keys", "others"),
     [
@@ -27,7 +30,7 @@ def right_variants(result):
 )
 def test_every_portable_variant_is_right(ck, name, keys, others):
     result = ck("run", f"program:{name}", variant="all", repetitions=1, **keys)
-    assert right_variants(result) == bundled(name).variants.keys() - others
+    assert right_variants(result) == bundled(name).variants.keys() - others - CUDA
 
 
 def test_stores_that_bypass_the_cache_are_right(ck):
