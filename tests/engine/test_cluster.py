@@ -158,7 +158,10 @@ def test_tls_from_dasks_configuration(cli, monkeypatch, start_cluster):
 OLD_SCHEDULER = """
 from distributed import Scheduler, versions
 versions.version = lambda package: "2021.1.0"
-Scheduler.identity = lambda self, new=Scheduler.identity: new(self)
+def start(self, *arguments, usual=Scheduler.__init__, **keys):
+    usual(self, *arguments, **keys)
+    self.handlers["identity"] = lambda long_gone: None  # no client of any version can call it
+Scheduler.__init__ = start
 from distributed.cli.dask_scheduler import main
 main()
 """
