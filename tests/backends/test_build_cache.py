@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from programs import copy_program, statuses
+from programs import copy_program, statuses, write_program
 
 
 def binaries(home):
@@ -55,3 +55,14 @@ def test_a_damaged_binary_is_built_again(ck, cli, home):
     done = cli("run", "--path", directory, "--V=all", "--WG=all", "--repetitions=1", "--out=json")
     assert statuses(json.loads(done.stdout)) == ["ok"] * 6
     assert all(file.read_bytes() != content for file, content in zip(files, damaged, strict=False))
+
+
+@pytest.mark.parametrize("launches", [1, 2])
+def test_what_is_built_starts_no_builder(ck, launches):
+    launch = [{"kernel": "k", "args": ["y"], "global": 1, "defines": {"STEP": step}} for step in range(launches)]
+    variants = {"v": {"source": "k.cl", "tune": {"V": [1, 2, 3]}, "launch": launch}}
+    description = {"arrays": {"y": {"shape": [1], "output": True}}, "variants": variants}
+    path = write_program("p", description, k_cl="__kernel void k(__global float* y) { *y = V + STEP; }")
+    ck("compile", path=path, V="all")
+    rows = ck("run", path=path, V="all", repetitions=1, stats=50)["stats"]["rows"]
+    assert {row["name"]: row["count"] for row in rows}["load binary"] == 3 * launches

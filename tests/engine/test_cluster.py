@@ -156,8 +156,10 @@ def test_tls_from_dasks_configuration(cli, monkeypatch, start_cluster):
 
 
 OLD_SCHEDULER = """
+import distributed
 from distributed import Scheduler, versions
 versions.version = lambda package: "2021.1.0"
+distributed.__version__ = "2021.1.0"
 def start(self, *arguments, usual=Scheduler.__init__, **keys):
     usual(self, *arguments, **keys)
     self.handlers["identity"] = lambda long_gone: None  # no client of any version can call it

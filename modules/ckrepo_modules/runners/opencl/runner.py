@@ -9,7 +9,7 @@ from ckrepo_modules.backends.opencl.variables import driver_variables
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
-from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner
+from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, build_path
 from ckrepo_modules.runners.kernels.arguments import LOCAL
 from ckrepo_modules.runners.kernels.options import fill_in
 from ckrepo_modules.runners.opencl import settings
@@ -62,12 +62,17 @@ class OpenClRunner(Runner):
         return digest_of(driver_variables(), job.variant.settings.source.outside, job.device.facts.get("clock"))
 
     def build_id(self, job: Job) -> str:
-        return digest_of(list(_build_ids(job).values()))
+        """With several binaries, its directory only marks that all were built."""
+        first, *others = ids = list(_build_ids(job).values()) or [digest_of()]
+        return digest_of(ids) if others else first
 
     def build(self, job: Job) -> dict[str, Any]:
         from ckrepo_modules.runners.opencl.build import built_and_report
 
         reports = [built_and_report(job, macros, build_id)[1] for macros, build_id in _build_ids(job).items()]
+        if len(reports) > 1:
+            with suppress(OSError):  # a full disk costs only speed
+                build_path(self.build_id(job)).mkdir(exist_ok=True)
         return {
             "log": "\n".join(dict.fromkeys(report["log"] for report in reports)).strip(),
             "resources": [kernel for report in reports for kernel in report["resources"]],
