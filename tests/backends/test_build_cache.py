@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from ckrepo_modules.engine.build_pool import BuildPool
 from programs import copy_program, statuses, write_program
 
 
@@ -58,11 +59,13 @@ def test_a_damaged_binary_is_built_again(ck, cli, home):
 
 
 @pytest.mark.parametrize("launches", [1, 2])
-def test_what_is_built_starts_no_builder(ck, launches):
+def test_what_is_built_starts_no_builder(ck, monkeypatch, launches):
     launch = [{"kernel": "k", "args": ["y"], "global": 1, "defines": {"STEP": step}} for step in range(launches)]
     variants = {"v": {"source": "k.cl", "tune": {"V": [1, 2, 3]}, "launch": launch}}
     description = {"arrays": {"y": {"shape": [1], "output": True}}, "variants": variants}
     path = write_program("p", description, k_cl="__kernel void k(__global float* y) { *y = V + STEP; }")
     ck("compile", path=path, V="all")
-    rows = ck("run", path=path, V="all", repetitions=1, stats=50)["stats"]["rows"]
-    assert {row["name"]: row["count"] for row in rows}["load binary"] == 3 * launches
+    submitted = []
+    monkeypatch.setattr(BuildPool, "submit", lambda pool, job, timeout: submitted.append(job))
+    ck("autotune", path=path)
+    assert not submitted
