@@ -217,6 +217,18 @@ def test_the_roofline_uses_the_ceilings_recorded_for_the_device(ck):
     ck("plot", "experiment:e", kind="roofline", data=True)
     drawn = [(float(row["flop_per_byte"]), float(row["ceiling_gflops"])) for row in numbers("e.csv")]
     assert drawn == [(0.25, 750), (400, 60_000)]
+    assert "matrix_ceiling_gflops" not in numbers("e.csv")[0]
+
+
+def test_matrix_units_get_a_roof_of_their_own(ck):
+    record("e", [rated("stream", 500, 2000), rated("gemm", 200_000, 100)])
+    peaks = [rated("copy", 0, 3000), rated("fma", 60_000, 0), rated("mma", 600_000, 0), rated("wgmma", 900_000, 0)]
+    record("peaks", [one | {"program": "ceilings"} for one in peaks])
+    ck("plot", "experiment:e", kind="roofline", file="e.svg", data=True)
+    drawn = [(float(row["ceiling_gflops"]), float(row["matrix_ceiling_gflops"])) for row in numbers("e.csv")]
+    assert drawn == [(750, 750), (60_000, 900_000)]
+    words = " ".join(texts("e.svg"))
+    assert "float32: 60,000 GFLOP/s" in words and "matrix units: 900,000 GFLOP/s" in words and "can pass" not in words
 
 
 @pytest.mark.kernels

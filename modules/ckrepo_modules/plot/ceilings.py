@@ -1,4 +1,4 @@
-"""A device's peak bandwidth and peak rate, from the bundled program that is tagged for this."""
+"""A device's peak bandwidth and peak rates, from the bundled program that is tagged for this."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ TAG = "ceilings"
 
 class Ceilings(NamedTuple):
     gbps: float
-    gflops: float
+    gflops: float  # of float32 multiply-adds
+    matrix_gflops: float  # of half-precision products on matrix units; 0 where none were measured
     origin: str
 
 
@@ -31,7 +32,7 @@ def find_ceilings(provenance: Provenance) -> Ceilings:
         == (program.name, device.get("name"))
     ]
     own = [point for point in recorded if _machine(point["provenance"]) == _machine(provenance)]
-    if found := _peaks(own, "recorded") or _peaks(recorded, "recorded on another machine"):
+    if found := _peaks(program, own, "recorded") or _peaks(program, recorded, "recorded on another machine"):
         return found
     index = _local_index(device)
     if index is None:
@@ -40,7 +41,7 @@ def find_ceilings(provenance: Provenance) -> Ceilings:
             f"`ck-lite run {program} --variant=all --record=ceilings`, and bring that experiment here"
         )
     say(f"measuring the device's ceilings; `ck-lite run {program} --variant=all --record=ceilings` keeps them")
-    if found := _peaks(_measure(program, index), "measured now"):
+    if found := _peaks(program, _measure(program, index), "measured now"):
         return found
     raise CkError(f"the ceilings could not be measured; `ck-lite run {program} --variant=all` tells why")
 
@@ -57,10 +58,17 @@ def _machine(provenance: Provenance) -> Any:
     return provenance.get("host", {}).get("machine")
 
 
-def _peaks(points: list[Point], origin: str) -> Ceilings | None:
-    results = [point["metrics"] for point in points if point["status"] == "ok"]
-    gbps, gflops = (max((metrics.get(name, 0) for metrics in results), default=0) for name in ("gbps", "gflops"))
-    return Ceilings(gbps, gflops, origin) if gbps > 0 and gflops > 0 else None
+def _peaks(program: Entry, points: list[Point], origin: str) -> Ceilings | None:
+    def peak(metric: str, *, on_matrix_units: bool = False) -> float:
+        rates: list[float] = [
+            point["metrics"].get(metric, 0)
+            for point in points
+            if point["status"] == "ok" and (point["variant"] in program.meta["on_matrix_units"]) == on_matrix_units
+        ]
+        return max(rates, default=0)
+
+    found = Ceilings(peak("gbps"), peak("gflops"), peak("gflops", on_matrix_units=True), origin)
+    return found if found.gbps > 0 and found.gflops > 0 else None
 
 
 def _local_index(device: dict[str, Any]) -> int | None:

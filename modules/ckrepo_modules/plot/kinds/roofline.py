@@ -47,24 +47,30 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
         number_axis(axes, side, log=chart.log is not False)
     axes.set(xlabel="Arithmetic intensity (FLOP/byte)", ylabel=axis_label("gflops", table))
     add_legend(axes, handles, list(groups))
-    roofs = np.minimum(intensities * ceilings.gbps, ceilings.gflops)
-    chart.captions.append(f"ceilings of main memory and float32 multiply-adds, {ceilings.origin}")
-    if (rates > roofs).any():
-        chart.captions.append("a point can pass them by working in cache or on matrix units")
+    roofs = {"ceiling_gflops": np.minimum(intensities * ceilings.gbps, ceilings.gflops)}
+    if ceilings.matrix_gflops:
+        roofs["matrix_ceiling_gflops"] = np.minimum(intensities * ceilings.gbps, ceilings.matrix_gflops)
+        chart.captions.append(f"ceilings of main memory, float32 multiply-adds and matrix units, {ceilings.origin}")
+    else:
+        chart.captions.append(f"ceilings of main memory and float32 multiply-adds, {ceilings.origin}")
+    if (rates > np.max(list(roofs.values()), axis=0)).any():
+        units = "" if ceilings.matrix_gflops else " or on matrix units"
+        chart.captions.append(f"a point can pass them by working in cache{units}")
     cells = table.rows(list(dict.fromkeys([*by, *table.varying(table.case_columns), "quick", "point"])))
-    return [
-        {**row, "flop_per_byte": intensity, "gflops": rate, "ceiling_gflops": roof}
-        for row, intensity, rate, roof in zip(cells, intensities.tolist(), rates.tolist(), roofs.tolist(), strict=True)
-    ]
+    drawn = {"flop_per_byte": intensities, "gflops": rates, **roofs}
+    return [row | {name: float(values[at]) for name, values in drawn.items()} for at, row in enumerate(cells)]
 
 
 def _draw_roof(axes: Axes, ceilings: Ceilings, least: float, most: float) -> None:
-    ridge = ceilings.gflops / ceilings.gbps
-    left, right = min(least / 2, ridge / 8), max(most * 2, ridge * 4)
-    axes.plot([left, ridge, right], [left * ceilings.gbps, ceilings.gflops, ceilings.gflops], color=GREY, linewidth=2)
+    gbps, highest = ceilings.gbps, max(ceilings.gflops, ceilings.matrix_gflops)
+    ridge = ceilings.gflops / gbps
+    left, right = min(least / 2, ridge / 8), max(most * 2, highest / gbps * 4)
+    axes.plot([left, highest / gbps], [left * gbps, highest], color=GREY, linewidth=2)
     slope = (left * ridge) ** 0.5
-    for text, place in (
-        (f"{ceilings.gbps:,.4g} GB/s", (slope, slope * ceilings.gbps)),
-        (f"{ceilings.gflops:,.0f} GFLOP/s", (right, ceilings.gflops)),
-    ):
+    labels = [(f"{gbps:,.4g} GB/s", (slope, slope * gbps))]
+    for name, gflops in (("float32", ceilings.gflops), ("float16 on matrix units", ceilings.matrix_gflops)):
+        if gflops:
+            axes.plot([gflops / gbps, right], [gflops, gflops], color=GREY, linewidth=2)
+            labels.append((f"{name}: {gflops:,.0f} GFLOP/s", (right, gflops)))
+    for text, place in labels:
         axes.annotate(text, place, xytext=(-4, 5), textcoords="offset points", ha="right", color=GREY)

@@ -1,4 +1,4 @@
-"""Turn the PTX that NVIDIA's OpenCL builds from wgmma.cl into PTX for Hopper's own instructions."""
+"""Turn the PTX that NVIDIA's OpenCL builds from a wgmma.cl into PTX for Hopper's own instructions."""
 
 import re
 
