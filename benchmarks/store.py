@@ -20,7 +20,8 @@ from statistics import median
 
 import ckrepo
 from ckrepo.repos import write_description
-from ckrepo_modules.experiment.recorder import add_points, open_for_recording
+from ckrepo_modules.experiment.batches import add_points
+from ckrepo_modules.experiment.destination import open_for_recording
 from ckrepo_modules.experiment.search import find_experiments
 from real_ck import RealCk, ck_python
 

@@ -3,7 +3,8 @@
 import random
 from statistics import median
 
-from ckrepo_modules.experiment.recorder import add_points, open_for_recording
+from ckrepo_modules.experiment.batches import add_points
+from ckrepo_modules.experiment.destination import open_for_recording
 
 
 def point(variant="a", time=1.0, *, status="ok", noise=0.005, count=12, processes=0, seed=0, source=None, **params):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckrepo_modules.compare.verdicts import compare_pairs
+from ckrepo_modules.verdict.judge import compare_pairs
 from recorded import h100_or_cpu, kernel_and_numpy, on_device, point, record, scored
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ckrepo_modules.compare.significance import holm, mann_whitney, processes_needed, sign_test, t_test, welch_test
+from ckrepo_modules.verdict.significance import holm, mann_whitney, processes_needed, sign_test, t_test, welch_test
 
 seeds = st.integers(0, 2**32)
 

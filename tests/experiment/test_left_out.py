@@ -1,6 +1,7 @@
 """What a table leaves out, and what it says of that."""
 
-from ckrepo_modules.experiment.recorder import add_points, open_for_recording
+from ckrepo_modules.experiment.batches import add_points
+from ckrepo_modules.experiment.destination import open_for_recording
 
 CPU, GPU = {"name": "Chip", "type": "cpu"}, {"name": "Card", "type": "gpu"}
 

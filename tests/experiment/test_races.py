@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from ckrepo.names import derived_uid
-from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
+from ckrepo_modules.experiment.destination import open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 from programs import COMMAND, wait_until, write_program
 from work_trees import git
 
@@ -24,7 +25,8 @@ for n in range(int(sys.argv[2])):
 """
 KILLED_SWEEP = """
 import os, sys
-from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
+from ckrepo_modules.experiment.destination import open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 with Recorder(open_for_recording(sys.argv[1])) as recorder:
     print(recorder.add({"variant": "a", "params": {}, "status": "ok", "metrics": {}, "samples": {}}), flush=True)
     os.kill(os.getpid(), 9)

@@ -18,15 +18,18 @@ from hypothesis import strategies as st
 from ckrepo import CkError
 from ckrepo.names import random_uid
 from ckrepo.repos import write_description
+from ckrepo_modules.experiment.batches import add_points
+from ckrepo_modules.experiment.destination import open_for_recording
 from ckrepo_modules.experiment.points import read_points
-from ckrepo_modules.experiment.recorder import Recorder, add_points, open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 from ckrepo_modules.experiment.search import find_experiments
 from recorded import point, record
 from work_trees import git
 
 RECORD_FOR_EVER = """
 import itertools, resource, sys
-from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
+from ckrepo_modules.experiment.destination import open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 entry = open_for_recording("x")
 if len(sys.argv) > 1:
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)

@@ -8,7 +8,8 @@ import pytest
 
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, decide
-from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
+from ckrepo_modules.experiment.destination import open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 from recorded import point, record, scored
 
 pytestmark = pytest.mark.usefixtures("forked_workers")

@@ -224,7 +224,8 @@ def test_wildcards_and_tags_choose_what_is_packed(ck, record):
 
 
 def test_the_points_of_a_running_sweep_are_packed(ck, machine, held):
-    from ckrepo_modules.experiment.recorder import Recorder, open_for_recording
+    from ckrepo_modules.experiment.destination import open_for_recording
+    from ckrepo_modules.experiment.recorder import Recorder
 
     with Recorder(open_for_recording("x")) as recorder:
         recorder.add({"variant": "v", "params": {"n": 1}, "status": "ok", "metrics": {}, "samples": {}})

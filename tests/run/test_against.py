@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import ckrepo
-from ckrepo_modules.compare.verdicts import headline
+from ckrepo_modules.verdict.judge import headline
 from programs import edit, write_program
 from work_trees import init_and_commit
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ckrepo_modules.compare.verdicts import headline
+from ckrepo_modules.verdict.judge import headline
 from programs import edit, statuses, write_program
 from work_trees import git, init_and_commit
 

@@ -12,12 +12,12 @@ from ckrepo_modules.autotune.strategy import Experience, Space
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.compare.cases import group_rows, label_of
 from ckrepo_modules.experiment.columns import parameter_column
+from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.nearest import distance
 from ckrepo_modules.experiment.ranking import row_costs
 from ckrepo_modules.experiment.selection import select_entries
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 MOST_SOURCES = 4
 _FEWEST_CONFIGURATIONS = 3  # fewer are a run or two, not a search

@@ -9,7 +9,7 @@ from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.workload.output import show_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
-from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.run.output import explain_failures, show_run
 
 _EXPLAINED_OF_A_KIND = 2

@@ -15,8 +15,9 @@ from ckrepo_modules.common.point import ORIGINAL, Point
 from ckrepo_modules.device.description import host_facts
 from ckrepo_modules.entry.edits import NewEntry
 from ckrepo_modules.entry.edits import add as add_entry
+from ckrepo_modules.experiment.batches import write_lone_point
 from ckrepo_modules.experiment.columns import parameter_column
-from ckrepo_modules.experiment.recorder import add_tags, held_for_recording, write_lone_point
+from ckrepo_modules.experiment.destination import add_tags, held_for_recording
 from ckrepo_modules.experiment.storage.records import as_plain_data
 from ckrepo_modules.experiment.table import Table
 

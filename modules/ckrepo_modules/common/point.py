@@ -4,6 +4,8 @@ from typing import Any, Literal, Required, TypedDict, get_args
 
 from ckrepo.timers import TimerRow
 
+UNNAMED_VARIANT = "default"
+
 Status = Literal["ok", "wrong_result", "build_failed", "launch_failed", "crashed", "timeout", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -46,6 +48,9 @@ class Provenance(TypedDict, total=False):
     ck_keys: dict[str, str]  # CK flat key -> expression
     metrics: dict[str, dict[str, Any]]  # metric -> its `unit` and `direction`, where those were declared
     details: dict[str, Any]  # whatever else the source of the point tells
+
+
+NO_PROVENANCE: Provenance = {}  # shared, so never changed
 
 
 class Point(TypedDict, total=False):

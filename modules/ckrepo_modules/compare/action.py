@@ -6,18 +6,22 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.actions import resolve
 from ckrepo.errors import NotFoundError
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import count_of
 from ckrepo.values import Fraction
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.case_pairs import match_cases
-from ckrepo_modules.compare.cases import choose_objective, require_points
-from ckrepo_modules.compare.files import check_file, write_comparison
-from ckrepo_modules.compare.output import markdown_comparison, show_comparison
 from ckrepo_modules.compare.recorded_pairs import paired_rows, recorded_pairs
-from ckrepo_modules.compare.verdicts import (
+from ckrepo_modules.experiment.caveats import some
+from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts
+from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.revisions import revision_notes
+from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, require_points, select_entries
+from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.repo.sources import is_kept
+from ckrepo_modules.verdict.files import check_file, write_comparison
+from ckrepo_modules.verdict.judge import (
     DEFAULT_THRESHOLD,
     CasePair,
     Comparison,
@@ -25,14 +29,7 @@ from ckrepo_modules.compare.verdicts import (
     headline,
     raise_on_bad_news,
 )
-from ckrepo_modules.experiment.caveats import some
-from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts
-from ckrepo_modules.experiment.revisions import revision_notes
-from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, select_entries
-from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.repo.sources import is_kept
-
-_SETTLE = "ckrepo_modules.history.settle:settle"  # measuring lies above this module, and is slow to import
+from ckrepo_modules.verdict.output import markdown_comparison, show_comparison
 
 
 @paused_gc()
@@ -135,7 +132,9 @@ def _judge(
     if doubtful and settle:
         if objective.expression != "time_ms":
             raise CkError(f"--settle compares time_ms, not {objective.expression}; give --objective=time_ms")
-        pairs, notes = resolve(_SETTLE)(pairs, doubtful, entries, threshold)
+        from ckrepo_modules.compare.settle import settle_cases  # the engine is slow to import
+
+        pairs, notes = settle_cases(pairs, doubtful, entries, threshold)
         comparison = judge(pairs)
         comparison["notes"] += notes
     elif doubtful and objective.expression == "time_ms":

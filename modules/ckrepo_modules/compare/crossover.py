@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from ckrepo import CkError, Target
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.compare.cases import IDENTITY, choose_objective, label_of, select_points
 from ckrepo_modules.compare.lead import find_lead
 from ckrepo_modules.compare.series import DataSeries, dimensions, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
-from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.host_baselines import beside_gpus, select_points
+from ckrepo_modules.experiment.labels import IDENTITY, label_of
+from ckrepo_modules.experiment.ranking import choose_objective
 from ckrepo_modules.experiment.selection import Selection, newest_runs
 from ckrepo_modules.experiment.table import Table
 

@@ -8,11 +8,11 @@ import numpy as np
 from ckrepo import CkError, Target, timer
 from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.compare.cases import choose_objective, group_rows, require_points
 from ckrepo_modules.compare.effects import shares_of
 from ckrepo_modules.compare.series import results_of
-from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.selection import Selection, newest_runs, require_points, select_table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 _MOST_TUNABLES = 100
 _POINTS_FOR_A_TUNABLE = 5  # with fewer, the shares are rough

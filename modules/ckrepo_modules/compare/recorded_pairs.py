@@ -2,8 +2,8 @@
 
 from ckrepo_modules.common.point import Point, run_device
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.compare.verdicts import CasePair, pair_label
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.verdict.judge import CasePair, pair_label
 
 
 def paired_rows(table: Table) -> Table:

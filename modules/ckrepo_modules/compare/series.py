@@ -12,8 +12,9 @@ import numpy as np
 from ckrepo import CkError
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.compare.cases import IDENTITY, best_first, first_rows, label_of
 from ckrepo_modules.compare.lead import Floats
+from ckrepo_modules.experiment.labels import IDENTITY, label_of
+from ckrepo_modules.experiment.ranking import best_first, first_rows
 from ckrepo_modules.experiment.table import Table
 
 _HUGE = 1e300

@@ -19,8 +19,9 @@ from ckrepo_modules.engine.points import point_of
 from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Protocol
 from ckrepo_modules.engine.result_cache import ResultCache, reuse_key
+from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.experiment.order import offset_past
-from ckrepo_modules.experiment.recorder import Recorder, add_tags, open_for_recording
+from ckrepo_modules.experiment.recorder import Recorder
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job, Program

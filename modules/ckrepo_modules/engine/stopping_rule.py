@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ckrepo_modules.common.statistics import median_interval
-from ckrepo_modules.compare.evidence import paired_differences, weigh_pairs
 from ckrepo_modules.engine.protocol import Measurement
+from ckrepo_modules.verdict.evidence import paired_differences, weigh_pairs
 
 # Stopping as soon as the result looks significant would find changes that are not there, so it takes far more.
 _CLEAR_P = 0.005

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from ckrepo_modules.experiment.selection import Filters, narrow
+from ckrepo import Target
+from ckrepo_modules.experiment.selection import Filters, Selection, narrow, require_points, select_entries
 from ckrepo_modules.experiment.table import Table
 
 
@@ -36,3 +37,8 @@ def narrow_with_hosts(table: Table, filters: Filters) -> Table:
         own, beside = (one.keys(["device", "machine"]) for one in (table, beside_gpus(table)[0]))
         table = table.filter(a in chosen or b in chosen for a, b in zip(own, beside, strict=True))
     return narrow(table, replace(filters, device=None))
+
+
+def select_points(target: Target, selection: Selection) -> Table:
+    """What a picture or a crossover sets side by side: with a device go the variants that ran on its host."""
+    return require_points(narrow_with_hosts(Table.load(select_entries(target, selection.tags)), selection))

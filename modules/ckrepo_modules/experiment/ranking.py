@@ -2,9 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ckrepo import CkError
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
@@ -109,3 +111,31 @@ def _winners(table: Table, objective: Objective) -> Iterator[tuple[int, list[int
         if (standing := standing_choice(choices, objective)) and standing["value"] is not None:
             winners = [row for row in rivals[scope] if own[row] == configurations[standing["point"]]]
             yield from ((row, rivals[scope], scope[1]) for row in winners[-1:])
+
+
+def best_first(table: Table, objective: Objective) -> list[int]:
+    """All rows by the one ranking. Of those without a result, a failure comes before one that was skipped."""
+    # A choice is for the device that did the work, wherever a host's rows have been placed.
+    devices = [provenance.get("device", {}).get("name") for provenance in table.provenances]
+    rows = sorted(range(len(table)), key=[status == "skipped" for status in table.column("status")].__getitem__)
+    return sorted(rows, key=rank(table.with_columns({"device": devices}, table.names), objective))
+
+
+def first_rows(keys: Sequence[Any], rows: Iterable[int]) -> dict[Any, int]:
+    """For each key, the first of `rows` that has it."""
+    return {keys[row]: row for row in reversed(list(rows))}
+
+
+def choose_objective(table: Table, flags: ObjectiveFlags, metric: str | None) -> Objective:
+    """`--metric` is another name for `--objective`."""
+    if metric and flags.objective not in (None, metric):
+        raise CkError("give --objective or --metric, not both")
+    objective = objective_of(table, replace(flags, objective=flags.objective or metric))
+    if "ok" in table.column("status") and set(table.column(objective.expression)) == {None}:
+        raise CkError(f"no point has {objective.expression}; the metrics are {', '.join(table.metrics) or 'none'}")
+    return objective
+
+
+def objective_name(table: Table, ranking: ObjectiveFlags) -> str:
+    """What is drawn when --y is not given. Drawing it needs no direction."""
+    return objective_of(table, ObjectiveFlags(objective=ranking.objective, minimize=True)).expression

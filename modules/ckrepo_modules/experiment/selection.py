@@ -130,3 +130,10 @@ def match_point(wanted: str, ids: Collection[str], entry: Entry) -> str:
     if not found:
         raise CkError(f"{entry} has no point {wanted!r}; `ck-lite table {entry}` shows the ids")
     return found[0]
+
+
+def require_points(table: Table) -> Table:
+    if not len(table):
+        names = ", ".join(map(str, table.entries))
+        raise CkError(f"no points of {names} are chosen; `ck-lite table` shows what it has")
+    return table

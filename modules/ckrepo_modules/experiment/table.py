@@ -338,3 +338,10 @@ def sort_key(value: Any) -> tuple[int, Any]:
 
 def _distinct(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
+
+
+def group_rows(table: Table, names: Sequence[str]) -> dict[tuple[Any, ...], list[int]]:
+    groups = defaultdict(list)
+    for row, key in enumerate(table.keys(names)):
+        groups[key].append(row)
+    return groups

@@ -13,9 +13,6 @@ from ckrepo.terminal import count_of, format_value, is_watched, say
 from ckrepo.values import Fraction, Seconds
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import describe_point
-from ckrepo_modules.compare.evidence import paired_differences
-from ckrepo_modules.compare.significance import ALPHA, t_test
-from ckrepo_modules.compare.verdicts import BROKEN_CODE, DEFAULT_THRESHOLD, SLOWER_CODE, Row, compare_pairs
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.points import point_of
 from ckrepo_modules.engine.protocol import Measurement, Protocol
@@ -31,6 +28,9 @@ from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.passes import Passes
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
+from ckrepo_modules.verdict.evidence import paired_differences
+from ckrepo_modules.verdict.judge import BROKEN_CODE, DEFAULT_THRESHOLD, SLOWER_CODE, Row, compare_pairs
+from ckrepo_modules.verdict.significance import ALPHA, t_test
 
 _LEAST_PASSES = 3
 _HALVING_SHARE = 1 / 3  # of the time for a verdict

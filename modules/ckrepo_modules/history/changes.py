@@ -10,12 +10,12 @@ from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of, format_table
 from ckrepo.values import Count, Fraction
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
-from ckrepo_modules.compare.cases import choose_objective, require_points
-from ckrepo_modules.compare.verdicts import SLOWER_CODE
-from ckrepo_modules.experiment.selection import Selection, select_table
+from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps
 from ckrepo_modules.history.timeline import Series, Timeline, in_history, timeline_of
 from ckrepo_modules.repo.commits import subjects_of
+from ckrepo_modules.verdict.judge import SLOWER_CODE
 
 SHORT = 10  # digits of a commit's hash
 

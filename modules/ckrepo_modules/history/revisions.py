@@ -9,10 +9,9 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.compare.cases import group_rows, require_points
 from ckrepo_modules.experiment.ranking import objective_of
-from ckrepo_modules.experiment.selection import Selection, select_table
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.selection import Selection, require_points, select_table
+from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.repo.sources import Sources, is_kept
 from ckrepo_modules.run.recorded import point_in, sources_of, write_sources
 

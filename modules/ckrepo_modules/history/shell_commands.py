@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.common.statistics import noise
-from ckrepo_modules.compare.evidence import paired_differences, weigh_pairs
 from ckrepo_modules.device.worker import PointFailure, describe_exit
 from ckrepo_modules.runners.command.process import Outcome, run_command
+from ckrepo_modules.verdict.evidence import paired_differences, weigh_pairs
 
 _FEWEST_ROUNDS = 8
 _LEAST_SECONDS = 0.3  # for each command; a shorter look would show only the machine's state at that moment

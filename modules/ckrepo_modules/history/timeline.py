@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ckrepo_modules.common.levels import Level, level_of
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, is_failure
-from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Reading
 from ckrepo_modules.repo.commits import in_git_order

@@ -19,7 +19,6 @@ from ckrepo.values import Count, Fraction, Seconds, Words
 from ckrepo_modules.common.point import Point, Provenance, describe_point, is_failure
 from ckrepo_modules.common.privacy import Scrubber, own_names
 from ckrepo_modules.common.statistics import median_interval, middle
-from ckrepo_modules.compare.verdicts import BROKEN_CODE, DEFAULT_THRESHOLD, Row, compare_pairs
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.engine.privacy import scrubbed_text
@@ -29,6 +28,7 @@ from ckrepo_modules.history.shell_commands import Command, Rules, time_commands
 from ckrepo_modules.program.description.schema import Parameter, Scalar
 from ckrepo_modules.program.description.values import parameter_values
 from ckrepo_modules.program.git_state import work_tree_state
+from ckrepo_modules.verdict.judge import BROKEN_CODE, DEFAULT_THRESHOLD, Row, compare_pairs
 
 MAX_COMMANDS = 1000
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
@@ -85,7 +85,7 @@ def time(
     cases = _cases(commands, sampling.prepare or "", params)
     entry = None
     if record is not None:
-        from ckrepo_modules.experiment.recorder import add_tags, open_for_recording
+        from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 
         add_tags(entry := open_for_recording(record), tags or ())
     timed = [Command(_filled(text, own), _filled(sampling.prepare or "", own)) for text, own in cases]
@@ -103,7 +103,7 @@ def time(
     result = {"points": points, "commands": [one.text for one in timed], "shell_ms": shell_ms}
     result |= _verdicts(points, timed, sampling.threshold)
     if entry:
-        from ckrepo_modules.experiment.recorder import add_points
+        from ckrepo_modules.experiment.batches import add_points
 
         add_points(entry, points)
         result |= {"experiment": entry.cid, "path": str(entry.path)}

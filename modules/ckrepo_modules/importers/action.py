@@ -12,7 +12,8 @@ from ckrepo.lookup import list_entries
 from ckrepo.registry import registry
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.experiment.recorder import EncodedPoints, add_encoded, add_tags, open_for_recording, read_holdings
+from ckrepo_modules.experiment.batches import EncodedPoints, add_encoded, read_holdings
+from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, open_document
 from ckrepo_modules.importers.identity import find_overlap

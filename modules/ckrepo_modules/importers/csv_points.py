@@ -6,7 +6,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, Provenance
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, find_counters, is_measurement, is_tunable
@@ -94,7 +94,7 @@ def _points(
     rows = zip(_rows(params, count), _rows(metrics, count), statuses, provenances, facts, strict=True)
     for index, (values, measured, status, provenance, said) in enumerate(rows):
         message, variant, program, dataset, sample_count, timestamp, status_cell = said
-        variant = variant or fields.UNNAMED_VARIANT
+        variant = variant or UNNAMED_VARIANT
         if status == "ok" and measured:
             point = _measured(variant, values, measured, sample_count, provenance)
         elif status != "ok":

@@ -15,8 +15,6 @@ from ckrepo_modules.common.statistics import middle
 from ckrepo_modules.importers.dates import to_timestamp
 from ckrepo_modules.importers.document import Document
 
-UNNAMED_VARIANT = "default"
-NO_PROVENANCE: Provenance = {}
 _RENAMED = RESERVED_COLUMNS - {"cold_cache"}  # the table itself renames a parameter of that name
 
 _UNIT_SPELLINGS = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.point import NO_PROVENANCE, Point
 from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
@@ -78,14 +78,14 @@ def _point(result: _Result, variant: str, params: dict[str, object]) -> Point:
     if bad := [code for code in result.exit_codes if code != 0]:
         cause = "a signal ended it" if bad[0] is None else f"exit code {bad[0]}"
         message = f"{cause}; {len(bad)} of {len(result.exit_codes)} runs failed"
-        return fields.unmeasured(variant, params, "crashed", message, fields.NO_PROVENANCE)
+        return fields.unmeasured(variant, params, "crashed", message, NO_PROVENANCE)
     seconds = {"user_time_ms": result.user, "system_time_ms": result.system}
     if not result.times:
         seconds["time_ms"] = result.mean if result.median is None else result.median
         if seconds["time_ms"] is None:
             raise CkError(f"{variant[:80]!r} has no times")
     metrics = {name: 1e3 * value for name, value in seconds.items() if value is not None}
-    point = fields.measured(variant, params, [1e3 * time for time in result.times or ()], metrics, fields.NO_PROVENANCE)
+    point = fields.measured(variant, params, [1e3 * time for time in result.times or ()], metrics, NO_PROVENANCE)
     if result.times:
         point["processes"] = list(range(len(result.times)))
     return point

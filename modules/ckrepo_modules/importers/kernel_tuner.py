@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ckrepo import CkError
 from ckrepo_modules.common.metrics import Direction
-from ckrepo_modules.common.point import Point, Provenance, Status
+from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
@@ -60,7 +60,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         provenance["device"] = {"name": file.device_name}
     sizes = file.problem_size if isinstance(file.problem_size, list) else [file.problem_size]
     problem = {"problem_size": sizes[0] if len(sizes) == 1 else "x".join(map(str, sizes))} if any(sizes) else {}
-    variant, names = file.kernel_name or fields.UNNAMED_VARIANT, file.tune_params_keys
+    variant, names = file.kernel_name or UNNAMED_VARIANT, file.tune_params_keys
     no_metrics = {*_NOT_METRICS, *problem, *provenance["tunables"]}
     texts = {name: {value for one in file.cache.values() if type(value := one.get(name)) is str} for name in names}
     numbers = {name: fields.typed_column(name, column) for name, column in texts.items() if column}

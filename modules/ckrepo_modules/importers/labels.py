@@ -5,7 +5,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import NO_PROVENANCE, Point, Provenance
 from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
@@ -47,7 +47,7 @@ def _labelled(
     shared: dict[tuple[int, str], tuple[Provenance, Provenance]] = {}  # with the original, so no id is reused
     for original in points:
         point: Any = dict(original)
-        provenance = original.get("provenance", fields.NO_PROVENANCE)
+        provenance = original.get("provenance", NO_PROVENANCE)
         before = {**original, "device": provenance.get("device", {}).get("name")}
         labels = {}
         if renames:

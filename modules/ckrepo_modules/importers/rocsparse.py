@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from ckrepo import CkError
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, Provenance
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
@@ -60,7 +60,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     for index, (result, params) in enumerate(zip(file.results, fields.typed_rows(settings), strict=True)):
         position = index % len(xargs)
         function = _word_after(r"(?<!\S)(?:-f|--function)\s+", result.cmdline or file.cmdline)
-        variant = str(params.pop("variant_", function or fields.UNNAMED_VARIANT))  # ck-lite's export names one
+        variant = str(params.pop("variant_", function or UNNAMED_VARIANT))  # ck-lite's export names one
         point = _point(variant, params, result.timing, _provenance(file, result, xargs[position]))
         if matrices:
             point["dataset"] = matrices[position]

@@ -12,7 +12,7 @@ import msgspec
 from ckrepo import CkError
 from ckrepo.names import derived_uid
 from ckrepo.release import VERSION
-from ckrepo_modules.common.point import Point, Provenance, describe_point
+from ckrepo_modules.common.point import NO_PROVENANCE, Point, Provenance, describe_point
 from ckrepo_modules.common.privacy import without_home
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
@@ -66,7 +66,7 @@ class Rows:
         places: dict[bytes, int] = {}
         for given in read_labelled(self.importer, self.document, self.options):
             _check_times(given)
-            original = given.get("provenance", fields.NO_PROVENANCE)
+            original = given.get("provenance", NO_PROVENANCE)
             if (shape := (id(original), *given["params"])) not in shared:
                 provenance = self._provenance(original, list(given["params"]))
                 day = day_of(provenance)

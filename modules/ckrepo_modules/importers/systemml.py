@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo.timers import TimerRow
-from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.point import NO_PROVENANCE, Point
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document
@@ -49,7 +49,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
 def _script(rows: list[TimerRow], totals: dict[str, float]) -> Point:
     # Workers and embedded runs print 0.000. The rows cannot stand in for it, since they include each other.
     metrics = {name: value for name, value in totals.items() if totals.get("time_ms")}
-    point = fields.measured("script", {}, [metrics["time_ms"]] if metrics else [], metrics, fields.NO_PROVENANCE)
+    point = fields.measured("script", {}, [metrics["time_ms"]] if metrics else [], metrics, NO_PROVENANCE)
     point["timers"] = rows
     return point
 
@@ -60,7 +60,7 @@ def _instructions(rows: list[TimerRow]) -> Iterator[Point]:
         seen[row["name"]] += 1
         params: dict[str, Any] = {"occurrence": seen[row["name"]]} if seen[row["name"]] > 1 else {}
         time_ms = float(round(1e3 * row["seconds"]))
-        yield fields.measured(row["name"], params, [time_ms], {"count": float(row["count"])}, fields.NO_PROVENANCE)
+        yield fields.measured(row["name"], params, [time_ms], {"count": float(row["count"])}, NO_PROVENANCE)
 
 
 IMPORTER = Importer(recognises, read)

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.common.point import Point, Provenance, Status
+from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, Provenance, Status
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, check_shape
@@ -112,9 +112,9 @@ def _point(result: _Result, params: dict[str, Any], file_unit: str | None, prove
     if status is None:
         raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, STATUSES)}")
     if status == "ok" and result.correctness == 0:
-        return fields.unmeasured(fields.UNNAMED_VARIANT, params, "wrong_result", "its correctness is 0", provenance)
+        return fields.unmeasured(UNNAMED_VARIANT, params, "wrong_result", "its correctness is 0", provenance)
     if status != "ok":
-        return fields.unmeasured(fields.UNNAMED_VARIANT, params, status, f"invalid: {result.invalidity}", provenance)
+        return fields.unmeasured(UNNAMED_VARIANT, params, status, f"invalid: {result.invalidity}", provenance)
     time = _time_measurement(result)
     metrics = fields.numeric_metrics({item.name: item.value for item in result.measurements if item is not time})
     runtimes = result.times.runtimes or []
@@ -127,7 +127,7 @@ def _point(result: _Result, params: dict[str, Any], file_unit: str | None, prove
         if time:
             summary = check_shape(time.value, float) * fields.milliseconds_in(own_unit or unit)
             metrics = {"mean_time_ms" if runtimes else "time_ms": summary} | metrics
-    return fields.measured(fields.UNNAMED_VARIANT, params, runtimes, metrics, provenance)
+    return fields.measured(UNNAMED_VARIANT, params, runtimes, metrics, provenance)
 
 
 def _time_measurement(result: _Result) -> _Measurement | None:

@@ -13,9 +13,9 @@ from ckrepo.terminal import say
 from ckrepo.values import convert, to_switch
 from ckrepo_modules.common.figures import Picture, picture_format
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.compare.cases import select_points
 from ckrepo_modules.compare.spread import Errors
-from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.host_baselines import select_points
+from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.selection import Selection, newest_runs
 from ckrepo_modules.experiment.table import Table, recorded_name
 from ckrepo_modules.experiment.text_tables import format_csv
@@ -137,11 +137,6 @@ def standard_metrics(table: Table) -> dict[str, str]:
     """Those of time, GFLOP/s and bandwidth that the table has, each with its file's ending."""
     names = {recorded_name(table, metric): ending for metric, ending in FILE_ENDINGS.items()}
     return {name: ending for name, ending in names.items() if name in table.metrics}
-
-
-def objective_name(table: Table, ranking: ObjectiveFlags) -> str:
-    """What is drawn when --y is not given. Drawing it needs no direction."""
-    return objective_of(table, ObjectiveFlags(objective=ranking.objective, minimize=True)).expression
 
 
 def _check_replaceable(file: Path) -> None:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from ckrepo import CkError
 from ckrepo.terminal import count_of
-from ckrepo_modules.compare.cases import IDENTITY, row_labels
 from ckrepo_modules.compare.series import DataSeries, dimensions, in_order, is_numeric, ranked_axes, split_series
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.host_baselines import without_baselines
+from ckrepo_modules.experiment.labels import IDENTITY, row_labels
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 

@@ -9,9 +9,10 @@ from ckrepo import CkError, timer
 from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
-from ckrepo_modules.compare.cases import IDENTITY, label_of
+from ckrepo_modules.common.point import UNNAMED_VARIANT
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
+from ckrepo_modules.experiment.labels import IDENTITY, label_of
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
@@ -59,7 +60,9 @@ def _constants(table: Table) -> list[str]:
     varying = table.varying(names)
     (first,) = table.take([0]).rows([name for name in names if name not in varying] or ["status"])
     shared = {
-        name: value for name, value in first.items() if name != "status" and (name, value) != ("variant", "default")
+        name: value
+        for name, value in first.items()
+        if name != "status" and (name, value) != ("variant", UNNAMED_VARIANT)
     }
     if len(shared) > _MOST_CONSTANTS + 3:
         shared = {name: value for name, value in shared.items() if name in IDENTITY}

@@ -13,11 +13,11 @@ from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.compare.cases import select_points
 from ckrepo_modules.compare.importance import by_variant, describe_rest, rank_tunables
+from ckrepo_modules.experiment.host_baselines import select_points
+from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection
-from ckrepo_modules.plot.action import objective_name
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.report import sections
 from ckrepo_modules.report.contests import ROLES, find_contests

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ckrepo.terminal import printable
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.compare.cases import label_of, row_labels
+from ckrepo_modules.experiment.labels import label_of, row_labels
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.report.marks import MENDED
 

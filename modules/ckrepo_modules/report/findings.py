@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import Objective, describe_value
-from ckrepo_modules.common.point import Point, tunables_of
-from ckrepo_modules.compare.cases import row_labels
+from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, tunables_of
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.compare.verdicts import DEFAULT_THRESHOLD, compare_pairs
 from ckrepo_modules.experiment.host_baselines import beside_gpus
+from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.importers.fields import UNNAMED_VARIANT
 from ckrepo_modules.plot.action import standard_metrics
 from ckrepo_modules.report.commands import baseline_command, cid_of, python_call, run_command
 from ckrepo_modules.report.contests import ROLES, Contest
+from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, compare_pairs
 
 _MOST_FINDINGS = 40
 _UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}

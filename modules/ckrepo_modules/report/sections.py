@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of
-from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.experiment.actions.stats import sum_timers
 from ckrepo_modules.experiment.selection import Selection
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 # So that the page opens at once. The table of points has every point, whatever these leave out.
 _MOST_RUNS, _MOST_HITTERS = 50, 15

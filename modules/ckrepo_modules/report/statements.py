@@ -7,10 +7,11 @@ from pathlib import Path
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.front import front_objectives, front_of
 from ckrepo_modules.common.metrics import Objective, describe_value
-from ckrepo_modules.compare.cases import group_rows, label_of, row_labels
 from ckrepo_modules.experiment.host_baselines import without_baselines
+from ckrepo_modules.experiment.labels import label_of, row_labels
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
 from ckrepo_modules.experiment.rules import describe_option
+from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.history.changes import SHORT
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, find_steps
 from ckrepo_modules.history.timeline import in_history, is_history, timeline_of

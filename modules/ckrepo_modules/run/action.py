@@ -14,7 +14,6 @@ from ckrepo.settings import load_settings
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import Point, is_failure
-from ckrepo_modules.compare.significance import processes_needed
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Protocol
@@ -28,6 +27,7 @@ from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.pairs import Pair, pair_up
 from ckrepo_modules.run.several import run_several, several_programs
 from ckrepo_modules.run.tuned import Tuning
+from ckrepo_modules.verdict.significance import processes_needed
 
 FAILED_POINT = 4
 MAX_PROCESSES = 32

@@ -13,8 +13,6 @@ from ckrepo.files import staged_directory
 from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.compare.files import check_file, write_comparison
-from ckrepo_modules.compare.verdicts import Comparison, compare_pairs, pair_label, raise_on_bad_news
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
@@ -28,6 +26,8 @@ from ckrepo_modules.run.own_code import OwnCode
 from ckrepo_modules.run.pairs import Pair
 from ckrepo_modules.run.recorded import allowed_values, flags_of, point_anywhere, program_as_recorded
 from ckrepo_modules.run.sweep import Sweep
+from ckrepo_modules.verdict.files import check_file, write_comparison
+from ckrepo_modules.verdict.judge import Comparison, compare_pairs, pair_label, raise_on_bad_news
 
 _GIT, _POINT = "git:", "point:"
 

@@ -5,7 +5,7 @@ from typing import Any
 from ckrepo.terminal import count_of, format_table, format_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, problem_of, run_device, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise, point_interval
-from ckrepo_modules.compare.output import markdown_comparison, show_comparison
+from ckrepo_modules.verdict.output import markdown_comparison, show_comparison
 
 _METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
 _NOT_SHOWN: tuple[str, ...] = (

@@ -6,7 +6,6 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Point, describe_point
-from ckrepo_modules.compare.verdicts import compare_pairs
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
@@ -14,6 +13,7 @@ from ckrepo_modules.run.action import TimingFlags, describe_run, raise_on_failur
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.recorded import check_repeatable, flags_of, point_in, program_as_recorded, sweep_of
+from ckrepo_modules.verdict.judge import compare_pairs
 
 
 def replay(

@@ -10,10 +10,10 @@ from ckrepo.actions import OtherKeys, spell_flag
 from ckrepo.errors import NotFoundError, VerdictError
 from ckrepo.lookup import find_entries, having_tags, list_entries
 from ckrepo.terminal import count_of
-from ckrepo_modules.compare.verdicts import BROKEN_CODE, compare_pairs, headline
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.against import AgainstFlags
 from ckrepo_modules.run.flags import ProgramFlags, open_program, parameter_named, program_values
+from ckrepo_modules.verdict.judge import BROKEN_CODE, compare_pairs, headline
 
 
 def several_programs(target: Target, flags: ProgramFlags, tags: list[str] | None) -> list[Target]:

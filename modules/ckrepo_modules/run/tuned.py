@@ -228,7 +228,7 @@ class Tuning:
         """For an objective that no choice was made for, rank the points that another was made from."""
         entry, choice = origin
         if entry not in self._rivals:
-            from ckrepo_modules.compare.cases import group_rows  # it would slow the start of every run
+            from ckrepo_modules.experiment.table import group_rows  # it would slow the start of every run
 
             table = Table.load([entry])
             groups = group_rows(table, table.problem_columns).values()

@@ -14,7 +14,6 @@ from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.common.front import front_of
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point
-from ckrepo_modules.compare.verdicts import compare_pairs
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import SETTLED_MS, Protocol, repetition_seconds
 from ckrepo_modules.engine.run_record import RunRecord
@@ -22,6 +21,7 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.decisions import record_search
 from ckrepo_modules.run.tuned import Tuning
+from ckrepo_modules.verdict.judge import compare_pairs
 
 Result = dict[str, Any]
 

@@ -10,13 +10,12 @@ from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.autotune.strategy import Configuration, Experience
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.compare.cases import group_rows
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.result_cache import ResultCache
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.search import find_experiments
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 
 class History(NamedTuple):

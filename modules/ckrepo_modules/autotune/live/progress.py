@@ -12,7 +12,7 @@ from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_configuration, describe_size
 from ckrepo_modules.common.metrics import describe_value
-from ckrepo_modules.compare.cases import label_of
+from ckrepo_modules.experiment.labels import label_of
 
 _WORTH_A_LINE = 0.01  # a gain, as a fraction
 

@@ -24,12 +24,12 @@ from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
 from ckrepo_modules.common.front import front_objectives
 from ckrepo_modules.common.metrics import NO_VALUE, Objective
-from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.experiment.choices import rank_points
+from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors

@@ -23,10 +23,10 @@ from ckrepo_modules.autotune.strategy import Configuration, Experience, Space
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.compare.cases import label_of
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
+from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.nearest import distance
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.tuned import Tuning

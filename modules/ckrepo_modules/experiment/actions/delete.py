@@ -6,8 +6,8 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.lookup import find_entry
 from ckrepo.terminal import count_of
+from ckrepo_modules.experiment.batches import mark_deleted
 from ckrepo_modules.experiment.point_files import find_point_files
-from ckrepo_modules.experiment.recorder import mark_deleted
 from ckrepo_modules.experiment.selection import Filters, match_point, narrow
 from ckrepo_modules.experiment.storage.compaction import compact_segments
 from ckrepo_modules.experiment.storage.contents import despite_compaction

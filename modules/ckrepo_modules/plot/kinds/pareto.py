@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.figures import number_axis
 from ckrepo_modules.common.front import front_objectives, front_of
-from ckrepo_modules.compare.cases import group_rows, label_of, row_labels
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.labels import label_of, row_labels
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES, front_metrics
 from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_quick, wants_log

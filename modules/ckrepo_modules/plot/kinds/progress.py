@@ -12,9 +12,11 @@ from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.compare.cases import best_first, first_rows, group_rows, label_of, row_labels
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.labels import label_of, row_labels
+from ckrepo_modules.experiment.ranking import best_first, first_rows
 from ckrepo_modules.experiment.revisions import latest_revisions
+from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log

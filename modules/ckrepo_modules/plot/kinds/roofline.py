@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
-from ckrepo_modules.compare.cases import IDENTITY, group_rows, label_of
 from ckrepo_modules.compare.series import results_of
-from ckrepo_modules.experiment.table import recorded_name
+from ckrepo_modules.experiment.labels import IDENTITY, label_of
+from ckrepo_modules.experiment.table import group_rows, recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES, contenders

@@ -12,10 +12,10 @@ from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.common.figures import GREY, names_across, names_down, number_axis
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.compare.cases import row_labels
 from ckrepo_modules.compare.series import in_order, is_numeric
 from ckrepo_modules.experiment.choices import choice_objective, configuration_id, configuration_of
 from ckrepo_modules.experiment.columns import parameter_column
+from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.ranking import best_rows, objective_of
 from ckrepo_modules.experiment.rules import check_rule, follow
 from ckrepo_modules.experiment.storage.records import Rule

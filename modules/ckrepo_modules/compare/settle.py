@@ -8,17 +8,17 @@ from typing import Any
 from ckrepo import CkError, Entry
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, problem_of, run_device
-from ckrepo_modules.compare.significance import processes_needed
-from ckrepo_modules.compare.verdicts import CasePair
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.run.against import AgainstFlags, measure_against
 from ckrepo_modules.run.flags import open_executors
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.recorded import flags_of, program_as_recorded, sweep_of
+from ckrepo_modules.verdict.judge import CasePair
+from ckrepo_modules.verdict.significance import processes_needed
 
 
-def settle(
+def settle_cases(
     pairs: list[CasePair], open_cases: Sequence[int], entries: list[Entry], threshold: float
 ) -> tuple[list[CasePair], list[str]]:
     """The pairs, with new points in those cases that could be measured; and notes."""

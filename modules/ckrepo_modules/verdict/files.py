@@ -6,8 +6,8 @@ from typing import Any
 from ckrepo import CkError
 from ckrepo.files import write_atomically
 from ckrepo.terminal import say
-from ckrepo_modules.compare.output import markdown_comparison, show_comparison
-from ckrepo_modules.compare.verdicts import Comparison
+from ckrepo_modules.verdict.judge import Comparison
+from ckrepo_modules.verdict.output import markdown_comparison, show_comparison
 
 _TEXT_FILES = {".md": markdown_comparison, ".txt": show_comparison}
 _PICTURES = (".png", ".svg", ".pdf")
@@ -23,7 +23,7 @@ def write_comparison(comparison: Comparison, file: Path, title: str, captions: l
     if as_text := _TEXT_FILES.get(file.suffix.lower()):
         write_atomically(file, f"{as_text(comparison)}\n".encode(), durable=False)
     else:
-        from ckrepo_modules.compare.ratio_plot import draw_ratios
+        from ckrepo_modules.verdict.ratio_plot import draw_ratios
 
         written["figure"] = picture = draw_ratios(comparison, title, captions)
         picture.save(file)

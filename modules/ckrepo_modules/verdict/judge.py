@@ -10,8 +10,8 @@ from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, describe_point, is_failure, run_device
-from ckrepo_modules.compare.evidence import Evidence, weigh
-from ckrepo_modules.compare.significance import ALPHA, holm
+from ckrepo_modules.verdict.evidence import Evidence, weigh
+from ckrepo_modules.verdict.significance import ALPHA, holm
 
 DEFAULT_THRESHOLD = 0.05
 SLOWER_CODE, BROKEN_CODE = 3, 4

@@ -12,8 +12,8 @@ from ckrepo_modules.common.figures import (
     number_axis,
     set_heading,
 )
-from ckrepo_modules.compare.output import ratio_name, summarise
-from ckrepo_modules.compare.verdicts import Comparison
+from ckrepo_modules.verdict.judge import Comparison
+from ckrepo_modules.verdict.output import ratio_name, summarise
 
 _LOOKS = {"slower": (VERMILION, ">"), "faster": (BLUE, "<"), "same": (GREY, "o"), "inconclusive": ("#aaaaaa", "d")}
 

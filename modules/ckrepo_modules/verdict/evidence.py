@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval, process_medians
-from ckrepo_modules.compare.significance import Shift, mann_whitney, sign_test, t_test, welch_test
+from ckrepo_modules.verdict.significance import Shift, mann_whitney, sign_test, t_test, welch_test
 
 _FEWEST_PAIRED_PROCESSES = _FEWEST_APART = 3
 _LEAST_DRIFT = math.log(1.15)  # between two runs of unchanged code, however steady each one is

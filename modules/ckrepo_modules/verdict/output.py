@@ -4,8 +4,8 @@ from typing import Any
 
 from ckrepo.terminal import format_table, format_value
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.compare.verdicts import Comparison, Row, headline
 from ckrepo_modules.experiment.text_tables import escape_markdown, format_markdown
+from ckrepo_modules.verdict.judge import Comparison, Row, headline
 
 _COUNTED = ("failed", "missing", "slower", "faster", "same", "inconclusive", "unmatched")
 
