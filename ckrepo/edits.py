@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ckrepo.aliases import offer_aliases, remove_aliases
 from ckrepo.entries import Entry, kind_of
-from ckrepo.errors import AlreadyExistsError, CkError, describe_os_error
-from ckrepo.files import copy_contents, hide_from_git, remove_directory, show_to_git, staged_directory, write_atomically
+from ckrepo.errors import AlreadyExistsError, CkError
+from ckrepo.files import copy_contents, hide_from_git, remove_directory, show_to_git, staged_directory
 from ckrepo.locks import locked
-from ckrepo.names import Target, check_alias, is_uid, module_uid, random_uid
+from ckrepo.names import Target, check_alias, is_uid, random_uid
 from ckrepo.repos import repo_for_new_entry
-from ckrepo.terminal import say
 
 
 def create_entry(
@@ -52,26 +52,26 @@ def copy_entry(entry: Entry, target: Target, *, uid: str | None = None) -> Entry
 
     with locked(entry.path):
         kind.settle(entry)
-        if held := _namesake(entry, target):
-            kind.unite(entry, held)
-        return held or create_entry(target, fill=fill, uid=uid)
+        if existing := _namesake(entry, target):
+            kind.unite(entry, existing)
+        return existing or create_entry(target, fill=fill, uid=uid)
 
 
 def move_entry(entry: Entry, target: Target) -> Entry:
     entry.check_writable()
-    kind, held = kind_of(entry.module), _namesake(entry, target)
+    kind, existing = kind_of(entry.module), _namesake(entry, target)
     # Two opposite moves take the locks in one order, so neither waits for ever.
-    first, last = sorted([entry.path.resolve(), (held or entry).path.resolve()])
+    first, last = sorted([entry.path.resolve(), (existing or entry).path.resolve()])
     with locked(first, alone=True), locked(last, alone=True):
         kind.settle(entry)
-        moved = held or _vacancy(target, entry.uid, leaving=entry)
+        moved = existing or _vacancy(target, entry.uid, leaving=entry)
         moved.path.parent.mkdir(exist_ok=True)
-        if not held and _rename(entry.path, moved.path):
-            _remove_aliases(entry)
+        if not existing and _rename(entry.path, moved.path):
+            remove_aliases(entry)
             kind.write_info(moved, None)
             offer_aliases(moved)
             return moved
-        is_near = held and held.path.stat().st_dev == entry.path.stat().st_dev
+        is_near = existing and existing.path.stat().st_dev == entry.path.stat().st_dev
         if not is_near:
             kind.hand_over(entry, None)
         moved = copy_entry(entry, target, uid=entry.uid)
@@ -93,8 +93,12 @@ def _rename(source: Path, target: Path) -> bool:
 
 def _namesake(entry: Entry, target: Target) -> Entry | None:
     """What stands at `target`, if that is the entry's own name in another repository."""
-    held = Entry(repo_for_new_entry(target.repo), entry.module, entry.name)
-    return held if target.name == entry.name and held.path.is_dir() and not held.path.samefile(entry.path) else None
+    existing = Entry(repo_for_new_entry(target.repo), entry.module, entry.name)
+    return (
+        existing
+        if target.name == entry.name and existing.path.is_dir() and not existing.path.samefile(entry.path)
+        else None
+    )
 
 
 def remove_entry(entry: Entry) -> None:
@@ -102,35 +106,7 @@ def remove_entry(entry: Entry) -> None:
     with locked(entry.path, alone=True):
         kind_of(entry.module).hand_over(entry, None)
         remove_directory(entry.path)
-        _remove_aliases(entry)
-
-
-def write_aliases(entry: Entry) -> None:
-    """Write the files by which CK finds the entry. ck-lite needs none of them."""
-    _write_alias(entry.repo.path, entry.module, module_uid(entry.module))
-    _write_alias(entry.path.parent, entry.name, entry.uid)
-
-
-def offer_aliases(entry: Entry) -> None:
-    """For an entry that is in place: it is whole without them, so the action has not failed."""
-    try:
-        write_aliases(entry)
-    except OSError as error:
-        say(f"warning: {describe_os_error(error)}; {entry.cid} is whole, but CK itself will not find it by name")
-
-
-def _write_alias(directory: Path, alias: str, uid: str) -> None:
-    if alias != uid and not (directory / ".cm" / f"alias-a-{alias}").exists():
-        write_atomically(directory / ".cm" / f"alias-u-{uid}", f"{alias}\n".encode(), durable=False)
-        write_atomically(directory / ".cm" / f"alias-a-{alias}", f"{uid}\n".encode(), durable=False)
-
-
-def _remove_aliases(entry: Entry) -> None:
-    aliases = entry.path.parent / ".cm"
-    by_name = aliases / f"alias-a-{entry.name}"
-    if by_name.exists():
-        (aliases / f"alias-u-{entry.uid}").unlink(missing_ok=True)
-        by_name.unlink()
+        remove_aliases(entry)
 
 
 def _vacancy(target: Target, uid: str | None, leaving: Entry | None = None) -> Entry:
@@ -149,6 +125,6 @@ def _vacancy(target: Target, uid: str | None, leaving: Entry | None = None) -> E
                 # Such a pair would be one directory on macOS and Windows.
                 kind = AlreadyExistsError if sibling == name else CkError
                 raise kind(f"{entry.module}:{sibling} exists, and names must differ in more than letter case")
-    _remove_aliases(Entry(entry.repo, entry.module, name))  # left by a directory that was deleted by hand
+    remove_aliases(Entry(entry.repo, entry.module, name))  # left by a directory that was deleted by hand
     entry.uid = name if is_uid(name) else kind_of(entry.module).choose_uid(name, uid)
     return entry

@@ -129,12 +129,12 @@ class EntryKind:
     def settle(self, entry: Entry) -> None:
         """Bring into the directory all that belongs to it, before it is copied, moved or packed."""
 
-    def hand_over(self, entry: Entry, heir: Entry | None) -> None:
-        """The entry is about to go. Let the runs that write to it go on in `heir`, or raise CkError."""
+    def hand_over(self, entry: Entry, successor: Entry | None) -> None:
+        """The entry is about to go. Let the runs that write to it go on in `successor`, or raise CkError."""
 
-    def unite(self, entry: Entry, held: Entry) -> None:
+    def unite(self, entry: Entry, existing: Entry) -> None:
         """Copy an entry over another repository's of the same name, if that can be done with nothing lost."""
-        raise AlreadyExistsError(f"{held.cid} already exists; `rm` it first, or give the copy another name")
+        raise AlreadyExistsError(f"{existing.cid} already exists; `rm` it first, or give the copy another name")
 
     def complete_copy(self, copy: Entry) -> None:
         """Add to a fresh copy what it needs to stand alone."""
@@ -153,3 +153,11 @@ def backup_info(entry: Entry, title: str | None) -> dict[str, Any]:
 def kind_of(module: str) -> EntryKind:
     kind: type[EntryKind] = registry().entry_kind(module) or EntryKind
     return kind()
+
+
+def directory_to_write(entry: Entry, name: str) -> Path:
+    """One of the entry's own directories. In a stranger's clone it could be a link to anywhere."""
+    directory = entry.path / name
+    if directory.is_symlink():
+        raise CkError(f"{directory} is a link, and ck-lite changes nothing outside an entry; replace it with a copy")
+    return directory

@@ -43,5 +43,10 @@ def format_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """At most `most` items, the last of which counts those that are left out."""
+    return list(items) if len(items) <= most else [*items[: most - 1], f"and {len(items) - most + 1:,} more"]
+
+
 def count_of(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -23,6 +23,11 @@ def to_switch(value: Any) -> bool:
     return _SWITCH_WORDS[word]
 
 
+def switch_or(kind: Any) -> Callable[[Any], Any]:
+    """For a flag that stands alone, or with a value of this kind."""
+    return lambda value: to_switch(value) if str(value).lower() in ("", *_SWITCH_WORDS) else _convert(value, kind)
+
+
 def to_integer(value: Any) -> int:
     if isinstance(value, numbers.Integral) and not isinstance(value, bool):
         return int(value)

@@ -10,8 +10,8 @@ import pytest
 from ckrepo import CkError
 from ckrepo_modules.autotune.export.c_expressions import Code, Translator
 from ckrepo_modules.common.expressions import ExpressionError, evaluate
-from ckrepo_modules.experiment.search import read_choices
 from ckrepo_modules.experiment.selection import select_entries
+from ckrepo_modules.experiment.stored_choices import read_choices
 from programs import simulated
 
 pytestmark = [pytest.mark.usefixtures("gpu"), pytest.mark.usefixtures("forked_workers")]

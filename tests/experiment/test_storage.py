@@ -404,7 +404,7 @@ def test_a_cached_tag_search_follows_changes(ck, monkeypatch):
     def tagged():
         return [item["data_uoa"] for item in ck("search", "experiment", tags="t")["lst"]]
 
-    monkeypatch.setattr("ckrepo_modules.experiment.storage.metadata._WORTH_CACHING", 1)
+    monkeypatch.setattr("ckrepo_modules.experiment.kind._WORTH_CACHING", 1)
     paths = {name: ck("add", f"experiment:{name}", tags="t" if name == "a" else "u")["path"] for name in "abc"}
     time.sleep(2.1)  # fresher directories are not cached
     assert tagged() == tagged() == ["a"]

@@ -17,7 +17,7 @@ from ckrepo_modules.entry.edits import NewEntry
 from ckrepo_modules.entry.edits import add as add_entry
 from ckrepo_modules.experiment.batches import write_lone_point
 from ckrepo_modules.experiment.columns import parameter_column
-from ckrepo_modules.experiment.destination import add_tags, held_for_recording
+from ckrepo_modules.experiment.destination import add_tags, locked_for_recording
 from ckrepo_modules.experiment.storage.records import as_plain_data
 from ckrepo_modules.experiment.table import Table
 
@@ -70,7 +70,7 @@ def add(target: Target, *, new: NewEntry, flags: PointFlags) -> dict[str, Any]:
     point = _point_of(subpoint)  # before the experiment is made, so that a bad point leaves nothing behind
     meta = merge_deeply(given.get("dict", {}), {"meta": given["meta"]} if given.get("meta") else {})
     address = str(Target(flags.experiment_repo_uoa or target.repo, "experiment", name))
-    with held_for_recording(address, alone=flags.search_point_by_features) as entry:
+    with locked_for_recording(address, alone=flags.search_point_by_features) as entry:
         earlier = _same_point(entry, point, flags.features_keys_to_process) if flags.search_point_by_features else None
         if earlier:
             subpoint["characteristics_list"][:0] = original_of(earlier)["characteristics_list"]

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from ckrepo import CkError, Entry
+from ckrepo.aliases import write_aliases
 from ckrepo.documents import write_json
-from ckrepo.edits import write_aliases
 from ckrepo.entries import EntryKind
 from ckrepo.files import staged_directory
 from ckrepo.names import check_alias, random_uid

@@ -1,16 +1,14 @@
 """The samples under each point's flat keys, cached, so that `get` need not read and flatten it again."""
 
 import marshal
-import os
 from collections.abc import Iterator
 from typing import Any
 
 from ckrepo import Entry
-from ckrepo.names import derived_uid
 from ckrepo_modules.ck.documents import flat_identity, series_of
 from ckrepo_modules.ck.flat import Series
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
+from ckrepo_modules.experiment.storage.cache import entry_cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.layout import list_segments
 from ckrepo_modules.experiment.table import Table
 
@@ -19,7 +17,7 @@ def flat_forms(entry: Entry, table: Table) -> Iterator[tuple[Series, dict[str, A
     """For each row, its series and the content of its `features_flat.json`."""
     # A segment's name stands for its content, unless it is damaged.
     sound = not table.warnings
-    path = cache_path("series", derived_uid(os.path.realpath(entry.directory)))
+    path = entry_cache_path("series", entry)
     known: dict[tuple[str, str], bytes] = (sound and load_cached(path)) or {}
     keys = list(zip(table.segment_names, table.column("point"), strict=True))
     missing = [row for row, key in enumerate(keys) if key not in known]

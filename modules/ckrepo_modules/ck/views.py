@@ -6,10 +6,9 @@ from pathlib import Path
 
 from ckrepo import Entry, timer
 from ckrepo.files import write_atomically
-from ckrepo.names import derived_uid
 from ckrepo_modules.ck.documents import ck_file_names, ck_files
 from ckrepo_modules.ck.point_files import PREFIX
-from ckrepo_modules.experiment.storage.cache import cache_path
+from ckrepo_modules.experiment.storage.cache import entry_cache_path
 from ckrepo_modules.experiment.table import Table
 
 
@@ -18,7 +17,7 @@ def update_views(entry: Entry, ours: Table, theirs: dict[str, dict[str, str]], p
 
     Each `purpose` has its own directory, so that one listing does not remove the files of another.
     """
-    directory = cache_path("views", derived_uid(os.path.realpath(entry.directory), purpose))
+    directory = entry_cache_path("views", entry, purpose)
     directory.mkdir(parents=True, exist_ok=True)
     with timer("write views"):
         ids = ours.column("point")

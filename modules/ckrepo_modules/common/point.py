@@ -102,6 +102,10 @@ def problem_of(point: Point) -> dict[str, Any]:
     return {name: value for name, value in point["params"].items() if name not in tunables}
 
 
+def device_of_run(provenance: Provenance) -> dict[str, Any]:
+    """The device that a run was for. A variant on the host runs beside it."""
+    return provenance.get("beside") or provenance.get("device", {})
+
+
 def run_device(point: Point) -> dict[str, Any]:
-    """The device that the point's run was for. A variant on the host runs beside it."""
-    return point["provenance"].get("beside") or point["provenance"].get("device", {})
+    return device_of_run(point["provenance"])

@@ -44,7 +44,7 @@ def process_medians(samples: Sequence[float], processes: Sequence[int]) -> list[
 def point_interval(samples: Sequence[float], processes: Sequence[int] | None) -> tuple[float, float] | None:
     """A point's interval. Samples of one process resemble each other, so several processes count once each."""
     over_samples = median_interval(samples)
-    if not processes or len(set(processes)) == 1 or over_samples is None:
+    if over_samples is None or not processes or len(processes) != len(samples) or len(set(processes)) == 1:
         return over_samples
     medians = process_medians(samples, processes)
     low, high = median_interval(medians) or (min(medians), max(medians))

@@ -13,8 +13,8 @@ from ckrepo.values import Fraction
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.case_pairs import match_cases
 from ckrepo_modules.compare.recorded_pairs import paired_rows, recorded_pairs
-from ckrepo_modules.experiment.caveats import some
-from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts
+from ckrepo_modules.compare.sides import baseline_target, choose_devices, other_entries, own_baseline
+from ckrepo_modules.experiment.host_baselines import narrow_with_hosts, without_hosts
 from ckrepo_modules.experiment.ranking import choose_objective
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, require_points, select_entries
@@ -78,23 +78,25 @@ def compare(
         return result
     if baseline:
         try:
-            theirs = select_entries(_experiment(baseline))
+            theirs = select_entries(baseline_target(baseline))
         except NotFoundError:
             if baseline_variant or baseline not in new.column("variant"):
                 raise
             baseline_variant = baseline
         else:  # a wildcard or a tag can name the other side too, and a point would then vouch for itself
-            theirs = _others(theirs, ours)
+            theirs = other_entries(theirs, ours)
             old = require_points(Table.load(theirs))
-            new = new if _others(ours, theirs) == ours else require_points(Table.load(_others(ours, theirs)))
+            new = (
+                new if other_entries(ours, theirs) == ours else require_points(Table.load(other_entries(ours, theirs)))
+            )
     elif not baseline_variant and not baseline_device:
-        baseline_variant = _own_baseline(new)
+        baseline_variant = own_baseline(new)
     within_one = old is new
     old_selection = replace(selection, device=baseline_device or selection.device, status=None)
     wanted = choose_objective(narrow_with_hosts(old, Filters(device=old_selection.device)), ranking, metric)
     old_selection = replace(old_selection, variant=[baseline_variant]) if baseline_variant else old_selection
     old, new = require_points(narrow_with_hosts(old, old_selection)), require_points(narrow_with_hosts(new, selection))
-    old = _without_hosts(old) or old if baseline_device else old
+    old = without_hosts(old) or old if baseline_device else old
     if within_one:
         taken = set(old.column("point"))
         if not (new := new.filter(point not in taken for point in new.column("point"))):
@@ -102,7 +104,7 @@ def compare(
     # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
     history, new = new, newest_runs(new)
     old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
-    new, old, winners, notes = _choose_devices(new, old, ignore or [], asked=bool(baseline_device), gate=not within_one)
+    new, old, winners, notes = choose_devices(new, old, ignore or [], asked=bool(baseline_device), gate=not within_one)
     pairs, more = match_cases(new, old, wanted, ignore or [], across_variants=bool(baseline_variant), winners=winners)
     comparison = _judge(pairs, wanted, threshold, strict, settle, [*new.entries, *old.entries])
     if not comparison["exit_code"] and all(None in (row["new"], row["old"]) for row in comparison["rows"]):
@@ -146,56 +148,6 @@ def _judge(
             )
             comparison["notes"].append(offer)
     return comparison
-
-
-def _choose_devices(
-    new: Table, old: Table, ignore: list[str], *, asked: bool, gate: bool
-) -> tuple[Table, Table, bool, list[str]]:
-    """The sides, whether their winners are compared, and notes. A device that both sides have meets itself."""
-    # Another name is not enough: the machines of a CI service change, and a lost variant must still show.
-    kinds = sorted(str(kind) for table in (new, old) for kind in set(_without_hosts(table).column("device_type")))
-    if across := asked or kinds == ["cpu", "gpu"]:
-        notes = [f"{note}, so it is left out" for note in beside_gpus(new)[1] if _without_hosts(new)]
-        new, old = _without_hosts(new) or new, _without_hosts(old) or old
-    else:
-        (new, notes), (old, old_notes) = beside_gpus(new), beside_gpus(old)
-        notes = list(dict.fromkeys([*notes, *old_notes]))
-    ours, theirs = set(new.column("device")), old.column("device")
-    if ours.isdisjoint(theirs) or "device" in ignore:
-        if old.varying(["device"]) and "device" not in ignore:
-            raise CkError(f"the baseline has several devices ({some(theirs)}); choose one with --baseline-device")
-        ran = old.where("status == 'ok'")
-        return new, old, across and not (gate and ran.free_of(ran.problem_columns, ["variant"])), notes
-    # One baseline can serve several machines, but a device that is gone from its machine must show as missing.
-    places = [machine or device for device, machine in old.keys(["device", "machine"])]
-    shared = {place for place, device in zip(places, theirs, strict=True) if device in ours}
-    old = old.filter(place in shared for place in places)
-    if gone := set(theirs) - set(old.column("device")):
-        notes.append(f"the baseline's points from {some(gone)} are left out: no new point is from their machine")
-    return new, old, False, notes
-
-
-def _without_hosts(table: Table) -> Table:
-    """Between devices, numpy beside a GPU says nothing of the GPU."""
-    return table.filter("beside" not in provenance for provenance in table.provenances)
-
-
-def _others(entries: list[Entry], taken: list[Entry]) -> list[Entry]:
-    return [entry for entry in entries if all(entry.directory != one.directory for one in taken)] or entries
-
-
-def _experiment(name: str) -> Target:
-    target = Target.parse(name, "experiment")
-    if target.module != "experiment":
-        raise CkError(f"--baseline names an experiment, not {name!r}; to time two programs, use `run --against`")
-    return target
-
-
-def _own_baseline(table: Table) -> str:
-    named = {provenance.get("baseline") for provenance in table.provenances} & set(table.column("variant"))
-    if len(named) != 1:
-        raise CkError("say what to compare with: --baseline=EXPERIMENT, --baseline-variant or --baseline-device")
-    return str(named.pop())
 
 
 def show_compare(result: dict[str, Any]) -> str:

@@ -8,8 +8,7 @@ from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.experiment.caveats import some
-from ckrepo_modules.experiment.labels import row_labels
+from ckrepo_modules.experiment.labels import row_labels, some
 from ckrepo_modules.experiment.ranking import best_first, first_rows
 from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.verdict.judge import CasePair

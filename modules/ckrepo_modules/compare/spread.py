@@ -53,10 +53,7 @@ def _bounds(point: Point, samples: list[float], metric: str, errors: Errors) -> 
         return ("95% interval", given[0], given[1]) if given and errors == "interval" else None
     if errors == "std":
         return "standard deviation", fmean(samples) - stdev(samples), fmean(samples) + stdev(samples)
-    processes = point.get("processes", ())
-    if errors == "interval" and (
-        interval := point_interval(samples, processes if len(processes) == len(samples) else None)
-    ):
+    if errors == "interval" and (interval := point_interval(samples, point.get("processes"))):
         return "95% interval", *interval
     return "range", min(samples), max(samples)
 

@@ -27,7 +27,7 @@ from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.git_state import git_state
 from ckrepo_modules.program.runner import runs_on_host
-from ckrepo_modules.repo.sources import NotKeptError, add_sources, keep_sources, read_sources, store_of
+from ckrepo_modules.repo.sources import NotKeptError, add_sources, keep_sources, read_sources
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class RunRecord:
                 with timer("keep sources"):
                     self._sources[program] = id_ = keep_sources(program.files, program.digests)
                     if self.flags.with_sources:
-                        add_sources(read_sources(id_, ()), store_of(self.entry))
+                        add_sources(read_sources(id_, ()), self.entry)
             except (NotKeptError, OSError) as error:
                 cause = describe_os_error(error) if isinstance(error, OSError) else error
                 if self.flags.with_sources:

@@ -3,6 +3,7 @@
 from ckrepo import Action, hookimpl
 
 _LAYOUT = ("shown", "caption", "text")
+_SHOW_ROWS = f"{__name__}.actions.layout:show_table"
 
 
 def _action(
@@ -14,18 +15,18 @@ def _action(
 
 @hookimpl
 def ck_modules() -> dict[str, str]:
-    return {"experiment": f"{__name__}.storage.metadata:ExperimentKind"}
+    return {"experiment": f"{__name__}.kind:ExperimentKind"}
 
 
 @hookimpl
 def ck_actions() -> list[Action]:
     return [
-        _action("table", "table", "show_table", hide=_LAYOUT),
-        _action("best", "table", "show_table", hide=_LAYOUT),
+        Action("table", f"{__name__}.actions.table:table", "experiment", _SHOW_ROWS, python_only=_LAYOUT),
+        Action("best", f"{__name__}.actions.best:best", "experiment", _SHOW_ROWS, python_only=_LAYOUT),
         _action("stats", "stats", "show_stats", hide=("wrap",)),
         _action("export", "export", "show_export"),
         _action("delete_points", "delete", "show_deleted"),
-        _action("compact", "delete", "show_compacted"),
+        _action("compact", "compact", "show_compacted"),
         _action("check", "check", "show_check", module=None),
     ]
 

@@ -9,7 +9,7 @@ from ckrepo import Entry, timer
 from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.point import NO_PROVENANCE, Point, Provenance
 from ckrepo_modules.experiment.order import timestamp_now
-from ckrepo_modules.experiment.storage.contents import latest_turns, read_segments
+from ckrepo_modules.experiment.storage.contents import deleted_in, latest_turns, read_segments
 from ckrepo_modules.experiment.storage.records import PointEncoder, digest, encode
 from ckrepo_modules.experiment.storage.segments import make_header, write_segment
 
@@ -61,31 +61,29 @@ def add_points(entry: Entry, points: Iterable[Point]) -> int:
         return add_encoded(entry, EncodedPoints(named))
 
 
-class Holdings(NamedTuple):
+class StoredIds(NamedTuple):
     ids: set[str]  # of the living points
     turns: dict[str, int]
-    provenances: list[Provenance]
 
 
-def read_holdings(entry: Entry) -> Holdings:
+def read_stored_ids(entry: Entry) -> StoredIds:
     with timer("record"), paused_gc():
         segments = read_segments(entry, ids_only=True)
         turns = latest_turns(segments)
         ids = {point["point"] for segment in segments for point in segment.points}
-        ids -= {point_id for point_id, turn in turns.items() if turn % 2}
-        return Holdings(ids, turns, [one for segment in segments for one in segment.provenances.values()])
+        return StoredIds(ids - deleted_in(turns), turns)
 
 
 def add_encoded(
-    entry: Entry, points: EncodedPoints, *, replacing: Iterable[str] = (), holdings: Holdings | None = None
+    entry: Entry, points: EncodedPoints, *, replacing: Iterable[str] = (), known: StoredIds | None = None
 ) -> int:
     """As `add_points`. The points in `replacing` are deleted in the same step."""
     entry.check_writable()
-    held, turns, _ = holdings or read_holdings(entry)
+    stored, turns = known or read_stored_ids(entry)
     with timer("record"), paused_gc():
         restored = {point_id: turn for point_id, turn in turns.items() if turn % 2 and point_id in points.lines}
-        replaced = {point_id: turns.get(point_id, 0) for point_id in replacing if point_id in held}
-        return points.seal(entry, _mark_lines(restored | replaced), without=held)
+        replaced = {point_id: turns.get(point_id, 0) for point_id in replacing if point_id in stored}
+        return points.seal(entry, _mark_lines(restored | replaced), without=stored)
 
 
 def _content_id(point: Point, place: int) -> str:
@@ -104,11 +102,7 @@ def write_lone_point(entry: Entry, point: Point, *, replacing: Point | None = No
 
 def mark_deleted(entry: Entry, ids: Iterable[str]) -> None:
     """Delete living points by a record, so that a merge with an older copy does not bring them back."""
-    entry.check_writable()
-    turns = latest_turns(read_segments(entry, ids_only=True))
-    living = {point_id: turn for point_id in ids if not (turn := turns.get(point_id, 0)) % 2}
-    if living:
-        write_segment(entry, make_header(marks=True), _mark_lines(living))
+    add_encoded(entry, EncodedPoints(), replacing=ids)
 
 
 def _mark_lines(last_turns: dict[str, int]) -> list[bytes]:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from ckrepo.terminal import format_value
+from ckrepo.terminal import first_few, format_value
+from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.experiment.table import Table
 
-_MOST_NAMED = 4
+_MOST_NOTES = 5
 
 
 def unswept_notes(table: Table, shown: Collection[str]) -> list[str]:
@@ -30,7 +31,7 @@ def unswept_notes(table: Table, shown: Collection[str]) -> list[str]:
             told = " but ".join(f"{setting} at {some(at)}" for setting, at in places.items())
             brief = not where or len(told) > 120
             notes.append(f"{variant} ran with {f'more than one {some(names)}' if brief else told}")
-    return _few(notes)
+    return first_few(notes, _MOST_NOTES)
 
 
 def tied_notes(table: Table, head: str, names: Iterable[str]) -> list[str]:
@@ -41,7 +42,9 @@ def tied_notes(table: Table, head: str, names: Iterable[str]) -> list[str]:
     heads: dict[str, list[Any]] = defaultdict(list)
     for setting, value in zip(_labels(table, tied), table.column(head), strict=True):
         heads[setting].append(value)
-    return _few([f"{some(values)} ran with {setting}" for setting, values in heads.items() if setting])
+    return first_few(
+        [f"{some(values)} ran with {setting}" for setting, values in heads.items() if setting], _MOST_NOTES
+    )
 
 
 def _labels(table: Table, names: Sequence[str]) -> list[str]:
@@ -51,13 +54,3 @@ def _labels(table: Table, names: Sequence[str]) -> list[str]:
         for key in set(keys)
     }
     return list(map(labels.__getitem__, keys))
-
-
-def some(values: Iterable[Any]) -> str:
-    return ", ".join(
-        _few(["unknown" if value in (None, "") else format_value(value) for value in dict.fromkeys(values)])
-    )
-
-
-def _few(items: list[str]) -> list[str]:
-    return items if len(items) <= _MOST_NAMED + 1 else [*items[:_MOST_NAMED], f"and {len(items) - _MOST_NAMED:,} more"]

@@ -13,10 +13,13 @@ from typing import Any, NamedTuple
 from ckrepo import CkError, Entry, timer
 from ckrepo_modules.experiment.choices import Case
 from ckrepo_modules.experiment.nearest import Problem, nearest_first, place_of
-from ckrepo_modules.experiment.search import choices_path, find_experiments, read_choices, segment_stamps
+from ckrepo_modules.experiment.search import find_experiments
+from ckrepo_modules.experiment.storage.cache import entry_cache_path
 from ckrepo_modules.experiment.storage.cached_list import CachedList
 from ckrepo_modules.experiment.storage.contents import despite_compaction
+from ckrepo_modules.experiment.storage.layout import segment_stamps
 from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.stored_choices import read_choices
 
 _SHARED = ("program", "source_hash", "variant", "among", "dataset", "cold_cache", "objective", "maximize")
 
@@ -43,7 +46,7 @@ def find_choices(program: str, source_hashes: Collection[str]) -> list[ChoiceGro
         for entry in find_experiments(program, source_hashes):
             with suppress(OSError, CkError):
                 stamps = despite_compaction(partial(segment_stamps, entry))
-                items = CachedList(choices_path(entry, "index"), stamps, partial(_index, entry))
+                items = CachedList(entry_cache_path("choice-index", entry), stamps, partial(_index, entry))
                 groups += [ChoiceGroup(entry, latest, items, range(*span)) for latest, span in items[0]]
     return [one for one in groups if one.latest["program"] == program or one.latest["source_hash"] in source_hashes]
 

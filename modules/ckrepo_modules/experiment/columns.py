@@ -2,22 +2,20 @@
 
 import json
 import marshal
-import os
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, timer
 from ckrepo.files import stamp_of
-from ckrepo.names import derived_uid
 from ckrepo_modules.common.metrics import BUILT_IN
 from ckrepo_modules.common.point import ORIGINAL, RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.common.statistics import point_interval
 from ckrepo_modules.experiment.order import order_of
 from ckrepo_modules.experiment.point_files import find_point_files, read_point_files
-from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
+from ckrepo_modules.experiment.storage.cache import entry_cache_path, load_cached, store_cached
 from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_segments
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, segment_stamps
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
@@ -59,8 +57,8 @@ def _load(entry: Entry) -> Loaded:
     spooled = recover_spools(entry)
     tools = find_point_files(entry)
     theirs = {file.name: stamp_of(file.stat()) for files in tools for file in files.sources()}
-    ours = {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}
-    path = cache_path("tables", derived_uid(os.path.realpath(entry.directory)))
+    ours = segment_stamps(entry)
+    path = entry_cache_path("tables", entry)
     known_theirs, known, turns, damage, columns = load_cached(path) or (None, {}, {}, {}, {})
     if (known_theirs, known) != (theirs, ours):
         if known_theirs != theirs or not known.items() <= ours.items():
@@ -234,10 +232,8 @@ def _scalars(values: list[Any]) -> list[Any]:
 
 
 def _time_interval(point: Point) -> Any:
-    samples, processes = point["samples"].get("time_ms", ()), point.get("processes")
-    if len(samples) > 1 and (
-        interval := point_interval(samples, processes if processes and len(processes) == len(samples) else None)
-    ):
+    samples = point["samples"].get("time_ms", ())
+    if len(samples) > 1 and (interval := point_interval(samples, point.get("processes"))):
         return interval
     given = point["intervals"].get("time_ms", ()) if "intervals" in point else ()
     return given if len(given) == 2 else (None, None)

@@ -6,6 +6,7 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.lookup import list_entries
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.experiment.columns import ENTRY, Columns, Loaded, load_columns, take
+from ckrepo_modules.experiment.storage.contents import deleted_in
 
 
 def parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
@@ -23,8 +24,7 @@ def parts_of(namesakes: dict[Entry, Loaded]) -> Iterator[Columns]:
 
 def _deleted(copies: Iterable[Loaded]) -> set[str]:
     """Of the marks on a point, the latest in any copy counts."""
-    latest = dict(sorted(mark for one in copies for mark in one.turns.items()))
-    return {point for point, turn in latest.items() if turn % 2}
+    return deleted_in(dict(sorted(mark for one in copies for mark in one.turns.items())))
 
 
 def tell_of_other_copies(entry: Entry) -> None:

@@ -8,24 +8,24 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.documents import merge_deeply
 from ckrepo.edits import create_entry
-from ckrepo.entries import kind_of, with_tags
+from ckrepo.entries import directory_to_write, kind_of, with_tags
 from ckrepo.errors import AlreadyExistsError
 from ckrepo.locks import locked
 from ckrepo.lookup import list_entries
 from ckrepo.repos import repo_for_new_entry
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write
+from ckrepo_modules.experiment.storage.layout import SEGMENTS
 
 _TRIES = 20
 
 
 def open_for_recording(name: str) -> Entry:
     """The writable experiment `EXP`, `experiment:EXP` or `repo:experiment:EXP`, or else a new one."""
-    with held_for_recording(name) as entry:
+    with locked_for_recording(name) as entry:
         return entry
 
 
 @contextmanager
-def held_for_recording(name: str, *, alone: bool = False) -> Iterator[Entry]:
+def locked_for_recording(name: str, *, alone: bool = False) -> Iterator[Entry]:
     """As `open_for_recording`. It is not moved or removed before the block ends, and if `alone` nobody adds to it."""
     with ExitStack() as stack:
         for tries_left in reversed(range(_TRIES)):

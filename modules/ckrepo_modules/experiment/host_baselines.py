@@ -42,3 +42,8 @@ def narrow_with_hosts(table: Table, filters: Filters) -> Table:
 def select_points(target: Target, selection: Selection) -> Table:
     """What a picture or a crossover sets side by side: with a device go the variants that ran on its host."""
     return require_points(narrow_with_hosts(Table.load(select_entries(target, selection.tags)), selection))
+
+
+def without_hosts(table: Table) -> Table:
+    """Between devices, numpy beside a GPU says nothing of the GPU."""
+    return table.filter("beside" not in provenance for provenance in table.provenances)

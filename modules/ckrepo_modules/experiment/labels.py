@@ -1,10 +1,11 @@
 """Short names for cases and rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from ckrepo_modules.experiment.table import Table
+from ckrepo.terminal import first_few, format_value
+from ckrepo_modules.experiment.table import Table, group_rows
 
 IDENTITY = ("variant", "program", "device", "machine", "experiment")  # what is being timed, as opposed to on what
 
@@ -26,3 +27,14 @@ def _word(name: str, value: Any) -> str:
     if value is None or value == "":
         return ""
     return str(value) if name in IDENTITY or name == "dataset" else f"{name}={value}"
+
+
+def some(values: Iterable[Any], most: int = 5) -> str:
+    """The first few distinct values."""
+    names = ["unknown" if value in (None, "") else format_value(value) for value in dict.fromkeys(values)]
+    return ", ".join(first_few(names, most))
+
+
+def labelled_groups(table: Table, names: Sequence[str]) -> list[tuple[str, list[int]]]:
+    """The rows that agree in these columns, each group with its label."""
+    return [(label_of(dict(zip(names, key, strict=True))), rows) for key, rows in group_rows(table, names).items()]

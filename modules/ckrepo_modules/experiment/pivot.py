@@ -45,5 +45,4 @@ def pivot_notes(table: Table, across: str) -> list[str]:
 
 def _row_columns(table: Table, across: str) -> list[str]:
     """Those that are needed to tell apart the points of one column. One that only follows `across` is not."""
-    candidates = table.varying(dict.fromkeys(["experiment", "device", "machine", *table.case_columns]))
-    return table.free_of([across], candidates)
+    return table.free_of([across], table.distinguishing_columns)

@@ -3,7 +3,6 @@
 import marshal
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ from ckrepo_modules.experiment.columns import (
     ENTRY,
     FILE,
     KEY,
-    LINE,
     ORDER,
     PROVENANCE,
     SHAPE,
@@ -31,13 +29,11 @@ from ckrepo_modules.experiment.columns import (
     take,
 )
 from ckrepo_modules.experiment.copies import parts_of
-from ckrepo_modules.experiment.points import read_points
-from ckrepo_modules.experiment.repetitions import REPETITIONS, find_repetitions, pool_points, pool_rows
-from ckrepo_modules.experiment.search import read_choices
+from ckrepo_modules.experiment.points import points_of
+from ckrepo_modules.experiment.repetitions import find_repetitions, pool_rows
 from ckrepo_modules.experiment.storage.contents import report_damage
-from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.records import Choice
-from ckrepo_modules.experiment.storage.segments import read_segment
+from ckrepo_modules.experiment.stored_choices import read_choices
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -134,6 +130,11 @@ class Table:
     def case_columns(self) -> list[str]:
         """Rows of one device that agree in these are the same case: one configuration on one problem."""
         return ["program", "variant", "dataset", *self.parameters, *self.swept, *self.conditions]
+
+    @property
+    def distinguishing_columns(self) -> list[str]:
+        """Those that tell this table's cases apart. Rows that agree in them are runs of one case in one place."""
+        return self.varying(["experiment", "device", "machine", *self.case_columns])
 
     @cached_property
     def declared_metrics(self) -> Metrics:
@@ -264,7 +265,7 @@ class Table:
 
         Rows that differ in `apart` are of different cases.
         """
-        keys = self.keys(self.varying(["experiment", "device", "machine", *self.case_columns]))
+        keys = self.keys(self.distinguishing_columns)
         keys = list(zip(keys, apart, strict=True)) if apart else keys
         last = {keys[row]: row for row in sorted(range(len(self)), key=self.orders.__getitem__)}
         left_out = len(self) - len(last)
@@ -288,45 +289,13 @@ class Table:
 
     def points(self, rows: Iterable[int] | None = None) -> list[Point]:
         """The whole points of all rows or of these, with raw samples, logs and provenance."""
-        chosen = list(range(len(self)) if rows is None else rows)
-        if REPETITIONS not in self._columns:
-            return self._stored_points(chosen)
-        pools = [self._columns[REPETITIONS][row] or (self._columns, [row]) for row in chosen]
-        wanted: dict[int, tuple[Columns, list[int]]] = {}
-        for columns, members in pools:
-            wanted.setdefault(id(columns), (columns, []))[1].extend(members)
-        read = {key: iter(Table(self.entries, part)._stored_points(rows)) for key, (part, rows) in wanted.items()}
-        groups = [[next(read[id(columns)]) for _ in members] for columns, members in pools]
-        return [pool_points(group) if len(group) > 1 else group[0] for group in groups]
-
-    def _stored_points(self, chosen: list[int]) -> list[Point]:
-        if not chosen:
-            return []
-        entries, files, lines, ids = (self._columns[name] for name in (ENTRY, FILE, LINE, "point"))
-        wanted = defaultdict(list)
-        for row in chosen:
-            wanted[entries[row], files[row]].append(lines[row])
-        found: dict[Entry, dict[str, Point]] = defaultdict(dict)
-        with paused_gc():
-            for (entry, file), numbers in wanted.items():
-                found[entry].update({point["point"]: point for point in _points_at(entry, file, numbers)})
-        try:
-            return [found[entries[row]][ids[row]] for row in chosen]
-        except KeyError as error:
-            raise CkError(f"point {error} was deleted while it was being read; try again") from error
+        return points_of(self._columns, list(range(len(self)) if rows is None else rows))
 
 
 def recorded_name(table: Table, metric: str) -> str:
     """What this table calls a standard metric: experiments that CK wrote have `Gflops/s` for gflops."""
     names = next((names for names in _SYNONYMS if metric in names), ())
     return next((name for name in (metric, *names) if name in table.metrics), metric)
-
-
-def _points_at(entry: Entry, file: str, lines: list[int]) -> list[Point]:
-    with suppress(FileNotFoundError):  # it has just been compacted
-        if file:
-            return read_segment(f"{entry.directory}/{SEGMENTS}/{file}", only=lines).points
-    return read_points(entry)
 
 
 def sort_key(value: Any) -> tuple[int, Any]:

@@ -12,7 +12,7 @@ from ckrepo.lookup import list_entries
 from ckrepo.registry import registry
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.experiment.batches import EncodedPoints, add_encoded, read_holdings
+from ckrepo_modules.experiment.batches import EncodedPoints, add_encoded, read_stored_ids
 from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, open_document
@@ -97,14 +97,14 @@ def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, in
         with suppress(AlreadyExistsError):
             return create_entry(target, fill=lambda staged: add_encoded(staged, points)), len(points.lines), 0
     entry = open_for_recording(str(target))
-    holdings = read_holdings(entry)
-    if holdings.ids >= rows.keys.keys():
+    known = read_stored_ids(entry)
+    if known.ids >= rows.keys.keys():
         return entry, 0, 0
-    held, stale, runs = find_overlap(entry, rows, holdings.turns.keys() - holdings.ids)
+    held, stale, runs = find_overlap(entry, rows, known.turns.keys() - known.ids)
     if runs:
         again = rows.again(rows.options).points(runs) if len(held) < len(rows.keys) else ()
         points = EncodedPoints((point["point"], point) for point in again if point["point"] not in held)
-    return entry, add_encoded(entry, points, replacing=stale, holdings=holdings), len(stale)
+    return entry, add_encoded(entry, points, replacing=stale, known=known), len(stale)
 
 
 def show(result: dict[str, Any]) -> str:

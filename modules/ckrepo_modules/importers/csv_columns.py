@@ -12,7 +12,6 @@ from ckrepo_modules.importers.fields import find_name, plain_name
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
 _EXPORTED_FACTS = {"machine", "run_id", "cold_cache", "quick", "source_hash", "samples"}
-_EXPORTED = RESERVED_COLUMNS | {"ran_on"}  # 0.2.0 wrote that column too
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
@@ -55,7 +54,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
     exported = is_exported(names)
     if exported:  # the table has its parameters before the status, and its metrics after
-        named_metrics |= set(names[names.index("status") :]) - _EXPORTED
+        named_metrics |= set(names[names.index("status") :]) - RESERVED_COLUMNS
     roles = Roles({}, {}, {}, exported, [])
     for name in names:
         plain = plain_name(name)
@@ -67,7 +66,7 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
             group, own_name = roles.metrics, fields.metric_name(name)
         elif plain in _FACTS or (exported and name in _EXPORTED_FACTS):
             group, own_name = roles.facts, plain
-        elif plain in _PROSE or (exported and name in _EXPORTED):
+        elif plain in _PROSE or (exported and name in RESERVED_COLUMNS):
             continue
         else:
             group, own_name = roles.params, fields.parameter_name(name)

@@ -6,7 +6,7 @@ from typing import Any
 from ckrepo.documents import strict_json
 from ckrepo.release import VERSION
 from ckrepo_modules.common.metrics import declared_metrics, find_metric
-from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.common.point import Point, Provenance, device_of_run
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.selection import newest_runs
 from ckrepo_modules.experiment.table import Table
@@ -34,7 +34,7 @@ def export_t4(export: Export) -> str:
 
 def _metadata(table: Table, provenances: list[Provenance]) -> dict[str, str]:
     """KTT needs each of these keys. One is empty unless all points agree in it."""
-    devices = [one.get("beside") or one.get("device", {}) for one in provenances]
+    devices = list(map(device_of_run, provenances))
     noted = [one.get("details", {}).get("compute_api") for one in provenances]
     facts = {
         "compute_api": {

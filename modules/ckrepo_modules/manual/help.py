@@ -107,7 +107,7 @@ def _meaning(flag: Flag) -> str:
 def _reference() -> str:
     def section(title: str, signature: Signature) -> str:
         rows = [
-            f"| `{_usage(flag)}` | {_meaning(flag)} |".replace("|", r"\|").replace(r"\| ", "| ").replace(r" \|", " |")
+            "| `{}` | {} |".format(*(cell.replace("|", r"\|") for cell in (_usage(flag), _meaning(flag))))
             for flag in signature.flags.values()
         ]
         table = "\n".join(["| flag | meaning |", "|---|---|", *rows]) if rows else ""

@@ -1,38 +1,29 @@
 """The `plot` action."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from ckrepo import CkError, Target
-from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.terminal import say
-from ckrepo.values import convert, to_switch
+from ckrepo.values import switch_or
 from ckrepo_modules.common.figures import Picture, picture_format
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.spread import Errors
 from ckrepo_modules.experiment.host_baselines import select_points
 from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.selection import Selection, newest_runs
-from ckrepo_modules.experiment.table import Table, recorded_name
-from ckrepo_modules.experiment.text_tables import format_csv
+from ckrepo_modules.experiment.table import recorded_name
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.picture import DrawnChart, draw_chart
+from ckrepo_modules.plot.data_file import check_replaceable, write_numbers
+from ckrepo_modules.plot.picture import draw_chart
 from ckrepo_modules.plot.resize import resize
+from ckrepo_modules.plot.standard_metrics import FILE_ENDINGS, standard_metrics
 
-# What --y=all draws, with the endings that rocsparse-bench-plot gives its files.
-FILE_ENDINGS = {"time_ms": "_msec", "gflops": "_gflops", "gbps": "_bandwidth"}
 _IN_AN_INCH = {None: 1, "in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}  # TeX's points
-
-
-def _to_switch_or_file(value: Any) -> Any:
-    with suppress(ValueError):
-        return to_switch(value)
-    return convert(value, Path, "--data")
 
 
 def _to_size(value: Any) -> tuple[float, float | None]:
@@ -62,7 +53,7 @@ def plot(
     ylabel: str | None = None,
     size: Annotated[tuple[float, float | None] | None, _to_size] = None,
     file: Path | None = None,
-    data: Annotated[Path | bool, _to_switch_or_file] = False,
+    data: Annotated[Path | bool, switch_or(Path)] = False,
 ) -> dict[str, Any]:
     """Draw an experiment. What you leave out is chosen from what varies in it.
 
@@ -105,7 +96,7 @@ def plot(
     if numbers_file and (not numbers_file.name or numbers_file == file):
         raise CkError(f"give --data a file of its own, such as {file.with_suffix('.csv')}")
     for ending in wanted.values() if data is True else ():
-        _check_replaceable(file.with_name(f"{file.stem}{ending}.csv"))
+        check_replaceable(file.with_name(f"{file.stem}{ending}.csv"))
     drawings = {ending: draw_chart(replace(chart, y=metric), kind, title) for metric, ending in wanted.items()}
     files, data_files = [], []
     for ending, drawing in drawings.items():
@@ -114,7 +105,7 @@ def plot(
         drawing.picture.save(path)
         if numbers_file:
             data_files.append(str(path := numbers_file.with_stem(numbers_file.stem + ending)))
-            _write_numbers(drawing, path)
+            write_numbers(drawing, path)
     first = next(iter(drawings.values()))
     figures = {"figure": first.picture, "figures": [drawing.picture for drawing in drawings.values()]}
     return {"kind": first.kind, "file": files[0], "files": files, "data_files": data_files, **figures}
@@ -131,27 +122,6 @@ def _adjust(
             text.set(text="", in_layout=False)
     if size:
         resize(picture, *size)
-
-
-def standard_metrics(table: Table) -> dict[str, str]:
-    """Those of time, GFLOP/s and bandwidth that the table has, each with its file's ending."""
-    names = {recorded_name(table, metric): ending for metric, ending in FILE_ENDINGS.items()}
-    return {name: ending for name, ending in names.items() if name in table.metrics}
-
-
-def _check_replaceable(file: Path) -> None:
-    """NAME.csv is often the very file that experiment NAME was imported from."""
-    with suppress(FileNotFoundError), file.open("rb") as stream:
-        headings = stream.readline(2**16).strip().split(b",")
-        if not {b"point", b"step"} & {*headings} or b"timestamp" in headings:
-            raise CkError(f"--data would replace {file}, which has no plot's numbers; name a file with --data=FILE")
-
-
-def _write_numbers(drawing: DrawnChart, file: Path) -> None:
-    rows = list(drawing.numbers)
-    headings = list(dict.fromkeys(name for row in rows for name in row))
-    text = format_csv(headings, ([row.get(name) for name in headings] for row in rows))
-    write_atomically(file, text.encode(), durable=False)
 
 
 def show_plot(result: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import IDENTITY, row_labels
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
+from ckrepo_modules.plot.searches import front_metrics, has_rule, is_one_workload
 
 LEGIBLE_SERIES = 24
 _MOST_SERIES = 200
@@ -31,21 +32,9 @@ def choose_kind(chart: Chart) -> str:
         table = without_baselines(chart.table)
         if front_metrics(table) and not table.varying(table.problem_columns):
             return "pareto"
-        has_rule = any("rule" in choice for choice in table.choices)
-        return "winners" if has_rule and is_one_workload(table) else "progress"
+        return "winners" if has_rule(table) and is_one_workload(table) else "progress"
     xs = set(choose_layout(chart).xs) - {None}
     return "line" if len(xs) > _MOST_BAR_GROUPS and is_numeric(xs) else "bar"
-
-
-def front_metrics(table: Table) -> list[str]:
-    """Those of the latest search for a Pareto front."""
-    found = (one.get("details", {}).get("pareto") for one in reversed(table.provenances))
-    return next((list(map(str, metrics)) for metrics in found if isinstance(metrics, list)), [])
-
-
-def is_one_workload(table: Table) -> bool:
-    varying = set(table.varying(table.problem_columns))
-    return bool(varying) and varying <= {"dataset", *table.parameters}
 
 
 def is_search(table: Table) -> bool:

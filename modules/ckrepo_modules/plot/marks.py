@@ -19,6 +19,7 @@ from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 
 MANY = 3000  # marks; more are drawn thinner, and as pixels even in a vector file
 _WIDE = 100  # a range of more than this factor gets a logarithmic axis
+NEAR_BEST = 5  # the same where the values near the best matter most, since a linear axis soon hides them
 _FAR = 2  # times the greatest result; an axis does not stretch to a sample beyond this
 _MARKERS = "osD^vP*"
 
@@ -39,15 +40,15 @@ def axis_label(name: str, table: Table) -> str:
     return shorten(f"{quantity} ({unit})" if unit else name)
 
 
-def is_wide(values: Floats) -> bool:
+def is_wide(values: Floats, factor: float = _WIDE) -> bool:
     known = values[np.isfinite(values)]
-    return bool(known.size and known.min() > 0 and known.max() > _WIDE * known.min())
+    return bool(known.size and known.min() > 0 and known.max() > factor * known.min())
 
 
-def wants_log(chart: Chart, values: Floats) -> bool:
+def wants_log(chart: Chart, values: Floats, factor: float = _WIDE) -> bool:
     """Whether the value axis is logarithmic. It cannot be when nothing is positive."""
     if not chart.log:
-        return chart.log is None and is_wide(values)
+        return chart.log is None and is_wide(values, factor)
     if not (values > 0).any():
         return False
     if lost := int((values <= 0).sum()):

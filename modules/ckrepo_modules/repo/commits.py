@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ckrepo import CkError
-from ckrepo_modules.repo.git import GitError, run_git, shallow_advice
+from ckrepo_modules.repo.git import LFS_POINTER, GitError, list_tree, run_git, shallow_advice
 
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
 
 
@@ -72,9 +71,7 @@ def files_at(top: Path, commit: str, folders: Iterable[str]) -> dict[str, Blob]:
     """A commit's files in these folders, with those of the submodules that are checked out."""
     wanted = [Path(folder) for folder in folders]
     files: dict[str, Blob] = {}
-    for line in filter(None, run_git(top, "ls-tree", "-r", "-z", commit).split("\0")):
-        facts, _, name = line.partition("\t")
-        mode, _, id_ = facts.split()
+    for name, mode, id_ in list_tree(top, commit):
         if {"..", "", ".git"} & {*name.split("/")}:
             continue
         if mode == _SUBMODULE and (top / name / ".git").exists():
@@ -107,7 +104,7 @@ def write_files(files: Mapping[str, Blob], root: Path, written: dict[Blob, Path]
         elif blob in written:
             path.hardlink_to(written[blob])
         else:
-            is_pointer = contents[blob].startswith(_LFS_POINTER)
+            is_pointer = contents[blob].startswith(LFS_POINTER)
             path.write_bytes(_filtered(blob, name) if is_pointer else contents[blob])
             path.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
             written[blob] = path

@@ -4,11 +4,14 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ckrepo import CkError, timer
 from ckrepo.terminal import say
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 # A repository's hooks and monitors are its code, and an ext:: URL is a command.
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.ext.allow=never")
@@ -56,6 +59,14 @@ def commit_of(directory: Path, name: str) -> str:
     with suppress(GitError):
         return run_git(directory, "rev-parse", "--quiet", "--verify", name).strip()
     return ""
+
+
+def list_tree(directory: Path, commit: str) -> Iterator[tuple[str, str, str]]:
+    """The name, mode and id of each of a commit's files."""
+    for line in filter(None, run_git(directory, "ls-tree", "-r", "-z", commit).split("\0")):
+        facts, _, name = line.partition("\t")
+        mode, _, id_ = facts.split()
+        yield name, mode, id_
 
 
 def check_out_only_branch(directory: Path) -> bool:

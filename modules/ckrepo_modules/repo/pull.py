@@ -11,7 +11,7 @@ from ckrepo.errors import VerdictError
 from ckrepo.files import write_atomically
 from ckrepo.repos import Repo, all_repos, select_repos
 from ckrepo_modules.repo.add import add
-from ckrepo_modules.repo.git import GitError, check_out_only_branch, commit_of, run_git
+from ckrepo_modules.repo.git import GitError, check_out_only_branch, commit_of, list_tree, run_git
 from ckrepo_modules.repo.renames import follow_renames
 
 _STAND_IN = ("user.name=ck-lite", "user.email=ck-lite@localhost")
@@ -102,10 +102,7 @@ def _untracked_twins(path: Path) -> list[Path]:
     """
     if not commit_of(path, "FETCH_HEAD"):
         return []
-    fetched = {}
-    for line in run_git(path, "ls-tree", "-r", "-z", "FETCH_HEAD").split("\0")[:-1]:
-        about, _, name = line.partition("\t")
-        fetched[name] = about.split()[2]
+    fetched = {name: id_ for name, _, id_ in list_tree(path, "FETCH_HEAD")}
     untracked = run_git(path, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
     names = [name for name in untracked if name in fetched and name.isprintable() and not (path / name).is_symlink()]
     given = b"".join(os.fsencode(f"./{name}\n") for name in names)

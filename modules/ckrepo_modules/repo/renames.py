@@ -10,16 +10,16 @@ from ckrepo_modules.repo.git import run_git
 def follow_renames(repo: Repo, sides: tuple[str, str], author: tuple[str, ...]) -> None:
     """git's own guess would do it too, but it takes any two experiments for one, since their `.cm` files are alike."""
     for old, new in _renamed(repo, sides).items():
-        entry, heir = (Entry(repo, "experiment", name) for name in (old, new))
-        if entry.path.is_symlink() or heir.path.is_symlink() or (entry.path / ".cm").exists():
+        entry, successor = (Entry(repo, "experiment", name) for name in (old, new))
+        if entry.path.is_symlink() or successor.path.is_symlink() or (entry.path / ".cm").exists():
             continue
-        if entry.path.is_dir() and heir.path.is_dir():
+        if entry.path.is_dir() and successor.path.is_dir():
             folders = [f"experiment/{name}/" for name in (old, new)]
             tracked = run_git(repo.path, "ls-files", "-z", "--", folders[0]).split("\0")[:-1]
             with locked(entry.path, alone=True):
                 (kind := kind_of("experiment")).settle(entry)
-                kind.unite(entry, heir)
-                kind.hand_over(entry, heir)
+                kind.unite(entry, successor)
+                kind.hand_over(entry, successor)
                 remove_directory(entry.path)
             if tracked:
                 paths = "\0".join([*tracked, *(name.replace(folders[0], folders[1], 1) for name in tracked)]).encode()

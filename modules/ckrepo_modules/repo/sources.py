@@ -15,6 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from ckrepo import CkError, Entry, home
+from ckrepo.entries import directory_to_write
 from ckrepo.files import write_atomically
 from ckrepo_modules.common.digests import PICKLED, digest_of
 
@@ -128,10 +129,9 @@ def _content(path: Path, room: int) -> bytes:
     return path.read_bytes()
 
 
-def add_sources(sources: Sources, store: Path) -> None:
+def add_sources(sources: Sources, entry: Entry) -> None:
     """Put them into an experiment's store."""
-    if store.is_symlink():
-        raise CkError(f"{store} is a link, and ck-lite changes nothing outside an entry; replace it with a copy")
+    store = directory_to_write(entry, SOURCES)
     files = {file.digest: sources.contents[name] for name, file in sources.listing.items()}
     for name, content in (files | {".gitattributes": b"* -text\n"}).items():  # git must not change their line ends
         if not _holds(store / name, len(content)):

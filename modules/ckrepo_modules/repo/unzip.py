@@ -7,12 +7,12 @@ from typing import Any
 from ckrepo import CkError, Entry, Target
 from ckrepo.lookup import list_entries
 from ckrepo.repos import DESCRIPTION_FILE, Repo, repo_for_new_entry
-from ckrepo.terminal import count_of, say
+from ckrepo.terminal import count_of, first_few, say
 from ckrepo_modules.repo.archive import unpacked
 from ckrepo_modules.repo.merge import Merge, apply_merge, plan_merge
 from ckrepo_modules.repo.received import find_received
 
-_MOST_LISTED = 5
+_MOST_LISTED = 6
 _CHOICES = (("overwritten", "replaced"), ("kept", "kept"))
 
 
@@ -39,15 +39,17 @@ def unzip(target: Target, *, file: Path, overwrite: bool = False, keep: bool = F
         if not received:
             raise CkError(f"{file} holds no entries, which are directories MODULE/NAME with a .cm directory in them")
         merges = _plan(received, repo, anywhere=not named)
-        differing = [f"{merge.held}/{name}" for merge in merges for name in merge.differing]
+        differing = [f"{merge.existing}/{name}" for merge in merges for name in merge.differing]
         if differing and not (overwrite or keep):
             raise CkError(
-                f"nothing was unpacked, since the archive differs from you in {_listed(differing)}; "
+                f"nothing was unpacked, since the archive differs from your entries in {_listed(differing)}; "
                 "choose --keep or --overwrite, or rename your entry first"
             )
         _report_loose_files(root, received)
         repo.prepare_for_writing()
-        entries = [{"outcome": apply_merge(merge, overwrite=overwrite), **merge.held.identity()} for merge in merges]
+        entries = [
+            {"outcome": apply_merge(merge, overwrite=overwrite), **merge.existing.identity()} for merge in merges
+        ]
     return {"lst": entries, "overwritten": differing * overwrite, "kept": differing * keep}
 
 
@@ -62,14 +64,14 @@ def _plan(received: list[Entry], repo: Repo, *, anywhere: bool) -> list[Merge]:
     merges = []
     for entry in received:
         twins = list_entries(Target("", "experiment", entry.name)) if anywhere and entry.module == "experiment" else []
-        held = next((twin for twin in twins if twin.writable), None)
-        if held is None:
-            held = Entry(repo, entry.module, entry.name)
+        existing = next((twin for twin in twins if twin.writable), None)
+        if existing is None:
+            existing = Entry(repo, entry.module, entry.name)
             if (other := neighbours(entry.module).get(entry.name.casefold(), entry.name)) != entry.name:
                 raise CkError(f"the archive's {entry} differs from your {other!r} only in letter case; rename yours")
-            if held.path.parent.is_file() or held.path.parent.is_symlink():
-                raise CkError(f"{held.path.parent} is a file or a link, and nothing is unpacked through one")
-        merges.append(plan_merge(entry, held))
+            if existing.path.parent.is_file() or existing.path.parent.is_symlink():
+                raise CkError(f"{existing.path.parent} is a file or a link, and nothing is unpacked through one")
+        merges.append(plan_merge(entry, existing))
     return merges
 
 
@@ -88,8 +90,7 @@ def _report_loose_files(root: Path, received: list[Entry]) -> None:
 
 
 def _listed(names: list[str]) -> str:
-    more = ", ..." if len(names) > _MOST_LISTED else ""
-    return f"{count_of(len(names), 'file')} ({', '.join(names[:_MOST_LISTED])}{more})"
+    return f"{count_of(len(names), 'file')} ({', '.join(first_few(names, _MOST_LISTED))})"
 
 
 def show(result: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from ckrepo import CkError, Entry, Target, timer
-from ckrepo.edits import write_aliases
+from ckrepo.aliases import write_aliases
 from ckrepo.entries import EntryKind, kind_of
 from ckrepo.errors import NotFoundError
 from ckrepo.files import copy_contents, hide_from_git, scratch_directory, writing_to
@@ -21,9 +21,8 @@ from ckrepo_modules.repo.archive import MAX_EXPANSION, check_members, expands_ab
 from ckrepo_modules.repo.repositories import find_repo
 from ckrepo_modules.repo.sources import NotKeptError, add_sources, read_sources, store_of
 
-Files = Generator[
-    tuple[str, Path], None, None
-]  # each with its name in the archive; of two with one name, the first counts
+# Each with its name in the archive. Of two with one name, the first counts.
+Files = Generator[tuple[str, Path], None, None]
 
 
 def zip_(
@@ -109,7 +108,7 @@ def _add_sources(ids: set[str], entry: Entry, copy: Entry) -> None:
         say(f"no point of {entry} has kept sources")
     for id_ in sorted(ids):
         try:
-            add_sources(read_sources(id_, [entry]), store_of(copy))
+            add_sources(read_sources(id_, [entry]), copy)
         except NotKeptError as error:
             say(f"the sources of one revision in {entry} are left out: {error}")
 

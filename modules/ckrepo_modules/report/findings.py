@@ -11,7 +11,7 @@ from ckrepo_modules.compare.spread import points_with
 from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.plot.action import standard_metrics
+from ckrepo_modules.plot.standard_metrics import standard_metrics
 from ckrepo_modules.report.commands import baseline_command, cid_of, python_call, run_command
 from ckrepo_modules.report.contests import ROLES, Contest
 from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, compare_pairs

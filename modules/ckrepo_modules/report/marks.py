@@ -25,7 +25,7 @@ def mark_rows(table: Table, current: Table, newest: Table, contests: list[Contes
         for role, row in {CHOSEN if contest.is_chosen else BEST: contest.winner, **contest.rivals}.items():
             roles.setdefault(identities[id(contest.table)][row], []).append(role)
     of_current, of_newest = (set(one.keys(["experiment", "point"])) for one in (current, newest))
-    cases = table.keys(table.varying(["experiment", "device", "machine", *table.case_columns]))
+    cases = table.keys(table.distinguishing_columns)
     statuses, orders, quick, runs = table.column("status"), table.orders, table.column("quick"), table.column("run_id")
     last = {cases[row]: row for row in sorted(range(len(table)), key=orders.__getitem__)}
     origins, marks = table.column("origin"), []

@@ -15,12 +15,13 @@ from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baseli
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.timeline import is_history
-from ckrepo_modules.plot.action import standard_metrics
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.layout import choose_kind, front_metrics, is_one_workload, is_search
+from ckrepo_modules.plot.layout import choose_kind, is_search
 from ckrepo_modules.plot.marks import axis_label
 from ckrepo_modules.plot.picture import draw_chart
 from ckrepo_modules.plot.resize import resize
+from ckrepo_modules.plot.searches import front_metrics, is_one_workload
+from ckrepo_modules.plot.standard_metrics import standard_metrics
 from ckrepo_modules.report.contests import Contest
 
 _MOST_DISTRIBUTIONS = 40

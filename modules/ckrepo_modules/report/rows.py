@@ -8,10 +8,10 @@ import msgspec
 from ckrepo import timer
 from ckrepo.terminal import printable
 from ckrepo_modules.common.point import is_failure
-from ckrepo_modules.experiment.actions.table import NO_RESULTS
+from ckrepo_modules.experiment.actions.layout import NO_RESULTS
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.plot.action import standard_metrics
+from ckrepo_modules.plot.standard_metrics import standard_metrics
 from ckrepo_modules.report.commands import reproduce
 
 _MOST_OTHER_METRICS = 4

@@ -9,6 +9,7 @@ from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
 from ckrepo.terminal import count_of
 from ckrepo_modules.experiment.actions.stats import sum_timers
+from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.experiment.table import Table, group_rows
 
@@ -39,8 +40,7 @@ def summary(table: Table, superseded: int, selection: Selection) -> dict[str, st
 
 
 def _listed(values: list[Any]) -> str:
-    names = [str(value) for value in dict.fromkeys(values) if value]
-    return ", ".join(names[:12]) + (f" and {len(names) - 12:,} more" if len(names) > 12 else "")
+    return some(filter(None, values), 13)
 
 
 def runs(table: Table) -> Excerpt:

@@ -1,23 +1,19 @@
 """Conclusions that are about more than one configuration: a history's steps, a rule, and a Pareto front."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from ckrepo.terminal import count_of
-from ckrepo_modules.common.front import front_objectives, front_of
+from ckrepo.terminal import count_of, first_few
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.experiment.host_baselines import without_baselines
-from ckrepo_modules.experiment.labels import label_of, row_labels
-from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.rules import describe_option
 from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.history.changes import SHORT
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, find_steps
 from ckrepo_modules.history.timeline import in_history, is_history, timeline_of
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.kinds.winners import rule_of
-from ckrepo_modules.plot.layout import front_metrics
+from ckrepo_modules.plot.searches import find_fronts, front_metrics, has_rule, rule_of
 
 Statement = tuple[str, list[str]]  # a sentence, and a list under it
 _MOST_LINES = 12
@@ -25,10 +21,7 @@ _MOST_LINES = 12
 
 def make_statements(chart: Chart) -> list[Statement]:
     found = [*_steps(chart), *_rules(chart), *_fronts(chart)][:_MOST_LINES]
-    return [
-        (sentence, lines[:_MOST_LINES] + [f"and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES))
-        for sentence, lines in found
-    ]
+    return [(sentence, first_few(lines, _MOST_LINES + 1)) for sentence, lines in found]
 
 
 def _steps(chart: Chart) -> Iterator[Statement]:
@@ -48,7 +41,7 @@ def _steps(chart: Chart) -> Iterator[Statement]:
 
 def _rules(chart: Chart) -> Iterator[Statement]:
     table = without_baselines(chart.table)
-    if not any("rule" in choice for choice in table.choices):
+    if not has_rule(table):
         return
     for (device,), rows in group_rows(table, ["device"]).items():
         if rule := rule_of(table.take(rows), chart.objective()):
@@ -64,12 +57,9 @@ def _fronts(chart: Chart) -> Iterator[Statement]:
     table = without_baselines(chart.table)
     if not (metrics := front_metrics(table)):
         return
-    objectives = front_objectives(metrics, chart.ranking, partial(objective_of, table))
-    costs = list(zip(*(row_costs(table, objective) for objective in objectives), strict=True))
     labels, values = row_labels(table, ["variant", *table.varying(table.tunables)]), table.keys(metrics)
-    by, quick = table.varying(table.problem_columns), table.column("quick")
-    for key, rows in group_rows(table, by).items():
-        front, where = front_of({row: costs[row] for row in rows}), label_of(dict(zip(by, key, strict=True)))
+    quick = table.column("quick")
+    for where, _, front in find_fronts(table, metrics, chart.ranking, table.varying(table.problem_columns)):
         lines = [
             f"{labels[row]}: {', '.join(map(describe_value, values[row], metrics))}" + " (quick trial)" * quick[row]
             for row in front

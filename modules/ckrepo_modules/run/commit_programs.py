@@ -12,7 +12,7 @@ from ckrepo import CkError, home, timer
 from ckrepo.files import scratch_directory
 from ckrepo.names import matches
 from ckrepo_modules.device.description import HOST
-from ckrepo_modules.experiment.caveats import some
+from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Program
 from ckrepo_modules.program.description.schema import split_member
 from ckrepo_modules.program.loader import load_program

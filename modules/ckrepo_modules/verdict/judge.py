@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.common.point import Point, describe_point, is_failure, run_device
+from ckrepo_modules.common.point import Point, describe_point, device_of_run, is_failure, run_device
 from ckrepo_modules.verdict.evidence import Evidence, weigh
 from ckrepo_modules.verdict.significance import ALPHA, holm
 
@@ -113,7 +113,7 @@ def headline(row: Row) -> str:
 def ran_together(new: Point, old: Point) -> bool:
     first, second = new.get("provenance", {}), old.get("provenance", {})
     measured = first.get("origin") == "measured" and first.get("action") != "autotune" and bool(first.get("run_id"))
-    one_device = first.get("beside", first.get("device")) == second.get("beside", second.get("device"))
+    one_device = device_of_run(first) == device_of_run(second)
     return measured and one_device and all(first.get(key) == second.get(key) for key in ("run_id", "host"))
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ckrepo import CkError, Entry, Target
+from ckrepo.entries import directory_to_write
 from ckrepo.errors import VerdictError, describe_os_error
 from ckrepo.files import read_bytes
 from ckrepo.lookup import find_entries, list_entries
@@ -21,15 +22,15 @@ from ckrepo_modules.experiment.storage.layout import (
     SET_ASIDE,
     NewerFormatError,
     clear_leftovers,
-    directory_to_write,
     list_files,
     list_segments,
 )
 from ckrepo_modules.experiment.storage.metadata import apply_change, list_changes
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report, rewrite_segments
 from ckrepo_modules.experiment.storage.spool import recover_spools
+from ckrepo_modules.repo.git import LFS_POINTER
 
-_LFS_START, _LFS_BYTES = b"version https://git-lfs.github.com/spec/", range(100, 1024)
+_LFS_BYTES = range(100, 1024)
 
 
 class Damage(NamedTuple):
@@ -78,7 +79,7 @@ def _all_problems(entry: Entry) -> list[Damage]:
 def _lfs_pointers(entry: Entry) -> Iterator[Damage]:
     for path in (f"{folder}/{name}" for folder, _, names in os.walk(entry.directory) for name in names):
         with suppress(OSError):
-            if os.stat(path).st_size in _LFS_BYTES and read_bytes(path).startswith(_LFS_START):  # noqa: PTH116
+            if os.stat(path).st_size in _LFS_BYTES and read_bytes(path).startswith(LFS_POINTER):  # noqa: PTH116
                 yield Damage(f"{path} is a Git LFS pointer, not the file", "install git-lfs, and run `git lfs pull`")
 
 
@@ -135,7 +136,7 @@ def _repair(entry: Entry, problem: Damage) -> str:
     aside = directory_to_write(entry, SET_ASIDE) / f"{path.stem}-{random_uid()[:8]}{path.suffix}"
     aside.parent.mkdir(exist_ok=True)
     if salvage and (salvage.points or salvage.marks or salvage.choices):
-        rewrite_segments(entry, [salvage], shifted=True)
+        rewrite_segments(entry, [salvage], reindent=True)
     path.rename(aside)
     return (f"kept {count_of(len(salvage.points), 'point')}; " if salvage else "") + f"the file is now {aside}"
 

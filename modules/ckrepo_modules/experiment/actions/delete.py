@@ -1,4 +1,4 @@
-"""delete_points and compact."""
+"""delete_points: deletes by a record, which a merge with an older copy keeps."""
 
 from collections import defaultdict
 from typing import Any
@@ -9,9 +9,6 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.experiment.batches import mark_deleted
 from ckrepo_modules.experiment.point_files import find_point_files
 from ckrepo_modules.experiment.selection import Filters, match_point, narrow
-from ckrepo_modules.experiment.storage.compaction import compact_segments
-from ckrepo_modules.experiment.storage.contents import despite_compaction
-from ckrepo_modules.experiment.storage.layout import list_segments
 from ckrepo_modules.experiment.table import Table
 
 
@@ -57,32 +54,5 @@ def _choose(entry: Entry, wanted: list[str], filters: Filters) -> tuple[Entry, l
     return entry, sorted(ids)
 
 
-def compact(entry: Entry) -> dict[str, Any]:
-    """Merge an experiment's small segments into one, and drop what deleted points left in them."""
-    entry.check_writable()
-    before, bytes_before = _extent(entry)
-    compact_segments(entry)
-    after, bytes_after = _extent(entry)
-    return {
-        "segments_before": before,
-        "segments_after": after,
-        "bytes_before": bytes_before,
-        "bytes_after": bytes_after,
-    }
-
-
-def _extent(entry: Entry) -> tuple[int, int]:
-    sizes = despite_compaction(lambda: [file.stat().st_size for file in list_segments(entry.directory)])
-    return len(sizes), sum(sizes)
-
-
 def show_deleted(result: dict[str, Any]) -> str:
     return f"deleted {count_of(len(result['deleted']), 'point')}"
-
-
-def show_compacted(result: dict[str, Any]) -> str:
-    before, after = (
-        f"{count_of(result[f'segments_{when}'], 'segment')} of {result[f'bytes_{when}']:,} bytes"
-        for when in ("before", "after")
-    )
-    return f"nothing to merge: {before}" if before == after else f"{before} became {after}"

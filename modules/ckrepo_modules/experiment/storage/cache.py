@@ -1,14 +1,16 @@
 """Files in the user's cache. One that is missing, damaged or cannot be written costs only time."""
 
 import marshal
+import os
 import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ckrepo import home
+from ckrepo import Entry, home
 from ckrepo.files import write_atomically
+from ckrepo.names import derived_uid
 from ckrepo.release import VERSION
 
 _REVISION = 10  # raise it when the shape or meaning of anything cached changes
@@ -17,6 +19,10 @@ _REVISION = 10  # raise it when the shape or meaning of anything cached changes
 def cache_path(kind: str, name: str) -> Path:
     """marshal is the quickest way to Python's own objects, but its bytes belong to one Python release."""
     return home.cache_dir() / "experiments" / f"{VERSION}-{_REVISION}-{sys.implementation.cache_tag}" / kind / name
+
+
+def entry_cache_path(kind: str, entry: Entry, *purpose: str) -> Path:
+    return cache_path(kind, derived_uid(os.path.realpath(entry.directory), *purpose))
 
 
 def pack(value: Any) -> bytes:

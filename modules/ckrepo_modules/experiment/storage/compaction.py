@@ -31,7 +31,7 @@ def compact_segments(entry: Entry) -> None:
     order = living_order([point["point"] for point, _ in pairs], [point["timestamp"] for point, _ in pairs], turns)
     if len(sources) < 2 and len(order) == len(pairs):
         return
-    merged = rewrite_segments(entry, list(sources.values()), [pairs[position] for position in order], shifted=True)
+    merged = rewrite_segments(entry, list(sources.values()), [pairs[position] for position in order], reindent=True)
     with locked(entry.path, alone=True):
         for path in map(Path, sources):
             if path != merged:

@@ -1,6 +1,7 @@
 """What an experiment's segments add up to, whatever order they came in and however often."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 
 from ckrepo import CkError, Entry, timer
@@ -9,7 +10,12 @@ from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.order import order_of
 from ckrepo_modules.experiment.storage.layout import list_segments
-from ckrepo_modules.experiment.storage.segments import Segment, read_or_report
+from ckrepo_modules.experiment.storage.segments import (
+    Header,
+    Segment,
+    read_header,
+    read_or_report,
+)
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
 _ATTEMPTS = 20
@@ -57,6 +63,10 @@ def latest_turns(segments: Iterable[Segment], turns: dict[str, int] | None = Non
     return turns
 
 
+def deleted_in(turns: dict[str, int]) -> set[str]:
+    return {point for point, turn in turns.items() if turn % 2}
+
+
 def living_order(ids: list[str], timestamps: list[str], turns: dict[str, int]) -> list[int]:
     """Positions of the points that count, oldest first: none that is deleted, and the first of repeats."""
     order = sorted(range(len(ids)), key=timestamps.__getitem__)
@@ -70,3 +80,11 @@ def living_points(segments: list[Segment]) -> list[Point]:
     points = [point for segment in segments for point in segment.points]
     ids, timestamps = [point["point"] for point in points], list(map(order_of, points))
     return [points[position] for position in living_order(ids, timestamps, latest_turns(segments))]
+
+
+def read_headers(entry: Entry) -> dict[str, Header]:
+    headers = {}
+    for file in list_segments(entry.directory):
+        with suppress(ValueError, PermissionError, CkError):
+            headers[file.path] = read_header(file.path)
+    return headers

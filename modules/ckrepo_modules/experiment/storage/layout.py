@@ -3,11 +3,11 @@
 import os
 from contextlib import suppress
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry
-from ckrepo.files import TEMPORARY_PREFIX
+from ckrepo.entries import directory_to_write
+from ckrepo.files import TEMPORARY_PREFIX, Stamp, stamp_of
 from ckrepo.locks import locked
 
 FORMAT = 2
@@ -27,14 +27,6 @@ def check_format(record: Any, path: str) -> None:
         raise NewerFormatError(
             f"{path}: it has format {record['ck_lite_format']}, and this ck-lite reads up to {FORMAT}; upgrade ck-lite"
         )
-
-
-def directory_to_write(entry: Entry, name: str) -> Path:
-    """One of the entry's own directories. In a stranger's clone it could be a link to anywhere."""
-    directory = entry.path / name
-    if directory.is_symlink():
-        raise CkError(f"{directory} is a link, and ck-lite changes nothing outside an entry; replace it with a copy")
-    return directory
 
 
 def clear_leftovers(entry: Entry) -> None:
@@ -62,3 +54,7 @@ def list_files(directory: str, suffix: str, prefix: str = "") -> list[os.DirEntr
 
 def list_segments(directory: str) -> list[os.DirEntry[str]]:
     return list_files(f"{directory}/{SEGMENTS}", ".jsonl")
+
+
+def segment_stamps(entry: Entry) -> dict[str, Stamp]:
+    return {file.name: stamp_of(file.stat()) for file in list_segments(entry.directory)}

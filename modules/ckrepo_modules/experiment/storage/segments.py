@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ckrepo import Entry
+from ckrepo.entries import directory_to_write
 from ckrepo.files import read_bytes, write_atomically
 from ckrepo.locks import locked
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.storage import format_1
-from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format, directory_to_write
+from ckrepo_modules.experiment.storage.layout import FORMAT, SEGMENTS, check_format
 from ckrepo_modules.experiment.storage.records import MAX_LINE_BYTES, Choice, Mark, decode, digest, encode
 
 # Larger segments gain nothing from merging, and git's similarity test takes any two of them for a rename.
@@ -92,11 +93,11 @@ def _salt(header: Header, lines: list[bytes]) -> str:
 
 
 def rewrite_segments(
-    entry: Entry, sources: list[Segment], chosen: list[tuple[Point, bytes]] | None = None, *, shifted: bool = False
+    entry: Entry, sources: list[Segment], chosen: list[tuple[Point, bytes]] | None = None, *, reindent: bool = False
 ) -> Path:
     """Seal the sources' records as one segment, with all their points or the chosen ones.
 
-    Lines are copied, so keys that a later release added are kept. `shifted` indents them further than any source
+    Lines are copied, so keys that a later release added are kept. `reindent` indents them further than any source
     does: git compares files in 64-byte pieces of lines, so it then sees no rename of a source that gets deleted.
     """
     if chosen is None:
@@ -115,7 +116,7 @@ def rewrite_segments(
         if "provenance" not in record or id(record["provenance"]) in used
     ]
     indents = (len(line) - len(line.lstrip()) for source in sources for line in source.lines[1:2])
-    indent = b" " * ((max(indents, default=0) + 1) % _GIT_PIECE_BYTES if shifted else 0)
+    indent = b" " * ((max(indents, default=0) + 1) % _GIT_PIECE_BYTES if reindent else 0)
     lines = dict.fromkeys(indent + line.lstrip() for line in (*shared, *(line for _, line in chosen)))
     return write_segment(entry, header, list(lines))
 

@@ -11,11 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ckrepo import CkError, Entry, home
+from ckrepo.entries import directory_to_write
 from ckrepo.files import RUNNING_PREFIX, hide_from_git, sync_directory
 from ckrepo.locks import locked, take_lock
 from ckrepo.names import derived_uid, random_uid
 from ckrepo.terminal import say
-from ckrepo_modules.experiment.storage.layout import SEGMENTS, directory_to_write, list_files
+from ckrepo_modules.experiment.storage.layout import SEGMENTS, list_files
 from ckrepo_modules.experiment.storage.segments import Segment, header_line, make_header, read_segment, rewrite_segments
 
 _FILE = "spool"
@@ -147,10 +148,10 @@ def settle(entry: Entry) -> None:
             _seal(entry, spooled)
 
 
-def hand_over(entry: Entry, heir: Entry | None) -> None:
+def hand_over(entry: Entry, successor: Entry | None) -> None:
     recover_spools(entry)
     for path in filter(_is_running, list_spools(entry)):
-        if heir is None or path.name != _FILE:
+        if successor is None or path.name != _FILE:
             raise CkError(f"a run is recording to {entry.cid}; wait for it to end, or stop it")
-        (segments := directory_to_write(heir, SEGMENTS)).mkdir(exist_ok=True)
+        (segments := directory_to_write(successor, SEGMENTS)).mkdir(exist_ok=True)
         path.parent.rename(segments / path.parent.name)

@@ -19,7 +19,16 @@ from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
-from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
+from ckrepo_modules.plot.marks import (
+    MANY,
+    NEAR_BEST,
+    add_legend,
+    axis_label,
+    colour_of,
+    mark_failures,
+    marker_of,
+    wants_log,
+)
 
 _MARKS = ["status", "quick", "point"]
 
@@ -64,9 +73,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
             | {"winner": cell["point"]}
             for step, (row, so_far) in enumerate(zip(rows, best, strict=True), 1)
         ]
-    known = values[np.isfinite(values)]  # the last few percent matter most, and a linear axis soon hides them
-    spreads = chart.log is None and known.size and 0 < 5 * known.min() < known.max()
-    number_axis(axes, "y", log=wants_log(chart, values) or bool(spreads))
+    number_axis(axes, "y", log=wants_log(chart, values, NEAR_BEST))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set(xlabel="Evaluation", ylabel=axis_label(chart.y, table))
     add_legend(axes, [*handles, *keys.values()], [*labels, *keys])

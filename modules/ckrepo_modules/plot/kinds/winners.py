@@ -11,18 +11,18 @@ from matplotlib.colors import ListedColormap
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.common.figures import GREY, names_across, names_down, number_axis
-from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.compare.series import in_order, is_numeric
-from ckrepo_modules.experiment.choices import choice_objective, configuration_id, configuration_of
+from ckrepo_modules.experiment.choices import configuration_id, configuration_of
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.ranking import best_rows, objective_of
-from ckrepo_modules.experiment.rules import check_rule, follow
+from ckrepo_modules.experiment.rules import follow
 from ckrepo_modules.experiment.storage.records import Rule
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, colour_of, mark_quick, marker_of
+from ckrepo_modules.plot.searches import rule_of
 
 _MOST_ALIGNED = 64
 _CELLS = 64  # along each side of the rule's regions
@@ -74,23 +74,6 @@ def _identity(table: Table, row: int) -> str:
     return configuration_id(
         table.column("variant")[row], {name: table.column(parameter_column(name))[row] for name in names}
     )
-
-
-def rule_of(table: Table, objective: Objective) -> Rule | None:
-    """The latest for this device and objective, and among all variants if there is such a one."""
-    devices, revisions = set(table.column("device")), set(table.column("source_hash"))
-    found = [
-        choice
-        for choice in table.choices
-        if "rule" in choice
-        and devices & {*choice["device"][:1]}
-        and choice["source_hash"] in revisions
-        and choice_objective(choice).agrees_with(objective)
-    ]
-    if not found:
-        return None
-    check_rule(rule := max(found, key=lambda choice: choice["order"])["rule"])
-    return rule
 
 
 def _choose_axes(chart: Chart, best: Table, sizes: list[str]) -> tuple[str, str | None]:

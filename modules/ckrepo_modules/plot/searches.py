@@ -1,0 +1,53 @@
+"""What a search left in a table, for plots and the report: a Pareto front, or a rule for many shapes."""
+
+from functools import partial
+
+from ckrepo_modules.common.front import front_objectives, front_of
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.experiment.choices import choice_objective
+from ckrepo_modules.experiment.labels import labelled_groups
+from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.rules import check_rule
+from ckrepo_modules.experiment.storage.records import Rule
+from ckrepo_modules.experiment.table import Table
+
+
+def front_metrics(table: Table) -> list[str]:
+    """Those of the latest search for a Pareto front."""
+    found = (one.get("details", {}).get("pareto") for one in reversed(table.provenances))
+    return next((list(map(str, metrics)) for metrics in found if isinstance(metrics, list)), [])
+
+
+def find_fronts(
+    table: Table, metrics: list[str], flags: ObjectiveFlags, by: list[str]
+) -> list[tuple[str, list[int], list[int]]]:
+    """For each group of rows that agree in `by`: its label, its rows, and those on its front."""
+    objectives = front_objectives(metrics, flags, partial(objective_of, table))
+    costs = list(zip(*(row_costs(table, objective) for objective in objectives), strict=True))
+    return [(label, rows, front_of({row: costs[row] for row in rows})) for label, rows in labelled_groups(table, by)]
+
+
+def has_rule(table: Table) -> bool:
+    return any("rule" in choice for choice in table.choices)
+
+
+def is_one_workload(table: Table) -> bool:
+    varying = set(table.varying(table.problem_columns))
+    return bool(varying) and varying <= {"dataset", *table.parameters}
+
+
+def rule_of(table: Table, objective: Objective) -> Rule | None:
+    """The latest for this device and objective, and among all variants if there is such a one."""
+    devices, revisions = set(table.column("device")), set(table.column("source_hash"))
+    found = [
+        choice
+        for choice in table.choices
+        if "rule" in choice
+        and devices & {*choice["device"][:1]}
+        and choice["source_hash"] in revisions
+        and choice_objective(choice).agrees_with(objective)
+    ]
+    if not found:
+        return None
+    check_rule(rule := max(found, key=lambda choice: choice["order"])["rule"])
+    return rule
