@@ -20,7 +20,7 @@ def offer_aliases(entry: Entry) -> None:
     try:
         write_aliases(entry)
     except OSError as error:
-        say(f"warning: {describe_os_error(error)}; {entry.cid} is whole, but CK itself will not find it by name")
+        say(f"warning: {describe_os_error(error)}; {entry.cid} is intact, but CK itself will not find it by name")
 
 
 def _write_alias(directory: Path, alias: str, uid: str) -> None:

@@ -112,7 +112,7 @@ def remove_entry(entry: Entry) -> None:
 def _vacancy(target: Target, uid: str | None, leaving: Entry | None = None) -> Entry:
     """The entry that would stand at `target`, once it is known that it can."""
     if uid is not None and not is_uid(uid):
-        raise CkError(f"{uid!r} is no UID: give 16 lowercase hex digits")
+        raise CkError(f"{uid!r} is not a UID: give 16 lowercase hex digits")
     name = check_alias(target.name or uid or random_uid(), "an entry")
     entry = Entry(repo_for_new_entry(target.repo), check_alias(target.module, "a module"), name)
     entry.repo.prepare_for_writing()

@@ -59,7 +59,7 @@ def writing_to(path: Path) -> Iterator[None]:
     except OSError as error:
         is_short_write = type(error) is OSError and error.errno is None  # as numpy tells of a full disk
         if error.errno in NO_ROOM or is_short_write or Path(str(error.filename)).name.startswith(TEMPORARY_PREFIX):
-            raise OSError(error.errno, error.strerror or f"cannot write it whole ({error})", str(path)) from error
+            raise OSError(error.errno, error.strerror or f"cannot write all of it ({error})", str(path)) from error
         raise
 
 

@@ -23,7 +23,7 @@ def list_entries(target: Target, tags: Sequence[str] = ()) -> list[Entry]:
         except PermissionError as error:  # a colleague's private directory must not hide the other repositories
             if target.repo and not has_wildcard(target.repo):
                 raise
-            say(f"repository {repo.name!r} is not searched whole: {describe_os_error(error)}")
+            say(f"repository {repo.name!r} is only partly searched: {describe_os_error(error)}")
     if not entries:
         check_module(target.module)
     return having_tags(entries, tags) if tags else entries

@@ -71,7 +71,7 @@ def test_raw_binary_takes_its_type_and_shape_from_the_flags(cli):
         ({"file": "a.bin"}, "give --dtype"),
         ({"file": "a.bin", "dtype": "float64"}, "12 bytes"),
         ({"file": "a.bin", "dtype": "float"}, "as in float32"),
-        ({"file": "a.bin", "dtype": "object"}, "no type of number"),
+        ({"file": "a.bin", "dtype": "object"}, "not a numeric type"),
         ({"file": "a.bin", "dtype": "float32", "shape": "2,2"}, "holds 3 float32 values"),
         ({"file": "objects.npy"}, "Python objects"),
         ({"file": "objects.npz"}, "Python objects"),

@@ -1,5 +1,7 @@
 """What a table leaves out, and what it says of that."""
 
+from pathlib import Path
+
 from ckrepo_modules.experiment.batches import add_points
 from ckrepo_modules.experiment.destination import open_for_recording
 
@@ -29,3 +31,19 @@ def test_a_quick_trial_that_the_final_repeated_is_not_told_of(ck, capsys):
     add_points(entry, [point("a", 3)])
     ck("best", "experiment:x")
     assert "left out 1 older point" in capsys.readouterr().err
+
+
+def test_an_imported_time_of_zero_does_not_win(ck, capsys):
+    Path("f.csv").write_text("variant,time_ms,bytes_used\nbroken,0,1\nworking,2,8\n")
+    ck("import", "experiment:x", file="f.csv", metrics="bytes_used")
+    for objective, winner in (("time_ms", "working"), ("time_ms * bytes_used", "working"), ("bytes_used", "broken")):
+        (row,) = ck("best", "experiment:x", objective=objective, minimize=True)["rows"]
+        assert row["variant"] == winner
+        assert ("1 point with a time of 0" in capsys.readouterr().err) == (winner == "working")
+
+
+def test_a_baseline_is_best_only_where_nothing_else_works(ck, capsys):
+    made = [point(name, time, baseline="lib") for name, time in (("lib", 1), ("a", 3), ("b", 2))]
+    add_points(open_for_recording("x"), [*made, made[0] | {"params": {"n": 2}}])
+    assert [row["variant"] for row in ck("best", "experiment:x", top=3)["rows"]] == ["b", "lib", "a", "lib"]
+    assert "the baseline is better on 1 problem" in capsys.readouterr().err

@@ -106,7 +106,7 @@ def shared(ck):
 def test_a_reader_is_told_of_a_copy_that_holds_more_and_can_read_the_union(ck, capsys, shared):
     for action in ("table", "list_points"):
         ck(action, "experiment:x")
-        assert "team:experiment:x holds 1 point that local:experiment:x lacks" in capsys.readouterr().err
+        assert "team:experiment:x has 1 point that local:experiment:x lacks" in capsys.readouterr().err
     assert sorted(cells(ck, "table", "n,experiment", "*:experiment:x")) == [(2, "x"), (3, "x"), (4, "x")]
     assert len(ck("table", "*:experiment:x", pivot=True)["rows"]) == 3
     ck("cp", "team:experiment:x", new_repo_uoa="local")

@@ -72,7 +72,7 @@ def test_best_is_per_problem_and_device_and_never_a_failure(ck, sweep):
     for objective in ("time_ms", "gflops", "1 * time_ms"):
         assert cells(ck, "device,n,variant,V", "best", objective=objective) == expected
     assert cells(ck, "V", "best", device="gpu", where="n == 8", top=2) == [(2,), (1,)]
-    assert "no point is ok" in ck("best", "experiment:x", status="timeout", expect=1)["error"]
+    assert "no ok point" in ck("best", "experiment:x", status="timeout", expect=1)["error"]
 
 
 def test_best_uses_the_newest_run_and_says_so(ck, sweep, capsys):

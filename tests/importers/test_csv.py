@@ -209,7 +209,7 @@ def test_rows_that_were_imported_with_their_counter_as_a_parameter_are_replaced(
     Path("f.csv").write_text(repeated("rep", [1, 2, 3]))
     ck("import", "experiment:x", file="f.csv", counters="none")
     shown = cli("import", "experiment:x", "--file=f.csv").stdout
-    assert "added 0 points" in shown and "6 were there from another reading" in shown and "counters: rep" in shown
+    assert "added 0 points" in shown and "6 replace those of an earlier" in shown and "counters: rep" in shown
     for counters, replaced in ((None, 0), ("none", 6), (None, 6)):
         result = ck("import", "experiment:x", file="f.csv", counters=counters)
         assert (result["added"], result["replaced"]) == (0, replaced)

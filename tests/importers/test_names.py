@@ -234,3 +234,24 @@ def test_an_address_is_hidden_whole_and_a_matrix_product_is_none(bring, held):
     bring(json.dumps({"results": [{"command": line, "mean": 1} for line in lines]}))
     first, second, *rest = (variant for (variant,) in held("variant"))
     assert re.fullmatch(r"mail anon-\w{8}\.mail <anon-\w{8}>", first + second) and rest == others
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "role"),
+    [
+        ("id", "1 2 3", "counters"),
+        ("ID", "9f3a11c2 07be44d1 c001d00d", "counters"),
+        ("id", "7 7 8", "parameters"),
+        ("id", "cant pwtk webbase", "parameters"),
+        ("start_time", "2026-10-25T10:00:01 2026-10-25T10:00:01 2026-10-25T10:00:02", "counters"),
+        ("Start Time", "10:00:01 10:00:02 10:00:03", "counters"),
+        ("finished_at", "1790000001 1790000002 1790000003", "counters"),
+        ("end_time", "0.5 1 2", "tunables"),
+        ("bandwidth", "101.5 99.2 100.1", "roles"),
+        ("bandwidth_gbs", "101 99 100", "roles"),
+        ("bandwidth", "3 5 9", "tunables"),
+    ],
+)
+def test_a_row_id_a_clock_reading_and_a_measured_bandwidth_are_no_parameters(bring, heading, cells, role):
+    done = bring("\n".join([f"{heading},time_ms", *(f"{cell},1.5" for cell in cells.split())]))
+    assert [key for key in ("counters", "parameters", "tunables", "roles") if done[key]] == [role]

@@ -35,4 +35,4 @@ def test_samples_are_read_only_from_the_folder_beside_the_file(ck, import_points
 
 def test_a_damaged_number_is_named(ck):
     Path("r.json").write_text(FILE.read_text().replace('"1048576"', '"many"'))
-    assert "'many', which is no int64" in ck("import", "experiment:e", file="r.json", expect=1)["error"]
+    assert "'many', which is not a valid int64" in ck("import", "experiment:e", file="r.json", expect=1)["error"]

@@ -57,9 +57,9 @@ def test_a_column_of_units_holds_for_every_time_and_other_units_are_parameters(i
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("time,unit\n1,ms\n2,MB/s", "line 3: 'MB/s' is no unit of time"),
+        ("time,unit\n1,ms\n2,MB/s", "line 3: 'MB/s' is not a unit of time"),
         ("time,unit\n1,ms\n2,", "line 3: '2' in column 'time' states no unit"),
-        ("name,iterations,real_time,cpu_time,time_unit\nTotal,1,2,3,", "no unit of time"),
+        ("name,iterations,real_time,cpu_time,time_unit\nTotal,1,2,3,", "not a unit of time"),
         ("time_ms,unit\n1,ns", "line 2 gives 'time_ms' two units"),
         ("time_ms\n1\n5 s", "line 3 gives 'time_ms' two units"),
     ],
@@ -157,9 +157,9 @@ def test_the_latest_date_counts_wherever_its_row_is(import_points):
     [
         (["04/10/2026", "05/05/2026"], "'04/10/2026' can be read in two ways"),
         (["21/10/26"], "two ways"),
-        (["21/10/2026", "10/22/2026"], "one order"),
-        (["2026-10-21", "last week"], "line 3: 'last week' is no date"),
-        (["31 Feb 2026"], "is no date"),
+        (["21/10/2026", "10/22/2026"], "same order"),
+        (["2026-10-21", "last week"], "line 3: 'last week' is not a date"),
+        (["31 Feb 2026"], "is not a date"),
     ],
 )
 def test_a_doubtful_date_is_refused(refusal, cells, cause):

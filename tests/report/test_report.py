@@ -165,7 +165,7 @@ def test_a_search_opens_with_its_conclusion_and_the_rest_agrees(ck, gpu, open_re
     assert (column(page, "time_ms")[0], column(page, "mark")[0]) == (f"{best:.4g}", "chosen")
     gains = [page.inner_text(f"dd.{role} strong") for role in ("baseline", "default", "runner-up")]
     assert gains == ["3.00× as fast", "4.00× as fast", "1.10× as fast"]
-    assert "beyond the noise" in page.inner_text("dd.runner-up")
+    assert "significant" in page.inner_text("dd.runner-up")
     assert "quick trial, run again" in column(page, "mark")
     assert page.locator("#importance th").all_inner_texts() == ["X", "Y"]
     assert kinds(page) == ["progress", "heatmap"]
@@ -255,8 +255,8 @@ def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
     slips = {
         "VARIANT=tiled size<=2": ("1–2 of 2", ""),
         "sise>5": ("1–60 of 60", "No column is called “sise”. Did you mean Size?"),
-        "size=>5": ("1–60 of 60", "“=>” is no comparison. Use =, !=, <, <=, > or >=."),
-        "size>big": ("1–60 of 60", "Size holds numbers, and “big” is none."),
+        "size=>5": ("1–60 of 60", "“=>” is not a comparison. Use =, !=, <, <=, > or >=."),
+        "size>big": ("1–60 of 60", "Size holds numbers, and “big” is not one."),
         "variant=tiles": ("No point matches", "No point has variant=tiles. Did you mean Tiled?"),
         "niave": ("No point matches", "No point has “niave”. Did you mean naive?"),
         "variant == 'naive' and size < 2": ("1–1 of 1", ""),

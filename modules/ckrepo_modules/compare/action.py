@@ -57,7 +57,7 @@ def compare(
         baseline: The experiment to compare with.
         baseline_variant: Compare the other variants with this one. With no baseline at all, it is the program's own.
         baseline_device: Compare the other devices with this one.
-        threshold: The least change that counts.
+        threshold: The smallest change that counts.
         ignore: Match cases without these columns, such as a parameter that only one side has.
         metric: Another name for --objective. A ratio over 1 is always worse, so it is old / new where more is better.
         strict: Exit with 3 for an inconclusive case too.

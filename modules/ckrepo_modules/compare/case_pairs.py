@@ -8,7 +8,7 @@ from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.experiment.labels import row_labels, some
+from ckrepo_modules.experiment.labels import HASH_DIGITS, row_labels, some
 from ckrepo_modules.experiment.ranking import best_first, first_rows
 from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.verdict.judge import CasePair
@@ -121,7 +121,7 @@ def _why_apart(new: Table, old: Table, columns: list[str]) -> str:
             causes[name] = f"{name} is {some(old.column(name))} in the baseline but {some(new.column(name))} now"
     if not causes:
         now, before = (row_labels(table, columns)[0] for table in (new, old))
-        return f"the new points are like {now!r}, the baseline's like {before!r}"
+        return f"a new case is {now!r}, and a baseline case {before!r}"
     advice = f"add --ignore={','.join(causes)} to compare them anyway, or give `import` --rename or --constants"
     return "; ".join([*list(causes.values())[:_MOST_CAUSES], advice])
 
@@ -134,6 +134,8 @@ def _changes(new: Table, old: Table, both: list[tuple[int, int]]) -> Iterator[st
     facts |= {name: (f"tunable {name}", alike) for name in new.tunables if name in old.tunables}
     for name, (words, pairs) in facts.items():
         ours, theirs = new.column(name), old.column(name)
+        if name == "source_hash":
+            ours, theirs = ([revision and revision[:HASH_DIGITS] for revision in side] for side in (ours, theirs))
         if changed := [(ours[a], theirs[b]) for a, b in pairs if ours[a] != theirs[b]]:
             now, before = map(some, zip(*changed, strict=True))
             yield f"the {words} differs: {before} in the baseline, {now} now"

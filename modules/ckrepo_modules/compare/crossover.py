@@ -109,7 +109,7 @@ def judge_pair(first: DataSeries, second: DataSeries, x: str, maximize: bool, ca
         variants=names, case=case, crossover=None, leader=None, speedup=None, sizes=len(left), summary="no crossover: "
     )
     if len(left) < 2:
-        found["summary"] += f"they both have a result above 0 at fewer than two values of {x}"
+        found["summary"] += f"fewer than two values of {x} have a positive result for both"
         return found
     leads = np.log(second.values[right] / first.values[left]) * (-1 if maximize else 1)
     side, start = find_lead(leads, float(np.hypot(_standard_error(first, left), _standard_error(second, right))))

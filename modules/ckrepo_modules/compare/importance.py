@@ -89,7 +89,7 @@ def describe_rest(shares: list[Share]) -> str:
     """What one variant's shares rest on, and what they leave."""
     first, rest = shares[0], max(0.0, 1 - sum(one["share"] for one in shares))
     basis = count_of(first["points"], "point") + ", which are few for so many tunables" * first["rough"]
-    return f"{rest:.0%} is left to combinations of tunables and to noise; from {basis}"
+    return f"{rest:.0%} comes from interactions between tunables and from noise; from {basis}"
 
 
 def show_importance(result: dict[str, Any]) -> str:

@@ -34,7 +34,7 @@ class DataFile:
         file: Matrix Market (plain, compressed or in a tar archive), .npy, .npz or raw binary.
         member: The file to take from a tar archive; by default the one named like the archive.
         dtype: The elements of a raw binary file, such as float32, or '>i2' for big-endian ones.
-        shape: The sides of a raw binary file's array, such as 480,640; by default it is flat.
+        shape: The shape of a raw binary file's array, such as 480,640; by default it is flat.
         array: The name by which programs know the array of a .npy or raw file; data by default.
         plain: Keep the file, or all files of a directory, as they are, for commands to read.
     """
@@ -58,7 +58,7 @@ def import_(target: Target, *, source: DataFile, tags: list[str] | None = None) 
     if source.plain:
         return _import_plain(target, source, tags or [])
     if not source.file.is_file():
-        raise CkError(f"{source.file} {'is no regular file' if source.file.exists() else 'does not exist'}")
+        raise CkError(f"{source.file} {'is not a regular file' if source.file.exists() else 'does not exist'}")
     summary: dict[str, Any] = {}
 
     def fill(entry: Entry) -> None:

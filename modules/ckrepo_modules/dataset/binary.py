@@ -32,7 +32,7 @@ def read_npz(path: Path) -> Any:
 
     matrix = load_npz(path)
     if matrix.ndim != 2:
-        raise CkError(f"its sparse array has the shape {matrix.shape}, and a matrix needs two sides")
+        raise CkError(f"its sparse array has the shape {matrix.shape}, and a matrix needs two dimensions")
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)  # loading trusts the indices
     return matrix
@@ -46,7 +46,7 @@ def read_raw(path: Path, dtype: str, shape: list[int] | None) -> NDArray[Any]:
     except (TypeError, ValueError, SyntaxError):
         element = np.dtype(object)
     if element.kind not in "biufc":
-        raise CkError(f"--dtype={dtype} is no type of number; give one like float32, uint8 or '>i2' (big-endian)")
+        raise CkError(f"--dtype={dtype} is not a numeric type; give one like float32, uint8 or '>i2' (big-endian)")
     size = path.stat().st_size
     count, odd_bytes = divmod(size, element.itemsize)
     if odd_bytes or not count:

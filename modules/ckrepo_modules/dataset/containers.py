@@ -31,7 +31,7 @@ def open_matrix_file(path: Path, member: str | None) -> Iterator[IO[bytes]]:
             while stream.read(1 << 20):  # the compression's checksum is checked at its end
                 pass
         elif member:
-            raise CkError("--member is for tar archives, and this is none")
+            raise CkError("--member is for tar archives, and this file is not one")
         else:
             yield stream
 

@@ -19,7 +19,7 @@ def stored_contents(directory: Path, description: Description) -> dict[str, Any]
         try:
             contents[name] = np.asarray(np.lib.format.open_memmap(directory / file, mode="r"))
         except (ValueError, EOFError) as error:
-            raise CkError(f"{directory / file} is no readable .npy file: {error}") from error
+            raise CkError(f"{directory / file} is not a readable .npy file: {error}") from error
     return contents
 
 

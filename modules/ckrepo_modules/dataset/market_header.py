@@ -47,7 +47,7 @@ def read_header(text: IO[str]) -> Header:
     if not words:
         raise CkError(
             "it does not start with a line like `%%MatrixMarket matrix coordinate real general` in ASCII or UTF-8, "
-            "and is no .npy or .npz file; for raw binary give --dtype, and for a file that a command reads, --plain"
+            "and is not a .npy or .npz file; for raw binary give --dtype, and for a file that a command reads, --plain"
         )
     raise CkError(f"no size line follows the banner within {MAX_LINE_BYTES >> 20} MB")
 

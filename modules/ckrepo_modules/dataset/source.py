@@ -35,7 +35,7 @@ def open_dataset(name: str) -> Dataset:
         )
     target = Target.parse(name) if ":" in name else Target("", "dataset", name)
     if target.module not in ("", "dataset"):
-        raise CkError(f"{name} is no dataset; give NAME or REPO:dataset:NAME")
+        raise CkError(f"{name} is not a dataset; give NAME or REPO:dataset:NAME")
     target = target._replace(module="dataset")
     entry = find_entry(target)
     if entry.meta.get("generator"):  # it is code, so a second entry of its name must not pass for it

@@ -13,7 +13,7 @@ _AT_ONCE = 32  # the work-items of a GPU's warp, and the float32 values in its c
 
 def check_size(rows: int, cols: int, entries: float) -> None:
     if not (0 < rows <= MAX_SIDE and 0 < cols <= MAX_SIDE):
-        raise CkError(f"a {rows:,} x {cols:,} matrix is out of range: each side must be from 1 to {MAX_SIDE:,}")
+        raise CkError(f"a {rows:,} x {cols:,} matrix is out of range: each dimension must be from 1 to {MAX_SIDE:,}")
     if entries > MAX_ENTRIES:
         raise CkError(f"{entries:,.0f} entries are more than the limit of {MAX_ENTRIES:,} for a sparse matrix")
 

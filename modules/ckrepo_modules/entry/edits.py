@@ -128,12 +128,12 @@ def _confirm(entries: list[Entry], several: bool) -> None:
 
 
 def copy(entry: Entry, *, destination: Destination) -> dict[str, Any]:
-    """Copy an entry. The copy gets a new UID. An experiment joins one of its name in the other repository."""
+    """Copy an entry. The copy gets a new UID. An experiment is merged into one of the same name."""
     return load(copy_entry(entry, destination.for_entry(entry)))
 
 
 def move(entry: Entry, *, destination: Destination) -> dict[str, Any]:
-    """Rename an entry, or move it to another repository. An experiment joins one of its name there."""
+    """Rename an entry, or move it to another repository. An experiment is merged into one of the same name there."""
     return load(move_entry(entry, destination.for_entry(entry)))
 
 

@@ -38,6 +38,6 @@ def tell_of_other_copies(entry: Entry) -> None:
             continue  # whoever reads it is told
         if more := set(theirs.columns["point"]).difference(ours.columns["point"], _deleted([ours, theirs])):
             say(
-                f"{other.cid} holds {count_of(len(more), 'point')} that {entry.cid} lacks; "
-                f"read both as '*:{entry}', or unite them with `ck-lite cp {other.cid} {entry.repo.name}::`"
+                f"{other.cid} has {count_of(len(more), 'point')} that {entry.cid} lacks; "
+                f"read both as '*:{entry}', or merge them with `ck-lite cp {other.cid} {entry.repo.name}::`"
             )

@@ -7,6 +7,7 @@ from typing import Any
 from ckrepo.terminal import first_few, format_value
 from ckrepo_modules.experiment.table import Table, group_rows
 
+HASH_DIGITS = 12  # that a reader is shown
 IDENTITY = ("variant", "program", "device", "machine", "experiment")  # what is being timed, as opposed to on what
 
 

@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
+from ckrepo_modules.experiment.host_baselines import baseline_rows
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, recorded_name
 
@@ -34,7 +36,21 @@ def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
 def row_costs(table: Table, objective: Objective) -> list[float]:
     """Less is better, and the cost of a row that cannot win is infinite."""
     pairs = zip(table.keys(["status", "message"]), table.column(objective.expression), strict=True)
-    return [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
+    costs = [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
+    for row in untimed_rows(table, objective):
+        costs[row] = math.inf
+    return costs
+
+
+def untimed_rows(table: Table, objective: Objective) -> list[int]:
+    """Other tools write a time of 0 for what failed or was too short for their clock. It is no result to rank by."""
+    times, expression = table.column(time := recorded_name(table, "time_ms")), objective.expression
+    if 0 not in times or {time, "time_ms"}.isdisjoint(
+        [expression] if table.has(expression) else parse_expression(expression).names
+    ):
+        return []
+    rows = enumerate(zip(times, table.keys(["status", "origin"]), strict=True))
+    return [row for row, (value, (status, origin)) in rows if value == 0 and status == "ok" and origin != "measured"]
 
 
 def rank(table: Table, objective: Objective) -> Callable[[int], Key]:
@@ -54,7 +70,14 @@ def best_rows(table: Table, objective: Objective, *, by: Sequence[str] | None = 
     for row, problem in enumerate(table.keys(group_columns(table, by))):
         if key(row)[0] < math.inf:
             groups[problem].append(row)
-    return [sorted(rows, key=key)[:top] for rows in groups.values()]
+    is_baseline = baseline_rows(table)
+    return [_winner_first(sorted(rows, key=key), is_baseline)[:top] for rows in groups.values()]
+
+
+def _winner_first(ranked: list[int], is_baseline: list[bool]) -> list[int]:
+    """A baseline is there to be compared with, and `run` never takes it, so it wins only where nothing else works."""
+    at = next((at for at, row in enumerate(ranked) if not is_baseline[row]), 0)
+    return [ranked[at], *ranked[:at], *ranked[at + 1 :]]
 
 
 def group_columns(table: Table, by: Sequence[str] | None) -> list[str]:

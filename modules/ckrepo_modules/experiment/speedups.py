@@ -21,7 +21,7 @@ def with_speedups(table: Table, variant: str | None) -> Table:
     if not bases and variant:
         raise CkError(f"no point has variant {variant!r}{suggest(variant, set(whole.column('variant')))}")
     if not bases:
-        raise CkError("no point is of a program's baseline; name the variant to set others against: --speedup=VARIANT")
+        raise CkError("the baseline variant was not measured; name a variant to compare with: --speedup=VARIANT")
     bases = latest_revisions(bases).newest()[0]
     columns = ["experiment", *whole.problem_columns]
 

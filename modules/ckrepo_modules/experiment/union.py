@@ -27,7 +27,7 @@ def unite(entry: Entry, existing: Entry) -> None:
         if meta and meta != kind.read_meta(existing):
             kind.write_meta(existing, meta)
             changed = True
-    say(f"{existing.cid} " + ("exists, and now holds the union" if changed else "already held all of it"))
+    say(f"{existing.cid} " + ("exists, so the two were merged" if changed else "already has all of these points"))
 
 
 def _joint_meta(entry: Entry, existing: Entry) -> dict[str, Any]:

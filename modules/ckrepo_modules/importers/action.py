@@ -33,7 +33,7 @@ def import_(
     tags: list[str] | None = None,
     options: ImportOptions,
 ) -> dict[str, Any]:
-    """Add another tool's results to an experiment, which is created if need be. Rows that it holds are not added again.
+    """Add another tool's results to an experiment, which is created if need be. Rows that it already has are skipped.
 
     Args:
         file: The result file, plain or gzipped; or asv's directory of results.
@@ -85,7 +85,7 @@ def _recognise(document: Document) -> tuple[str, Importer]:
         raise CkError("it is a T1 file, which describes a space to tune and holds no results")
     if document.text.startswith("%%MatrixMarket"):
         raise CkError("it is a matrix; import it as dataset:NAME")
-    raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME says what is amiss")
+    raise CkError(f"it is in none of the known formats ({', '.join(sorted(names))}); --format=NAME shows why not")
 
 
 def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, int, int]:
@@ -110,8 +110,8 @@ def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, in
 def show(result: dict[str, Any]) -> str:
     held = result["points_count"] - result["added"] - result["replaced"]
     failed = sum(count for status, count in result["statuses"].items() if is_failure(status))
-    remarks = {"of the file's points failed": failed, "were there already": max(0, held)}
-    remarks["were there from another reading of the file, and are replaced"] = result["replaced"]
+    remarks = {"of the file's points failed": failed, "already stored": max(0, held)}
+    remarks["replace those of an earlier import of this file"] = result["replaced"]
     notes = [f"{count:,} {remark}" for remark, count in remarks.items() if count]
     added = f"added {count_of(result['added'], 'point')} ({result['format']}) to {result['path']}"
     classes = [f"{kind}: {', '.join(result[kind])}" for kind in ("parameters", "tunables") if result[kind]]

@@ -87,7 +87,7 @@ def _checked(name: str, content: dict[str, Any]) -> _File:
     if file.version > _NEWEST_VERSION:
         raise CkError(f"it has asv's format {file.version}, and ck-lite reads up to {_NEWEST_VERSION}")
     if not 0 <= (file.date or 0) < 1e14:
-        raise CkError(f"the date of commit {file.commit_hash[:12]} is no time")
+        raise CkError(f"the date of commit {file.commit_hash[:12]} is not valid")
     return file
 
 

@@ -17,10 +17,12 @@ _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
 _PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
 _PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
-_PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu"}  # nothing should be chosen across these
+_PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu", "id"}  # nothing should be chosen across these
 _COUNTER = re.compile(
     r"(run|rep|repeat|repetition|replicate|trial|attempt|sample|iteration)(_?(no|nr|number)|_?(?P<id>id|idx|index))?"
 )
+_ROW_ID = re.compile(r"(row_?)?(id|uid|uuid|idx|index)|row")
+_MOMENT = re.compile(r"(start|begin|end|stop|finish)_?(time|timestamp|ts)|(started|ended|finished)(_at)?")
 
 
 class Roles(NamedTuple):
@@ -79,12 +81,30 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
 
 
 def find_counters(params: dict[str, list[Any]], options: ImportOptions) -> list[str]:
-    """The columns that only number the repetitions of a case: those in --counters, or else such as `rep`."""
+    """The columns that only tell one row or repetition from the next: those in --counters, or else such as `rep`."""
     if options.counters is not None:
         return [find_name(name, params, "--counters") for name in fields.unless_none(options.counters)]
     tuned = set(map(plain_name, options.tunables or ()))
-    named = {name: found for name in params if (found := _COUNTER.fullmatch(plain_name(name)))}
-    return [name for name, found in named.items() if found[0] not in tuned and (found["id"] or _counts(params[name]))]
+    return [name for name in params if (plain := plain_name(name)) not in tuned and _is_counter(plain, params[name])]
+
+
+def _is_counter(plain: str, values: list[Any]) -> bool:
+    """Both the name and the values must fit: an `id` can name a problem, and an `end_time` can be a setting."""
+    if found := _COUNTER.fullmatch(plain):
+        return bool(found["id"]) or _counts(values)
+    if _ROW_ID.fullmatch(plain) and 1 < len(values) == len(set(values)):
+        is_numbering = set(map(type, values)) == {int} and _counts(values)
+        return is_numbering or all(re.fullmatch(r"[0-9a-fA-F-]{8,}", str(value)) for value in values)
+    return is_moment(plain) and any(map(_is_clock_reading, set(values) - {None}))
+
+
+def is_moment(plain: str) -> bool:
+    return _MOMENT.fullmatch(plain) is not None
+
+
+def _is_clock_reading(value: Any) -> bool:
+    """A date, a time of day, Unix time, or a number with more decimals than anyone would type."""
+    return bool(re.search(r"\d[-:/.]\d", value)) if isinstance(value, str) else value >= 1e9 or value != round(value, 3)
 
 
 def _counts(values: list[Any]) -> bool:

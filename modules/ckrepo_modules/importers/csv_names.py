@@ -32,7 +32,10 @@ _PHASE = re.compile(
     r"(total|wall|real|cpu|gpu|user|sys|system|host|device|kernel|compute|exec|compile|build|setup|init|load|copy"
     r"|transfer|h2d|d2h|latency|elapsed|overhead)(_time)?_(?P<unit>\w+)"
 )
-_RATE = re.compile(r"[kmgt]flops?(/s)?|[kmgt]i?b/s|throughput(_.+)?|.+(/|_per_)s(ec(ond)?)?")
+_RATE = re.compile(
+    r"[kmgt]flops?(/s)?|[kmgt]i?b/s|throughput(_.+)?|(\w+_)?(bandwidth|bw)_[kmgt]i?b(p?s)?|.+(/|_per_)s(ec(ond)?)?"
+)
+_BANDWIDTH = re.compile(r"((achieved|effective|measured|mem|memory|read|write)_)?(bandwidth|bw)")
 _DATES = ("date", "datetime", "date_time", "date/time", "run_date")
 
 
@@ -93,7 +96,11 @@ def _measured(columns: dict[str, str], sheet: Sheet) -> list[str]:
     return [
         column
         for plain, column in columns.items()
-        if (_is_quantity(plain) or (words[plain] and words[plain] <= statistics))
+        if (
+            _is_quantity(plain)
+            or _is_bandwidth(plain, sheet.columns[column])
+            or (words[plain] and words[plain] <= statistics)
+        )
         and all(
             cell.casefold() in MISSING or re.fullmatch(r"[-+\d.,eE ]+", cell) for cell in set(sheet.columns[column])
         )
@@ -106,6 +113,11 @@ def _is_quantity(plain: str) -> bool:
         return True
     phase = _PHASE.fullmatch(name)
     return bool(_RATE.fullmatch(plain) or _QUANTITY.fullmatch(name) or (phase and phase["unit"] in MILLISECONDS))
+
+
+def _is_bandwidth(plain: str, cells: list[str]) -> bool:
+    """With no unit and in whole numbers, it may be that of a banded matrix."""
+    return bool(_BANDWIDTH.fullmatch(plain)) and any(re.search(r"[.,]0*[1-9]", cell) for cell in cells)
 
 
 def _holds_names(cells: list[str]) -> bool:

@@ -63,7 +63,7 @@ def read_outcomes(
         for cell, word in words.items():
             if word not in _STATUS_WORDS:
                 line = sheet.lines[cells.index(cell)]
-                raise CkError(f"line {line}: {cell[:40]!r} is no status{suggest(word, STATUSES)}")
+                raise CkError(f"line {line}: {cell[:40]!r} is not a status{suggest(word, STATUSES)}")
         statuses = [_STATUS_WORDS[words[cell]] for cell in cells]
     for column, cells in others.items():
         outcomes = outcomes_in(column, cells) or {}

@@ -63,10 +63,14 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     metrics = {name: measurements(sheet, column, mark) for name, column in roles.metrics.items()}
     for name, by_row in factors.items():
         metrics[name] = [time and time * factor for time, factor in zip(metrics[name], by_row, strict=True)]
-    params = {name: _parameters(sheet.columns[column], mark, column, document) for name, column in roles.params.items()}
+    params = {name: _parameters(sheet.columns[column], mark, column) for name, column in roles.params.items()}
     if not roles.exported or options.counters:
         document.counters = find_counters(params, options)
     params = {name: values for name, values in params.items() if name not in document.counters}
+    for name, values in params.items():
+        if _looks_measured(values):
+            heading = roles.params[name]
+            document.warn(f"{heading!r} is taken as a parameter; if it was measured, import with --metrics={heading!r}")
     tuning = fields.tuning_provenance(list(filter(is_tunable, params)))
     if DATE in sheet.columns:
         sheet.columns[DATE] = _timestamps(sheet, DATE, options.dates, document)
@@ -156,18 +160,20 @@ def _timestamps(sheet: Sheet, column: str, pattern: str | None, document: Docume
     cells = sheet.columns[column]
     stamps = read_dates((cell for cell in dict.fromkeys(cells) if cell.casefold() not in MISSING), pattern)
     if unread := next((cell for cell, stamp in stamps.items() if not stamp), None):
-        problem = f"line {sheet.lines[cells.index(unread)]}: {unread[:40]!r} is no date"
+        problem = f"line {sheet.lines[cells.index(unread)]}: {unread[:40]!r} is not a date"
         if column == DATE:  # the days decide which rows count
             raise CkError(f"{problem}; give its form, as in --dates=%d/%m/%Y, or leave the column out with --ignore")
         document.warn(f"{problem}, so such rows get the time of the import")
     return [stamps.get(cell) or "" for cell in cells]
 
 
-def _parameters(cells: list[str], mark: Mark, column: str, document: Document) -> list[Any]:
-    values = parameter_values(column, dict.fromkeys(cells), mark)
-    if len(values) > max(5, 0.9 * len(cells)) and sum(isinstance(v, float) for v in values.values()) > len(values) / 2:
-        document.warn(f"{column!r} is taken as a parameter; if it was measured, import with --metrics={column!r}")
-    return list(map(values.get, cells))
+def _parameters(cells: list[str], mark: Mark, column: str) -> list[Any]:
+    return list(map(parameter_values(column, dict.fromkeys(cells), mark).get, cells))
+
+
+def _looks_measured(values: list[Any]) -> bool:
+    distinct = set(values) - {None}
+    return len(distinct) > max(5, 0.9 * len(values)) and 2 * list(map(type, distinct)).count(float) > len(distinct)
 
 
 def _require_variants(sheet: Sheet, column: str) -> None:

@@ -33,7 +33,7 @@ def without_summary_rows(sheet: Sheet, roles: Roles, document: Document) -> Shee
     if not found:
         return sheet
     for row in sorted(found):
-        document.warn(f"line {sheet.lines[row]}, {found[row]!r}, sums up the other rows and is left out")
+        document.warn(f"line {sheet.lines[row]}, {found[row]!r}, is a summary of the other rows and is left out")
     kept = [row for row in range(len(sheet.lines)) if row not in found]
     return Sheet(
         {name: [cells[row] for row in kept] for name, cells in sheet.columns.items()},

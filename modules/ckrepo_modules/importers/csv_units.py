@@ -4,7 +4,7 @@ import re
 
 from ckrepo import CkError
 from ckrepo_modules.importers.contract import ImportOptions
-from ckrepo_modules.importers.csv_columns import Roles, unit_of
+from ckrepo_modules.importers.csv_columns import Roles, is_moment, unit_of
 from ckrepo_modules.importers.csv_numbers import MISSING
 from ckrepo_modules.importers.csv_sheet import Sheet
 from ckrepo_modules.importers.fields import MILLISECONDS, milliseconds_in, plain_name
@@ -36,7 +36,7 @@ def take_units(sheet: Sheet, roles: Roles, options: ImportOptions) -> dict[str, 
         units = [""] * len(sheet.lines)
     else:  # it also holds for other times that state no unit, such as cpu_time
         for group in (roles.params, roles.metrics):
-            others = [name for name in group if plain_name(name).endswith("_time")]
+            others = [name for name in group if (plain := plain_name(name)).endswith("_time") and not is_moment(plain)]
             timed |= {f"{plain_name(name)}_ms": group.pop(name) for name in others}
         roles.metrics.update(timed)
     factors = {name: _factors(sheet, column, units, options) for name, column in timed.items()}
@@ -46,17 +46,8 @@ def take_units(sheet: Sheet, roles: Roles, options: ImportOptions) -> dict[str, 
 def _take_unit_column(sheet: Sheet, roles: Roles, time: str) -> list[str] | None:
     """A column `unit` that holds no unit of time, but perhaps a part of a chip, stays a parameter."""
     for name, column in roles.params.items():
-        is_named = plain_name(column).removesuffix("s").removesuffix("unit") in (
-            "",
-            "time",
-            "time_",
-            f"{plain_name(time)}_",
-        )
-        if (
-            is_named
-            and "unit" in column.casefold()
-            and any(c.casefold() in MILLISECONDS for c in sheet.columns[column])
-        ):
+        is_named = re.fullmatch(rf"(time_?|{re.escape(plain_name(time))}_)?units?", plain_name(column))
+        if is_named and any(cell.casefold() in MILLISECONDS for cell in sheet.columns[column]):
             return sheet.columns[roles.params.pop(name)]
     return None
 

@@ -34,7 +34,9 @@ def read_dates(cells: Iterable[str], pattern: str | None) -> dict[str, str | Non
     whole = [reading for reading in readings if all(map(reading.get, readable))]
     advice = "give its form, as in --dates=%d/%m/%Y or --dates=%m/%d/%Y"
     if not whole:
-        raise CkError(f"its dates, such as {readable[0][:40]!r}, do not all have day and month in one order; mend them")
+        raise CkError(
+            f"its dates, such as {readable[0][:40]!r}, do not all have day and month in the same order; correct them"
+        )
     for cell in readable:
         if any(reading[cell] != whole[0][cell] for reading in whole):
             raise CkError(f"the date {cell[:40]!r} can be read in two ways; {advice}")

@@ -88,7 +88,7 @@ def check_shape(value: Any, shape: type[Shape]) -> Shape:
     try:
         return msgspec.convert(value, shape, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise CkError(f"it departs from the format: {error}") from error
+        raise CkError(f"it does not follow the format: {error}") from error
 
 
 def open_document(path: Path, encoding: str | None = None) -> Document:

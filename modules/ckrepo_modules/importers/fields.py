@@ -35,7 +35,7 @@ def milliseconds_in(unit: str) -> float:
     try:
         return MILLISECONDS[unit.strip().casefold()]
     except KeyError:
-        raise CkError(f"{unit[:40]!r} is no unit of time; expected s, ms, us or ns") from None
+        raise CkError(f"{unit[:40]!r} is not a unit of time; expected s, ms, us or ns") from None
 
 
 def plain_name(name: str) -> str:

@@ -21,7 +21,7 @@ def read_tables(text: str) -> Iterator[list[dict[str, Any]]]:
     for section in sections:
         table = DATE_LINE.split(section)[0]
         if not (header := find_header(table, lambda name: name == "real_time")):
-            raise CkError(f"line {above + 1} is no header of Google Benchmark's CSV")
+            raise CkError(f"line {above + 1} is not a header of Google Benchmark's CSV")
         sheet = read_sheet("\n" * above + table, header._replace(line=above + header.line))
         above += section.count("\n")
         numeric = [name for name in sheet.columns if name not in _TEXTS]

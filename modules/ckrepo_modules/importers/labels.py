@@ -20,7 +20,9 @@ def read_labelled(importer: Importer, document: Document, options: ImportOptions
     renames = document.renames = _pairs(options.rename, "--rename", "N=n")
     texts = _pairs(options.constants, "--constants", "alpha=0.5")
     if reserved := [name for name in texts if fields.parameter_name(name) != name]:
-        raise CkError(f"--constants adds parameters, and {reserved[0]} is none; see --variant, --program and --device")
+        raise CkError(
+            f"--constants adds parameters, and {reserved[0]} is not one; see --variant, --program and --device"
+        )
     (constants,) = fields.typed_rows([texts])
     given = {label: without_home(value) for label in _LABELS if (value := getattr(options, label, None))}
     points = scrubbed(importer.read(document, options), document)

@@ -85,7 +85,9 @@ def _values(values: list[_Value] | None) -> dict[str, Any]:
         try:
             typed[one.name] = _TYPES[one.type](one.value)
         except (KeyError, ValueError, OverflowError):
-            raise CkError(f"{one.name[:40]!r} is {str(one.value)[:40]!r}, which is no {one.type[:40]}") from None
+            raise CkError(
+                f"{one.name[:40]!r} is {str(one.value)[:40]!r}, which is not a valid {one.type[:40]}"
+            ) from None
     return typed
 
 

@@ -110,7 +110,9 @@ def _own_point(own: _OwnResult, times: _Times, provenances: list[Provenance]) ->
 def _point(result: _Result, params: dict[str, Any], file_unit: str | None, provenance: Provenance) -> Point:
     status = STATUSES.get(result.invalidity.strip().lower())
     if status is None:
-        raise CkError(f"{result.invalidity[:40]!r} is no invalidity{suggest(result.invalidity, STATUSES)}")
+        raise CkError(
+            f"{result.invalidity[:40]!r} is not a valid value of 'invalidity'{suggest(result.invalidity, STATUSES)}"
+        )
     if status == "ok" and result.correctness == 0:
         return fields.unmeasured(UNNAMED_VARIANT, params, "wrong_result", "its correctness is 0", provenance)
     if status != "ok":

@@ -59,15 +59,15 @@ def plot(
 
     Args:
         kind: bar, speedup, line, heatmap, distribution, progress, roofline, history, winners, pareto, or a plugin's.
-        x: The column along the bottom, or an expression such as 'rows*cols'.
+        x: The column on the x axis, or an expression such as 'rows*cols'.
         y: The metric or expression to draw, by default the objective. `all` writes BASE_msec, _gflops and _bandwidth.
         by: The columns that tell series apart; in a heat map, its rows.
         errors: The error bars: the median's 95% interval, mean ± standard deviation, the range, or none.
         log: Use a logarithmic axis. It is the default when values span more than a factor of 100.
         linear: Use linear axes.
         title: The heading. `none` leaves it out, and also the notes under the plot, which are then printed.
-        xlabel: The label of the axis along the bottom.
-        ylabel: The label of the axis up the side.
+        xlabel: The label of the x axis.
+        ylabel: The label of the y axis.
         size: The width and height in inches, as in 3.5x2.5, or 8.5x6cm; or only the width. Text keeps its size.
         file: The picture to write: .png, .svg or .pdf. The default is the experiment's name with .png.
         data: Also write the plotted numbers as CSV: beside the picture, or with --data=FILE there.

@@ -85,7 +85,7 @@ def _identify(directory: Path, name: str, fallback: str) -> Repo:
 
 def _in_place(name: str, directory: Path, *, must_exist: bool) -> Repo:
     if not directory.is_dir() and (must_exist or directory.exists() or not directory.parent.is_dir()):
-        raise CkError(f"{directory} is no directory; give --path a repository's directory, or --zip an archive")
+        raise CkError(f"{directory} is not a directory; give --path a repository's directory, or --zip an archive")
     for other in all_repos():
         if other.source != "working" and other.path.resolve() == directory.resolve():
             raise AlreadyExistsError(f"{directory} is already repository {other.name!r}")
@@ -110,7 +110,7 @@ def _receive(name: str, place: Path | None, url: str, branch: str | None, archiv
     if place and place.exists() and (not place.is_dir() or any(place.iterdir())):
         raise CkError(f"{place} is not empty; choose a new directory for --path")
     if place and not place.parent.is_dir():
-        raise CkError(f"{place.parent} is no directory; create it first")
+        raise CkError(f"{place.parent} is not a directory; create it first")
     beside = place.parent if place else home.data_dir()
     with _from_archive(archive, beside) if archive else _from_git(url, branch, beside) as directory:
         fallback = archive.stem if archive else re.split("[/:]", url.rstrip("/").removesuffix(".git").rstrip("/"))[-1]

@@ -57,7 +57,7 @@ def unpacked(file: Path, inside: Path) -> Iterator[Path]:
             archive, stream.is_listed = ZipFile(stream), True
             members = check_members(archive.infolist(), file.stat().st_size)
         except (BadZipFile, NotImplementedError, ValueError) as error:
-            raise CkError(f"{file} is no zip archive, or is cut short; fetch it again") from error
+            raise CkError(f"{file} is not a zip archive, or is truncated; download it again") from error
         except CkError as error:
             raise CkError(f"{file} is refused, and nothing was unpacked: {error}") from error
         inside.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,7 @@ def run_git(directory: Path, *arguments: str, settings: tuple[str, ...] = (), gi
 
 def clone(url: str, directory: Path, branch: str | None) -> None:
     if url.startswith("-") or not url.strip() or "\0" in url + (branch or ""):
-        raise CkError(f"{url[:80]!r} is no git URL; write a path that starts with a dash as ./{url[:80]}")
+        raise CkError(f"{url[:80]!r} is not a git URL; write a path that starts with a dash as ./{url[:80]}")
     source = os.path.expanduser(url)  # noqa: PTH111 (a Path would fold the slashes of a URL)
     try:
         run_git(

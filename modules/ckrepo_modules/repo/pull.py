@@ -44,7 +44,7 @@ def pull(target: Target, *, url: str | None = None) -> dict[str, Any]:
 
 def _pull(repo: Repo) -> str:
     if not (repo.path / ".git").exists():  # git would look in the directories above, and pull something else
-        raise CkError(f"{repo.path} is no git clone; add one with `add repo:NAME --url=URL`")
+        raise CkError(f"{repo.path} is not a git clone; add one with `add repo:NAME --url=URL`")
     if commit_of(repo.path, "MERGE_HEAD"):
         raise CkError(f"a merge is unfinished in {repo.path}; finish it with git first")
     before = commit_of(repo.path, "HEAD")

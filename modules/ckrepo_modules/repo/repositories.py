@@ -58,7 +58,7 @@ def list_(target: Target, *, all_: bool = False) -> dict[str, Any]:
     """List repositories, in the order in which they are searched.
 
     Args:
-        all: Accepted as for entries; the list is whole anyway.
+        all: Accepted as for entries; it has no effect.
     """
     return {"lst": [describe(repo) for repo in select_repos(target.name)]}
 
@@ -80,7 +80,7 @@ def load(target: Target) -> dict[str, Any]:
 
 
 def rename(target: Target, *, cids: list[str] | None = None, new_data_uoa: str = "") -> dict[str, Any]:
-    """Call an added repository by another name on this machine. Its files stay as and where they are.
+    """Call an added repository by another name on this machine. Its files are not changed or moved.
 
     Args:
         cids: The new name, as the command's second word: repo:NEW or ::NEW.

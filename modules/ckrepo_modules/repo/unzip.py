@@ -17,7 +17,7 @@ _CHOICES = (("overwritten", "replaced"), ("kept", "kept"))
 
 
 def unzip(target: Target, *, file: Path, overwrite: bool = False, keep: bool = False) -> dict[str, Any]:
-    """Add an archive's entries to the first repository, or to repo:NAME. Two experiments of one name are united.
+    """Add an archive's entries to the first repository, or to repo:NAME. Experiments with the same name are merged.
 
     If a file differs from yours, nothing is unpacked until you choose between them.
 
@@ -42,7 +42,7 @@ def unzip(target: Target, *, file: Path, overwrite: bool = False, keep: bool = F
         differing = [f"{merge.existing}/{name}" for merge in merges for name in merge.differing]
         if differing and not (overwrite or keep):
             raise CkError(
-                f"nothing was unpacked, since the archive differs from your entries in {_listed(differing)}; "
+                f"nothing was unpacked, since the archive differs from your copy in {_listed(differing)}; "
                 "choose --keep or --overwrite, or rename your entry first"
             )
         _report_loose_files(root, received)

@@ -51,11 +51,11 @@ function comparisonOf(data, name, operator, text) {
     data.columns.find((one) => one.name === name) ??
     data.columns.find((one) => one.name.toLowerCase() === name.toLowerCase());
   if (!column) return { slip: `No column is called “${name}”. ${suggestion(name, names) || `There are ${some(names)}.`}` };
-  if (!COMPARISONS[operator]) return { slip: `“${operator}” is no comparison. Use =, !=, <, <=, > or >=.` };
+  if (!COMPARISONS[operator]) return { slip: `“${operator}” is not a comparison. Use =, !=, <, <=, > or >=.` };
   if (!text) return { slip: `Give a value after “${name}${operator}”.` };
   const number = Number(text);
   if (Number.isNaN(number) && column.values.every((value) => isMissing(value) || typeof value === "number")) {
-    return { slip: `${column.name} holds numbers, and “${text}” is none.` };
+    return { slip: `${column.name} holds numbers, and “${text}” is not one.` };
   }
   // A number equals what the table shows of it.
   const order = (value) =>

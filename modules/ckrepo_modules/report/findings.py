@@ -161,8 +161,8 @@ def _weigh(winner: Point, rival: Point, ours: float, theirs: float, objective: O
     together = True if _final_of(winner) and _final_of(winner) == _final_of(rival) else None
     (row,) = compare_pairs([("", winner, rival)], objective=objective, interleaved=together)["rows"]
     certainty = {
-        "faster": "beyond the noise",
-        "slower": "behind, beyond the noise",
+        "faster": "significant",
+        "slower": "significantly worse",
         "same": f"within {DEFAULT_THRESHOLD:.0%} of each other, so either will do",
         "inconclusive": f"not certain: {row['reason']}",
     }[row["verdict"]]

@@ -12,7 +12,7 @@ MEANINGS = {
     _QUICK: "a search's short measurement, which can be lucky",
     _REPEATED: "a later point of the same case counts in its place",
     _OLDER: "measured before the source was last changed, so it does not compete",
-    MENDED: "it failed, but the same case has worked since",
+    MENDED: "it failed, but the same case worked in a later run",
 }
 
 

@@ -47,7 +47,7 @@ def _rules(chart: Chart) -> Iterator[Statement]:
         if rule := rule_of(table.take(rows), chart.objective()):
             sentence = f"On {device}, a rule serves every shape with {count_of(rule['kept'], 'configuration')}"
             if loss := rule["loss"]:
-                sentence += f". On shapes that it had not seen, it lost {loss['mean']:.1%} on average"
+                sentence += f". On shapes that were not tuned, it is estimated to lose {loss['mean']:.1%} on average"
                 sentence += f" and {loss['worst']:.1%} at worst"
             sentence += ". ck-lite follows it also where a shape's own best is another" * (rule["keep"] is not None)
             yield f"{sentence}.", list(map(describe_option, rule["options"][: rule["kept"]]))

@@ -84,7 +84,7 @@ def compare_pairs(
     ratios = [row["ratio"] for row in rows if row["ratio"]]
     notes = []
     if any(row["method"] in ("samples", "paired samples", "intervals") for row in rows):
-        notes.append("noise between runs was not measured where a side comes from one process")
+        notes.append("some results come from a single process, so their run-to-run noise is unknown")
     slower = counts["slower"] or (strict and counts["inconclusive"])
     return Comparison(
         rows=rows,
@@ -178,7 +178,8 @@ def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
     if 1 / limit <= low and high <= limit:
         return "same", ""
     if 1 / limit <= evidence.ratio <= limit:
-        return "inconclusive", f"too noisy to rule out a change of {threshold * 100:g}%"
+        cause = "too noisy to rule out a change" if low <= 1 <= high else "the interval includes the threshold"
+        return "inconclusive", f"{cause} of {threshold * 100:g}%"
     if evidence.p is not None and evidence.p >= ALPHA:
         return "inconclusive", f"not significant (p = {evidence.p:.2g})"
     if low <= 1 <= high:

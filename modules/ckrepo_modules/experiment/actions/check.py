@@ -44,7 +44,7 @@ def check(target: Target, *, repair: bool = False) -> dict[str, Any]:
     """Look for damage in the named entries or repository, or in everything. The exit status is 1 if some remains.
 
     Args:
-        repair: Seal again what can be read of each damaged segment, and move the file to the experiment's damaged/.
+        repair: Keep the readable points of each damaged file, and move the file to the experiment's damaged/.
     """
     if target.module == "repo":
         target = Target(target.name)

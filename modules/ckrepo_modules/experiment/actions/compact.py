@@ -10,7 +10,7 @@ from ckrepo_modules.experiment.storage.layout import list_segments
 
 
 def compact(entry: Entry) -> dict[str, Any]:
-    """Merge an experiment's small segments into one, and drop what deleted points left in them."""
+    """Merge an experiment's small files into one, and free the space of deleted points."""
     entry.check_writable()
     before, bytes_before = _extent(entry)
     compact_segments(entry)

@@ -20,6 +20,7 @@ from ckrepo_modules.experiment.text_tables import format_csv, format_latex, form
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|.""", re.DOTALL)
 _BY_SUFFIX = {".csv": "csv", ".json": "json", ".md": "markdown", ".tex": "latex"}
 NO_RESULTS = ("kernel_work_group_size",)  # a limit, which would read as the size that was used
+_NOT_IN_PAPERS = ("point", "max_abs_diff", "rel_error")
 _MOST_METRICS_SHOWN = 6
 _MOST_CONSTANTS_SHOWN = 10
 
@@ -87,7 +88,9 @@ def main_columns(points: Table) -> list[str]:
     return list(dict.fromkeys([*setting, "status", *numbering, *metrics, *message]))
 
 
-def present(points: Table, layout: Layout, main: list[str], notes: Sequence[str] = ()) -> dict[str, Any]:
+def present(
+    points: Table, layout: Layout, main: list[str], notes: Sequence[str] = (), objectives: Sequence[str] = ()
+) -> dict[str, Any]:
     points = points.sorted_by(layout.sort or [])
     total = len(points)
     if layout.limit and layout.limit < total:
@@ -100,7 +103,8 @@ def present(points: Table, layout: Layout, main: list[str], notes: Sequence[str]
         if layout.speedup and SPEEDUP in points.names
         else main
     )
-    result["shown"] = layout.columns or [name for name in main if (name, format_) != ("point", "latex")]
+    hidden = {*_NOT_IN_PAPERS, *["status"] * (set(points.column("status")) == {"ok"})} if format_ == "latex" else ()
+    result["shown"] = layout.columns or [name for name in main if name not in hidden or name in objectives]
     result["caption"] = "\n".join([_caption(points, total, result["shown"]), *(f"note: {note}" for note in notes)])
     for note in notes if format_ not in (None, "text") else ():  # the others have no caption
         say(f"note: {note}")

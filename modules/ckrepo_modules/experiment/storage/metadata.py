@@ -45,7 +45,7 @@ def apply_change(meta: dict[str, Any], path: str) -> dict[str, Any]:
                 tags.pop(tag, None)
             meta["tags"] = list(tags)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise CkError(f"{path} is no record of metadata; `ck-lite check --repair` sets it aside") from error
+        raise CkError(f"{path} is not a valid metadata file; `ck-lite check --repair` sets it aside") from error
     return meta
 
 

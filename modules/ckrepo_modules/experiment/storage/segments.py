@@ -147,7 +147,7 @@ def _parse_header(line: bytes, path: str) -> Header:
             header["holds"] = [MARKS] * bool(header["has_marks"]) + [FORMAT_1] * bool(header["source_hashes"])
         return Header(*([*map(str, header[key])] for key in Header._fields))
     except (KeyError, TypeError, RecursionError, msgspec.DecodeError) as error:
-        raise ValueError("it is no header") from error
+        raise ValueError("it is not a header") from error
 
 
 def read_segment(
@@ -176,7 +176,7 @@ def read_segment(
         number, cause = unreadable[0]
         segment.damage = f"{count_of(len(unreadable), 'line')} cannot be read (line {number + 1}: {cause[:100]})"
     elif sealed and only is None and not path.rpartition("/")[2].startswith(digest(content)):
-        segment.damage = "it was cut short, edited or renamed: its checksum is not its name"
+        segment.damage = "it was cut short, edited or renamed: its content does not match the checksum in its name"
     return segment
 
 

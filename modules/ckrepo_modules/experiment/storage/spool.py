@@ -83,7 +83,7 @@ class Spool:
 
 def _seal(entry: Entry, spooled: Segment) -> None:
     if spooled.damage:  # a power cut can leave anything in a file that was not synced
-        say(f"warning: in what an interrupted run left for {entry}, {spooled.damage}")
+        say(f"warning: in the points of an interrupted run of {entry}, {spooled.damage}")
     if spooled.points or spooled.choices:
         rewrite_segments(entry, [spooled])
 

@@ -22,7 +22,7 @@ _MOST_LABELS = 20
 
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if not (table := in_history(chart.history)):
-        raise CkError("no point is of a commit as it stands; record some with `run --commits=A..B`")
+        raise CkError("no point was measured at a clean git commit; record some with `run --commits=A..B`")
     commits, _, every = timeline_of(table, Objective(chart.y), Path())
     steps = [find_steps(one.readings) for one in every]
     shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])

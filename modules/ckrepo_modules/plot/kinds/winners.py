@@ -42,7 +42,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     rivals = table.filter(_identity(table, row) in kept for row in range(len(table))) if kept else table
     rivals = rivals if len(rivals) else table
     if not len(best := rivals.take(rows[0] for rows in best_rows(rivals, objective))):
-        raise CkError(f"no point is ok and has {objective.expression}, so nothing wins")
+        raise CkError(f"no ok point has {objective.expression}, so nothing wins")
     x, y = _choose_axes(chart, best, sizes)
     ids = list(map(configuration_of, best.points()))
     names = row_labels(best, best.varying(["variant", *best.tunables]) or ["variant", *best.tunables])
