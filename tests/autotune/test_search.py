@@ -164,7 +164,7 @@ def test_points_of_several_problems_need_a_choice(ck):
     [
         ({"strategy": "randon"}, 1, "did you mean 'random'"),
         ({"objective": "tme_ms"}, 1, "did you mean"),
-        ({"objective": "status"}, 1, "no number"),
+        ({"objective": "status"}, 1, "not a number"),
         ({"objective": "gbps"}, 4, "is ok and has gbps"),
         ({"warm_start": "absent"}, 16, "absent"),
         ({"seed": -1}, 1, "0 or more"),
