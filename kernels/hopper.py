@@ -4,4 +4,6 @@ import re
 
 
 def to_sm_90a(binary: bytes) -> bytes:
+    if b"//sm_90a " not in binary:  # it is not PTX text, and would run without those lines; this is refused
+        return b""
     return re.sub(rb"\.target\s+sm_90\b", b".target sm_90a", binary).replace(b"//sm_90a ", b"")

@@ -157,7 +157,7 @@ def test_work_joins_the_callers_queue_and_is_not_waited_for():
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert (y.get(cl.CommandQueue(own.context)) == 14).all()
-    with pytest.raises(ck_lite.CkError, match="it runs on host, and they are on opencl"):
+    with pytest.raises(ck_lite.CkError, match="it runs on host, but the arrays are on opencl"):
         ck_lite.kernel("p", variant="python")(x=x)
     other = library("pyopencl")
     with pytest.raises(ck_lite.CkError, match="put them in one place"):

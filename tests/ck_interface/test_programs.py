@@ -154,4 +154,4 @@ def test_what_cannot_run_is_refused_with_the_reason(ck, repo, keys, reason):
 
 
 def test_a_secret_is_not_made_a_parameter(ck, repo):
-    assert "export a secret" in ck("run", SCALE, env={"API_TOKEN": "x"}, expect=1)["error"]
+    assert "pass a secret" in ck("run", SCALE, env={"API_TOKEN": "x"}, expect=1)["error"]

@@ -33,7 +33,7 @@ def test_its_points_are_locked_verified_tuned_and_recorded_under_its_device(ck, 
         ("'idle'", "never written"),
         ("'clobber'", "changes its input x"),
         ("'overrun'", "past the end of y"),
-        ("'idle' if launch > 2 else ''", "right at first"),
+        ("'idle' if launch > 2 else ''", "correct on the first launch"),
     ],
 )
 def test_it_gets_the_checks_of_buffers(ck, fault, words):

@@ -47,19 +47,19 @@ COUNTING = "calls = 0\ndef f(x, y):\n    global calls; calls += 1\n"
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        (COUNTING + "    if calls == 1: y[:] = 2 * x", "not again"),
-        (COUNTING + "    y[:] = 2 * x\n    if calls > 15: y[0] = 99", "not again"),
+        (COUNTING + "    if calls == 1: y[:] = 2 * x", "wrong on a later one"),
+        (COUNTING + "    y[:] = 2 * x\n    if calls > 15: y[0] = 99", "wrong on a later one"),
         (COUNTING + "    if calls < 16: y[:] = 2 * x", "never written"),
         (
             "kept = []\ndef f(x):\n    kept.append(kept[0] if kept else 2 * x)\n    return kept[0]",
-            "inputs have changed",
+            "its inputs changed",
         ),
-        ("kept = {}\ndef f(x):\n    return kept.setdefault(x.ctypes.data, 2 * x)", "inputs have changed"),
-        ("def f(x, y):\n    if not 0 < abs(y[0]) < 9: y[:] = 2 * x", "inputs have changed"),
+        ("kept = {}\ndef f(x):\n    return kept.setdefault(x.ctypes.data, 2 * x)", "its inputs changed"),
+        ("def f(x, y):\n    if not 0 < abs(y[0]) < 9: y[:] = 2 * x", "its inputs changed"),
         (
             "import time\nkept = {}\ndef f(x):\n    if x[0] not in kept: time.sleep(0.02)\n"
             "    return kept.setdefault(x[0], 2 * x)",
-            "keeps its result",
+            "caches its result",
         ),
     ],
     ids=["once", "wrong later", "idle later", "cached", "cached by address", "skips if done", "cached by content"],
@@ -81,7 +81,7 @@ def test_a_function_that_stops_working_is_wrong(ck, code, words):
 @pytest.mark.parametrize("n", [2**17, 2**19], ids=["by the reference", "by itself"])
 def test_a_kernel_that_stops_working_is_wrong(ck, body, n):
     scratch = {"shape": ["n"], "scratch": True}
-    assert "right at first" in wrong(
+    assert "correct on the first launch" in wrong(
         ck, kernel(body, n=n, arrays=VECTORS | {"state": scratch | {"dtype": "int"}, "copy": scratch})
     )
 
@@ -97,7 +97,7 @@ def test_a_large_kernel_needs_a_second_reference_only_if_its_result_does_not_cha
 
 
 def test_every_process_checks_its_last_run(ck, gpu):
-    assert "not again" in wrong(ck, simulated(fault="'idle' if launch > 100 else ''"), processes=6)
+    assert "wrong on a later one" in wrong(ck, simulated(fault="'idle' if launch > 100 else ''"), processes=6)
 
 
 def test_a_job_cannot_pass_on_the_result_that_another_left(ck, gpu):
@@ -202,7 +202,7 @@ REDUCTIONS = [
 def test_a_reduction_must_read_its_first_and_last_element(ck, formula, keys):
     assert "sparse inputs" in outcome(ck, reduction(formula, **keys), repetitions=1)["checks"]
     for part in ("1:", ":-1"):
-        assert "a few elements decide" in wrong(ck, reduction(formula, part, **keys), repetitions=1)
+        assert "a few elements dominate" in wrong(ck, reduction(formula, part, **keys), repetitions=1)
 
 
 @pytest.mark.kernels
@@ -308,7 +308,7 @@ def test_one_output_that_cannot_fail_is_not_hidden_by_another(ck, value, reason)
 def test_a_check_that_takes_no_output_verifies_nothing(ck):
     code = "def f(x): return 3 * x\ndef check(x): return np.allclose(reference(x), 2 * x)"
     point = outcome(ck, function(code, program={"reference": None, "check": "code.py:check"}))
-    assert not point.get("verified") and "takes no output" in point["message"]
+    assert not point.get("verified") and "has no output" in point["message"]
 
 
 def test_an_edit_that_loses_its_check_does_not_pass_the_gate(ck):
@@ -355,7 +355,7 @@ def test_an_extreme_that_starts_from_zero_is_wrong(ck, pick, keys):
     path = reduction(f"x.{pick}()", n=1000, **keys)
     assert outcome(ck, path, repetitions=1)["verified"]
     edit(path / "code.py", f"    return x.{pick}()", f"    return x.{pick}(initial=0)")
-    assert "all have one sign" in wrong(ck, path, repetitions=1)
+    assert "all have the same sign" in wrong(ck, path, repetitions=1)
 
 
 @pytest.mark.kernels

@@ -25,8 +25,8 @@ def test_a_kernel_that_skips_steps_is_wrong(ck):
 @pytest.mark.parametrize(("name", "instruction"), [("mma", "HMMA.16816.F32"), ("wgmma", "HGMMA.64x128x16.F32")])
 def test_the_kernels_for_matrix_units_assemble(ck, name, instruction):
     pytest.importorskip("cuda.bindings")
-    source = to_sm_90a((ROOT / "kernels" / "ceilings" / f"{name}.cl").read_bytes())
-    Path("k.cu").write_bytes(b'#include "sgemm/dialect.h"\n' + source)
+    source = (ROOT / "kernels" / "ceilings" / f"{name}.cl").read_bytes()
+    Path("k.cu").write_bytes(b'#include "sgemm/dialect.h"\n' + (to_sm_90a(source) or source))
     Path("program.yaml").write_text("""
 arrays: {x: {shape: [8192], dtype: int32}, y: {shape: [8192], output: true}}
 variants:
@@ -47,4 +47,5 @@ def test_the_steps_on_matrix_units_are_counted(ck, stride, status):
     kernel.write_text(re.sub(r"asm volatile.*?\(quarters\)\);", added, kernel.read_text(), flags=re.DOTALL))
     edit(copy / "program.yaml", "[device.compute_capability >= 8.0]", "[]")
     edit(copy / "program.yaml", "steps: 8192", "steps: 16")
+    edit(copy / "program.yaml", "2 * 16 * few * steps", "few")  # the compiler folds these additions
     assert statuses(ck("run", path=copy, variant="mma", repetitions=1, expect=0 if status == "ok" else 4)) == [status]

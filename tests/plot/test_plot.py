@@ -228,7 +228,7 @@ def test_matrix_units_get_a_roof_of_their_own(ck):
     drawn = [(float(row["ceiling_gflops"]), float(row["matrix_ceiling_gflops"])) for row in numbers("e.csv")]
     assert drawn == [(750, 750), (60_000, 900_000)]
     words = " ".join(texts("e.svg"))
-    assert "float32: 60,000 GFLOP/s" in words and "matrix units: 900,000 GFLOP/s" in words and "can pass" not in words
+    assert "float32: 60,000 GFLOP/s" in words and "matrix units: 900,000 GFLOP/s" in words and "can exceed" not in words
 
 
 @pytest.mark.kernels

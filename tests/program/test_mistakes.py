@@ -59,7 +59,7 @@ def complaint(program, **keys):
         (axpy(source=AXPY.replace("const float", "const double")), "takes `double* x`, and 'args' gives it x"),
         (axpy(dtype="int32"), "at most; axpy takes `float* x`, and 'args' gives it x, an array of int32"),
         (axpy(source=AXPY.replace("float a", "float unused")), "add 'defines: [a]'"),
-        (axpy(dtype="float4"), "give the dtype float and a last side of 4"),
+        (axpy(dtype="float4"), "give the dtype float and a last dimension of 4"),
         (histogram(), "give that array 'fill: zeros'"),
     ],
 )
@@ -134,7 +134,7 @@ def test_a_kernel_that_is_right_only_at_its_first_launch_is_wrong_unless_its_wor
             "variants": {"k": {"source": TICKETS, "launch": {"kernel": "deal", "args": ["next", "y"], "global": [1]}}},
         }
 
-    assert "right at first, but not again" in complaint(program())
+    assert "wrong on a later one" in complaint(program())
     assert statuses(ck("run", program=program(fill="zeros"), repetitions=3)) == ["ok"]
 
 
@@ -258,7 +258,7 @@ def test_a_kernel_that_skips_its_work_after_the_first_launch_is_wrong(keys):
         ["int32(n)", "float32(a)", "x", "y", "done"], source.replace(";\n}", ", done[get_global_id(0)] = 1;\n}")
     )
     program["variants"]["k"]["arrays"] = {"done": {"shape": ["len(x)"], "dtype": "int32", "scratch": True}}
-    assert "right at first, but not again" in complaint(program, **keys)
+    assert "wrong on a later one" in complaint(program, **keys)
 
 
 @pytest.mark.kernels

@@ -50,6 +50,4 @@ def test_a_slip_in_a_flag_is_named(ck, action, keys, words):
 def test_a_key_in_the_wrong_section_is_named(ck):
     path = copy_program("double")
     edit(path / "program.yaml", "kernel: twice", "options: [-w], kernel: twice")
-    assert (
-        "launch[0]: unknown key 'options'; it belongs one level further out" in ck("run", path=path, expect=1)["error"]
-    )
+    assert "launch[0]: unknown key 'options'; indent it one level less" in ck("run", path=path, expect=1)["error"]

@@ -198,7 +198,7 @@ def test_arrays_are_checked_in_every_repetition(later, words):
 def test_a_result_that_is_kept_elsewhere_fails_on_new_inputs():
     script = f"test -e {(kept := Path('kept').absolute())} || cp $1 {kept}; cp {kept} $2"
     found = point(program(shell(script, "{x}", "{y}"), COPYING, reference_py="def same(x): return x"))
-    assert found["status"] == "wrong_result" and "inputs have changed" in found["message"]
+    assert found["status"] == "wrong_result" and "its inputs changed" in found["message"]
 
 
 def test_an_array_can_be_standard_input():

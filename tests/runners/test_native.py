@@ -62,7 +62,7 @@ WRONG = {
     "past the end": (HEAD + LOOP + "y[n] = 0; }", "wrong_result", "writes past the end of y"),
     "unwritten": (HEAD + "n--;" + LOOP + "}", "wrong_result", "y"),
     "changed input": (HEAD + LOOP + "x[3] = 0; }", "wrong_result", "x"),
-    "only once": (HEAD + "static int calls; if (calls++) return;" + LOOP + "}", "wrong_result", "not again"),
+    "only once": (HEAD + "static int calls; if (calls++) return;" + LOOP + "}", "wrong_result", "wrong on a later one"),
     "crash": (HEAD + "*(volatile int *)0 = 1; }", "crashed", "Segmentation fault"),
     "arguments": ("void twice(int n, float *x) {}", "build_failed", "too many arguments"),
     "order": ("void twice(float *x, float *y, int n) {}", "build_failed", "makes pointer from integer"),

@@ -57,7 +57,7 @@ variants:
 
   by_column:
     description: Blocks of rows with their entries sorted by column, for scattered matrices on GPUs
-    note: reads a copy of the matrix in another order, which is made once and not timed
+    note: reads a copy of the matrix in another order, and setup ms is the time to make that once
     source: spmv/by_column.cl
     requires: &anywhere ["dtype == 'float32' or device.fp64"]
     suits: not cpu and dataset.scatter > 0.5 and dataset.nnz >= 1e6 and dataset.nnz >= value_size * dataset.cols

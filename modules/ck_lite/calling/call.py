@@ -31,7 +31,7 @@ class Call:
             _check_form(name, form, library, data)
         with find_backend(backend := backend_of(job)).entered(job.device):
             if not (launch := runner.launcher(job, data)):
-                raise UncallableError(f"the runner {job.variant.runner} has no way to")
+                raise UncallableError(f"the runner {job.variant.runner} does not support calls from an application")
             self._buffer, self._alignment = library.buffer, library.alignment
             if backend != library.backend:
                 staging = Staging(job)

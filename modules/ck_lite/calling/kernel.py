@@ -1,5 +1,6 @@
 """The callable that `ck_lite.kernel` returns."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -18,11 +19,11 @@ from ckrepo import CkError
 from ckrepo.errors import describe_os_error, suggest
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.device.backend import HOST, Device
-from ckrepo_modules.experiment.choice_index import ChoiceGroup
 from ckrepo_modules.program.data.arrays import Store, dataset_facts
 from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import backend_of, find_runner
+from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.program.runner import REFUSED, PointFailure, backend_of, find_runner
+from ckrepo_modules.run.fallback import fallback_note
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
@@ -50,7 +51,7 @@ class Kernel:
             self._program.variant(name)
         self._arrays = callers_arrays(self._program)
         self._calls: dict[tuple[Any, ...], Call] = {}
-        self._recorded: dict[tuple[str, ...], list[ChoiceGroup]] = {}  # for each model of device
+        self._tunings: dict[tuple[str, ...], Tuning] = {}  # for each model of device
         self._store = Store()
 
     def __repr__(self) -> str:
@@ -108,26 +109,35 @@ class Kernel:
         for name in names if library.backend != HOST else ():
             runner = find_runner(program.variants[name].runner)
             if (backend := runner.backend_on(device)) != library.backend:
-                refused[name] = f"it runs on {backend}, and they are on {library.backend}"
+                refused[name] = f"it runs on {backend}, but the arrays are on {library.backend}"
             elif runner.library not in ("", library.name):
                 refused[name] = f"it takes the arrays of {runner.library}"
+        by_driver: dict[str, str] = {}
         while left := [name for name in names if name not in refused]:
             job, source = self._choose(left, params, device)
+            if by_driver and not suits(job):
+                break
             if (backend := backend_of(job)) != library.backend:
                 job = replace(job, device=reached_here(device, backend))
             try:
-                return Call(CallData(job, self._store), library, forms, source)
+                call = Call(CallData(job, self._store), library, forms, source)
             except UncallableError as error:
                 refused[job.variant.name] = str(error)
-        name, reason = next(iter(refused.items()))
-        raise CkError(f"no variant of {program.name} can run on these arrays; as for {name}, {reason}")
+            except PointFailure as failure:
+                if self._flags.variant or not str(failure).startswith(REFUSED):
+                    raise
+                refused[job.variant.name] = by_driver[job.variant.name] = str(failure)
+            else:
+                for name, reason in by_driver.items():
+                    warnings.warn(fallback_note(name, reason, job.variant.name), RuntimeWarning, stacklevel=5)
+                return call
+        name, reason = next(iter((by_driver or refused).items()))
+        raise CkError(f"no variant of {program.name} can run on these arrays; {name}: {reason}")
 
     def _choose(self, variants: list[str], params: dict[str, Any], device: Device) -> tuple[Job, str]:
-        program = replace(self._program, variants={name: self._program.variants[name] for name in variants})
-        tuning, sources = Tuning(program, device, self._ranking), {}
-        if device.model not in self._recorded:
-            self._recorded[device.model] = Tuning(self._program, device, ObjectiveFlags()).recorded
-        tuning.recorded = self._recorded[device.model]
+        if device.model not in self._tunings:
+            self._tunings[device.model] = Tuning(self._program, device, self._ranking)
+        tuning, sources = self._tunings[device.model].among(variants), {}
 
         def verified(default: Job, among: str) -> Job:
             job = tuning.choose(default, among)
@@ -136,7 +146,7 @@ class Kernel:
             sources[job] = origin
             return job
 
-        sweep = Sweep(program, self._flags, params)
+        sweep = Sweep(tuning.program, self._flags, params)
         case, *others = sweep.cases
         if others:
             raise CkError("a kernel runs one problem at a time; give each parameter one value")

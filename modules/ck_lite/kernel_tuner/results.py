@@ -53,7 +53,7 @@ class Report:
         for name, formula in self.metrics.items():
             result[name] = formula(result) if callable(formula) else evaluate(formula, result)
         if self.objective not in result:
-            raise CkError(f"no metric {self.objective!r} to be the objective{suggest(self.objective, result)}")
+            raise CkError(f"no metric {self.objective!r} to use as the objective{suggest(self.objective, result)}")
         return result
 
     def cost(self, result: Result) -> float:

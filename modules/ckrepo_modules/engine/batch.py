@@ -244,7 +244,9 @@ class Batch:
                 raise CkError(f"making the inputs and the reference failed: {failure}") from failure
             if failure.status == "timeout" and worker.step == FIRST_LAUNCH and limit < timeout:
                 progress.measurement.complete = False
-                raise PointFailure("timeout", f"given up after {limit:.3g} s, far behind the best") from failure
+                raise PointFailure(
+                    "timeout", f"stopped early after {limit:.3g} s, far slower than the best"
+                ) from failure
             raise
 
     def _estimate_cost(self, progress: _Progress, worker: Worker, launch: Sample) -> None:

@@ -24,6 +24,6 @@ def impossible_rate(job: Job, time_ms: float) -> str | None:
             if rate > most * units:
                 return (
                     f"{rate:,.0f} {unit} is far beyond what the device can do: "
-                    f"the work is not done while the clock runs, or '{key}' is too large"
+                    f"the work happens outside the timed region, or '{key}' is too large"
                 )
     return None

@@ -101,8 +101,8 @@ class MultiDeviceExecutor(Executor):
     def _lose(self, member: Executor, error: ExecutorLostError) -> None:
         self._present.remove(member)
         if not self._present:
-            raise CkError(f"{error}, and no other has its device, {self.device.name}") from error
-        say(f"{error}; the others take over its points")
+            raise CkError(f"{error}, and no other worker has its device, {self.device.name}") from error
+        say(f"{error}; the other workers take over its points")
 
     def close(self, *, abruptly: bool) -> None:
         for member in self._members:

@@ -8,12 +8,14 @@ from ckrepo_modules.engine.privacy import scrubbed, scrubbed_timers
 from ckrepo_modules.engine.protocol import Measurement
 from ckrepo_modules.experiment.order import timestamp_now
 from ckrepo_modules.program.description.model import Job
-from ckrepo_modules.program.runner import runner_of, runs_on_gpu
+from ckrepo_modules.program.runner import has_setup, runner_of, runs_on_gpu
 
 
 def point_of(job: Job, measurement: Measurement) -> Point:
     samples = dict(measurement.samples)
     metrics = {name: median(values) for name, values in samples.items()}
+    if samples and has_setup(job.program):
+        metrics.setdefault("setup_ms", 0.0)
     if "throttled" in samples:
         metrics["throttled"] = max(samples["throttled"])
     if samples and min(samples["time_ms"]) > 0:

@@ -14,7 +14,7 @@ from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import has_setup, runner_of
 
 _PROCESSES_FOR_AN_INTERVAL = 6
 _CHECKS = 6  # raise it when inputs or checks change, so that no point is reused that might now fail
@@ -27,6 +27,7 @@ def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
         _CHECKS, job.program.name, job.variant.source_hash, job.params, job.spelled, skip_reason(job),
         problem.key[1], problem.seed, device.model, device.host["machine"], protocol.cold_cache,
         sorted(protocol.observers), device.toolchain or runner_of(job).toolchain(job),
+        *["setup_ms"] * has_setup(job.program),
     )  # fmt: skip
 
 

@@ -34,11 +34,11 @@ from ckrepo_modules.repo.sources import NotKeptError, add_sources, keep_sources,
 class RecordFlags:
     """
     Args:
-        record: The experiment that keeps each point as it finishes. What it already holds is not measured again.
+        record: The experiment that keeps each point as it finishes. Points that it already has are reused.
         tags: Tags to add to that experiment.
-        again: Measure anew what the experiment holds.
-        retry_failed: Measure anew the points that it holds as failed.
-        note: A few words on what is being tried, which `revisions` shows. A point without it is measured anew.
+        again: Measure again even the points that the experiment already has.
+        retry_failed: Measure again the points that failed.
+        note: A few words on what is being tried, which `revisions` shows. Points without this note are measured again.
         with_sources: Also put the program's declared files into the experiment, so that a colleague can run them.
     """
 

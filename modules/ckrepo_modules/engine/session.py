@@ -42,11 +42,11 @@ _RECHECK_SECONDS = 0.03
 _QUICK_INPUT_SECONDS = 0.05
 _MANY_OUTPUTS = 1 << 18
 _CHECKING = "checking"
-_NEW_INPUTS = "right at first, but not once its inputs have changed (does it keep something from an earlier run?)"
-_ONE_SIGN = "right on random inputs, but not when all have one sign (does a maximum or minimum start from 0?)"
-_SPARSE_INPUTS = (
-    "right on random inputs, but not on new ones in which a few elements decide, such as the first and last"
+_NEW_INPUTS = (
+    "correct on the first launch, but wrong after its inputs changed (does it keep something from an earlier run?)"
 )
+_ONE_SIGN = "correct on random inputs, but wrong when all have the same sign (does a maximum or minimum start from 0?)"
+_SPARSE_INPUTS = "correct on random inputs, but wrong when a few elements dominate, such as the first and last"
 
 
 @dataclass
@@ -134,6 +134,8 @@ class Session:
                 trial.verify_again()
                 return earlier
             verdict = trial.verify()
+        if data.setup_ms:
+            verdict.metrics["setup_ms"] = float(f"{sum(data.setup_ms.values()):.6g}")
         compiler = "" if earlier else runner.compiler(job)
         return Admission(verdict, compiler, trial.passed, input_seconds, doubt, trial.checks)
 

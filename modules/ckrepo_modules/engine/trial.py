@@ -206,7 +206,9 @@ class BufferTrial(Trial):
         except PointFailure as failure:
             cause = "a data race, or something left by the launch before"
             cause += "" if fill is poison_byte else "; if it builds on its output's old values, give that a 'fill'"
-            raise PointFailure(failure.status, f"right at first, but not again ({cause}): {failure}") from failure
+            raise PointFailure(
+                failure.status, f"correct on the first launch, but wrong on a later one ({cause}): {failure}"
+            ) from failure
         return sample
 
     def sample_and_check(self, count: int, *, cold_cache: bool) -> list[Sample]:
@@ -247,5 +249,5 @@ class BufferTrial(Trial):
                 self.buffers.upload_again()
                 again.append(self.sample(1, cold_cache=False)[0]["time_ms"])
         if min(fresh) > _LESS_WORK * median(again):
-            times = f"{min(fresh):.3g} ms on new inputs or outputs, but {median(again):.3g} ms when they come again"
-            raise PointFailure("wrong_result", f"it keeps its result, so its work is not timed: it takes {times}")
+            times = f"{min(fresh):.3g} ms on new inputs or outputs, but {median(again):.3g} ms on repeated ones"
+            raise PointFailure("wrong_result", f"it caches its result, so its work is not timed: it takes {times}")

@@ -46,7 +46,7 @@ def check_sizes(job: Job) -> None:
         for side in () if array.dataset else array.shape or ():
             with suppress(UnknownNameError):  # it names another variant's tunable
                 if (size := job.size(side)) < 1:
-                    raise CkError(f"{side} must be at least 1, not {size}: it is a side of the array {name}")
+                    raise CkError(f"{side} must be at least 1, not {size}: it is a dimension of the array {name}")
 
 
 def memory_objection(job: Job, arrays: Iterable[str]) -> str | None:

@@ -21,6 +21,8 @@ __all__ = ["Job", "Launcher", "PointFailure", "Reader", "Runner", "Sample", "Sec
 # It takes a buffer for each of the variant's arrays, and the queue or stream to use, or None for the backend's own.
 Launcher = Callable[[dict[str, Any], Any], None]
 
+REFUSED = "the driver refused its rewritten binary: "  # starts the message of the one failure that has a fallback
+
 
 class Verdict(NamedTuple):
     """A run that passed. `verified` is False if the program gave nothing to check it against."""
@@ -98,6 +100,14 @@ class Runner(ABC):
     def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
         """Check the variant's keys, noting the files they name. The result becomes `job.variant.settings`."""
         return keys
+
+    def has_setup(self, settings: Any) -> bool:
+        """Whether its trial prepares something once, and adds the time of that to `JobData.setup_ms`."""
+        return False
+
+    def tunables_taken(self, settings: Any) -> Collection[str]:
+        """The tunables that it uses itself, though no file of the variant names them."""
+        return ()
 
     def objection(self, job: Job) -> str | None:
         """Why the device cannot run the job, where that is known without building it."""
@@ -177,6 +187,16 @@ def with_flags(program: Program) -> Program:
         if is_free and (settings := find_runner(variant.runner).with_flags(variant.settings)):
             variants[name] = replace(variant, settings=settings, tune=variant.tune | {FLAGS: [USUAL_LEVEL]})
     return program if variants == program.variants else replace(program, variants=variants)
+
+
+@lru_cache(maxsize=64)
+def has_setup(program: Program) -> bool:
+    """Whether any variant prepares something once. All then have a `setup_ms`, so that they can be ranked with it."""
+    return any(
+        find_runner(variant.runner).has_setup(variant.settings)
+        or any(array.generator for name, array in variant.arrays.items() if name not in program.arrays)
+        for variant in program.variants.values()
+    )
 
 
 def runs_on_host(job: Job) -> bool:

@@ -18,14 +18,17 @@ from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
-from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.runner import find_runner
 from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
 from ckrepo_modules.run.commits import LEAST_PASSES, CommitFlags, measure_commits, raise_if_none_ran
 from ckrepo_modules.run.decisions import record_sweep
+from ckrepo_modules.run.fallback import with_fallbacks
 from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.pairs import Pair, pair_up
 from ckrepo_modules.run.several import run_several, several_programs
+from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 from ckrepo_modules.verdict.significance import processes_needed
 
@@ -39,10 +42,10 @@ class TimingFlags:
     Args:
         repetitions: Samples of each point. By default 10 to 100, by how long one takes, and fewer of a very slow one.
         processes: Processes to spread the samples over. By default one; with --record, enough for a verdict.
-        max_noise: Go on sampling until the median's interval is this tight, or --max-time is up.
+        max_noise: Keep sampling until the median's interval is this tight, or --max-time is up.
         max_time: How long --max-noise may spend on the points of one problem, --against on reaching its verdicts,
             or --commits on further passes.
-        cold_cache: Push the data out of the caches before each repetition.
+        cold_cache: Flush the device's caches before each repetition.
         save_outputs: A directory in which to keep each point's output arrays, as .npz.
     """
 
@@ -94,14 +97,14 @@ def run(
     """Build, verify and time a program. This executes the entry's code.
 
     Each parameter and tunable of the program is a flag too. A list or range makes a sweep: --n=256,512,
-    --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all. One that has the name of a flag is --param.NAME.
+    --n=128..1024:128, --n=64..4096:x2, and for a tunable --V=all. If its name is a flag's, write --param.NAME.
     Several programs, as program:a,b or a wildcard, run one after the other.
 
     Args:
         program_tags: Run every program that has all of these tags.
-        plan: A named sweep of the program's, or a .json file of CK's autotuning input.
+        plan: A sweep that program.yaml names, or a .json file of CK's autotuning input.
         seed: The seed of the random inputs.
-        untuned: Take the program's defaults, not the recorded choice.
+        untuned: Use the program's defaults, not the tuned configuration.
     """
     arguments: Any = {name: value for name, value in locals().items() if name not in ("target", "program_tags")}
     if recording.tags and recording.record is None:
@@ -131,8 +134,7 @@ def run(
         verdicts = sum(map(len, (pairs or work).values())) if recording.record is not None or opponent else 0
         protocol = timing.protocol(flags.timeout, planned=sweep.plan.repetitions, verdicts=verdicts)
         protocol = replace(protocol, observers=observing.names)
-        remarks: dict[str, Any] = {"tuned_from": list(dict.fromkeys(_tuned_lines(list(tunings.values()))))}
-        notes = list(dict.fromkeys(note for tuning in tunings.values() for note in tuning.notes))
+        remarks: dict[str, Any] = {}
         with RunRecord("run", recording, sweep.swept) as record:
             if opponent:
                 if timing.repetitions and not timing.processes:
@@ -146,12 +148,11 @@ def run(
                 points, followed = measure_commits(program, work, protocol, record, history)
                 remarks |= followed
             else:
-                measured = measure_jobs(work, protocol, record)
-                points = list(measured.values())
-                for executor, jobs in work.items():
-                    record_sweep(record, tunings[executor], {job: measured[job] for job in jobs})
+                points = _measure_sweep(sweep, work, tunings, protocol, record)
     result = describe_run(program, executors, points, record) | remarks
-    result["notes"] += notes
+    result["tuned_from"] = list(dict.fromkeys(_tuned_lines(list(tunings.values()))))
+    result["notes"] += dict.fromkeys(note for tuning in tunings.values() for note in tuning.notes)
+    result |= {"objective": ranking.objective} if ranking.objective else {}
     if history.commits is not None:
         raise_if_none_ran(result, FAILED_POINT)
         return result
@@ -161,6 +162,24 @@ def run(
     if opponent:
         versus.raise_on_bad_news(result)
     return result
+
+
+def _measure_sweep(
+    sweep: Sweep,
+    work: dict[Executor, list[Job]],
+    tunings: dict[Executor, Tuning],
+    protocol: Protocol,
+    record: RunRecord,
+) -> list[Point]:
+    measured = measure_jobs(work, protocol, record)
+    points: list[Point] = []
+    for executor, jobs in work.items():
+        own = {job: measured[job] for job in jobs}
+        if sweep.leaves_the_choice:
+            own = with_fallbacks(own, executor, tunings[executor], protocol, record)
+        record_sweep(record, tunings[executor], own)
+        points += own.values()
+    return points
 
 
 def _tuned_lines(tunings: list[Tuning]) -> Iterator[str]:
@@ -188,6 +207,7 @@ def _notes(program: Program, name: str, points: list[Point]) -> list[str]:
     variant = program.variants[name]
     own = [point["params"] for point in points if point["variant"] == name]
     varied = [tunable for tunable in variant.tune if len({params.get(tunable) for params in own}) > 1]
+    varied = [one for one in varied if one not in find_runner(variant.runner).tunables_taken(variant.settings)]
     return [
         *([variant.note] if variant.note else []),
         *(f"nothing uses {tunable}, so its values differ only by noise" for tunable in program.unused(variant, varied)),

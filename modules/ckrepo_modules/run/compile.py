@@ -40,8 +40,8 @@ def compile_(
     This executes the entry's build steps. It takes the program's parameters and tunables as `run` does.
 
     Args:
-        plan: A named sweep of the program's.
-        untuned: Take the program's defaults, not the recorded choice.
+        plan: A sweep that program.yaml names.
+        untuned: Use the program's defaults, not the tuned configuration.
         arch: Build for this architecture, such as sm_90, in place of a device of this machine.
         show: Show the built code too.
     """

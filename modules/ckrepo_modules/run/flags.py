@@ -130,7 +130,7 @@ def program_values(program: Program | None, keys: OtherKeys) -> OtherKeys:
             values[name] = item
     for name in sorted(names - values.keys()):
         if keys.flags.get(name):
-            say(f"note: {spell_flag(name)} is a flag of ck-lite's; --param.{name} sets the program's {name}")
+            say(f"note: {spell_flag(name)} is ck-lite's own flag; --param.{name} sets the program's {name}")
     return values
 
 

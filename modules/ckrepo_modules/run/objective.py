@@ -8,7 +8,7 @@ from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import BUILT_IN, Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.program.runner import find_runner, has_setup
 
 _RATE_KEYS = {"gflops": "flops", "gbps": "bytes"}
 
@@ -28,9 +28,14 @@ def _check_names(program: Program, expression: str, known: Iterable[str]) -> Non
     reported = [find_runner(variant.runner).metrics for variant in variants]
     if None in reported:
         return
-    lacking = {rate for rate, key in _RATE_KEYS.items() if all(getattr(one, key) is None for one in variants)}
-    names = {*known, *BUILT_IN, *(name for own in reported for name in own or ())} - lacking
+    lacking = {
+        rate: f"; add the key {key!r} to program.yaml"
+        for rate, key in _RATE_KEYS.items()
+        if all(getattr(one, key) is None for one in variants)
+    }
+    lacking |= {} if has_setup(program) else {"setup_ms": "; no variant has a 'setup' or generates arrays of its own"}
+    names = {*known, *BUILT_IN, "setup_ms", *(name for own in reported for name in own or ())} - lacking.keys()
     for name in sorted(parse_expression(expression).names - names):
-        advice = f"; add the key {_RATE_KEYS[name]!r} to program.yaml" if name in lacking else suggest(name, names)
+        advice = lacking.get(name) or suggest(name, names)
         advice = "; add --observe=energy" if name in observed_metrics(["energy"]) else advice
-        raise CkError(f"--objective names {name!r}, which this program does not measure{advice}")
+        raise CkError(f"the objective names {name!r}, which this program does not measure{advice}")

@@ -3,12 +3,13 @@
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
+from ckrepo_modules.common.metrics import NO_VALUE, Objective
 from ckrepo_modules.common.point import Point, describe_point, is_failure, problem_of, run_device, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise, point_interval
 from ckrepo_modules.verdict.output import markdown_comparison, show_comparison
 
-_METRIC_HEADINGS = {"gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
-_NOT_SHOWN: tuple[str, ...] = (
+_METRIC_HEADINGS = {"setup_ms": "setup ms", "gflops": "GFLOP/s", "gbps": "GB/s", "max_abs_diff": "max error"}
+_NOT_SHOWN = (
     "time_ms",
     "rel_error",
     "kernel_work_group_size",
@@ -16,8 +17,8 @@ _NOT_SHOWN: tuple[str, ...] = (
     "spill_bytes",
     "shared_bytes",
     "occupancy",
+    "temperature_c",
 )
-_NOT_SHOWN += ("temperature_c",)
 _SAID_ONCE = ("comparison", "path")
 _LOG_LINES = 12
 _MOST_EXPLAINED = 20
@@ -33,7 +34,7 @@ def show_run(result: dict[str, Any]) -> str:
     by_device: dict[str, list[Point]] = {}
     for point in result["points"]:
         by_device.setdefault(describe_device(run_device(point)), []).append(point)
-    parts = [_show_device(result["program"], device, points) for device, points in by_device.items()]
+    parts = [_show_device(result, device, points) for device, points in by_device.items()]
     parts.append("\n".join(_footnotes(result)))
     if "comparison" in result:
         parts.append(show_comparison(result["comparison"]))
@@ -69,9 +70,11 @@ def _show_commits(result: dict[str, Any]) -> str:
     if all(point["status"] != "ok" for point in result["points"]):
         lines[:0] = explain_failures(result["points"][-1:])
     if "path" in result:
-        lines.append(f"recorded in {result['path']}; `ck-lite changes {result['experiment']}` finds the steps")
+        lines.append(
+            f"recorded in {result['path']}; `ck-lite changes {result['experiment']}` finds where the speed changed"
+        )
     elif "experiment" not in result:
-        lines.append("with --record=NAME, `changes` finds the steps and `plot` draws them")
+        lines.append("with --record=NAME, `changes` finds where the speed changed and `plot` draws it")
     return "\n\n".join([*tables, "\n".join(lines)])
 
 
@@ -89,7 +92,8 @@ def _words(values: dict[str, Any]) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in values.items())
 
 
-def _show_device(program: str, device: str, points: list[Point]) -> str:
+def _show_device(result: dict[str, Any], device: str, points: list[Point]) -> str:
+    program, objective = result["program"], result.get("objective")
     problems = [_problem(point) for point in points]
     names = list(dict.fromkeys(name for problem in problems for name in problem))
     varying = [name for name in names if any(problem.get(name) != problems[0].get(name) for problem in problems)]
@@ -101,9 +105,12 @@ def _show_device(program: str, device: str, points: list[Point]) -> str:
     columns["status"] = [point["status"] for point in points]
     columns["time ms"] = [point["metrics"].get("time_ms") for point in points]
     columns["95% interval"] = [_interval(point) for point in points]
+    hidden = [*_NOT_SHOWN, *["setup_ms"] * (not any(point["metrics"].get("setup_ms") for point in points))]
     for metric in dict.fromkeys([*_METRIC_HEADINGS, *(name for point in points for name in point["metrics"])]):
-        if metric not in _NOT_SHOWN:
+        if metric not in hidden:
             columns[_METRIC_HEADINGS.get(metric, metric)] = [point["metrics"].get(metric) for point in points]
+    if objective and not any(objective in point["metrics"] for point in points):
+        columns[objective.removesuffix(NO_VALUE)] = list(map(Objective(objective).value, points))
     columns[f"vs {points[0]['provenance'].get('baseline')}"] = _speed_ups(points)
     columns["note"] = [", ".join(_remarks(point)) for point in points]
     columns["configuration"] = [_words(tunables_of(point)) for point in points]
@@ -165,7 +172,8 @@ def _footnotes(result: dict[str, Any]) -> list[str]:
         lines.append("throttled: the GPU had lowered its clock, to keep within its limit of power or heat.")
     if reused := sum(bool(point.get("reused")) for point in points):
         lines.append(
-            f"{count_of(reused, 'point')} reused from the experiment; --again or --retry-failed measures anew."
+            f"{count_of(reused, 'point')} reused from the experiment; "
+            "--again measures them again, and --retry-failed only the failed ones."
         )
     if "path" in result:
         lines.append(f"recorded in {result['path']}")

@@ -34,7 +34,7 @@ def point_in(entry: Entry, start: str) -> Point:
     if not ids:
         raise CkError(f"{entry} has no points")
     if not start and len(ids) > 1:
-        raise CkError(f"{len(ids)} points of {entry} fit; choose one with --point=ID, from `ck-lite table {entry}`")
+        raise CkError(f"{len(ids)} points of {entry} match; choose one with --point=ID, from `ck-lite table {entry}`")
     return table.points([ids.index(match_point(start, ids, entry)) if start else 0])[0]
 
 
@@ -67,7 +67,7 @@ def sources_of(point: Point, entries: Iterable[Entry]) -> Sources:
             raise NotKeptError("its run did not keep them")
         return read_sources(point["provenance"]["sources"], entries)
     except NotKeptError as error:
-        raise NotKeptError(f"the sources of point {point['point']} cannot be had: {error}") from error
+        raise NotKeptError(f"the sources of point {point['point']} are not available: {error}") from error
 
 
 def write_sources(sources: Sources, root: Path) -> Path:
@@ -136,7 +136,8 @@ def allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
         is_free |= only_optimises(name, value, variant.tune.get(name, ()))
         if not isinstance(value, Scalar) or not (is_free or values[name]):
             raise CkError(
-                f"the point has {name}={str(value)[:80]!r}, which program.yaml does not list; `run` takes it by hand"
+                f"the point has {name}={str(value)[:80]!r}, which program.yaml does not list; "
+                "give it to `run` as a flag"
             )
         values[name] = [value] if is_free else values[name]
     return values

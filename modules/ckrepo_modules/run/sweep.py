@@ -80,6 +80,11 @@ class Sweep:
                 cases[key] = Setting(problem, tunables, weight + (cases[key].weight if key in cases else 0))
         self.cases = list(cases.values())
 
+    @property
+    def leaves_the_choice(self) -> bool:
+        """Whether it names neither a variant nor a tunable."""
+        return not (self.variant_names or self.swept)
+
     def _plan_cases(self) -> list[dict[str, Any]]:
         cases: Any = evaluate(self.plan.cases, {}) if isinstance(self.plan.cases, str) else self.plan.cases
         if cases is not None and not (
@@ -109,7 +114,9 @@ class Sweep:
         has_command = any(variant.runner == "command" for variant in self.variants)
         variables = {name for name in names if has_command and re.fullmatch(rf"{re.escape(ENV_PREFIX)}\w+", name)}
         if secrets := [name for name in variables if re.fullmatch(SECRET_NAME, name.removeprefix(ENV_PREFIX))]:
-            raise CkError(f"--{secrets[0]} would be recorded with each point; export a secret in the shell")
+            raise CkError(
+                f"--{secrets[0]} would be recorded with each point; pass a secret as an environment variable instead"
+            )
         return variables
 
     def _count_tunings(self, tunables: Given) -> int:
@@ -166,7 +173,7 @@ class Sweep:
         """Those that were named, and of the others those that have all these tunables."""
         having = [one for one in self.variants if one.name in self.variant_names or tunables.keys() <= one.tune.keys()]
         if not having:
-            raise CkError(f"no one variant has all of {', '.join(tunables)}; choose with --variant")
+            raise CkError(f"no single variant has all of {', '.join(tunables)}; choose with --variant")
         return having
 
     def _variant_jobs(self, variant: Variant, case: Setting, device: Device) -> list[Job]:

@@ -1,7 +1,7 @@
 """The configuration that `run` takes: the winner of a program's standing choice on one device."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -82,6 +82,13 @@ class Tuning:
         if flags.given:
             stored = sorted((group.latest for group in self.recorded), key=lambda choice: choice["order"])
             self.objective = program_objective(program, flags, observed or {}, list(map(choice_objective, stored)))
+
+    def among(self, variants: Iterable[str]) -> "Tuning":
+        """A new one, as if the program had only these variants. It does not read the choices again."""
+        program = replace(self.program, variants={name: self.program.variants[name] for name in variants})
+        narrower = Tuning(program, self.device, ObjectiveFlags(), cold_cache=self.cold_cache, ignored=self.ignored)
+        narrower.objective, narrower.recorded = self.objective, self.recorded
+        return narrower
 
     @cached_property
     def recorded(self) -> list[ChoiceGroup]:

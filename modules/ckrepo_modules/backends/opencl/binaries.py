@@ -14,7 +14,7 @@ from ckrepo import timer
 from ckrepo.files import staged_directory
 from ckrepo_modules.backends.opencl.devices import first_line
 from ckrepo_modules.backends.opencl.parameters import OPTION, Parameter, read_parameters
-from ckrepo_modules.program.runner import PointFailure, build_path
+from ckrepo_modules.program.runner import REFUSED, PointFailure, build_path
 
 _TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
 _PYOPENCL_FOOTER = re.compile(r"^\((options:|source saved as) .*", re.MULTILINE)
@@ -48,7 +48,7 @@ def build_cached(
         # Drivers trust a binary: a damaged one may crash them, or compute something else.
         if (directory / "checksum").read_bytes() == _checksum(build_id, binary, details):
             log, parameters = msgspec.json.decode(details, type=tuple[str, dict[str, list[Parameter]]])
-            return Built(_build(_from_binary(queue, binary), options), log, parameters)
+            return Built(_load(queue, binary, options), log, parameters)
     with timer("build"):
         shutil.rmtree(directory, ignore_errors=True)  # what was there is damaged, or the driver refused it
         with headers() as folders:
@@ -56,7 +56,7 @@ def build_cached(
         parameters = read_parameters(compiled)
         binary = binary_of(compiled) if binary_of else compiled.binaries[compiled.devices.index(queue.device)]
         binary = rewrite(binary) if rewrite else binary
-        program = _build(_from_binary(queue, binary), options)
+        program = (_load_rewritten if rewrite else _load)(queue, binary, options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
         log = _in_users_lines(log, text)
         with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
@@ -64,6 +64,15 @@ def build_cached(
             (stage / "details").write_bytes(details := msgspec.json.encode((log, parameters)))
             (stage / "checksum").write_bytes(_checksum(build_id, binary, details))
     return Built(program, log, parameters)
+
+
+def _load_rewritten(queue: Any, binary: bytes, options: list[str]) -> Any:
+    try:
+        return _load(queue, binary, options)
+    except PointFailure as failure:
+        if failure.status == "skipped":
+            raise
+        raise PointFailure("build_failed", f"{REFUSED}{failure}", failure.log) from failure
 
 
 def _checksum(build_id: str, binary: bytes, details: bytes) -> bytes:
@@ -83,11 +92,11 @@ def _build(program: Any, options: list[str], text: str = "") -> Any:
         raise PointFailure("build_failed", errors[0] if errors else first_line(error), log) from error
 
 
-def _from_binary(queue: Any, binary: bytes) -> Any:
+def _load(queue: Any, binary: bytes, options: list[str]) -> Any:
     try:
-        return cl.Program(queue.context, [queue.device], [binary])
+        return _build(cl.Program(queue.context, [queue.device], [binary]), options)
     except cl.Error as error:
-        raise PointFailure("build_failed", f"the driver refused the binary: {first_line(error)}") from error
+        raise PointFailure("build_failed", first_line(error)) from error
 
 
 def _in_users_lines(log: str, text: str) -> str:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
 from ckrepo_modules.compare.series import results_of
-from ckrepo_modules.experiment.labels import IDENTITY, label_of
-from ckrepo_modules.experiment.table import group_rows, recorded_name
+from ckrepo_modules.experiment.labels import IDENTITY, labelled_groups
+from ckrepo_modules.experiment.table import recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES, contenders
@@ -31,12 +31,12 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if None in devices:
         raise CkError("a roofline needs the device's ceilings, and these points name no device")
     if len(devices) > 1:
-        raise CkError(f"a roofline is of one device; choose with --device from {', '.join(sorted(devices))}")
+        raise CkError(f"a roofline shows one device; choose with --device from {', '.join(sorted(devices))}")
     ceilings = find_ceilings(table.provenances[-1])
     _draw_roof(axes, ceilings, float(intensities.min()), float(intensities.max()))
     by = chart.by or contenders(table, table.varying(IDENTITY))
     by = by if len(set(table.keys(by))) <= 2 * LEGIBLE_SERIES else []
-    groups = {label_of(dict(zip(by, key, strict=True))): rows for key, rows in group_rows(table, by).items()}
+    groups = dict(labelled_groups(table, by))
     look: dict[str, Any] = {"markersize": 2 if len(table) > MANY else 6, "rasterized": len(table) > MANY, "alpha": 0.85}
     handles = [
         axes.plot(intensities[rows], rates[rows], marker_of(index), color=colour_of(index), **look)[0]
@@ -55,7 +55,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
         chart.captions.append(f"ceilings of main memory and float32 multiply-adds, {ceilings.origin}")
     if (rates > np.max(list(roofs.values()), axis=0)).any():
         units = "" if ceilings.matrix_gflops else " or on matrix units"
-        chart.captions.append(f"a point can pass them by working in cache{units}")
+        chart.captions.append(f"a point can exceed them by working in cache{units}")
     cells = table.rows(list(dict.fromkeys([*by, *table.varying(table.case_columns), "quick", "point"])))
     drawn = {"flop_per_byte": intensities, "gflops": rates, **roofs}
     return [row | {name: float(values[at]) for name, values in drawn.items()} for at, row in enumerate(cells)]

@@ -20,6 +20,7 @@ from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.program.data.dtypes import kind_of, with_saved_type
 from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
+from ckrepo_modules.program.data.setup_time import timed_setup
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array, split_member
@@ -28,6 +29,7 @@ T = TypeVar("T")
 Values = NDArray[Any]
 
 _ALONE = ""  # the name of what a generator returns by itself
+_SETUP_MS = "setup ms"  # how long it took, which is cached with its arrays
 
 
 class Store(dict[Any, Any]):
@@ -81,6 +83,7 @@ class JobData(Mapping[str, Any]):
     ) -> None:
         self.job, self.store, self.draw, self.sparse = job, store, draw, sparse or {}
         self.judged: dict[str, Values] = {}  # the outputs that were last found wrong, and the expected ones
+        self.setup_ms: dict[str, float] = {}  # of each thing that the variant has prepared for itself
         self._own = Store()  # a variant's own arrays can depend on its tunables, so they go with the job
         self._inputs = [name for name, array in job.variant.arrays.items() if array.has_data]
         self._layouts: dict[str, tuple[tuple[int, ...], np.dtype[Any]]] = {}
@@ -225,15 +228,24 @@ class JobData(Mapping[str, Any]):
         return made[name]
 
     def _generate(self, name: str) -> dict[str, Values]:
-        def call() -> dict[str, Values]:
-            arguments = {key: self[key] for key in self._generator_arguments(name)}
-            if "rng" in arguments and self._is_given("rng"):
-                arguments["rng"] = self.rng(name)
-            made = call_guarded(self.function(str(self.job.variant.arrays[name].generator)), arguments)
+        def arguments() -> dict[str, Any]:
+            given = {key: self[key] for key in self._generator_arguments(name)}
+            return given | {"rng": self.rng(name)} if "rng" in given and self._is_given("rng") else given
+
+        def call(given: dict[str, Any]) -> dict[str, Any]:
+            made = call_guarded(self.function(str(self.job.variant.arrays[name].generator)), given)
             named = made if isinstance(made, Mapping) else {_ALONE: made}
             return {str(key): as_array(values) for key, values in named.items()}
 
-        return cached_arrays(["generated", self.key(name)], call)
+        def timed() -> dict[str, Any]:
+            made, ms = timed_setup(call, arguments)
+            return made | {_SETUP_MS: ms}
+
+        if name in self.job.program.arrays:
+            return cached_arrays(["generated", self.key(name)], lambda: call(arguments()))
+        made = cached_arrays(["setup", self.key(name)], timed)
+        self.setup_ms[name] = made.pop(_SETUP_MS)
+        return made
 
     def _from_dataset(self, member: str) -> Any:
         contents = self["dataset"]

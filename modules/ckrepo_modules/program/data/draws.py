@@ -77,11 +77,11 @@ def _draws_for_check(data: JobData, check: str) -> tuple[list[JobData], str]:
     results = [*data.outputs, *_PRINTED]
     taken = set(wanted_names(data.function(check), dict.fromkeys([*data, *results])))
     if data.outputs and taken.isdisjoint(results):
-        return [], f"the check takes no output, so it cannot judge one; add {data.outputs[0]} to its arguments"
+        return [], f"the check has no output among its arguments, so it checks nothing; add {data.outputs[0]} to them"
     if data.outputs and taken.isdisjoint(_PRINTED) and not data.job.program.spec.trivial_reference:
         key = "passes anything", check, *data.code_key(shared=True), *map(data.layout, data.outputs)
         if data.store.get_or_make(key, partial(_passes_anything, data, check)):
-            return [], f"the check passes poison, zeros and random bytes alike; {_ADVICE}"
+            return [], f"the check accepts unwritten output, zeros and random bytes alike; {_ADVICE}"
     return [other for other in islice(plain_draws(data), 1) if taken & set(changed_inputs(data, other))], ""
 
 

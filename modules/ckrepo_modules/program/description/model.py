@@ -100,13 +100,12 @@ class Program:
         return self.files[name]
 
     def unused(self, variant: Variant, names: list[str]) -> list[str]:
-        """Those that the variant's files hold only once, where they are defined, and that its runner does not take."""
+        """Those that the variant's files hold only once, where they are defined."""
         sources = [
             self.files[file] for file in {DESCRIPTION_FILE, *variant.files} if not file.endswith((".npy", ".npz"))
         ]
         with suppress(OSError):  # it may have been moved since the run began
             text = b"\n".join(path.read_bytes() for path in sources if names)
-            names = [name for name in names if name not in getattr(variant.settings, "names_taken", ())]
             return [name for name in names if len(re.findall(rb"\b%b\b" % name.encode(), text)) == 1]
         return []
 
@@ -205,7 +204,7 @@ class Job:
         if isinstance(size, float) and size.is_integer():
             return int(size)
         if not isinstance(size, int):
-            advice = "a number takes no quotes" if isinstance(size, str) else "// divides without a remainder"
+            advice = "a number takes no quotes" if isinstance(size, str) else "use // for integer division"
             raise ExpressionError(f"{formula!r} must be a whole number, but is {size!r}; {advice}")
         return size
 

@@ -71,7 +71,7 @@ class Reader:
             for name in (str(name) for name in value if name not in fields):
                 if name.count(")") > name.count("("):
                     raise self.error(key, "put quotes around an expression that has a comma")
-                advice = "; it belongs one level further out" if name in above else suggest(name, known)
+                advice = "; indent it one level less" if name in above else suggest(name, known)
                 raise self.error(key, f"unknown key {name!r}{advice}")
             for name, field in fields.items():
                 if field.required and name not in value:
@@ -104,7 +104,9 @@ class Reader:
         if vector := split_vector(formula):
             element, width = vector
             side = 4 if width == 3 else width  # three elements take the room of four
-            raise self.error(key, f"for {formula}, give the dtype {element} and a last side of {side} in the shape")
+            raise self.error(
+                key, f"for {formula}, give the dtype {element} and a last dimension of {side} in the shape"
+            )
         if formula.isidentifier() and self.names is not None and formula not in self.names:
             raise self.error(key, f"no element type {formula!r}{suggest(formula, DTYPES)}")
         self.expression(formula, key)

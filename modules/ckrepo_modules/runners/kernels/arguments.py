@@ -77,7 +77,7 @@ def value_of(job: Job, argument: Argument, names: Mapping[str, Any]) -> Any:
         # Three elements take the room of four.
         return np.array([*map(dtype.type, elements), *[dtype.type(0)] * (width == 3)], dtype)
     except (OverflowError, ValueError, TypeError) as error:
-        advice = "; // divides without a remainder" if dtype.kind in "iu" and "/" in argument.value else ""
+        advice = "; use // for integer division" if dtype.kind in "iu" and "/" in argument.value else ""
         raise PointFailure(
             "launch_failed", f"{argument.value} is {given!r}, which {dtype} cannot hold{advice}"
         ) from error

@@ -86,8 +86,11 @@ def _rewriter(job: Job) -> Callable[[bytes], bytes] | None:
 
     def rewrite(binary: bytes) -> bytes:
         try:
-            return bytes(call_with(load_function(job.program.files[function.file], function.name), {"binary": binary}))
+            made = call_with(load_function(job.program.files[function.file], function.name), {"binary": binary})
         except CkError as error:
             raise PointFailure("build_failed", str(error)) from error
+        if not isinstance(made, bytes | bytearray | memoryview):
+            raise PointFailure("build_failed", f"{function.name}() must return bytes, not {type(made).__name__}")
+        return bytes(made)
 
     return rewrite

@@ -31,6 +31,9 @@ class PythonRunner(Runner):
         setup = reader.function(keys.setup, "setup") if keys.setup else None
         return PythonSettings(reader.function(keys.function, "function"), setup)
 
+    def has_setup(self, settings: PythonSettings) -> bool:
+        return settings.setup is not None
+
     def compiler(self, job: Job) -> str:
         return f"Python {job.device.host['python']}"
 

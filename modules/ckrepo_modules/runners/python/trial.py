@@ -14,6 +14,7 @@ from ckrepo_modules.engine.trial import BufferTrial
 from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.expected import by_output
 from ckrepo_modules.program.data.libraries import lies_in
+from ckrepo_modules.program.data.setup_time import timed_setup
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, runs_on_host
 from ckrepo_modules.runners.python.background import Background, finished, gpu_waits
 from ckrepo_modules.runners.python.setup import Prepared
@@ -33,7 +34,7 @@ class PythonTrial(BufferTrial):
         settings = job.variant.settings
         try:
             self.function = data.function(settings.function)
-            self._setup = data.function(settings.setup) if settings.setup else None
+            self._setup: Any = data.function(settings.setup) if settings.setup else None
         except UserCodeError as error:
             raise PointFailure("build_failed", str(error), error.log) from error
         self._set_up()
@@ -42,7 +43,8 @@ class PythonTrial(BufferTrial):
         made: Any = {}
         if self._setup:
             with timer(f"setup {self.job.variant.name}"), self._switches.in_force():
-                made = call_guarded(self._setup, self._arguments(self._setup, {})) or {}
+                made, ms = timed_setup(self._call_setup, lambda: self._arguments(self._setup, {}))
+            self.data.setup_ms.setdefault("setup()", ms)
             if not isinstance(made, Mapping):
                 raise CkError(f"{self.job.variant.settings.setup.name}() must return a dict of arguments")
         self.arguments = self._arguments(self.function, made)
@@ -55,6 +57,11 @@ class PythonTrial(BufferTrial):
             }
         )
         self._is_used_up = False
+
+    def _call_setup(self, arguments: Mapping[str, Any]) -> Any:
+        made = call_guarded(self._setup, arguments)
+        self.context.wait()
+        return made or {}
 
     def follows_inputs(self, data: JobData) -> bool:
         return False  # unlike a kernel, it can keep things anywhere

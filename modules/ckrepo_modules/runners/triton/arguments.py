@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ckrepo.words import plain
 from ckrepo_modules.program.runner import Job
-from ckrepo_modules.runners.triton.settings import Settings
+from ckrepo_modules.runners.triton.settings import OPTIONS, Settings
 
 # Triton's name for each type -> numpy's.
 TYPES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64", "u1": "bool"}
@@ -31,7 +31,7 @@ def values_of(job: Job) -> dict[str, Any]:
 
 
 def options_of(job: Job) -> dict[str, Any]:
-    return {name: plain(job.names[name]) for name in job.variant.settings.names_taken if name in job.names}
+    return {name: plain(job.names[name]) for name in OPTIONS if name in job.names}
 
 
 class Kind(NamedTuple):

@@ -13,6 +13,7 @@ from ckrepo_modules.engine.undeclared import checked_reads
 from ckrepo_modules.program.data.libraries import import_library
 from ckrepo_modules.program.runner import Job, PointFailure
 from ckrepo_modules.runners.triton.arguments import TYPES, Pointer, kind_of, options_of, values_of
+from ckrepo_modules.runners.triton.settings import OPTIONS
 
 _ALIGNED = [["tt.divisibility", 16]]
 
@@ -26,7 +27,7 @@ def compile_kernel(job: Job) -> Binary:
         try:
             decorated = load_function(job.program.checked_file(file), name)
             function, values = _unwrapped(triton, decorated, options_of(job) | values_of(job))
-            options = {key: values[key] for key in job.variant.settings.names_taken if key in values}
+            options = {key: values[key] for key in OPTIONS if key in values}
             signature, constexprs, hints = _specialise(triton, function, values, job)
             target = GPUTarget("cuda", round(10 * job.device.facts["compute_capability"]), 32)
             kernel = triton.compile(ASTSource(function, signature, constexprs, hints), target, options)

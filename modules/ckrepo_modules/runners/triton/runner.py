@@ -14,7 +14,7 @@ from ckrepo_modules.runners.cuda.settings import WORK_SPACE, Launch, Value
 from ckrepo_modules.runners.environment import installed_packages, run_variables
 from ckrepo_modules.runners.kernels.arguments import NULL, Argument
 from ckrepo_modules.runners.triton.arguments import TYPES, options_of, specialisation_of
-from ckrepo_modules.runners.triton.settings import Settings, TritonKeys, read_settings
+from ckrepo_modules.runners.triton.settings import OPTIONS, Settings, TritonKeys, read_settings
 
 _CHANGES_THE_CODE = re.compile(r"TRITON_(?!CACHE_DIR|HOME)\w+|DISABLE_\w+|PTXAS_OPTIONS|(MLIR|LLVM|NVPTX)_\w+")
 
@@ -25,11 +25,21 @@ def _toolchain(job: Job) -> object:
     return installed_packages(), own, run_variables(job)
 
 
+@lru_cache(maxsize=64)  # each step from the plan to the launch asks
+def _build_id(job: Job) -> str:
+    digests = [job.program.digests[file] for file in job.variant.files if not is_array_file(file)]
+    code = specialisation_of(job), options_of(job), job.device.facts["compute_capability"]
+    return digest_of([job.variant.settings.function, digests], code, _toolchain(job))
+
+
 class TritonRunner(BinaryRunner):
     Keys = TritonKeys
 
     def read(self, keys: TritonKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)
+
+    def tunables_taken(self, settings: Settings) -> tuple[str, ...]:
+        return OPTIONS
 
     def options(self, job: Job) -> str:
         return " ".join(f"{name}={value}" for name, value in options_of(job).items())
@@ -42,12 +52,7 @@ class TritonRunner(BinaryRunner):
         return _toolchain(job)
 
     def build_id(self, job: Job) -> str:
-        source = [
-            job.variant.settings.function,
-            [job.program.digests[file] for file in job.variant.files if not is_array_file(file)],
-        ]
-        code = specialisation_of(job), options_of(job), job.device.facts["compute_capability"]
-        return digest_of(source, code, self.toolchain(job))
+        return _build_id(job)
 
     def binary(self, job: Job) -> Binary:
         def build() -> Binary:

@@ -11,6 +11,7 @@ from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Reader, Section
 from ckrepo_modules.runners.kernels.arguments import NULLS
 
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion")  # names that go to the compiler
 _PLAIN_DECORATOR = re.compile(r"(triton\.)?(jit|autotune)\b")
 
 
@@ -25,7 +26,6 @@ class Settings(NamedTuple):
     grid: list[Formula]
     arguments: dict[str, Formula | None]  # for each parameter that is given: an array, an expression, or None
     constexprs: frozenset[str]
-    names_taken: tuple[str, ...] = ("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion")  # as options
 
 
 def read_settings(keys: TritonKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
