@@ -73,6 +73,22 @@ def test_a_rule(ck, time, keep, votes):
     assert_same_answers(ck, path, rng, [40, *rows[0][:2]])
 
 
+@pytest.mark.parametrize("votes", [True, False])
+def test_a_rule_that_picks_the_default(ck, monkeypatch, votes):
+    if votes:
+        monkeypatch.setattr("ckrepo_modules.autotune.workload.fit._LEAST_GAINS", [9])  # no tree gains so much
+    usual = "1 if n % 2 else 4 if n % 4 == 0 and cdiv(m, 24) % 2 else 2"
+    time = f"4 + (X != ({usual})) - (X == 2 and T != 'float') * log2(n / 300) * 1.5 + (T != 'float' and X != 2)"
+    rng, path = random.Random(1), simulated(time=time, defaults={"X": usual}, **KEYS)
+    rows = (
+        f"{8 * rng.randint(1, 99)},{8 * rng.randint(1, 99)},{PARAMS['mode']['choices'][i % 2]}\n" for i in range(14)
+    )
+    Path("shapes.csv").write_text("n,m,mode\n" + "".join(rows))
+    rule = ck("autotune", path=path, cases="shapes.csv", keep=4, strategy="exhaustive")["rule"]
+    assert (bool(rule["axes"]), len(rule["defaults"])) == (votes, 3)
+    assert_same_answers(ck, path, rng)
+
+
 def test_single_choices_with_defaults_that_change(ck):
     variants = {"small": {"suits": "m <= 100", "defaults": {"X": "2 if n % 2 == 0 else 1"}}, "large": {}}
     path = simulated(time=STEPS, variants=variants, **KEYS)

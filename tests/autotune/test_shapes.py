@@ -41,7 +41,7 @@ def test_one_configuration_is_the_most_robust_and_weights_move_it(ck):
     rule = ck("autotune", path=path, cases=cases("n\n100\n1600\n"), keep=1)["rule"]
     assert chosen(ck, path, [100, 1600]) == [4, 4]  # which wins nowhere
     assert [shape["loss"] for shape in rule["shapes"]] == pytest.approx([0.4, 0.4])
-    assert (rule["mean_loss"], rule["worst_loss"]) == pytest.approx((1.6, 1.6))  # made for one end, used at the other
+    assert (rule["mean_loss"], rule["worst_loss"]) == pytest.approx((0.8, 1.6))  # each end is left with the other's
     ck("autotune", path=path, cases=cases("n,weight\n100,1\n1600,60\n1600,40\n"), keep=1)
     assert chosen(ck, path, [100, 1600]) == [16, 16]
 
@@ -129,6 +129,7 @@ def test_cases_are_read_as_spreadsheets_save_them(ck, text):
     [
         ("size\n1\n", "no line names a parameter"),
         ("n,mm\n1,2\n", "no parameter 'mm'"),
+        ("n,wieght\n1,0.5\n", "did you mean 'weight'"),
         ("n\n1\nbig\n", "line 3"),
         ("n\n1.5\n", "line 2"),
         ("n,weight\n1,-1\n", "line 2: a weight"),
@@ -136,10 +137,36 @@ def test_cases_are_read_as_spreadsheets_save_them(ck, text):
         ("n\n", "no shapes"),
         ("n\n" + "\n".join(map(str, range(1, 1002))), "limit of 1,000"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_cases_are_refused_with_the_cause(ck, text, error):
     assert error in ck("autotune", path=simulated(), cases=cases(text), expect=1)["error"]
+
+
+# The default is the best but at n=400 and n=1100, where X=3 is, for no reason that the sizes show.
+FOLLOWS = {"tune": {"X": [1, 2, 3, 4]}, "defaults": {"X": "4 if n > 5000 else 1 + cdiv(n, 100) % 2"}}
+WAVES = "1 + (X != (4 if n > 5000 else 1 + cdiv(n, 100) % 2)) / 2"
+
+
+def test_without_evidence_other_shapes_keep_a_default_that_follows_the_size(ck):
+    path = simulated(time=f"0.9 if X == 3 and n in [400, 1100] else {WAVES}", **FOLLOWS)
+    rule = ck("autotune", path=path, n=list(range(100, 1300, 100)), keep=3)["rule"]
+    assert chosen(ck, path, [400, 1100, 399, 401, 1101, 1550, 1650, 6000]) == [3, 3, 1, 2, 1, 1, 2, 4]
+    assert rule["mean_loss"] == rule["default_loss"] == pytest.approx(2 / 12 / 9)
+
+
+def test_a_rule_leaves_the_default_where_near_shapes_agree(ck):
+    path = simulated(time=f"0.5 if X == 3 and n < 650 else {WAVES}", **FOLLOWS)
+    rule = ck("autotune", path=path, n=list(range(100, 1300, 100)), keep=3)["rule"]
+    assert chosen(ck, path, [150, 250, 950, 1050, 1550, 1650]) == [3, 3, 1, 2, 1, 2]
+    assert rule["mean_loss"] < rule["default_loss"] / 2
+    assert len(ck("autotune", path=path, n=list(range(100, 1300, 100)), keep=2)["rule"]["configurations"]) == 2
+
+
+def test_cross_validation_forgets_what_the_held_out_shape_found():
+    losses = np.array([[0.5, 0], [0.5, 0], [0.5, 0]])
+    workload = Workload([{"n": n} for n in (1, 2, 3)], np.ones(3), losses, losses[:, 0])
+    assert workload.cross_validated(1, finders=np.array([-1, 2])).tolist() == [0, 0, 0.5]
 
 
 def test_a_swap_undoes_a_greedy_first_pick():

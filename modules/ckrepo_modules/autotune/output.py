@@ -33,7 +33,7 @@ def describe_front(points: list[Point], objectives: list[Objective]) -> dict[str
 
 def _show_front(search: dict[str, Any]) -> list[str]:
     rows = [
-        [*values, describe_configuration(point) + " (a quick trial)" * point["provenance"].get("quick", False)]
+        [*values, describe_configuration(point) + " (quick trial)" * point["provenance"].get("quick", False)]
         for point, values in zip(search["front"], search["front_values"], strict=True)
     ]
     heading = f"the front has {count_of(len(rows), 'configuration')}"
@@ -118,7 +118,7 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
         lines.append("that is too few to find the best; raise the limit to go on")
     if best:
         value, quick = describe_value(search["value"], search["objective"]), best["provenance"].get("quick", False)
-        lines.append(f"best: {value}{_gain(search)}: {describe_configuration(best)}" + " (a quick trial)" * quick)
+        lines.append(f"best: {value}{_gain(search)}: {describe_configuration(best)}" + " (quick trial)" * quick)
         lines += [_show_baseline(search)] if search.get("baseline") else []
         if not best.get("verified"):
             lines.append("it is not verified, as the program gives nothing to check it against")

@@ -11,6 +11,7 @@ from ckrepo_modules.experiment.storage.records import Neighbours, Option, Rule
 Sizes = Mapping[str, Any]  # every parameter of the problem, and its dataset's facts as `dataset_NAME`
 
 ALWAYS = "True"
+DEFAULT = -1  # in an order, it stands for the option that is the program's default at these sizes
 LEAST_PLACE = 1e-9  # on an axis, since places are compared by their ratio
 ALMOST_ONE = 0.999  # taken from a ratio, so that a tuned shape outvotes all others at its own place
 
@@ -25,8 +26,13 @@ def valid_options(rule: Rule, sizes: Sizes) -> Iterator[Option]:
     if holds(rule["when"], sizes):
         options = rule["options"]
         for place in (*order_at(rule, sizes), *range(rule["kept"], len(options))):
-            if holds(options[place]["guard"], sizes):
-                yield options[place]
+            at = default_at(rule, sizes) if place == DEFAULT else place
+            if at is not None and holds(options[at]["guard"], sizes):
+                yield options[at]
+
+
+def default_at(rule: Rule, sizes: Sizes) -> int | None:
+    return next((one["option"] for one in rule.get("defaults", ()) if holds(one["when"], sizes)), None)
 
 
 def order_at(rule: Rule, sizes: Sizes) -> list[int]:
@@ -34,7 +40,13 @@ def order_at(rule: Rule, sizes: Sizes) -> list[int]:
     for branch in rule["branches"]:
         if holds(branch["when"], sizes):
             return branch["order"]
-    return _by_neighbours(rule["neighbours"], sizes) if rule["neighbours"] else []
+    scores = _scores(rule["neighbours"], sizes) if rule["neighbours"] else []
+    return sorted(picks_of(rule), key=scores.__getitem__) if scores else []
+
+
+def picks_of(rule: Rule) -> list[int]:
+    """What the neighbours rank. Of two that tie, the earlier comes first."""
+    return [*[DEFAULT] * bool(rule.get("defaults")), *range(rule["kept"])]
 
 
 def holds(condition: str, sizes: Sizes) -> bool:
@@ -45,7 +57,7 @@ def holds(condition: str, sizes: Sizes) -> bool:
         return False
 
 
-def _by_neighbours(neighbours: Neighbours, sizes: Sizes) -> list[int]:
+def _scores(neighbours: Neighbours, sizes: Sizes) -> list[float]:
     """No product here feeds a sum, so a C compiler has nothing to fuse, and its result is the same to the last bit."""
     try:
         here = [max(float(evaluate(axis, sizes)), LEAST_PLACE) for axis in neighbours["axes"]]
@@ -59,18 +71,20 @@ def _by_neighbours(neighbours: Neighbours, sizes: Sizes) -> list[int]:
         for _ in range(neighbours["power"]):
             apart *= ratio - ALMOST_ONE
         scores = [score + loss / apart for score, loss in zip(scores, losses, strict=True)]
-    return sorted(range(len(scores)), key=scores.__getitem__)
+    return scores
 
 
 def check_rule(rule: Rule) -> None:
     """A record may be a stranger's. This one's parts fit together, or else it raises."""
     count, near = len(rule["options"]), rule["neighbours"]
-    sound = 0 < rule["kept"] <= count and all(0 <= at < count for one in rule["branches"] for at in one["order"])
+    sound = 0 < rule["kept"] <= count and all(0 <= one["option"] < count for one in rule.get("defaults", ()))
+    picks = picks_of(rule) if sound else [0]
+    sound &= all(picks[0] <= at < count for one in rule["branches"] for at in one["order"])
     if near:
         sound &= 0 < near["power"] <= 16 and len(near["places"]) == len(near["losses"]) > 0
         sound &= all(len(place) == len(near["axes"]) for place in near["places"])
         sound &= all(LEAST_PLACE <= value < 1e300 for place in near["places"] for value in place)
-        sound &= all(len(row) == rule["kept"] and all(abs(one) < 1e300 for one in row) for row in near["losses"])
+        sound &= all(len(row) == len(picks) and all(abs(one) < 1e300 for one in row) for row in near["losses"])
     if not sound:
         raise CkError("the recorded rule is damaged; run `autotune` on its shapes again")
 

@@ -50,20 +50,23 @@ def reach_of(winner: Job, default: Job, among: str) -> Reach | None:
         return None
     sizes = sizes_of(default.problem)
     with suppress(CkError, RecursionError):
-        conditions = [*_same_default(default, sizes), guard_of(default, sizes, suited=not among)]
-        for variant in takewhile(
-            lambda one: not among and one is not default.variant, default.program.variants.values()
-        ):
-            if not variant.baseline and can_ever_run(variant, default.device):
-                earlier = default_job(default.program, variant, default.problem, default.device)
-                suited = all_of(specialise(formula, earlier, sizes) for formula in (*variant.requires, variant.suits))
-                conditions += [f"not ({suited})"] if not suits(earlier) and suited != _NEVER else []
         return {
             "params": declared_sizes(default.program, sizes),
             "guard": guard_of(winner, sizes, suited=winner.variant is not default.variant),
-            "default": option_of(default, all_of(conditions)),
+            "default": option_of(default, where_default(default, sizes, among)),
         }
     return None
+
+
+def where_default(default: Job, free: Collection[str], among: str) -> str:
+    """At which sizes this job's configuration runs untuned."""
+    conditions = [*_same_default(default, free), guard_of(default, free, suited=not among)]
+    for variant in takewhile(lambda one: not among and one is not default.variant, default.program.variants.values()):
+        if not variant.baseline and can_ever_run(variant, default.device):
+            earlier = default_job(default.program, variant, default.problem, default.device)
+            suited = all_of(specialise(formula, earlier, free) for formula in (*variant.requires, variant.suits))
+            conditions += [f"not ({suited})"] if not suits(earlier) and suited != _NEVER else []
+    return all_of(conditions)
 
 
 def _same_default(default: Job, free: Collection[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from ckrepo_modules.autotune.export.c_expressions import NEED_LIBM, Code, Translator, quoted
 from ckrepo_modules.autotune.export.rule import Exported, expressions_of
 from ckrepo_modules.common.expressions import parse_expression
-from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, LEAST_PLACE
+from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, DEFAULT, LEAST_PLACE
 from ckrepo_modules.experiment.storage.records import Neighbours, Rule
 
 _TEXT = "const char *"
@@ -17,7 +17,7 @@ _KEYWORDS = (
     "static struct switch template this throw true typedef typename union unsigned using virtual void volatile xor "
     "break class continue else for if return try while NULL linux unix sqrt log2 log10"
 )
-_LOCALS = "ok options valid order count scores here places losses ratio apart best none i j"
+_LOCALS = "ok options valid order count scores here places losses ratio apart usual none i j"
 
 
 def c_function(exported: Exported) -> list[str]:
@@ -74,39 +74,48 @@ def _body(rule: Rule, translator: Translator) -> Iterator[str]:
     for number, option in enumerate(rule["options"]):
         test = "1" if option["guard"] == ALWAYS else f"{translator.condition(option['guard'])} != 0"
         yield f"valid[{number}] = {test};"
+    if defaults := rule.get("defaults"):
+        yield "int usual = -1; /* the program's default */"
+        for number, one in enumerate(defaults):
+            yield f"{'else ' * bool(number)}if ({translator.condition(one['when'])}) usual = {one['option']};"
     for number, branch in enumerate(rule["branches"]):
         test = "" if branch["when"] == ALWAYS else f"if ({translator.condition(branch['when'])}) "
-        yield f"{'else ' * bool(number)}{test}{{ {''.join(f'order[count++] = {at}; ' for at in branch['order'])}}}"
+        order = "".join(f"order[count++] = {'usual' if at == DEFAULT else at}; " for at in branch["order"])
+        yield f"{'else ' * bool(number)}{test}{{ {order}}}"
         if not test:
             break
     else:
         if rule["neighbours"]:
             yield "else {" if rule["branches"] else "{"
-            yield from (f"    {line}" for line in _vote(rule["neighbours"], kept, translator))
+            yield from (f"    {line}" for line in _vote(rule["neighbours"], kept, bool(defaults), translator))
             yield "}"
-    yield "for (int i = 0; i < count; i++) if (valid[order[i]]) return options[order[i]];"
+    yield "for (int i = 0; i < count; i++) if (order[i] >= 0 && valid[order[i]]) return options[order[i]];"
     if count > kept:
         yield f"for (int i = {kept}; i < {count}; i++) if (valid[i]) return options[i];"
 
 
-def _vote(near: Neighbours, kept: int, translator: Translator) -> Iterator[str]:
+def _vote(near: Neighbours, kept: int, has_default: bool, translator: Translator) -> Iterator[str]:
     """Only the best that is valid is wanted, so nothing is sorted."""
     here = [translator.call("max", translator.number(axis), repr(LEAST_PLACE)) for axis in near["axes"]] or ["1"]
     yield from _table("places", [place or [1.0] for place in near["places"]])
     yield from _table("losses", near["losses"]) if near["losses"] else ()
-    yield f"double here[] = {{{', '.join(here)}}}, scores[{kept}] = {{0}};"
+    yield "ok = 1;"
+    yield f"double here[] = {{{', '.join(here)}}}, scores[{kept + has_default}] = {{0}};"
     yield f"for (int i = 0; i < {len(near['places'])}; i++) {{"
     yield "    double ratio = 1;"
     yield f"    for (int j = 0; j < {len(here)}; j++)"
     yield "        ratio = here[j] > places[i][j] ? ratio * here[j] / places[i][j] : ratio * places[i][j] / here[j];"
     if near["losses"]:
         yield f"    double apart = {' * '.join([f'(ratio - {ALMOST_ONE})'] * near['power'])};"
-        yield f"    for (int j = 0; j < {kept}; j++) scores[j] += losses[i][j] / apart;"
+        yield f"    for (int j = 0; j < {kept + has_default}; j++) scores[j] += losses[i][j] / apart;"
     else:
         yield "    scores[i] = ratio;"
     yield "}"
-    yield f"for (int i = 0; i < {kept}; i++)"
+    yield f"for (int i = 0; ok && i < {kept}; i++)"
     yield "    if (valid[i] && (!count || scores[i] < scores[order[0]])) { order[0] = i; count = 1; }"
+    if has_default:
+        yield f"if (ok && usual >= 0 && valid[usual] && (!count || scores[{kept}] <= scores[order[0]]))"
+        yield "    return options[usual];"
 
 
 def _table(name: str, rows: list[list[float]]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from ckrepo import CkError
 from ckrepo_modules.autotune.export.rule import exported_rule, expressions_of
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.experiment.actions.export import Export
-from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, LEAST_PLACE
+from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, DEFAULT, LEAST_PLACE, picks_of
 from ckrepo_modules.experiment.storage.records import Neighbours, Rule
 
 _HELPERS = {
@@ -48,7 +48,12 @@ def _body(rule: Rule) -> Iterator[str]:
     yield "]"
     if rule["when"] != ALWAYS:
         yield from (f"if not {_test(rule['when'])}:", "    return None")
-    yield "_order = []"
+    yield "_default, _order = [], []"
+    for number, one in enumerate(rule.get("defaults", ())):
+        yield from (
+            f"{'elif' if number else 'if'} {_test(one['when'])}:",
+            f"    _default = [_options[{one['option']}]]",
+        )
     for number, branch in enumerate(rule["branches"]):
         yield (
             "else:" if number and branch["when"] == ALWAYS else f"{'elif' if number else 'if'} {_test(branch['when'])}:"
@@ -59,28 +64,30 @@ def _body(rule: Rule) -> Iterator[str]:
     else:
         if rule["neighbours"]:
             yield from ["else:"] if rule["branches"] else []
-            yield from ("    " * bool(rule["branches"]) + line for line in _vote(rule["neighbours"], rule["kept"]))
+            yield from ("    " * bool(rule["branches"]) + line for line in _vote(rule["neighbours"], picks_of(rule)))
     sizes = ", ".join(f"{name!r}: {name}" for name in rule["params"])
     yield f"""\
-for _variant, _tunables, _guard in [_options[_at] for _at in _order] + _options[{rule["kept"]}:]:
+_picks = [_one for _at in _order for _one in (_default if _at == {DEFAULT} else [_options[_at]])]
+for _variant, _tunables, _guard in _picks + _options[{rule["kept"]}:]:
     if _holds(_guard):
         return {{"variant": _variant, "configuration": _tunables, "params": {{{sizes}}} | _tunables}}
 return None"""
 
 
-def _vote(near: Neighbours, kept: int) -> Iterator[str]:
-    yield f"_here = [{', '.join(f'max(float({_code(axis)}), {LEAST_PLACE})' for axis in near['axes'])}]"
-    yield f"_scores = {[0.0] * kept if near['losses'] else []}"
+def _vote(near: Neighbours, picks: list[int]) -> Iterator[str]:
+    here = ", ".join(f"max(float({_code(axis)}), {LEAST_PLACE})" for axis in near["axes"])
+    yield f"_here = _holds(lambda: [{here}])"
+    yield f"_scores = {[0.0] * len(picks) if near['losses'] else []}"
     yield "for _there, _losses in ["
     yield from (f"    ({place}, {near['losses'] and near['losses'][at]})," for at, place in enumerate(near["places"]))
-    yield from ("]:", "    _ratio = 1.0", "    for _a, _b in zip(_here, _there):")
+    yield from ("]:", "    _ratio = 1.0", "    for _a, _b in zip(_here or [], _there):")
     yield "        _ratio = _ratio * _a / _b if _a > _b else _ratio * _b / _a"
     if near["losses"]:
         yield f"    _apart = {' * '.join([f'(_ratio - {ALMOST_ONE})'] * near['power'])}"
         yield "    _scores = [_score + _loss / _apart for _score, _loss in zip(_scores, _losses)]"
     else:
         yield "    _scores.append(_ratio)"
-    yield f"_order = sorted(range({kept}), key=_scores.__getitem__)"
+    yield f"_order = [] if _here is False else sorted({picks}, key=_scores.__getitem__)"
 
 
 def _code(expression: str) -> str:

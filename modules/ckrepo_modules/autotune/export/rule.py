@@ -180,7 +180,7 @@ def expressions_of(rule: Rule) -> list[str]:
     return [
         rule["when"],
         *(option["guard"] for option in rule["options"]),
-        *(branch["when"] for branch in rule["branches"]),
+        *(one["when"] for one in (*rule["branches"], *rule.get("defaults", ()))),
         *(rule["neighbours"]["axes"] if rule["neighbours"] else ()),
     ]
 

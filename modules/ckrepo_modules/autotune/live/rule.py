@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,20 @@ from ckrepo.terminal import say
 from ckrepo_modules.autotune.live.shapes import Shape, scopes_of
 from ckrepo_modules.autotune.live.task import TuningRequest
 from ckrepo_modules.autotune.strategy import Configuration
+from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.autotune.workload.features import is_number
-from ckrepo_modules.autotune.workload.fit import Workload
-from ckrepo_modules.autotune.workload.forms import Tree
+from ckrepo_modules.autotune.workload.fit import Defaults, Workload, mean_and_error
+from ckrepo_modules.autotune.workload.forms import Vote
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
-from ckrepo_modules.experiment.rules import follow, holds, is_at, is_name
+from ckrepo_modules.experiment.rules import DEFAULT, Sizes, default_at, follow, holds, is_at, is_name
 from ckrepo_modules.experiment.storage.records import Option, Rule
-from ckrepo_modules.program.defaults import default_job, usual_job
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.decisions import record_rule
-from ckrepo_modules.run.guards import all_of, declared_sizes, guard_of, option_of, sizes_of
+from ckrepo_modules.run.guards import all_of, declared_sizes, guard_of, option_of, sizes_of, where_default
 from ckrepo_modules.run.tuned import Tuning
 
 _PROBED_SHAPES = 4
@@ -36,7 +36,7 @@ def make_rules(
     shapes: list[Shape], request: TuningRequest, keep: int | None, record: RunRecord, tuning: Tuning
 ) -> Iterator[dict[str, Any]]:
     """Yields what `autotune` reports of each."""
-    scopes = scopes_of(shapes, tuning)
+    scopes = scopes_of(shapes)
     for among in [ALL_VARIANTS] if ALL_VARIANTS in scopes else scopes:
         weights = {one: weight for one, weight in zip(shapes, request.weights, strict=True) if one.leaders(among)}
         maker = _Maker(list(weights), np.array(list(weights.values()), float), among, request.named)
@@ -55,6 +55,7 @@ class _Maker:
         self._shapes, self._weights, self._among, self._named = shapes, weights, among, named
         self._sizes = [sizes_of(shape.task.problem) for shape in shapes]
         self._results, self._speeds = [one.results for one in shapes], [one.speeds() for one in shapes]
+        self._untuned = [shape.untuned(among) for shape in shapes]
         names = dict.fromkeys(name for sizes in self._sizes for name in sizes)
         values = {name: list(dict.fromkeys(sizes.get(name) for sizes in self._sizes)) for name in names}
         # A rule says nothing of a text or a switch that it has not seen.
@@ -96,57 +97,99 @@ class _Maker:
         return {name: value for name, value in sizes.items() if name in self._varying or type(value) is int}
 
     def rule(self, keep: int | None) -> tuple[Rule, list[Configuration]]:
-        speeds = np.array([[own.get(one) or np.nan for one in self.candidates] for own in self._speeds])
-        spare = [own.get(one.task.defaults[0]) if one.task.defaults else 0 for one, own in self._each(self._speeds)]
-        spare = [speed or min(filter(None, own.values())) for speed, own in zip(spare, self._speeds, strict=True)]
-        workload = Workload(self._sizes, self._weights, 1 / speeds - 1, 1 / np.array(spare) - 1)
-        columns, form = workload.fit(keep)
-        kept, unseen = [self.candidates[column] for column in columns], workload.cross_validated(keep)
-        loss = {"mean": float(np.average(unseen, weights=self._weights)), "worst": float(unseen.max())}
-        params = declared_sizes(self._shapes[0].task.program, self._sizes[0])
-        options = [self._option(self._job(one)) for one in kept]
-        read = {name for option in options for name in parse_expression(option["guard"]).names}
-        for name in params.keys() - self._varying - read:
-            if type(value := self._sizes[0][name]) is not int:
-                params[name]["only"] = value
+        losses = 1 / np.array([[own.get(one) or np.nan for one in self.candidates] for own in self._speeds]) - 1
+        spare = [
+            own.get(one) or min(filter(None, own.values()))
+            for one, own in zip(self._untuned, self._speeds, strict=True)
+        ]
+        regions, finders = self._regions(), self._finders()
+        columns = np.array(list(map(self.candidates.index, self._untuned))) if regions else None
+        defaults = None if columns is None else Defaults(columns, list(regions))
+        workload = Workload(self._sizes, self._weights, losses, 1 / np.array(spare) - 1, defaults)
+        (columns_kept, has_default, form), unseen = workload.make_rule(keep, finders)
+        kept = [self.candidates[column] for column in columns_kept]
+        picks = np.array([*range(len(kept)), *[DEFAULT] * has_default])
         rule: Rule = {
             "keep": keep,
-            "params": params,
+            "params": declared_sizes(self._shapes[0].task.program, self._sizes[0]),
             "when": all_of(f"{name} in {values!r}" for name, values in self._seen.items() if is_name(name)),
-            "options": options,
+            "options": [self._option(self._job(one)) for one in kept],
             "kept": len(kept),
-            "branches": list(form.branches()) if isinstance(form, Tree) else [],
-            "neighbours": None if isinstance(form, Tree) else form.neighbours(),
+            "defaults": [{"when": when, "option": kept.index(one)} for when, one in regions.items() if has_default],
+            "branches": [
+                {"when": when, "order": picks[np.lexsort([picks, scores])].tolist()}
+                for when, scores in (() if isinstance(form, Vote) else form.branches())
+            ],
+            "neighbours": form.neighbours() if isinstance(form, Vote) else None,
             "shapes": len(self._shapes),
-            "loss": loss if len(self._shapes) > 1 else {},
+            "loss": self._expected_loss(unseen, self._shortfall(losses, finders)) if len(self._shapes) > 1 else {},
         }
-        self._add_spares(rule)
+        self._cover_other_sizes(rule)
+        conditions = [*(one["guard"] for one in rule["options"]), *(one["when"] for one in rule["defaults"])]
+        read = {name for condition in conditions for name in parse_expression(condition).names}
+        for name in rule["params"].keys() - self._varying - read:
+            if type(value := self._sizes[0][name]) is not int:
+                rule["params"][name]["only"] = value
         return rule, kept
+
+    def _regions(self) -> dict[str, Configuration]:
+        """Where each configuration is the default. Empty unless a rule could give the default at every shape."""
+        regions: dict[str, Configuration] = {}
+        for (shape, sizes), one in zip(self._each(self._sizes), self._untuned, strict=True):
+            if not one or one not in self.candidates:
+                return {}
+            if not any(own == one and holds(when, sizes) for when, own in regions.items()):
+                if not (when := self._where_default(shape.task.job(one), sizes)):
+                    return {}
+                regions[when] = one
+        return regions
+
+    def _where_default(self, job: Job, sizes: Sizes) -> str | None:
+        with suppress(CkError, RecursionError):  # the condition may be too long to state
+            return when if holds(when := where_default(job, self._free, self._among), sizes) else None
+        return None
+
+    def _finders(self) -> Array:
+        """For each candidate, the shape whose search found it. A default needs no search."""
+        found = {one: at for at, shape in enumerate(self._shapes) for one in shape.finds if one not in self._untuned}
+        return np.array([found.get(one, -1) for one in self.candidates])
+
+    def _shortfall(self, losses: Array, finders: Array) -> float:
+        """How far the best that was found lies behind a shape's true best.
+
+        A further search would gain about what each search gained over the finds of the others, on what is left untried.
+        """
+        searched = [at for at, shape in enumerate(self._shapes) if shape.was_searched]
+        gains = [np.fmin.reduce(losses[at, finders != at], initial=np.inf) for at in searched]
+        untried = fmean(max(1 - len(shape.points) / shape.task.space.size, 0) for shape in self._shapes)
+        return untried * fmean([gain for gain in gains if gain < np.inf] or [0])
+
+    def _expected_loss(self, unseen: Array, shortfall: float) -> dict[str, float]:
+        mean, error = mean_and_error(unseen, self._weights)
+        loss = {"mean": mean + shortfall, "error": error, "worst": float(unseen.max()) + shortfall}
+        if all(speeds := [own.get(one) for one, own in zip(self._untuned, self._speeds, strict=True)]):
+            loss["default"] = mean_and_error(1 / np.array(speeds) - 1, self._weights)[0] + shortfall
+        return loss
 
     def _each(self, own: Sequence[Any]) -> Iterator[tuple[Shape, Any]]:
         return zip(self._shapes, own, strict=True)
 
-    def _add_spares(self, rule: Rule) -> None:
-        """Where nothing kept is valid the default runs, and an exported function has to know it."""
-        for shape, sizes, params in self._probes():
-            if not follow(rule, sizes | params) and holds(rule["when"], sizes):
-                task = shape.task
-                problem = replace(task.problem, params=task.problem.params | params)
+    def _cover_other_sizes(self, rule: Rule) -> None:
+        """An exported function has to know the defaults: where the rule picks them, and where nothing kept is valid."""
+        for shape, tuned, params in self._probes():
+            sizes, task = tuned | params, shape.task
+            lacks_default = rule["defaults"] and default_at(rule, sizes) is None
+            if not (holds(rule["when"], sizes) and (lacks_default or not follow(rule, sizes))):
+                continue
+            usual = shape.untuned_job(self._among, params)
+            own = [] if params or follow(rule, sizes) else filter(self._may_be_given, shape.leaders(self._among))
+            for job in filter(None, [usual, *map(task.job, own)]):
                 with suppress(CkError):  # the program may not take such a size
-                    usual = (
-                        default_job(task.program, task.program.variants[self._among], problem, task.executor.device)
-                        if self._among
-                        else usual_job(task.program, problem, task.executor.device)
-                    )
-                    own = [] if params else filter(self._may_be_given, shape.leaders(self._among))
-                    for job in (usual, *map(task.job, own)):
-                        if (
-                            job
-                            and not skip_reason(job)
-                            and holds((spare := self._option(job))["guard"], sizes | params)
-                        ):
-                            rule["options"].append(spare)
-                            break
+                    if not skip_reason(job) and holds((spare := self._option(job))["guard"], sizes):
+                        rule["options"] += [spare] * (spare not in rule["options"])
+                        if lacks_default and job is usual and (when := self._where_default(job, sizes)):
+                            rule["defaults"].append({"when": when, "option": rule["options"].index(spare)})
+                        break
 
     def _probes(self) -> Iterator[tuple[Shape, dict[str, Any], dict[str, int]]]:
         """The shapes themselves, and then some with other sizes: ever less aligned, smaller and larger."""
@@ -180,9 +223,12 @@ class _Maker:
             "keep": rule["keep"],
             "configurations": rule["options"][: rule["kept"]],
             "spares": rule["options"][rule["kept"] :],
+            "defaults": rule["defaults"],
             "branches": rule["branches"],
             "axes": rule["neighbours"]["axes"] if rule["neighbours"] else [],
             "mean_loss": rule["loss"].get("mean"),
+            "mean_loss_error": rule["loss"].get("error"),
             "worst_loss": rule["loss"].get("worst"),
+            "default_loss": rule["loss"].get("default"),
             "shapes": rows,
         }

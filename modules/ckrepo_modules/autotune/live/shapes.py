@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, zip_longest
 from statistics import fmean
@@ -47,6 +47,7 @@ class Shape(Tuner):
     """One shape's search, in two stages. With no limit, it ends when `patience` evaluations have gained nothing."""
 
     seconds, was_searched = 0.0, False
+    finds: Collection[Configuration] = ()  # what its search tried before any other shape's did
     _patience, _gained_at, _least = 0, 0, math.inf
     _is_searching, _is_settled = True, False
 
@@ -90,6 +91,15 @@ class Shape(Tuner):
     def is_new(self) -> bool:
         """Whether there is more than an earlier run has already decided."""
         return not self._is_settled or len(self.points) > len(self.history.resumed)
+
+    def untuned(self, among: str) -> Configuration | None:
+        """What runs here with no tuning, if that is in the space."""
+        job = self.untuned_job(among, {})
+        return job and self.task.space.find(job.variant.name, job.tuning)
+
+    def untuned_job(self, among: str, other_sizes: Mapping[str, int]) -> Job | None:
+        problem = replace(self.task.problem, params={**self.task.problem.params, **other_sizes})
+        return self._tuning.default(self._tuning.scope(among, problem), problem)
 
     def leaders(self, among: str = ALL_VARIANTS) -> list[Configuration]:
         """Those that are ok, the best first."""
@@ -172,6 +182,7 @@ def tune_shapes(
             shapes[place] = shape = Shape(task, flags, record, protocol, tuning, known, seeds)
             share = (cut_off - time.monotonic()) * efforts[done] / sum(efforts[done:]) if deadline else None
             built = shape.search(share, efforts[done], cut_off)
+            shape.finds = shape.points.keys() - {one for other in nearest for one in other.points}
             say(f"{time.monotonic() - started:7.1f} s  {done + 1}/{len(tasks)}  {_outcome(shape)}")
         _meet(list(shapes.values()), tuning, deadline)
     except KeyboardInterrupt:
@@ -214,12 +225,11 @@ def _outcome(shape: Shape) -> str:
     return f"{where}, and none worked"
 
 
-def scopes_of(shapes: Sequence[Shape], tuning: Tuning) -> list[str]:
+def scopes_of(shapes: Sequence[Shape]) -> list[str]:
     """Who competes in each rule: all variants only if the default's was searched everywhere, as for any choice."""
     variants = list(dict.fromkeys(name for shape in shapes for name in shape.task.space.grids))
-    for task in (shape.task for shape in shapes):
-        usual = tuning.default(tuning.scope(ALL_VARIANTS, task.problem), task.problem)
-        if not usual or usual.variant.name not in task.space.grids:
+    for shape in shapes:
+        if not (usual := shape.untuned_job(ALL_VARIANTS, {})) or usual.variant.name not in shape.task.space.grids:
             return variants
     return [ALL_VARIANTS, *variants] if len(variants) == 1 else [ALL_VARIANTS]
 
@@ -228,14 +238,14 @@ def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
     task, is_new = shapes[0].task, any(shape.is_new for shape in shapes)
     # On a CPU the quickest trial is too often luck for the runner-up to be left out.
     each = 2 if is_new and task.profile.paired else 1
-    scopes = dict.fromkeys([ALL_VARIANTS, *scopes_of(shapes, tuning)])
+    scopes = dict.fromkeys([ALL_VARIANTS, *scopes_of(shapes)])
     winners = [one for among in scopes for shape in shapes for one in shape.leaders(among)[:each]]
-    winners = list(dict.fromkeys([*winners, *_kept_before(shapes, tuning)]))
+    defaults = (one for among in scopes_of(shapes) for shape in shapes if (one := shape.untuned(among)))
+    winners = list(dict.fromkeys([*winners, *defaults, *_kept_before(shapes, tuning)]))
     searched = [shape for shape in shapes if shape.was_searched]
     if is_new:
         winners += _all_rounders(searched, winners)
     if is_new and len(searched) < len(shapes):
-        winners = list(dict.fromkeys([*winners, *(one for shape in shapes for one in shape.task.defaults[:1])]))
         runners_up = (one for own in zip_longest(*(shape.leaders()[:3] for shape in searched)) for one in own if one)
         winners = list(dict.fromkeys([*winners, *runners_up]))[: max(_FEWEST_RIVALS, len(winners))]
     say(f"trying {count_of(len(winners), 'configuration')} on every shape")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo.errors import suggest
+from ckrepo.errors import nearest, suggest
 from ckrepo.terminal import say
 from ckrepo_modules.importers.csv_numbers import Mark, choose_mark, measurements
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, read_sheet
@@ -45,7 +45,8 @@ def _cases(text: str, program: Program) -> list[dict[str, Any]]:
     cases: list[dict[str, Any]] = [{} for _ in sheet.lines]
     for heading, cells in sheet.columns.items():
         if not (name := name_of(heading)):
-            if any(cells) and all(cell.isdecimal() for cell in cells if cell):  # it may be a size, misspelt
+            # It may be a size or the weight, misspelt.
+            if nearest(heading, known) or (any(cells) and all(cell.isdecimal() for cell in cells if cell)):
                 raise CkError(f"the program has no parameter {heading!r}{suggest(heading, known)}")
             say(f"note: the column {heading[:40]!r} is no parameter, and is ignored")
             continue

@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
-from ckrepo_modules.common.expressions import evaluate
+from ckrepo_modules.common.expressions import ExpressionError, evaluate
 from ckrepo_modules.experiment.rules import LEAST_PLACE, Sizes, is_name
 
 _MOST_COMBINED = 5  # sizes that are taken in pairs
+_MOST_GIVEN, _LONGEST_GIVEN = 16, 1000  # conditions; a branch of a tree must hold eight in one expression
 _ALIGNMENTS = (2, 4, 8, 16, 32, 64, 128)
 _ANOTHER_KIND = 20  # the ratio that a yes is away from a no
 
@@ -38,8 +40,8 @@ def is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
-def features_of(shapes: Sequence[Sizes]) -> list[Feature]:
-    """The features that tell the shapes apart, the simplest first."""
+def features_of(shapes: Sequence[Sizes], tests: Sequence[str] = ()) -> list[Feature]:
+    """The features that tell the shapes apart, the simplest first. `tests` are further conditions on the sizes."""
     names = [name for name in shapes[0] if is_name(name) and all(name in shape for shape in shapes)]
     values = {name: list(dict.fromkeys(shape[name] for shape in shapes)) for name in names}
     numbers = [name for name in names if len(values[name]) > 1 and all(map(is_number, values[name]))]
@@ -49,9 +51,10 @@ def features_of(shapes: Sequence[Sizes]) -> list[Feature]:
     shifted = [f"{name} + {1 - min(values[name])!r}" for name in numbers if name not in sizes]
     whole = [name for name in sizes if all(isinstance(value, int) for value in values[name])]
     aligned = [f"{name} % {step} == 0" for name in whole for step in _ALIGNMENTS]
+    given = [f"({test})" for test in tests[:_MOST_GIVEN] if len(test) <= _LONGEST_GIVEN]
     plain = [*_evaluate([*sizes, *shifted], shapes), *_evaluate(kinds, shapes, is_test=True)]
     combined = _evaluate(list(_combined(sizes[:_MOST_COMBINED])), shapes)
-    return _distinct([*plain, *combined, *_evaluate(aligned, shapes, is_test=True)])
+    return _distinct([*plain, *combined, *_evaluate([*given, *aligned], shapes, is_test=True)])
 
 
 def _combined(sizes: list[str]) -> Iterator[str]:
@@ -64,8 +67,9 @@ def _combined(sizes: list[str]) -> Iterator[str]:
 def _evaluate(texts: list[str], shapes: Sequence[Sizes], *, is_test: bool = False) -> Iterator[Feature]:
     for text in texts:
         feature = Feature(text, np.empty(0), is_test)
-        values = np.array([evaluate(feature.axis, shape) for shape in shapes], float)
-        yield feature._replace(values=np.maximum(values, LEAST_PLACE))
+        with suppress(ExpressionError):  # a given condition may divide by zero at some shape
+            values = np.array([evaluate(feature.axis, shape) for shape in shapes], float)
+            yield feature._replace(values=np.maximum(values, LEAST_PLACE))
 
 
 def _distinct(features: list[Feature]) -> list[Feature]:

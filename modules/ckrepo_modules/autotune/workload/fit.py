@@ -4,20 +4,22 @@ A loss is how much worse a configuration is than the shape's own best: 0.1 is 10
 """
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.autotune.workload.features import features_of
-from ckrepo_modules.autotune.workload.forms import Tree, Vote
-from ckrepo_modules.experiment.rules import Sizes
+from ckrepo_modules.autotune.workload.forms import Exceptions, Tree, Vote
+from ckrepo_modules.experiment.rules import DEFAULT, Sizes, is_at
 
 _UNCOVERED = 1e6  # the loss of a shape at which nothing kept is valid
 _NO_GAIN = 1e-3  # of the mean loss; less is not worth another configuration, or a less simple rule
 _MOST_DEPTH = 8
 _LEAST_GAINS = (0.02, 0.004, 0.001)  # of the mean loss, for each leaf
 _POWERS = (2, 4)
+_EVIDENCE = 0.5  # standard errors by which a rule must beat the default on held-out shapes
 _MOST_AXES = 4
 _CLEARLY = 0.9  # of the error without that axis
 _FOLDS, _INNER_FOLDS = 10, 5
@@ -26,68 +28,111 @@ _MOST_JUDGED = 150  # shapes on which the forms are compared
 
 class Fitted(NamedTuple):
     kept: list[int]  # columns, the most robust first
-    form: Tree | Vote
+    has_default: bool  # as one more thing to pick, which comes last in the form's scores
+    form: Tree | Vote | Exceptions
+
+
+class Defaults(NamedTuple):
+    """What runs untuned."""
+
+    columns: Array  # for each shape
+    conditions: list[str]  # where each of those is the default. They hold what the program's author knew
 
 
 class Workload:
     """`losses` has a row for each shape and a column for each configuration. `spare` is a row's loss with none."""
 
-    def __init__(self, shapes: Sequence[Sizes], weights: Array, losses: Array, spare: Array) -> None:
-        self._features = features_of(shapes)
-        self._weights, self._losses, self._spare = weights / weights.sum(), losses, spare
-        self._all = np.arange(len(shapes))
+    def __init__(
+        self, shapes: Sequence[Sizes], weights: Array, losses: Array, spare: Array, defaults: Defaults | None = None
+    ) -> None:
+        self._shapes, self._all = shapes, np.arange(len(shapes))
+        self._features = features_of(shapes, defaults.conditions if defaults else ())
+        self._weights, self._spare, self._defaults = weights / weights.mean(), spare, defaults
+        self._losses = np.column_stack([losses, losses[self._all, defaults.columns] if defaults else spare])
 
-    def fit(self, keep: int | None, shapes: Array | None = None) -> Fitted:
-        shapes = self._all if shapes is None else shapes
-        kept = most_useful(self._losses[shapes], self._weights[shapes], keep)
-        targets = self._targets(shapes, kept)
-        if len(kept) == 1:
-            return Fitted(kept, Tree(targets.sum(axis=0)))
-        judged = np.sort(np.random.default_rng(0).permutation(len(shapes))[:_MOST_JUDGED])
-        least_gain, tree_loss = self._best_tree(shapes[judged], targets[judged], kept)
-        vote, vote_loss = self._best_vote(shapes[judged], targets[judged], kept)
-        if vote and vote_loss < tree_loss - _NO_GAIN:
-            return Fitted(kept, vote._replace(shapes=shapes, losses=targets))
-        return Fitted(kept, self._tree(shapes, targets, least_gain))
+    def make_rule(self, keep: int | None, finders: Array | None = None) -> tuple[Fitted, Array]:
+        """The rule, and each shape's loss under one that was made without it. `finders` is as for `cross_validated`."""
+        unseen, usual = self.cross_validated(keep, finders), self._usual(self._all, keep)
+        gain, error = mean_and_error(np.log1p(self._losses[:, DEFAULT]) - np.log1p(unseen), self._weights)
+        if not usual or keep == 1 or len(self._all) == 1 or gain > _EVIDENCE * error:
+            return self.fit(keep), unseen
+        kept = most_useful(self._losses[:, :DEFAULT], self._weights, keep, usual)
+        form = Exceptions(list(map(is_at, self._shapes)), self._targets(self._all, [*kept, DEFAULT]))
+        return Fitted(kept, True, form), self._losses[:, DEFAULT]
 
-    def cross_validated(self, keep: int | None) -> Array:
-        """Each shape's loss under a rule that was made without it, its configurations and its form included."""
+    def cross_validated(self, keep: int | None, finders: Array | None = None) -> Array:
+        """Each shape's loss under a rule that was made without it, and without the configurations that it found.
+
+        `finders` has, for each configuration, the shape whose search found it, or -1.
+        """
         losses = np.zeros(len(self._all))
         for known, unseen in _folds(len(self._all), _FOLDS):
-            kept, form = self.fit(keep, known)
-            losses[unseen] = self._outcome(unseen, kept, form.scores(unseen))
+            allowed = True if finders is None or np.isin(finders, unseen).all() else ~np.isin(finders, unseen)
+            kept, has_default, form = self.fit(keep, known, allowed)
+            assert not isinstance(form, Exceptions)
+            losses[unseen] = self._outcome(unseen, kept + [DEFAULT] * has_default, form.scores(unseen))
         return losses
 
-    def _targets(self, shapes: Array, kept: list[int]) -> Array:
+    def fit(self, keep: int | None, shapes: Array | None = None, allowed: Array | bool = True) -> Fitted:
+        """The default is among the picks if there is room. One that follows the size may also earn its room."""
+        shapes = self._all if shapes is None else shapes
+        losses, weights = np.where(allowed, self._losses[shapes, :DEFAULT], np.nan), self._weights[shapes]
+        kept, usual = most_useful(losses, weights, keep), self._usual(shapes, keep)
+        has_room = bool(usual) and len({*kept, *usual}) <= (keep or np.inf)
+        fits = [] if has_room else [self._fit_form(shapes, kept, has_default=False)]
+        if has_room or len(usual) > 1:
+            fits.insert(0, self._fit_form(shapes, most_useful(losses, weights, keep, usual), has_default=True))
+        return min(fits, key=itemgetter(0))[1]
+
+    def _usual(self, shapes: Array, keep: int | None) -> list[int]:
+        """The default's columns at these shapes. They count towards `keep`, and there are none if they exceed it."""
+        usual = np.unique(self._defaults.columns[shapes]).tolist() if self._defaults else []
+        return usual if len(usual) <= (keep or np.inf) else []
+
+    def _fit_form(self, shapes: Array, kept: list[int], *, has_default: bool) -> tuple[float, Fitted]:
+        """The form that does best on held-out shapes, and the sum of its losses on those and on the tuned ones."""
+        columns = kept + [DEFAULT] * has_default
+        targets = self._targets(shapes, columns)
+        judged = np.sort(np.random.default_rng(0).permutation(len(shapes))[:_MOST_JUDGED])
+        few, weights = shapes[judged], self._weights[shapes[judged]]
+
+        def loss(scores: Array) -> float:
+            return float(np.average(np.log1p(self._outcome(few, columns, scores)), weights=weights))
+
+        form: Tree | Vote = Tree(targets.sum(axis=0))
+        held_out = loss(form.scores(few))
+        if len(kept) > 1:
+            gains = {gain: loss(self._held_out(few, targets[judged], gain)) for gain in _LEAST_GAINS}
+            least_gain, held_out = min(gains.items(), key=itemgetter(1))
+            form = self._tree(shapes, targets, least_gain)
+            vote = self._best_vote(few, targets[judged])
+            if vote and (own := loss(vote.scores(few, without_itself=True)) + _NO_GAIN) < held_out:
+                held_out, form = own, vote._replace(shapes=shapes, losses=targets)
+        return held_out + loss(form.scores(few)), Fitted(kept, has_default, form)
+
+    def _held_out(self, shapes: Array, targets: Array, least_gain: float) -> Array:
+        scores = np.zeros_like(targets)
+        for known, unseen in _folds(len(shapes), _INNER_FOLDS):
+            scores[unseen] = self._tree(shapes[known], targets[known], least_gain).scores(shapes[unseen])
+        return scores
+
+    def _targets(self, shapes: Array, columns: list[int]) -> Array:
         """Logarithms, so that one very slow case does not decide all. What is not valid loses as its stand-in does."""
-        losses = self._losses[shapes][:, kept]
-        stand_in = self._outcome(shapes, kept, np.tile(np.arange(len(kept)), (len(shapes), 1)))
+        losses = self._losses[shapes][:, columns]
+        stand_in = self._outcome(shapes, columns, np.tile(np.arange(len(columns)), (len(shapes), 1)))
         logs = np.log1p(np.where(np.isnan(losses), stand_in[:, None], losses))
         targets: Array = (logs - logs.min(axis=1, keepdims=True)) * self._weights[shapes, None]
         return targets
 
-    def _outcome(self, shapes: Array, kept: list[int], scores: Array) -> Array:
-        losses = self._losses[shapes][:, kept]
+    def _outcome(self, shapes: Array, columns: list[int], scores: Array) -> Array:
+        losses = self._losses[shapes][:, columns]
         taken = losses[np.arange(len(shapes)), np.where(np.isnan(losses), np.inf, scores).argmin(axis=1)]
         return np.where(np.isnan(taken), self._spare[shapes], taken)
-
-    def _mean(self, shapes: Array, kept: list[int], scores: Array) -> float:
-        return float(np.average(np.log1p(self._outcome(shapes, kept, scores)), weights=self._weights[shapes]))
 
     def _tree(self, shapes: Array, targets: Array, least_gain: float) -> Tree:
         return Tree.fit(self._features, shapes, targets, _MOST_DEPTH, least_gain * self._weights[shapes].sum())
 
-    def _best_tree(self, shapes: Array, targets: Array, kept: list[int]) -> tuple[float, float]:
-        found = []
-        for least_gain in _LEAST_GAINS:
-            scores = np.zeros_like(targets)
-            for known, unseen in _folds(len(shapes), _INNER_FOLDS):
-                scores[unseen] = self._tree(shapes[known], targets[known], least_gain).scores(shapes[unseen])
-            found.append((self._mean(shapes, kept, scores), least_gain))
-        loss, least_gain = min(found)
-        return least_gain, loss
-
-    def _best_vote(self, shapes: Array, targets: Array, kept: list[int]) -> tuple[Vote | None, float]:
+    def _best_vote(self, shapes: Array, targets: Array) -> Vote | None:
         """Axes are added while they clearly help to forecast the losses, which is steadier than who comes first."""
         weights = self._weights[shapes, None]
 
@@ -98,30 +143,37 @@ class Workload:
                 yield np.abs(sums[:, :-1] / sums[:, -1:] * weights - targets).sum(), axes, vote._replace(losses=targets)
 
         best = None
-        for _ in range(min(_MOST_AXES, len(self._features))):
+        for _ in range(min(_MOST_AXES, len(self._features)) if len(shapes) > 1 else 0):
             axes = best[1] if best else ()
             longer = (one for at in range(len(self._features)) if at not in axes for one in judge((*axes, at)))
             rival = min(longer, key=lambda one: one[0])
             if best and rival[0] > _CLEARLY * best[0]:
                 break
             best = rival
-        return (best[2], self._mean(shapes, kept, best[2].scores(shapes, without_itself=True))) if best else (None, 0)
+        return best[2] if best else None
 
 
-def most_useful(losses: Array, weights: Array, keep: int | None) -> list[int]:
-    """At most `keep` columns whose best comes nearest to each row's. Each is added, and then swapped, greedily."""
+def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
+    """The weighted mean, and its standard error."""
+    shares = weights / weights.sum()
+    mean = float(shares @ values)
+    return mean, float(np.linalg.norm(shares * (values - mean)) / np.sqrt(max(1 - shares @ shares, 1e-9)))
+
+
+def most_useful(losses: Array, weights: Array, keep: int | None, given: Sequence[int] = ()) -> list[int]:
+    """At most `keep` columns whose best comes nearest to each row's: the `given`, and others by greedy swaps."""
     costs = np.where(np.isnan(losses), _UNCOVERED, losses) * (weights / weights.sum())[:, None]
 
     def best_beside(others: list[int]) -> tuple[float, int]:
         totals = np.minimum(costs, costs[:, others].min(axis=1, initial=np.inf)[:, None]).sum(axis=0)
         return totals.min(), int(totals.argmin())
 
-    total, first = best_beside([])
-    kept = [first]
+    kept = list(given) or [best_beside([])[1]]
+    total = costs[:, kept].min(axis=1).sum()
     while len(kept) < (keep or np.inf) and (found := best_beside(kept))[0] < total - _NO_GAIN / 10:
         total = found[0]
         kept.append(found[1])
-        for place in list(range(len(kept))) * 2:
+        for place in list(range(len(given), len(kept))) * 2:
             if (found := best_beside(kept[:place] + kept[place + 1 :]))[0] < total - 1e-9:
                 total, kept[place] = found
     return sorted(set(kept), key=lambda column: costs[:, column].sum())

@@ -1,6 +1,6 @@
-"""The two forms of a rule: a decision tree, and a vote of the nearest shapes.
+"""The forms of a rule: a decision tree, a vote of the nearest shapes, and the default with a list of exceptions.
 
-Each is fitted to `losses`, with a row for each shape and a column for each kept configuration, already weighted.
+Each is fitted to `losses`, with a row for each shape and a column for each thing to pick, already weighted.
 `scores` ranks the configurations for other shapes; less is better. Shapes are known by their places in the features.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.autotune.workload.features import Feature
-from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS
-from ckrepo_modules.experiment.storage.records import Branch, Neighbours
+from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, DEFAULT
+from ckrepo_modules.experiment.storage.records import Neighbours
 
 
 class Tree(NamedTuple):
@@ -55,13 +55,25 @@ class Tree(NamedTuple):
         low = self.feature.values[shapes] <= np.sqrt(self.between).prod()
         return np.where(low[:, None], *(side.scores(shapes) for side in self.sides))
 
-    def branches(self, conditions: tuple[str, ...] = ()) -> Iterator[Branch]:
-        """A branch need not repeat what those before it have ruled out."""
+    def branches(self, conditions: tuple[str, ...] = ()) -> Iterator[tuple[str, Array]]:
+        """Each condition, with its scores. It need not repeat what those before it have ruled out."""
         if self.feature:
             yield from self.sides[0].branches((*conditions, self.feature.below(*map(float, self.between))))
             yield from self.sides[1].branches(conditions)
         else:
-            yield {"when": " and ".join(conditions) or ALWAYS, "order": self.totals.argsort(kind="stable").tolist()}
+            yield " and ".join(conditions) or ALWAYS, self.totals
+
+
+class Exceptions(NamedTuple):
+    """The default, which is the last column, except at the tuned shapes where another did better."""
+
+    conditions: list[str]  # each holds at one shape
+    losses: Array
+
+    def branches(self) -> Iterator[tuple[str, Array]]:
+        rows = zip(self.conditions, self.losses, strict=True)
+        yield from ((here, row) for here, row in rows if row.min() < row[DEFAULT])
+        yield ALWAYS, np.append(self.losses.sum(axis=0)[:DEFAULT], -1)
 
 
 class Vote(NamedTuple):

@@ -1,9 +1,10 @@
 """What `autotune` prints of a rule."""
 
+import re
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table
-from ckrepo_modules.experiment.rules import ALWAYS, describe_option
+from ckrepo_modules.experiment.rules import ALWAYS, DEFAULT, describe_option
 
 _MOST_SHAPES = 60
 
@@ -16,23 +17,40 @@ def show_rule(rule: dict[str, Any]) -> str:
         spare = ", a spare" * (number > len(rule["configurations"]))
         guard = "" if option["guard"] == ALWAYS else f", valid if {option['guard'][:100]}"
         lines.append(f"  #{number}  {describe_option(option)}{spare}{guard}")
-    if rule["axes"]:
-        lines.append(f"it takes what did best on the shapes that are nearest in {', '.join(rule['axes'])}")
-    elif len(rule["branches"]) > 1:
-        lines.append("it takes the first that applies:")
-        for branch in rule["branches"]:
-            when = "otherwise" if branch["when"] == ALWAYS else f"if {branch['when']}"
-            lines.append(f"  #{branch['order'][0] + 1}  {when}")
+    lines += _show_picks(rule)
     if known := [shape for shape in shapes if shape["loss"] is not None]:
         mean = sum(one["loss"] * one["weight"] for one in known) / sum(one["weight"] for one in known)
         lines.append(f"its loss on these shapes: mean {mean:.1%}, worst {max(one['loss'] for one in known):.1%}")
-    if rule["mean_loss"] is not None:
-        lines.append(
-            f"on other shapes, by cross-validation: mean {rule['mean_loss']:.1%}, worst {rule['worst_loss']:.1%}"
-        )
+    if (mean := rule["mean_loss"]) is not None:
+        error, worst, default = rule["mean_loss_error"], rule["worst_loss"], rule["default_loss"]
+        lines.append(f"expected on other shapes: mean {mean:.1%} (standard error {error:.1%}), worst {worst:.1%}")
+        if default is not None:
+            advice = "; raise --keep, so that the rule can pick it" * (default < mean and not rule["defaults"])
+            lines.append(f"the untuned default loses {default:.1%}{advice}")
     if rule["keep"] is None:
         lines.append("with no --keep, `run` takes each of these shapes' own best, and the rule elsewhere")
     return "\n".join(lines)
+
+
+def _show_picks(rule: dict[str, Any]) -> list[str]:
+    def named(text: str) -> str:
+        for one in rule["defaults"]:
+            text = text.replace(f"({one['when']})", f"(the default is #{one['option'] + 1})")
+        return text
+
+    if rule["axes"]:
+        axes = (re.sub(r"^\d+ if (.*) else 1$", r"whether \1", named(axis)) for axis in rule["axes"])
+        among = ", which may be the default" * bool(rule["defaults"])
+        return [f"it takes what did best on the shapes that are nearest in {', '.join(axes)}{among}"]
+    rows = [
+        ("the default" if one["order"][0] == DEFAULT else f"#{one['order'][0] + 1}", named(one["when"]))
+        for one in rule["branches"]
+    ]
+    if len(rows) == 1:
+        return ["it takes the default, as nothing did better"] * (rule["branches"][0]["order"][0] == DEFAULT)
+    lines = [f"  {pick}  {'otherwise' if when == ALWAYS else f'if {when}'}" for pick, when in rows]
+    lines[_MOST_SHAPES:-1] = [f"  ... and {len(lines) - _MOST_SHAPES - 1:,} more"] * (len(lines) > _MOST_SHAPES + 1)
+    return ["it takes the first that applies:", *lines]
 
 
 def _show_shapes(rule: dict[str, Any]) -> list[str]:

@@ -43,7 +43,7 @@ class Option(TypedDict):
 
 class Branch(TypedDict):
     when: str
-    order: list[int]  # options, the best first
+    order: list[int]  # options, the best first; -1 is the default
 
 
 class Neighbours(TypedDict):
@@ -52,7 +52,12 @@ class Neighbours(TypedDict):
     axes: list[str]  # expressions of the sizes
     power: int
     places: list[list[float]]  # for each shape, its value on each axis
-    losses: list[list[float]]  # for each shape, the loss of each kept option
+    losses: list[list[float]]  # for each shape, the loss of each kept option, and then of the default if it is picked
+
+
+class Default(TypedDict):
+    when: str  # where this option is the program's default
+    option: int
 
 
 class Rule(TypedDict):
@@ -65,10 +70,11 @@ class Rule(TypedDict):
     when: str  # where it applies at all
     options: list[Option]
     kept: int  # the options after these are spares, for sizes at which none of these is valid
+    defaults: NotRequired[list[Default]]  # if the rule can pick the program's default
     branches: list[Branch]
     neighbours: Neighbours | None
     shapes: int
-    loss: dict[str, float]  # `mean` and `worst`, cross-validated; empty for a single shape
+    loss: dict[str, float]  # on other shapes: `mean`, its `error`, `worst` and the `default`'s; empty for one shape
 
 
 class Reach(TypedDict):
