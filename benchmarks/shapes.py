@@ -1,13 +1,15 @@
-"""Tunes 30 shapes together, and judges the rule on 30 others: a Triton product, and SGEMM's `tiled`.
+"""Tunes 30 shapes together, judges the rule on 30 others, and times 30 calls of `triton.autotune`.
 
-    python benchmarks/shapes.py [--seconds=600] [--programs=triton,sgemm] [--device=gpu] [--keep-files=DIR]
+    python benchmarks/shapes.py [--parts=sgemm,triton,peer] [--seconds=600] [--device=gpu] [--keep-files=DIR]
 
-Each side of a shape is drawn log-uniformly from 256 to 4096, in multiples of 16. Tuning is timed as a whole command,
-from empty caches. The exported function then picks for the other shapes, which are tuned to find their own best:
-exhaustively for Triton (48 configurations), and by a longer search for SGEMM. The pick meets that best in the final.
+The parts run one after another, as each times the GPU, and each result is printed at once. Each side of a shape is
+drawn log-uniformly from 256 to 4096, in multiples of 16.
 
-Last, `triton.autotune` gets the same kernel and configurations, an empty cache and the first 30 shapes. It is charged
-only for its calls. If --seconds runs out first, the rest is extrapolated from the calls after the first.
+sgemm, triton: SGEMM's `tiled`, and the Triton template. Tuning is timed as a whole command, from empty caches. The
+exported function then picks for the other shapes, and own_best.py finds what that loses.
+
+peer: `triton.autotune` gets the template's kernel and configurations, an empty cache and the first 30 shapes. It is
+charged only for its calls. If --seconds runs out first, the rest is extrapolated from the calls after the first.
 """
 
 import argparse
@@ -15,12 +17,13 @@ import itertools
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
@@ -28,6 +31,7 @@ import numpy as np
 import yaml
 
 from ckrepo.heavy_hitters import format_heavy_hitters
+from ckrepo_modules.autotune.workload.output import show_rule
 
 KEEP = 8
 CACHES = ("CK_LITE_HOME", "XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR", "TRITON_CACHE_DIR")
@@ -44,7 +48,6 @@ class Bench:
     """ck-lite, with every cache in one new folder."""
 
     def __init__(self, folder, options):
-        folder.mkdir(parents=True)
         self.folder, self._options = folder, options
         self.environment = os.environ | {name: str(folder / name) for name in CACHES}
 
@@ -56,51 +59,40 @@ class Bench:
             raise RuntimeError(f"{words} failed: {done.stdout[:1500]}")
         return json.loads(done.stdout)
 
-    def tune(self, name, program, shapes, *flags, limit):
-        file = self.folder / f"{name}.csv"
+    def tune(self, program, shapes):
+        options, file = self._options, self.folder / "shapes.csv"
         file.write_text("m,n,k\n" + "".join("{m},{n},{k}\n".format(**shape) for shape in shapes))
-        flags += (f"--cases={file}", f"--keep={KEEP}", f"--record={name}", f"--device={self._options.device}")
+        flags = [f"--cases={file}", f"--keep={KEEP}", f"--budget={options.budget}s", f"--device={options.device}"]
+        flags += [f"--variant={options.variant}", "--record=tuned", "--stats=14"]
         started = time.perf_counter()
-        result = self("autotune", program, "--variant=tiled", *flags, "--stats=14", limit=limit)
+        result = self("autotune", program, *flags, limit=2 * options.budget + 30)
         seconds, ok = time.perf_counter() - started, [one for one in result["points"] if one["status"] == "ok"]
         assert all(point["verified"] for point in ok)
-        distinct = len({str([one["params"][key] for key in one["provenance"]["tunables"]]) for one in ok})
-        print(f"  {name}: {len(shapes)} shapes in {seconds:.1f} s on {result['device']['name']}; ", end="")
-        print(f"{len(ok)} of {len(result['points'])} points ok, {distinct} of {result['space_size']} configurations")
-        print(
-            f"  {sum(one['searched'] for one in result['searches'])} of the shapes had a search of their own",
-            flush=True,
-        )
-        if self._options.verbose:
-            print(format_heavy_hitters(result["stats"]["rows"], 14), flush=True)
+        (self.folder / "rule.json").write_text(json.dumps(result["rule"]))
+        rule, searched = result["rule"], sum(one["searched"] for one in result["searches"])
+        print(f"  tuned {len(shapes)} shapes in {seconds:.1f} s on {result['device']['name']}: ", end="")
+        print(f"{len(ok)} of {len(result['points'])} points ok, and {searched} shapes had a search of their own")
+        print(textwrap.indent(show_rule(rule).partition("\n\n")[2], "  "))
+        if options.verbose:
+            print(format_heavy_hitters(result["stats"]["rows"], 14))
         return result, seconds
 
 
-def judge(bench, program, shapes, others, budget, truth, options):
-    """Returns the seconds that tuning took."""
-    result, seconds = bench.tune("tuned", program, shapes, f"--budget={budget}s", limit=2 * budget + 15)
-    rule = result["rule"]
-    form = f"the nearest in {', '.join(rule['axes'])}" if rule["axes"] else f"a tree of {len(rule['branches'])} leaves"
-    print(f"  the rule: {len(rule['configurations'])} configurations, by {form}; ", end="")
-    print(f"cross-validated loss: mean {rule['mean_loss']:.1%}, worst {rule['worst_loss']:.1%}", flush=True)
-    bench("export", "experiment:tuned", f"--file={bench.folder / 'rule.py'}")
+def judge(bench, program, tuned, others, options):
+    bench("export", "experiment:tuned", f"--variant={options.variant}", f"--file={bench.folder / 'rule.py'}")
     choose = runpy.run_path(str(bench.folder / "rule.py"))["choose"]
-    try:
-        result, _ = bench.tune("others", program, others, *truth, limit=options.truth_budget + 15)
-    except (RuntimeError, subprocess.TimeoutExpired):
-        traceback.print_exc()
-        return seconds
-    losses = {"the rule": [], "the default": []}
-    for shape, search in zip(others, result["searches"], strict=True):
-        params = choose(**shape)["params"]
-        pick = next(one for one in (*search["finalists"], *result["points"]) if one["params"] == params)
-        for own, point in zip(losses.values(), (pick, search["default"]), strict=True):
-            own.append(max(point["metrics"].get("time_ms", np.inf) / search["value"] - 1, 0))
-    for name, own in losses.items():
-        print(
-            f"  on the other shapes {name} loses {fmean(own):.1%} on average, and {max(own):.1%} at worst", flush=True
-        )
-    return seconds
+    task = {
+        "program": program,
+        "variant": options.variant,
+        "device": options.device,
+        "seconds": options.truth_seconds,
+        "shapes": others,
+        "picks": [choose(**shape)["configuration"] for shape in others],
+        "starts": [one["best"]["params"] for one in tuned["searches"]],
+    }
+    (file := bench.folder / "task.json").write_text(json.dumps(task))
+    command = [sys.executable, "-u", Path(__file__).with_name("own_best.py"), file]
+    subprocess.run(command, env=bench.environment, timeout=options.truth_seconds + 30, check=True)
 
 
 def triton_autotune(folder, shapes, deadline):
@@ -129,7 +121,8 @@ def triton_autotune(folder, shapes, deadline):
             return
 
 
-def beside_triton(bench, folder, options, deadline, ours):
+def beside_triton(bench, options, deadline, ours):
+    folder = bench("add", "program:triton", "--template=triton")["path"]
     command = [sys.executable, __file__, *sys.argv[1:], f"--peer={folder}", f"--seconds={deadline - time.time()}"]
     calls = []
     with subprocess.Popen(command, env=bench.environment, stdout=subprocess.PIPE, text=True) as peer:
@@ -146,45 +139,40 @@ def beside_triton(bench, folder, options, deadline, ours):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--programs", default="triton,sgemm")
+    parser.add_argument("--parts", default="sgemm,triton,peer")
+    parser.add_argument("--variant", default="tiled")
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--shapes", type=int, default=30)
     parser.add_argument("--largest", type=int, default=4096)
     parser.add_argument("--budget", type=int, default=28, help="seconds for tuning the first shapes")
-    parser.add_argument("--truth-budget", type=int, default=75, help="seconds for finding the others' own best")
-    parser.add_argument("--keep-files", type=Path, help="a directory for the logs and points")
+    parser.add_argument("--truth-seconds", type=int, default=45, help="for finding the others' own best")
+    parser.add_argument("--keep-files", type=Path, help="a directory for the logs, the rule and the times")
     parser.add_argument("--verbose", action="store_true", help="say where the time goes")
     parser.add_argument("--peer", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     deadline, (shapes, others), ours = time.time() + options.seconds, draw_shapes(options), {}
     if options.peer:
         return triton_autotune(options.peer, shapes, deadline)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.programs.split(","):
-            print(f"{name}:", flush=True)
-            bench = Bench(Path(scratch, name), options)
+    sys.stdout.reconfigure(line_buffering=True)
+    for name in options.parts.split(","):
+        print(f"{name}, at {options.seconds - deadline + time.time():.0f} s:")
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(Path(scratch), options)
             try:
+                if name == "peer":
+                    beside_triton(bench, options, deadline, ours)
+                    continue
                 if name == "triton":
-                    kernel = Path(bench("add", "program:triton", "--template=triton")["path"])
-                search = ["--evaluations=32", f"--budget={options.truth_budget}s"]
-                truth = ["--strategy=exhaustive"] if name == "triton" else search
-                ours[name] = judge(bench, f"program:{name}", shapes, others, options.budget, truth, options)
+                    bench("add", "program:triton", "--template=triton")
+                tuned, ours[name] = bench.tune(f"program:{name}", shapes)
+                judge(bench, f"program:{name}", tuned, others, options)
             except Exception:  # the other parts are still worth having
                 traceback.print_exc()
-                print((bench.folder / "log.txt").read_text()[-1500:], flush=True)
+                print((bench.folder / "log.txt").read_text()[-1500:])
             if options.keep_files:
-                keep_files(bench, options.keep_files, name)
-        if "triton" in options.programs:
-            print("triton.autotune:", flush=True)
-            beside_triton(Bench(Path(scratch, "peer"), options), kernel, options, deadline, ours)
+                ignored = shutil.ignore_patterns(*CACHES)
+                shutil.copytree(scratch, options.keep_files / name, ignore=ignored, dirs_exist_ok=True)
     return None
-
-
-def keep_files(bench, directory, name):
-    directory.mkdir(parents=True, exist_ok=True)
-    (directory / f"{name}.log").write_text((bench.folder / "log.txt").read_text())
-    with suppress(RuntimeError, subprocess.TimeoutExpired):
-        bench("export", "experiment:*", f"--file={directory / name}.csv")
 
 
 if __name__ == "__main__":

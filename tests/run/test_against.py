@@ -77,7 +77,7 @@ def test_run_says_why_it_does_not_take_a_search(ck):
     path = write("plain", "quick")
     assert ck("run", path=path, repetitions=1)["notes"] == []
     ck("autotune", path=path, variant="quick")
-    assert "quick was tuned without meeting plain" in ck("run", path=path, repetitions=1)["notes"][0]
+    assert "quick was tuned, but never compared with plain" in ck("run", path=path, repetitions=1)["notes"][0]
     edit(path / "quick.sh", "* 1", "* 2")
     assert "quick counts as untuned, as its source has changed" in ck("run", path=path, repetitions=1)["notes"][0]
 

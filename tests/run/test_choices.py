@@ -99,7 +99,7 @@ def test_a_sweep_that_did_not_meet_the_default_decides_nothing(ck):
     sweep(ck, path, variant="other", V="all")
     chosen = ck("choose", path=path)
     assert (chosen["variant"], chosen["source"]) == ("first", "the program's default")
-    assert "other was tuned without meeting first" in chosen["notes"][0]
+    assert "other was tuned, but never compared with first" in chosen["notes"][0]
     assert ck("choose", path=path, variant="other")["configuration"] == {"V": 4}
     sweep(ck, path, variant="all")
     assert [ck("choose", path=path)[key] for key in ("variant", "configuration")] == ["other", {"V": 4}]

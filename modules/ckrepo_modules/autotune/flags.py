@@ -61,7 +61,7 @@ class SearchFlags(ObjectiveFlags):
 class WorkloadFlags:
     """
     Args:
-        plan: Tune the problems of this plan of the program's together, and make a rule that picks among the winners.
+        plan: Tune all problems of this plan together, and make a rule that picks among the winners.
         cases: The same for the rows of a CSV file. It has a column for each size, and may have one called weight.
         keep: The most configurations that the rule may pick among. With 1, it gives the most robust one.
     """

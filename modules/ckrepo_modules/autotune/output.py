@@ -92,7 +92,7 @@ def _show_effort(result: dict[str, Any]) -> str:
         f"{sum(search['seconds'] for search in searches):.1f} s: "
         + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         + f"; {reused:,} reused from the experiment" * bool(reused)
-        + f"\n{unsearched:,} of the shapes only met the others' winners; raise --budget to search them"
+        + f"\n{unsearched:,} shapes were not searched, only timed with the other shapes' winners; raise --budget"
         * bool(unsearched)
     )
 
@@ -112,10 +112,10 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     )
     if search["resumed"]:
         stuck = search["resumed"] == tried < search["space_size"]
-        advice = "raise the limit to go on" if stuck else "--again or --retry-failed measures anew"
+        advice = "raise --budget or --evaluations to continue" if stuck else "--again measures them again"
         lines.append(f"{search['resumed']:,} of them reused from the experiment; {advice}")
     elif tried < min(search["space_size"], _TOO_FEW):
-        lines.append("that is too few to find the best; raise the limit to go on")
+        lines.append("that is too few to find the best; raise --budget or --evaluations")
     if best:
         value, quick = describe_value(search["value"], search["objective"]), best["provenance"].get("quick", False)
         lines.append(f"best: {value}{_gain(search)}: {describe_configuration(best)}" + " (quick trial)" * quick)
@@ -123,11 +123,9 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
         if not best.get("verified"):
             lines.append("it is not verified, as the program gives nothing to check it against")
         if search["unmet"]:
-            lines.append(f"`run` keeps {search['unmet']}, which this search did not measure")
+            lines.append(f"`run` still uses {search['unmet']}, which this search did not measure")
         if search["unlisted"]:
-            lines.append(
-                f"`run` will not take it until program.yaml lists its value of {', '.join(search['unlisted'])}"
-            )
+            lines.append(f"`run` will not use it until program.yaml lists its value of {', '.join(search['unlisted'])}")
     return "\n".join(lines)
 
 

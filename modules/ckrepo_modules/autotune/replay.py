@@ -19,7 +19,7 @@ _NOTHING_WORKED = 4
 def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> dict[str, Any]:
     """Replay a search on recorded points, to try a strategy without the device.
 
-    Nothing is run or recorded. The search is cold unless --warm-start says otherwise, and stops after 500
+    Nothing is run or recorded. The search uses no earlier results unless --warm-start names some, and stops after 500
     evaluations unless it is exhaustive or given a limit.
     """
     if not len(table := select_table(target, selection)):

@@ -44,7 +44,7 @@ def choose(
     opened = open_program(target, flags)
     sweep = Sweep(opened, flags, program_values(opened, params))
     if sweep.swept:
-        raise CkError(f"{min(sweep.swept)} is a tunable, which is for `choose` to give; set only the problem")
+        raise CkError(f"{min(sweep.swept)} is a tunable, which `choose` picks; give only the problem's parameters")
     with open_executors(opened, flags) as executors:
         tunings = {executor: Tuning(opened, executor.device, ranking, cold_cache=cold_cache) for executor in executors}
         return answer_of([(tuning, plan_jobs(sweep, executor, tuning.choose)) for executor, tuning in tunings.items()])

@@ -159,7 +159,9 @@ class Tuning:
             for origin, _ in self._candidates(default, among):  # the default is among those known to break the limit
                 if origin.choice["value"] is None:
                     limit = self.objective.expression.removesuffix(NO_VALUE).partition(" if ")[2]
-                    raise CkError(f"no configuration in {origin.entry.cid} has {limit}; loosen the limit, or tune on")
+                    raise CkError(
+                        f"no configuration in {origin.entry.cid} has {limit}; loosen the limit, or tune for longer"
+                    )
         job = found[0] if found else default
         self._explain(job, among)
         return job
@@ -258,7 +260,7 @@ class Tuning:
         if only_optimises(FLAGS, given.get(FLAGS), variant.tune.get(FLAGS, ())):
             listed[FLAGS][given[FLAGS]] = given[FLAGS]
         if unlisted := [name for name in listed if given.get(name) not in list(listed[name])]:
-            self.notes[f"the chosen value of {unlisted[0]} is not taken, as program.yaml does not list it"] = None
+            self.notes[f"the chosen value of {unlisted[0]} is not used, because program.yaml does not list it"] = None
             return None
         tuning = {name: listed[name][given[name]] for name in listed}
         job = replace(default, variant=variant, tuning=tuning)
@@ -277,7 +279,7 @@ class Tuning:
                     and self.current(self.scope(other.name, job.problem))
                 ):
                     advice = "`autotune` with no --variant compares them"
-                    self.notes[f"{other.name} was tuned without meeting {name}; {advice}"] = None
+                    self.notes[f"{other.name} was tuned, but never compared with {name}; {advice}"] = None
 
     @cached_property
     def _outdated(self) -> set[str]:

@@ -31,7 +31,7 @@ def _best_configurations(export: Export) -> list[dict[str, Any]]:
         for point in part.points(rows[0] for rows in best_rows(part, objective))
     ]
     if not bests:
-        raise CkError(f"no point is ok and has {next(iter(parts)).expression}, so there is no best configuration")
+        raise CkError(f"no ok point has {next(iter(parts)).expression}, so there is no best configuration")
     return bests
 
 

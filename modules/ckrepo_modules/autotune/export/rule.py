@@ -38,14 +38,14 @@ def exported_rule(export: Export) -> Exported:
     rules = [choice for choice in choices if "rule" in choice]
     error = CkError if rules else NoRuleError
     if not choices:
-        raise error("the experiment holds no choice for this objective and revision; `autotune` records one")
+        raise error("the experiment has no tuning result for this objective and revision; run `autotune` first")
     for flag, found in {
         "--where": {choice["program"] for choice in choices},
         "--device": {" ".join(choice["device"][:2]).strip() for choice in choices},
         "--variant": {choice["among"] for choice in choices},
     }.items():
         if len(found) > 1:
-            raise error(f"a function is for one of {', '.join(sorted(found))}; choose with {flag}")
+            raise error(f"an exported function covers only one of {', '.join(sorted(found))}; choose with {flag}")
     cases = defaultdict(list)
     for choice in choices:
         if "rule" not in choice and not choice["dataset"]:

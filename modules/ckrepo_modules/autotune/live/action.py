@@ -25,7 +25,7 @@ def autotune(
 ) -> dict[str, Any]:
     """Search for a program's best configuration. This executes the entry's code.
 
-    Points go to the experiment named after the program, unless --record names another or is none. A rerun goes on
+    Points go to the experiment named after the program, unless --record names another or is none. A rerun resumes
     from them, and the program's points from other devices and sizes guide the search. With no limit it takes about
     a minute for each problem. A parameter's flag sets the problem; a tunable's, such as --V=2,4, narrows the space.
     """

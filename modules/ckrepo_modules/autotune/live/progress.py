@@ -25,7 +25,7 @@ def progress_of(tuner: Tuner, flags: SearchFlags, started: float) -> Iterator[Ca
     size = describe_size(space.size, space.exact)
     say(f"tuning {subject} on {tuner.task.executor.device.name}: {size} of {', '.join(space.grids)}")
     if history.resumed:
-        say(f"resuming from {count_of(len(history.resumed), 'recorded point')}; --again starts afresh")
+        say(f"resuming from {count_of(len(history.resumed), 'recorded point')}; --again starts over")
     if history.experience:
         say(f"guided by {'; '.join(source.label for source in history.experience)}")
     bar: Any = None

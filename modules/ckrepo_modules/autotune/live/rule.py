@@ -41,7 +41,7 @@ def make_rules(
         weights = {one: weight for one, weight in zip(shapes, request.weights, strict=True) if one.leaders(among)}
         maker = _Maker(list(weights), np.array(list(weights.values()), float), among, request.named)
         if not maker.candidates:
-            say("no rule is made, as no configuration that program.yaml lists has worked and met every shape")
+            say("no rule was made: no configuration that program.yaml lists worked and was tried on every shape")
             continue
         rule, kept = maker.rule(keep)
         points = [next(one.results[own] for one in weights if one.speeds().get(own)) for own in kept]
@@ -56,6 +56,9 @@ class _Maker:
         self._sizes = [sizes_of(shape.task.problem) for shape in shapes]
         self._results, self._speeds = [one.results for one in shapes], [one.speeds() for one in shapes]
         self._untuned = [shape.untuned(among) for shape in shapes]
+        self._untuned_speeds = [
+            own.get(one, 0) if one else 0 for one, own in zip(self._untuned, self._speeds, strict=True)
+        ]
         names = dict.fromkeys(name for sizes in self._sizes for name in sizes)
         values = {name: list(dict.fromkeys(sizes.get(name) for sizes in self._sizes)) for name in names}
         # A rule says nothing of a text or a switch that it has not seen.
@@ -99,15 +102,17 @@ class _Maker:
     def rule(self, keep: int | None) -> tuple[Rule, list[Configuration]]:
         losses = 1 / np.array([[own.get(one) or np.nan for one in self.candidates] for own in self._speeds]) - 1
         spare = [
-            own.get(one) or min(filter(None, own.values()))
-            for one, own in zip(self._untuned, self._speeds, strict=True)
+            one or min(filter(None, own.values())) for one, own in zip(self._untuned_speeds, self._speeds, strict=True)
         ]
         regions, finders = self._regions(), self._finders()
-        columns = np.array(list(map(self.candidates.index, self._untuned))) if regions else None
-        defaults = None if columns is None else Defaults(columns, list(regions))
+        defaults = (
+            Defaults(np.array([self.candidates.index(one) for one in self._untuned if one]), list(regions))
+            if regions
+            else None
+        )
         workload = Workload(self._sizes, self._weights, losses, 1 / np.array(spare) - 1, defaults)
-        (columns_kept, has_default, form), unseen = workload.make_rule(keep, finders)
-        kept = [self.candidates[column] for column in columns_kept]
+        (columns, has_default, form), unseen = workload.make_rule(keep, finders)
+        kept = [self.candidates[column] for column in columns]
         picks = np.array([*range(len(kept)), *[DEFAULT] * has_default])
         rule: Rule = {
             "keep": keep,
@@ -167,8 +172,8 @@ class _Maker:
     def _expected_loss(self, unseen: Array, shortfall: float) -> dict[str, float]:
         mean, error = mean_and_error(unseen, self._weights)
         loss = {"mean": mean + shortfall, "error": error, "worst": float(unseen.max()) + shortfall}
-        if all(speeds := [own.get(one) for one, own in zip(self._untuned, self._speeds, strict=True)]):
-            loss["default"] = mean_and_error(1 / np.array(speeds) - 1, self._weights)[0] + shortfall
+        if all(self._untuned_speeds):
+            loss["default"] = mean_and_error(1 / np.array(self._untuned_speeds) - 1, self._weights)[0] + shortfall
         return loss
 
     def _each(self, own: Sequence[Any]) -> Iterator[tuple[Shape, Any]]:

@@ -95,7 +95,7 @@ class Shape(Tuner):
     def untuned(self, among: str) -> Configuration | None:
         """What runs here with no tuning, if that is in the space."""
         job = self.untuned_job(among, {})
-        return job and self.task.space.find(job.variant.name, job.tuning)
+        return self.task.space.find(job.variant.name, job.tuning) if job else None
 
     def untuned_job(self, among: str, other_sizes: Mapping[str, int]) -> Job | None:
         problem = replace(self.task.problem, params={**self.task.problem.params, **other_sizes})

@@ -14,13 +14,14 @@ def show_rule(rule: dict[str, Any]) -> str:
     kept = count_of(len(rule["configurations"]), "configuration")
     lines = [*_show_shapes(rule), "", f"the rule for {rule['device']} has {kept}:"]
     for number, option in enumerate(options, 1):
-        spare = ", a spare" * (number > len(rule["configurations"]))
+        spare = ", a fallback" * (number > len(rule["configurations"]))
         guard = "" if option["guard"] == ALWAYS else f", valid if {option['guard'][:100]}"
         lines.append(f"  #{number}  {describe_option(option)}{spare}{guard}")
     lines += _show_picks(rule)
     if known := [shape for shape in shapes if shape["loss"] is not None]:
         mean = sum(one["loss"] * one["weight"] for one in known) / sum(one["weight"] for one in known)
-        lines.append(f"its loss on these shapes: mean {mean:.1%}, worst {max(one['loss'] for one in known):.1%}")
+        worst = max(one["loss"] for one in known)
+        lines.append(f"its loss against each shape's best, on the tuned shapes: mean {mean:.1%}, worst {worst:.1%}")
     if (mean := rule["mean_loss"]) is not None:
         error, worst, default = rule["mean_loss_error"], rule["worst_loss"], rule["default_loss"]
         lines.append(f"expected on other shapes: mean {mean:.1%} (standard error {error:.1%}), worst {worst:.1%}")
@@ -28,7 +29,7 @@ def show_rule(rule: dict[str, Any]) -> str:
             advice = "; raise --keep, so that the rule can pick it" * (default < mean and not rule["defaults"])
             lines.append(f"the untuned default loses {default:.1%}{advice}")
     if rule["keep"] is None:
-        lines.append("with no --keep, `run` takes each of these shapes' own best, and the rule elsewhere")
+        lines.append("without --keep, `run` uses each tuned shape's own best, and the rule for other shapes")
     return "\n".join(lines)
 
 
@@ -41,7 +42,7 @@ def _show_picks(rule: dict[str, Any]) -> list[str]:
     if rule["axes"]:
         axes = (re.sub(r"^\d+ if (.*) else 1$", r"whether \1", named(axis)) for axis in rule["axes"])
         among = ", which may be the default" * bool(rule["defaults"])
-        return [f"it takes what did best on the shapes that are nearest in {', '.join(axes)}{among}"]
+        return [f"it picks the one that did best on the nearest tuned shapes, by {', '.join(axes)}{among}"]
     rows = [
         ("the default" if one["order"][0] == DEFAULT else f"#{one['order'][0] + 1}", named(one["when"]))
         for one in rule["branches"]
@@ -50,7 +51,7 @@ def _show_picks(rule: dict[str, Any]) -> list[str]:
         return ["it takes the default, as nothing did better"] * (rule["branches"][0]["order"][0] == DEFAULT)
     lines = [f"  {pick}  {'otherwise' if when == ALWAYS else f'if {when}'}" for pick, when in rows]
     lines[_MOST_SHAPES:-1] = [f"  ... and {len(lines) - _MOST_SHAPES - 1:,} more"] * (len(lines) > _MOST_SHAPES + 1)
-    return ["it takes the first that applies:", *lines]
+    return ["it picks the first whose condition holds:", *lines]
 
 
 def _show_shapes(rule: dict[str, Any]) -> list[str]:
