@@ -19,12 +19,15 @@ from ckrepo_modules.program.description.model import Problem
 from ckrepo_modules.program.loader import load_program
 
 
-def start(description: str) -> tuple[argparse.Namespace, Device, random.Random]:
+def start(
+    description: str, add_flags: Callable[[argparse.ArgumentParser], None] = lambda _: None
+) -> tuple[argparse.Namespace, Device, random.Random]:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", help="as for `run`")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the random cases")
     parser.add_argument("--repetitions", type=int, default=15)
     parser.add_argument("--rounds", type=int, default=1, help="take each one's best median of this many, in turns")
+    add_flags(parser)
     options = parser.parse_args()
     [device] = choose_devices([options.device] if options.device else [], all_backends())
     print(f"{device.name} ({device.facts['platform']} {device.facts['driver']}), seed {options.seed}")
