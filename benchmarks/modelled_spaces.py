@@ -99,9 +99,9 @@ def _with_clocks(names, rows, times, traffic, rng):
     return [*names, "CLOCK"], whole[:, :-2], {"time_ms": whole[:, -2], "energy_j": whole[:, -1]}
 
 
-def modelled_trade_offs():
+def modelled_trade_offs(device=0):
     """Name -> (parameter names, rows of values, metric -> values), with the same roughness in each metric."""
-    rng, spaces = np.random.default_rng(7), {}
+    rng, spaces = np.random.default_rng(7 + device), {}
     names, rows, times = matmul(rng)
     kept = (rows[:, 6] == 1) & (rows[:, 7] == 2)
     rows, times = rows[kept][:, :6], times[kept]

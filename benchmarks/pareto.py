@@ -1,7 +1,7 @@
 """Evaluations to reach 95% of a known front's hypervolume, beside Kernel Tuner's NSGA-II.
 
     pip install kernel_tuner==1.5.0 pymoo
-    python benchmarks/pareto.py [--seeds=10] [--first-seed=0] [--spaces=matmul,flags] [--without-peer]
+    python benchmarks/pareto.py [--seeds=10] [--first-seed=0] [--spaces=matmul,flags] [--device=0] [--without-peer]
 
 Both tools replay the same modelled spaces, at their default settings. An evaluation is a distinct configuration, and a
 run stops at 500. Each metric is scaled so that the true front spans 0 to 1, and the volume is taken up to 1.1.
@@ -137,9 +137,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--spaces", default="matmul,stencil,flags,flags3")
+    parser.add_argument("--device", type=int, default=0, help="another number gives other spaces of the same kinds")
     parser.add_argument("--without-peer", action="store_true")
     options = parser.parse_args()
-    seeds, spaces = range(options.first_seed, options.first_seed + options.seeds), modelled_trade_offs()
+    seeds, spaces = range(options.first_seed, options.first_seed + options.seeds), modelled_trade_offs(options.device)
     tools, ratios = {"ck-lite": ours} | ({} if options.without_peer else {"NSGA-II": kernel_tuner}), []
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CK_LITE_HOME"] = scratch
