@@ -97,6 +97,20 @@ def test_single_choices_with_defaults_that_change(ck):
     assert run_c('#define TUNED_N_32_M_1024_MODE_A\n#include "rule.h"\nint main(void) { printf("%d", X); }') == ["4"]
 
 
+def test_a_rule_lapses_with_an_edit_and_returns_when_that_is_undone(ck):
+    def tuned(best):
+        return simulated(time=f"1 + abs(X - {best})", tune={"X": [1, 2, 3]})
+
+    ck("autotune", path=tuned(2), n=[8, 16], keep=1)
+    path = tuned(3)
+    for name in ("python", "c-header"):
+        assert "was edited" in ck("export", "experiment:made", format=name, expect=1)["error"]
+    ck("autotune", path=path, n=[8, 16], keep=1)
+    assert ck("choose", path=tuned(2), n=9)["configuration"] == {"X": 2}
+    choose = runpy.run_path(ck("export", "experiment:made", file="rule.py")["file"])["choose"]
+    assert choose(n=9)["configuration"] == {"X": 2}
+
+
 def test_a_function_is_for_one_device(ck, monkeypatch):
     monkeypatch.setenv("SIMULATED_GPUS", "One,Two")
     path = simulated(time="1 + abs(X - (1 if device.name == 'One' else 2))", tune={"X": [1, 2]})

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ckrepo_modules.autotune.workload.fit import Workload, most_useful
+from ckrepo_modules.autotune.workload.fit import Workload
+from ckrepo_modules.autotune.workload.keep import most_useful
 from programs import simulated
 
 pytestmark = pytest.mark.usefixtures("gpu")

@@ -13,6 +13,7 @@ from ckrepo_modules.experiment.storage.records import Choice, Rule
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.guards import reach_of
 from ckrepo_modules.run.tuned import Tuning, job_id
+from ckrepo_modules.run.tuned_program import note_program
 
 
 def record_sweep(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point]) -> None:
@@ -26,20 +27,26 @@ def record_sweep(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point])
     ]
     if record.entry and contested:
         order = _next_order(tuning)
-        record.add_choices([choice for own in contested for choice in _choices(tuning, own, record.entry, order, None)])
+        _add(record, tuning, [one for own in contested for one in _choices(tuning, own, record.entry, order, None)])
 
 
 def record_search(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point], finalists: Sequence[Point]) -> None:
     """`points` are those of one problem."""
     if record.entry and points:
-        record.add_choices(list(_choices(tuning, points, record.entry, _next_order(tuning), finalists)))
+        _add(record, tuning, list(_choices(tuning, points, record.entry, _next_order(tuning), finalists)))
 
 
 def record_rule(record: RunRecord, tuning: Tuning, among: str, rule: Rule, points: Sequence[Point]) -> None:
     """`points` has one for each kept configuration. The rule lapses if the first is deleted."""
     choice = decide(points[:1], tuning.objective or Objective(), among, _next_order(tuning))
     verified = all(point.get("verified") for point in points)
-    record.add_choices([choice | {"problem": {}, "dataset": "", "verified": verified, "quick": False, "rule": rule}])
+    _add(record, tuning, [choice | {"problem": {}, "dataset": "", "verified": verified, "quick": False, "rule": rule}])
+
+
+def _add(record: RunRecord, tuning: Tuning, choices: list[Choice]) -> None:
+    record.add_choices(choices)
+    if record.entry:
+        note_program(record.entry, tuning.program)
 
 
 def _next_order(tuning: Tuning) -> str:

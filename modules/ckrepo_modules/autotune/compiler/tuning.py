@@ -2,18 +2,15 @@
 
 import math
 import time
-from dataclasses import replace
 
 from ckrepo import CkError
 from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.compiler.space import find_space
 from ckrepo_modules.autotune.compiler.task import FlagTask, Result
-from ckrepo_modules.autotune.flags import NONE, USUAL_SECONDS, CompilerFlags, SearchFlags
+from ckrepo_modules.autotune.flags import USUAL_SECONDS, CompilerFlags, SearchFlags
+from ckrepo_modules.autotune.live.setup import Setup
 from ckrepo_modules.ck.compilers import described_flags
-from ckrepo_modules.common.front import front_objectives
-from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
@@ -22,9 +19,7 @@ from ckrepo_modules.program.runner import runner_of, with_flags
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.measure import plan_jobs
-from ckrepo_modules.run.objective import program_objective
 from ckrepo_modules.run.sweep import Sweep
-from ckrepo_modules.run.tuned import Tuning
 
 
 def tune_flags(
@@ -46,26 +41,23 @@ def tune_flags(
     if not any(FLAGS in variant.tune for variant in with_flags(program).variants.values()):
         raise _no_compiler(program.name)
     sweep = Sweep(program, flags, OtherKeys({**params, FLAGS: USUAL_LEVEL}, params.flags))
-    observed = observed_metrics(observers)
-    front = front_objectives(search.pareto or (), search, lambda one: program_objective(program, one, observed, []))
-    search = search.led_by(front)
-    search = replace(search, objective=search.objective or Objective().expression)
-    name = program.name if recording.record is None else recording.record
-    recording = replace(recording, record=None if name.lower() == NONE else name)
-    protocol = Protocol(timeout=flags.timeout, observers=observers)
+    setup = Setup(program, search, Protocol(timeout=flags.timeout, observers=observers), recording)
     with open_executors(sweep.program, flags) as executors:
         work = [(job, executor) for executor in executors for job in plan_jobs(sweep, executor)]
         spaces = [find_space(_compiler_of(job), listed) for job, _ in work]
         if search.dry_run:
             return {"compiler_flags": None, "space_size": spaces[0].size, "options": spaces[0].options, "points": []}
         searches = []
-        with RunRecord("autotune", recording, [FLAGS]) as record:
+        with RunRecord("autotune", setup.recording, [FLAGS]) as record:
             for done, ((job, executor), space) in enumerate(zip(work, spaces, strict=True)):
                 left = search.budget and (started + search.budget - time.monotonic()) / (len(work) - done)
-                tuning = Tuning(program, executor.device, search, observed=observed)
-                task = FlagTask(job, fixed, executor, tuning, protocol, record, given=params)
+                task = FlagTask(
+                    job, fixed, executor, setup.tuning(executor.device), setup.protocol, record, given=params
+                )
                 searches.append(
-                    task.run(space, search, front, left or (USUAL_SECONDS if search.unbounded else math.inf))
+                    task.run(
+                        space, setup.search, setup.front, left or (USUAL_SECONDS if search.unbounded else math.inf)
+                    )
                 )
     points = [point for one in searches for point in one.pop("points")]
     result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}

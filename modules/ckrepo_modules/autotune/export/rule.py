@@ -9,13 +9,17 @@ from typing import Any, NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.common.point import device_of_run
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
 from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name
 from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
+from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.run.guards import all_of
+from ckrepo_modules.run.tuned_program import find_program
 
 _MOST_PROBLEMS = 10_000
 
@@ -34,11 +38,16 @@ class Exported(NamedTuple):
 
 
 def exported_rule(export: Export) -> Exported:
-    choices = _choices(export)
+    table = _current(export.table)
+    choices = _choices(table, export.ranking) if len(table) else []
     rules = [choice for choice in choices if "rule" in choice]
-    error = CkError if rules else NoRuleError
     if not choices:
-        raise error("the experiment has no tuning result for this objective and revision; run `autotune` first")
+        if len(table) < len(export.table) and any("rule" in choice for choice in export.table.choices):
+            raise CkError(
+                "the program was edited after it was tuned, so the rule no longer holds; run `autotune` again"
+            )
+        raise NoRuleError("the experiment has no tuning result for this objective and revision; run `autotune` first")
+    error = CkError if rules else NoRuleError
     for flag, found in {
         "--where": {choice["program"] for choice in choices},
         "--device": {" ".join(choice["device"][:2]).strip() for choice in choices},
@@ -57,11 +66,21 @@ def exported_rule(export: Export) -> Exported:
     return Exported(rule, latest["program"], _about(latest, rule), bool(rules))
 
 
-def _choices(export: Export) -> list[Choice]:
-    """Those of the selected devices and the latest revisions, among all variants unless one was selected."""
-    table = latest_revisions(export.table)
-    objective, revisions = objective_of(table, export.ranking), set(table.column("source_hash"))
-    facts = (one.get("beside") or one.get("device", {}) for one in table.distinct_provenances)
+def _current(table: Table) -> Table:
+    """The points of the programs as they are today, or where this machine lacks one, as they were last measured."""
+    programs = [find_program(table.entries, name) for name in set(table.column("program"))]
+    if not all(programs):
+        return latest_revisions(table)
+    hashes = {
+        one for program in filter(None, programs) for variant in program.variants.values() for one in variant.hashes
+    }
+    return table.filter(source in hashes for source in table.column("source_hash"))
+
+
+def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
+    """Those that the points lead to, among all variants unless one was selected."""
+    objective, revisions = objective_of(table, ranking), set(table.column("source_hash"))
+    facts = map(device_of_run, table.distinct_provenances)
     devices = [list(Case.of(one, "", False, {}).device) for one in facts]
     points, variants = set(table.column("point")), set(table.column("variant"))
     choices = [

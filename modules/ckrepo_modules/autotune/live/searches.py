@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,20 +11,19 @@ from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
-from ckrepo_modules.autotune.flags import NONE, SearchFlags, WorkloadFlags
+from ckrepo_modules.autotune.flags import SearchFlags, WorkloadFlags
 from ckrepo_modules.autotune.live.baseline import measure_baseline
 from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
+from ckrepo_modules.autotune.live.setup import Setup
 from ckrepo_modules.autotune.live.shapes import tune_shapes
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
-from ckrepo_modules.common.front import front_objectives
-from ckrepo_modules.common.metrics import NO_VALUE, Objective
+from ckrepo_modules.common.metrics import NO_VALUE
 from ckrepo_modules.engine.multi_device import merged
-from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.experiment.choices import rank_points
@@ -33,8 +31,6 @@ from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
-from ckrepo_modules.run.objective import program_objective
-from ckrepo_modules.run.tuned import Tuning
 
 Result = dict[str, Any]
 
@@ -56,15 +52,9 @@ def tune_program(
     if search.pareto and workload.given:
         raise CkError("--pareto is for one problem at a time; leave out --plan, --cases and --keep")
     observers = (*observers, *observers_for(search.pareto or (), program, observers))
-    observed = observed_metrics(observers)
-    front = front_objectives(search.pareto or (), search, lambda one: program_objective(program, one, observed, []))
-    search = search.led_by(front)
-    search = replace(search, objective=search.objective or Objective().expression)
-    protocol = Protocol(timeout=flags.timeout, observers=observers)
+    setup = Setup(program, search, Protocol(timeout=flags.timeout, observers=observers), recording)
     find_strategy(search.strategy)
     named_tables(search.warm_start or ())
-    name = program.name if recording.record is None else recording.record
-    recording = replace(recording, record=None if name.lower() == NONE else name)
     with open_executors(program, flags) as executors:
         by_executor = [[request.task(problem, executor) for problem in request.problems] for executor in executors]
         tasks = [task for own in by_executor for task in own]
@@ -76,13 +66,13 @@ def tune_program(
                 where = label_of(task.setting)
                 raise CkError(f"no configuration meets the constraints on {where}; list more values, or loosen them")
         for executor in executors:
-            Tuning(program, executor.device, search, observed=observed)  # checks the objective
+            setup.tuning(executor.device)  # checks the objective
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
-        with RunRecord("autotune", recording, swept) as record:
+        with RunRecord("autotune", setup.recording, swept) as record:
             # On one machine, builds for one device would disturb the timings of another.
             queues = [[own] for own in by_executor] if flags.cluster else [by_executor]
-            tune = partial(_tune_together, request, workload.keep) if workload.given else partial(_tune_each, front)
-            found = list(merged([tune(queue, search, record, protocol, started) for queue in queues]))
+            tune = partial(_tune_together, request, workload.keep) if workload.given else _tune_each
+            found = list(merged([tune(queue, setup, record, started) for queue in queues]))
     searches, rules = [one for one in found if "best" in one], [one for one in found if "best" not in one]
     points = [point for one in searches for point in one.pop("points")]
     result: Result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
@@ -113,18 +103,12 @@ def _count(task: Task) -> Result:
     }
 
 
-def _tune_each(
-    front: list[Objective],
-    by_device: list[list[Task]],
-    search: SearchFlags,
-    record: RunRecord,
-    protocol: Protocol,
-    started: float,
-) -> Iterator[Result]:
+def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord, started: float) -> Iterator[Result]:
     """Each task gets an equal share of the time that is left, and learns from those before it."""
+    search, protocol, front = setup.search, setup.protocol, setup.front
     deadline, tasks = search.budget and started + search.budget, [task for own in by_device for task in own]
     for done, task in enumerate(tasks):
-        keys = task, search, record, protocol, _tuning(task, search, protocol)
+        keys = task, search, record, protocol, setup.tuning(task.executor.device)
         tuner = FrontTuner(front, *keys) if front else Tuner(*keys)
         baseline = measure_baseline(task, record, protocol)  # first, so that the budget covers it
         with progress_of(tuner, search, started) as report:
@@ -143,25 +127,20 @@ def _tune_together(
     request: TuningRequest,
     keep: int | None,
     by_device: list[list[Task]],
-    search: SearchFlags,
+    setup: Setup,
     record: RunRecord,
-    protocol: Protocol,
     started: float,
 ) -> Iterator[Result]:
     """For each device, a result for each shape and then one for each rule."""
-    deadline = search.budget and started + search.budget
+    deadline = setup.search.budget and started + setup.search.budget
     for done, tasks in enumerate(by_device):
-        tuning = _tuning(tasks[0], search, protocol)
+        tuning = setup.tuning(tasks[0].executor.device)
         own = deadline and started + (deadline - started) / (len(by_device) - done)
-        shapes = tune_shapes(tasks, search, record, protocol, tuning, own)
+        shapes = tune_shapes(tasks, setup.search, record, setup.protocol, tuning, own)
         for shape, weight in zip(shapes, request.weights, strict=True):
             yield _describe(shape, shape.seconds) | {"weight": weight, "searched": shape.was_searched}
         yield from make_rules(shapes, request, keep, record, tuning)
         started = time.monotonic()
-
-
-def _tuning(task: Task, search: SearchFlags, protocol: Protocol) -> Tuning:
-    return Tuning(task.program, task.executor.device, search, observed=observed_metrics(protocol.observers))
 
 
 def _describe(tuner: Tuner, seconds: float) -> Result:

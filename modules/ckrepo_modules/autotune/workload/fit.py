@@ -1,4 +1,4 @@
-"""Chooses the configurations to keep and the form of the rule, and finds what that loses on shapes it has not seen.
+"""Fits a rule to the losses of a workload's configurations, and finds what it loses on shapes it has not seen.
 
 A loss is how much worse a configuration is than the shape's own best: 0.1 is 10%. It is NaN where that is not valid.
 """
@@ -12,10 +12,10 @@ import numpy as np
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.autotune.workload.features import features_of
 from ckrepo_modules.autotune.workload.forms import Exceptions, Tree, Vote
+from ckrepo_modules.autotune.workload.keep import most_useful
 from ckrepo_modules.experiment.rules import DEFAULT, Sizes, is_at
 
-_UNCOVERED = 1e6  # the loss of a shape at which nothing kept is valid
-_NO_GAIN = 1e-3  # of the mean loss; less is not worth another configuration, or a less simple rule
+_NO_GAIN = 1e-3  # of the mean loss; less is not worth a less simple rule
 _MOST_DEPTH = 8
 _LEAST_GAINS = (0.02, 0.004, 0.001)  # of the mean loss, for each leaf
 _POWERS = (2, 4)
@@ -158,25 +158,6 @@ def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
     shares = weights / weights.sum()
     mean = float(shares @ values)
     return mean, float(np.linalg.norm(shares * (values - mean)) / np.sqrt(max(1 - shares @ shares, 1e-9)))
-
-
-def most_useful(losses: Array, weights: Array, keep: int | None, given: Sequence[int] = ()) -> list[int]:
-    """At most `keep` columns whose best comes nearest to each row's: the `given`, and others by greedy swaps."""
-    costs = np.where(np.isnan(losses), _UNCOVERED, losses) * (weights / weights.sum())[:, None]
-
-    def best_beside(others: list[int]) -> tuple[float, int]:
-        totals = np.minimum(costs, costs[:, others].min(axis=1, initial=np.inf)[:, None]).sum(axis=0)
-        return totals.min(), int(totals.argmin())
-
-    kept = list(given) or [best_beside([])[1]]
-    total = costs[:, kept].min(axis=1).sum()
-    while len(kept) < (keep or np.inf) and (found := best_beside(kept))[0] < total - _NO_GAIN / 10:
-        total = found[0]
-        kept.append(found[1])
-        for place in list(range(len(given), len(kept))) * 2:
-            if (found := best_beside(kept[:place] + kept[place + 1 :]))[0] < total - 1e-9:
-                total, kept[place] = found
-    return sorted(set(kept), key=lambda column: costs[:, column].sum())
 
 
 def _folds(count: int, folds: int) -> Iterator[tuple[Array, Array]]:

@@ -7,6 +7,7 @@ from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.experiment.rules import ALWAYS, DEFAULT, describe_option
 
 _MOST_SHAPES = 60
+_TOO_UNSURE = 0.1  # a standard error of the mean loss
 
 
 def show_rule(rule: dict[str, Any]) -> str:
@@ -28,6 +29,8 @@ def show_rule(rule: dict[str, Any]) -> str:
         if default is not None:
             advice = "; raise --keep, so that the rule can pick it" * (default < mean and not rule["defaults"])
             lines.append(f"the untuned default loses {default:.1%}{advice}")
+    if len(shapes) > 1 and rule["mean_loss_error"] > _TOO_UNSURE:
+        lines.append("that is too uncertain to go by; tune more shapes")
     if rule["keep"] is None:
         lines.append("without --keep, `run` uses each tuned shape's own best, and the rule for other shapes")
     return "\n".join(lines)
@@ -48,7 +51,7 @@ def _show_picks(rule: dict[str, Any]) -> list[str]:
         for one in rule["branches"]
     ]
     if len(rows) == 1:
-        return ["it takes the default, as nothing did better"] * (rule["branches"][0]["order"][0] == DEFAULT)
+        return ["it picks the default, as nothing did better"] * (rule["branches"][0]["order"][0] == DEFAULT)
     lines = [f"  {pick}  {'otherwise' if when == ALWAYS else f'if {when}'}" for pick, when in rows]
     lines[_MOST_SHAPES:-1] = [f"  ... and {len(lines) - _MOST_SHAPES - 1:,} more"] * (len(lines) > _MOST_SHAPES + 1)
     return ["it picks the first whose condition holds:", *lines]
