@@ -65,7 +65,7 @@ def test_a_lucky_trial_does_not_pass_for_the_winner(ck):
     assert [row["point"] for row in numbers(ck, x="variant", by="variant")] == [final["point"]]
     assert {row["winner"] for row in numbers(ck)} == {final["point"]}
     assert conclusion(ck)[:2] == ["a V=2", "3 ms"]
-    assert "1 quick trial looked better, with 1 ms at best" in Path("e.html").read_text()
+    assert "2 quick trials looked better, with 1 ms at best" in Path("e.html").read_text()
     (frame,) = ck("plot", "experiment:e", kind="heatmap", x="V", by="variant")["figure"].axes[0].patches
     assert frame.get_center().tolist() == [1, 0]
 

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+import ck_lite
+import ckrepo
+from ckrepo_modules.report.contests import ROLES
 from programs import simulated
 from recorded import on_device, point, record
 
@@ -114,7 +117,7 @@ def test_names_stay_text(open_report):
         page.locator("tr.point").nth(2 * index).click()
         run = shlex.split(page.inner_text("#point .command pre"))
         page.keyboard.press("Escape")
-        assert run == ["ck-lite", "run", "program:p", f"--variant={name}", f"--{name}={name}", "--seed=7"]
+        assert run == ["ck-lite", "run", "--path=./p", f"--variant={name}", f"--{name}={name}", "--seed=7"]
     assert (page.locator("script").count(), page.locator("b").count()) == (2, 0)
 
 
@@ -170,8 +173,11 @@ def test_a_search_opens_with_its_conclusion_and_the_rest_agrees(ck, gpu, open_re
     assert page.locator("#importance th").all_inner_texts() == ["X", "Y"]
     assert kinds(page) == ["progress", "heatmap"]
     assert "over X and Y" in page.get_attribute("[data-kind=heatmap]", "alt")
-    commands = ["ck-lite run program:made --variant=v --n=4 --X=1 --Y=0", "ck_lite.choose('program:made', n=4)"]
+    commands = ["ck-lite run --path=./made --variant=v --n=4 --X=1 --Y=0", "ck_lite.choose('./made', n=4)"]
     assert page.locator(".use pre").all_inner_texts() == commands
+    assert ckrepo.access(commands[0].removeprefix("ck-lite "))["return"] == 0
+    assert ck_lite.choose("./made", n=4)
+    assert column(page, "mark")[1:4] == [mark for mark in column(page, "mark") if mark in ROLES]
     page.click(".use .copy")
     page.wait_for_selector(".copy:text-is('Copied')")
     assert page.evaluate("navigator.clipboard.readText()") == commands[0]
@@ -185,7 +191,7 @@ def test_it_says_what_was_not_measured_and_what_is_not_certain(open_report):
     record("e", [one | {"program": "p"} for one in made])
     page = open_report()
     assert "lib was not measured" in page.inner_text("dd.baseline")
-    assert page.inner_text("dd.baseline pre") == "ck-lite run program:p --variant=lib --param.timeout=8 --record=e"
+    assert page.inner_text("dd.baseline pre") == "ck-lite run --path=./p --variant=lib --param.timeout=8 --record=e"
     assert "not certain" in page.inner_text("dd.runner-up")
     assert "not verified" in page.inner_text(".finding")
 
@@ -238,7 +244,7 @@ def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
     made = [one | {"metrics": {"time_ms": one["samples"]["time_ms"][0]}, "program": "p"} for one in made]
     record("e", [one | {"provenance": {"origin": "measured"}} for one in made])
     page = open_report()
-    assert page.locator("#table th").all_inner_texts()[:4] == ["time_ms", "status", "variant", "Size"]
+    assert page.locator("#table th").all_inner_texts()[:3] == ["time_ms", "variant", "Size"]
     for window in at_each_width(page):
         page.focus("#table th:last-child button")
         for key in ("Tab", "End", "ArrowUp", "Enter"):
@@ -264,7 +270,7 @@ def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
     for text, expected in slips.items():
         page.fill("#filter", text)
         assert (page.inner_text("#count"), page.inner_text("#hint")) == expected
-    assert page.locator("#table th:visible").all_inner_texts() == ["time_ms", "status", "variant", "Size"]
+    assert page.locator("#table th:visible").all_inner_texts() == ["time_ms", "variant", "Size", "status"]
     page.fill("#filter", "")
     page.set_viewport_size({"width": 940, "height": 700})
     page.evaluate("onbeforeprint()")

@@ -107,7 +107,7 @@ class Objective(NamedTuple):
 
     def cost(self, value: Any) -> float:
         """Less is always better. Without a finite value the cost is infinite."""
-        if not isinstance(value, int | float | None):
+        if type(value) is not float and not isinstance(value, int | float | None):  # the first is the quicker test
             raise CkError(f"cannot rank by {self.expression}: it holds {value!r}, which is not a number")
         return math.inf if value is None or not math.isfinite(value) else -value if self.maximize else value
 

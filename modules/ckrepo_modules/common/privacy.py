@@ -5,6 +5,7 @@ import pwd
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ _ADDRESS = re.compile(
     r"(?![\w(]|\.\w)"
 )
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]+(?=@)")
-_SECRET_SIGNS = ("=", "bearer ", "@", "token", "secret", "passw", "key", "-u ", "--user ", "basic ")
+_SECRET_SIGNS = ("=", "bearer ", "@", "token", "secret", "passw", "api", "access", "private", "-u ", "--user", "basic ")
 _NAME_VARIABLES = ("USER", "USERNAME", "LOGNAME", "SUDO_USER", "HOST", "HOSTNAME")
 _PROSE = ("message", "log", "details")
 
@@ -85,13 +86,17 @@ class Scrubber:
             for name, word in zip(found, words, strict=True)
         ]
         self._names = {True: re.compile("|".join(words) or "(?!)"), False: re.compile("|".join(placed) or "(?!)")}
+        self._scrubbed = lru_cache(maxsize=4096)(self._scrub_text)  # a file's rows repeat a few names
+
+    def _scrub_text(self, text: str, prose: bool) -> str:
+        text = _SECRETS.sub(_without_secret, self._homes.sub("~", text))
+        if "@" in text:
+            text = _ADDRESS.sub(lambda found: anonymous(found[0]), text)
+        return self._names[prose].sub(lambda found: anonymous(found[0]), text)
 
     def __call__(self, value: Any, *, prose: bool = False) -> Any:
         if isinstance(value, str):
-            value = _SECRETS.sub(_without_secret, self._homes.sub("~", value))
-            if "@" in value:
-                value = _ADDRESS.sub(lambda found: anonymous(found[0]), value)
-            return self._names[prose].sub(lambda found: anonymous(found[0]), value)
+            return self._scrubbed(value, prose)
         if isinstance(value, dict):
             return {key: self(item, prose=prose or key in _PROSE) for key, item in value.items()}
         if isinstance(value, list) and value and not isinstance(value[0], int | float):

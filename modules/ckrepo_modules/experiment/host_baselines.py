@@ -1,6 +1,7 @@
 """A Python or command variant runs on the host, but it is the baseline of the GPU that its run was for."""
 
 from dataclasses import replace
+from operator import not_
 
 from ckrepo import Target
 from ckrepo_modules.experiment.selection import Filters, Selection, narrow, require_points, select_entries
@@ -9,8 +10,9 @@ from ckrepo_modules.experiment.table import Table
 
 def beside_gpus(table: Table) -> tuple[Table, list[str]]:
     """The table with a host's rows under their GPU, to share its cases, and notes that say where they really ran."""
-    if not (hosts := {row: one for row, one in enumerate(table.provenances) if "beside" in one}):
+    if not any("beside" in one for one in table.distinct_provenances):
         return table, []
+    hosts = {row: one for row, one in enumerate(table.provenances) if "beside" in one}
     columns = {
         name: [hosts[row]["beside"].get(fact) if row in hosts else own for row, own in enumerate(table.column(name))]
         for name, fact in (("device", "name"), ("device_type", "type"), ("driver", "driver"))
@@ -21,13 +23,15 @@ def beside_gpus(table: Table) -> tuple[Table, list[str]]:
 
 def baseline_rows(table: Table) -> list[bool]:
     """For each row, whether it is of its program's baseline variant."""
+    if not any(one.get("baseline") for one in table.distinct_provenances):
+        return [False] * len(table)
     rows = zip(table.column("variant"), table.provenances, strict=True)
     return [variant == provenance.get("baseline") for variant, provenance in rows]
 
 
 def without_baselines(table: Table) -> Table:
     """A baseline is no part of a search, unless it is all there is."""
-    return table.filter(not is_baseline for is_baseline in baseline_rows(table)) or table
+    return table.filter(map(not_, baseline_rows(table))) or table
 
 
 def narrow_with_hosts(table: Table, filters: Filters) -> Table:

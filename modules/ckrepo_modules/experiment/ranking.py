@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ckrepo import CkError
@@ -35,8 +36,9 @@ def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
 
 def row_costs(table: Table, objective: Objective) -> list[float]:
     """Less is better, and the cost of a row that cannot win is infinite."""
-    pairs = zip(table.keys(["status", "message"]), table.column(objective.expression), strict=True)
-    costs = [objective.cost(value) if can_win(*outcome) else math.inf for outcome, value in pairs]
+    eligible = map(cache(can_win), table.column("status"), table.column("message"))
+    pairs, cost = zip(eligible, table.column(objective.expression), strict=True), objective.cost
+    costs = [cost(value) if is_eligible else math.inf for is_eligible, value in pairs]
     for row in untimed_rows(table, objective):
         costs[row] = math.inf
     return costs

@@ -4,6 +4,7 @@ import marshal
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import compress, count
 from typing import TYPE_CHECKING, Any
 
 from ckrepo import CkError, Entry
@@ -231,15 +232,15 @@ class Table:
     def free_of(self, fixed: Sequence[str], candidates: Iterable[str]) -> list[str]:
         """The candidates that still vary once the `fixed` columns are known. In a sweep of squares, one side is not."""
         keys = self.keys(fixed)
-        count = len(set(keys))
-        return [name for name in candidates if len(set(zip(keys, self.column(name), strict=True))) > count]
+        known = len(set(keys))
+        return [name for name in candidates if len(set(zip(keys, self.column(name), strict=True))) > known]
 
     def take(self, rows: Iterable[int]) -> "Table":
         """The table of these rows, in this order."""
         return self._derived(take(self._columns, list(rows)))
 
     def filter(self, keep: Iterable[Any]) -> "Table":
-        rows = [row for row, wanted in enumerate(keep) if wanted]
+        rows = list(compress(count(), keep))
         return self if len(rows) == len(self) else self.take(rows)
 
     def where(self, expression: str) -> "Table":

@@ -16,7 +16,6 @@ from ckrepo_modules.experiment.batches import EncodedPoints, add_encoded, read_s
 from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.document import Document, open_document
-from ckrepo_modules.importers.identity import find_overlap
 from ckrepo_modules.importers.rows import Rows
 
 _HOOK = "ck_importers"
@@ -100,17 +99,19 @@ def _store(target: Target, points: EncodedPoints, rows: Rows) -> tuple[Entry, in
     known = read_stored_ids(entry)
     if known.ids >= rows.keys.keys():
         return entry, 0, 0
-    held, stale, runs = find_overlap(entry, rows, known.turns.keys() - known.ids)
+    from ckrepo_modules.importers.identity import find_overlap  # it loads the table, which a first import does not need
+
+    present, stale, runs = find_overlap(entry, rows, known.turns.keys() - known.ids)
     if runs:
-        again = rows.again(rows.options).points(runs) if len(held) < len(rows.keys) else ()
-        points = EncodedPoints((point["point"], point) for point in again if point["point"] not in held)
+        again = rows.again(rows.options).points(runs) if len(present) < len(rows.keys) else ()
+        points = EncodedPoints((point["point"], point) for point in again if point["point"] not in present)
     return entry, add_encoded(entry, points, replacing=stale, known=known), len(stale)
 
 
 def show(result: dict[str, Any]) -> str:
-    held = result["points_count"] - result["added"] - result["replaced"]
+    present = result["points_count"] - result["added"] - result["replaced"]
     failed = sum(count for status, count in result["statuses"].items() if is_failure(status))
-    remarks = {"of the file's points failed": failed, "already stored": max(0, held)}
+    remarks = {"of the file's points failed": failed, "already stored": max(0, present)}
     remarks["replace those of an earlier import of this file"] = result["replaced"]
     notes = [f"{count:,} {remark}" for remark, count in remarks.items() if count]
     added = f"added {count_of(result['added'], 'point')} ({result['format']}) to {result['path']}"

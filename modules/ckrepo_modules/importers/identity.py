@@ -25,7 +25,7 @@ _LABELS = {"program", "variant", "device", "constants"}
 
 
 class Overlap(NamedTuple):
-    held: set[str]  # the file's ids whose rows are stored
+    present: set[str]  # the file's ids whose rows are stored
     stale: list[str]  # stored points that the file no longer gives
     runs: dict[str, str]  # day -> the run that the file's new rows continue
 
@@ -36,13 +36,13 @@ def find_overlap(entry: Entry, rows: Rows, deleted: Container[str]) -> Overlap:
     for point, key in _earlier_points(Table.load([entry]), rows, deleted):
         overlap.runs.setdefault(day_of(point["provenance"]), point["provenance"].get("run_id", ""))
         if point["point"] in rows.keys:
-            overlap.held.add(point["point"])
+            overlap.present.add(point["point"])
         else:
             spare[key].append(point["point"])
     for point_id, key in rows.keys.items():
-        if point_id not in overlap.held and spare.get(key):
+        if point_id not in overlap.present and spare.get(key):
             spare[key].pop()
-            overlap.held.add(point_id)
+            overlap.present.add(point_id)
     overlap.stale.extend(point_id for ids in spare.values() for point_id in ids)
     return overlap
 
@@ -65,15 +65,15 @@ def _earlier_points(table: Table, rows: Rows, deleted: Container[str]) -> Iterat
             readings[repr(flags)] = _read_with(rows, flags)
         then, unclaimed = readings[repr(flags)]
         keys = [_stored_key(point, then) for point in points]
-        if is_held := all(count <= unclaimed[key] for key, count in Counter(keys).items()):
+        if is_stored := all(count <= unclaimed[key] for key, count in Counter(keys).items()):
             unclaimed.subtract(keys)
         elif not (_is_from(namesakes, points[0]["provenance"]) and Counter() < _time_digits(points) <= digits()):
             continue
-        found.append((points, keys, flags, is_held))
-    for points, keys, flags, is_held in found:
+        found.append((points, keys, flags, is_stored))
+    for points, keys, flags, is_stored in found:
         then, unclaimed = readings[repr(flags)]
         is_relabelled = any(flags.get(label) != rows.flags.get(label) for label in _LABELS)
-        if is_held and is_relabelled and unclaimed.total() > sum(point_id in deleted for point_id in then.keys):
+        if is_stored and is_relabelled and unclaimed.total() > sum(point_id in deleted for point_id in then.keys):
             continue
         yield from zip(points, keys if then is rows else (_stored_key(point, rows) for point in points), strict=True)
 

@@ -43,7 +43,7 @@ def _pairs(items: list[str] | None, flag: str, example: str) -> dict[str, str]:
 def _labelled(
     points: Iterable[Point], renames: dict[str, str], constants: dict[str, Any], given: dict[str, str]
 ) -> Iterator[Point]:
-    """`renames` may shrink when the first point is read: a reader takes out those that it applies itself."""
+    """`renames` lacks those that the reader applied itself."""
     names: set[str] = set()
     origins: dict[tuple[str, str], Any] = {}
     shared: dict[tuple[int, str], tuple[Provenance, Provenance]] = {}  # with the original, so no id is reused

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from ckrepo_modules.common.point import Point, Provenance
@@ -25,15 +26,16 @@ def hidden_names(column: str, values: Iterable[str], document: Document) -> dict
 
 
 def scrubbed(points: Iterable[Point], document: Document) -> Iterator[Point]:
-    scrub = None
+    points = iter(points)
+    first = list(islice(points, 1))  # by then, a reader has noted the file's names
     secrets = {value for key, value in os.environ.items() if re.fullmatch(SECRET_NAME, key) and len(value) > 7}
+    scrub, points = Scrubber(document.text, own_names(document.private) | secrets), chain(first, points)
+    return _scrubbed(points, scrub) if scrub.is_needed else points
+
+
+def _scrubbed(points: Iterable[Point], scrub: Scrubber) -> Iterator[Point]:
     shared: dict[int, tuple[Any, Provenance]] = {}  # with the original, so no id is reused
     for point in points:
-        # By its first point, a reader has noted the file's names.
-        scrub = scrub or Scrubber(document.text, own_names(document.private) | secrets)
-        if not scrub.is_needed:
-            yield point
-            continue
         if id(provenance := point.get("provenance")) not in shared:
             shared[id(provenance)] = provenance, scrub(provenance or {})
         clean: Any = scrub({key: value for key, value in point.items() if key not in _PASSED_OVER})

@@ -14,7 +14,7 @@ from ckrepo_modules.experiment.table import Table
 
 def front_metrics(table: Table) -> list[str]:
     """Those of the latest search for a Pareto front."""
-    found = (one.get("details", {}).get("pareto") for one in reversed(table.provenances))
+    found = (one.get("details", {}).get("pareto") for one in reversed(list(table.distinct_provenances)))
     return next((list(map(str, metrics)) for metrics in found if isinstance(metrics, list)), [])
 
 

@@ -13,7 +13,7 @@ from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.compare.importance import by_variant, describe_rest, rank_tunables
+from ckrepo_modules.compare.importance import describe_rest
 from ckrepo_modules.experiment.host_baselines import select_points
 from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.revisions import latest_revisions
@@ -58,7 +58,7 @@ def report(
     newest, superseded = current.newest()
     superseded += len(history) - len(current)
     chart = Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)
-    contests, failures = find_contests(newest, ranking), group_failures(history)
+    contests, failures = find_contests(newest, current, ranking), group_failures(history)
     findings, marks = describe_contests(contests, newest), mark_rows(history, current, newest, contests)
     objectives = list(dict.fromkeys([chart.y, *(contest.objective.expression for contest in contests)]))
     used = {mark for own in set(marks) for mark in own.split(", ")}
@@ -72,7 +72,7 @@ def report(
         "roles": [role for role in ROLES if any(one.has(role) for one in findings)],
         "facts": sections.summary(history, superseded, selection),
         "objective": chart.y,
-        "shares": by_variant(rank_tunables(newest, chart.y)),
+        "shares": sections.shares(newest, chart.y, contests),
         "pictures": draw_pictures(chart, contests),
         "meanings": {mark: meaning for mark, meaning in MEANINGS.items() if mark in used},
         "causes": describe_causes(history, failures[:_MOST_CAUSES], marks),

@@ -5,33 +5,44 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from ckrepo import CkError
+from ckrepo import CkError, Target
+from ckrepo.lookup import list_entries
 from ckrepo.registry import registry
 from ckrepo.request import COMMON
 from ckrepo_modules.common.point import Point, problem_of
 from ckrepo_modules.manual.help import signature_of
 
+_PATH = "--path="
 
-def run_command(point: Point, params: Mapping[str, Any], variant: str | None, *more: str) -> str:
+
+def address_of(program: str) -> str:
+    """How `run` finds it. A record holds no path, but a program that is no entry is named after its directory."""
+    return f"program:{program}" if list_entries(Target("", "program", program)) else f"{_PATH}./{program}"
+
+
+def run_command(address: str, point: Point, params: Mapping[str, Any], variant: str | None, *more: str) -> str:
     """`run`, on the point's program and dataset."""
     provenance = point["provenance"]
     flags = {"variant": variant, "dataset": point.get("dataset") or None}
     flags |= {_flag_for(name): value for name, value in params.items()}
     flags |= {"cold-cache": "yes" if provenance.get("cold_cache") else None}
     words = [f"--{name}={value}" for name, value in flags.items() if value is not None]
-    return shlex.join(["ck-lite", "run", f"program:{point.get('program', '')}", *words, *more])
+    return shlex.join(["ck-lite", "run", address, *words, *more])
 
 
-def reproduce(point: Point, experiment: str) -> list[str]:
+def reproduce(address: str, point: Point, experiment: str) -> list[str]:
     """Two ways to measure a point again: from its program alone, and from the experiment, with a verdict."""
     seed = point["provenance"].get("seed")
-    run = run_command(point, point["params"], point["variant"], *([] if seed is None else [f"--seed={seed}"]))
+    run = run_command(address, point, point["params"], point["variant"], *([] if seed is None else [f"--seed={seed}"]))
     return [run, shlex.join(["ck-lite", "replay", cid_of(experiment), "--point=" + point["point"]])]
 
 
 def baseline_command(point: Point, experiment: str, *more: str) -> str:
     """It records the baseline on this point's problem."""
-    return run_command(point, problem_of(point), point["provenance"]["baseline"], *more, f"--record={experiment}")
+    address = address_of(point.get("program", ""))
+    return run_command(
+        address, point, problem_of(point), point["provenance"]["baseline"], *more, f"--record={experiment}"
+    )
 
 
 def python_call(point: Point, flags: Mapping[str, str]) -> str:
@@ -39,7 +50,8 @@ def python_call(point: Point, flags: Mapping[str, str]) -> str:
     keys = {_flag_for(name): value for name, value in problem_of(point).items()}
     keys |= {"dataset": point["dataset"], **flags} if point.get("dataset") else flags
     words = (f"{name}={value!r}" if name.isidentifier() else f"**{ {name: value}!r}" for name, value in keys.items())
-    return f"ck_lite.choose({', '.join([repr('program:' + point.get('program', '')), *words])})"
+    program = address_of(point.get("program", "")).removeprefix(_PATH)
+    return f"ck_lite.choose({', '.join([repr(program), *words])})"
 
 
 def cid_of(experiment: str) -> str:

@@ -2,7 +2,9 @@
 
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from operator import itemgetter
+from typing import NamedTuple
 
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.series import in_order
@@ -10,7 +12,7 @@ from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.host_baselines import baseline_rows, beside_gpus
 from ckrepo_modules.experiment.ranking import rank, row_costs, split_by_objective
 from ckrepo_modules.experiment.storage.records import Choice
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 ROLES = ("baseline", "default", "runner-up")
 
@@ -24,57 +26,68 @@ class Contest(NamedTuple):
     rivals: dict[str, int]  # role -> row
     is_chosen: bool  # the winner is that of a stored choice, not only the best value
     is_overall: bool  # that choice was among all variants
-    luckier: list[int]  # quick trials whose values are better than the winner's
+    luckier: list[float]  # the values of quick trials that are better than the winner's, best first
 
     @property
     def rows(self) -> list[int]:
         return [self.winner, *self.rivals.values()]
 
 
-def find_contests(table: Table, ranking: ObjectiveFlags) -> list[Contest]:
-    """`table` has each case once. A problem with one configuration has no contest, unless it is the only problem."""
-    problems = set(beside_gpus(table)[0].keys(table.problem_columns))
-    if not table.metrics or 1 < len(problems) == len(table):  # nothing to rank, so no direction is needed
+def find_contests(table: Table, current: Table, ranking: ObjectiveFlags) -> list[Contest]:
+    """`table` has each case once, and `current` its earlier runs too.
+
+    A problem with one configuration has no contest, unless it is the only problem.
+    """
+    count = len(set(beside_gpus(table)[0].keys(table.problem_columns)))
+    if not table.metrics or 1 < count == len(table):  # nothing to rank, so no direction is needed
         return []
     flags = ranking if len(table) > 1 else ObjectiveFlags(objective=ranking.objective, minimize=True)
+    trials = current.filter(current.column("quick"))
     return [
         contest
         for objective, part in split_by_objective(table, flags).items()
-        for contest in _contests(part, objective)
-        if contest.rivals or len(problems) == 1
+        for contest in _contests(part, trials, objective)
+        if contest.rivals or count == 1
     ]
 
 
-def _contests(table: Table, objective: Objective) -> list[Contest]:
+def _contests(table: Table, trials: Table, objective: Objective) -> Iterator[Contest]:
     places, quick = list(map(rank(table, objective), range(len(table)))), table.column("quick")
-    is_baseline, costs = baseline_rows(table), row_costs(table, objective) if any(quick) else []
-    problems, members = beside_gpus(table)[0].keys(table.problem_columns), defaultdict(list)
-    for row in sorted(range(len(table)), key=places.__getitem__):
-        members[problems[row]].append(row)
-    ids, choices = table.column("point"), defaultdict(list)
+    is_baseline, ids, values = baseline_rows(table), table.column("point"), table.column(objective.expression)
+    beside, choices = beside_gpus(table)[0], defaultdict(list)
     for choice in sorted(table.choices, key=lambda one: (not one["among"], one["order"])):
         choices[choice["point"]].append(choice)
-    orders = [{value: at for at, value in enumerate(in_order(column))} for column in zip(*problems, strict=True)]
-
-    def place(problem: tuple[Any, ...]) -> list[int]:
-        return list(map(dict.__getitem__, orders, problem))
-
-    contests = []
-    for rows in map(members.__getitem__, sorted(members, key=place)):
+    names, tried = beside.varying(table.problem_columns), defaultdict(list)
+    keys = beside_gpus(trials)[0].keys(names)
+    for problem, cost, value in zip(
+        keys, row_costs(trials, objective), trials.column(objective.expression), strict=True
+    ):
+        tried[problem].append((cost, value))
+    members = group_rows(beside, names)
+    orders = [{value: at for at, value in enumerate(in_order(column))} for column in zip(*members, strict=True)]
+    for problem in sorted(members, key=lambda problem: list(map(dict.__getitem__, orders, problem))):
+        rows = sorted(members[problem], key=places.__getitem__)
         baselines = [row for row in rows if is_baseline[row]]
         good = [row for row in rows if places[row][0] < math.inf]
-        if not (ranked := [row for row in good if not is_baseline[row]] or good):
+        if not (ranked := [row for row in good if not is_baseline[row]] or good if baselines else good):
             continue
         winner, *others = ranked
-        # The leaders were measured again because a quick trial can be lucky.
-        others = [row for row in others if quick[winner] or not quick[row]] or others
-        own = [choice for row in ranked for choice in choices.get(ids[row], ())]
-        roles = zip(ROLES, (baselines, _defaults(table, rows, choices.get(ids[winner]) or own), others), strict=True)
-        rivals = {role: found[0] for role, found in roles if found}
-        luckier = [row for row in ranked if quick[row] and costs[row] < costs[winner]]
+        rivals, luckier = {"baseline": baselines[0]} if baselines else {}, []
+        if choices:
+            own = choices.get(ids[winner]) or [choice for row in ranked for choice in choices.get(ids[row], ())]
+            if defaults := _defaults(table, rows, own):
+                rivals["default"] = defaults[0]
+        if problem in tried:  # the leaders were measured again because a quick trial can be lucky
+            others = [row for row in others if quick[winner] or not quick[row]] or others
+            luckier = [
+                value
+                for cost, value in sorted(tried[problem], key=itemgetter(0))
+                if cost < objective.cost(values[winner])
+            ]
+        if others:
+            rivals["runner-up"] = others[0]
         promotion = places[winner][1]
-        contests.append(Contest(table, objective, winner, rivals, promotion < 0, promotion < -1, luckier))
-    return contests
+        yield Contest(table, objective, winner, rivals, promotion < 0, promotion < -1, luckier)
 
 
 def _defaults(table: Table, rows: list[int], choices: list[Choice]) -> list[int]:

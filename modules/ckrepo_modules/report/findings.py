@@ -12,7 +12,7 @@ from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.standard_metrics import standard_metrics
-from ckrepo_modules.report.commands import baseline_command, cid_of, python_call, run_command
+from ckrepo_modules.report.commands import address_of, baseline_command, cid_of, python_call, run_command
 from ckrepo_modules.report.contests import ROLES, Contest
 from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, compare_pairs
 
@@ -147,8 +147,7 @@ def _of_luck(contest: Contest) -> str:
     """The plots and the table show these values too, and a reader would take the best of them for the result."""
     if not contest.luckier:
         return ""
-    expression = contest.objective.expression
-    best = describe_value(contest.table.column(expression)[contest.luckier[0]], expression)
+    best = describe_value(contest.luckier[0], contest.objective.expression)
     count = count_of(len(contest.luckier), "quick trial")
     return f"{count} looked better, with {best} at best. Those can be lucky, so the longer measurements decide."
 
@@ -189,7 +188,8 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
         words += [] if objective == Objective() else [f"--objective={objective.expression}"]
         words += [] if objective.is_speed else ["--maximize" if objective.maximize else "--minimize"]
         return {"As JSON": shlex.join(words)}
-    commands = {"Run it": run_command(winner, winner["params"], winner["variant"], *_as_flags(device))}
+    address = address_of(winner.get("program", ""))
+    commands = {"Run it": run_command(address, winner, winner["params"], winner["variant"], *_as_flags(device))}
     choices = sorted(contest.table.choices, key=lambda one: one["order"])
     # With --keep, `choose` follows the rule, also where another configuration did better.
     if contest.is_chosen and all(one["rule"]["keep"] is None for one in choices if "rule" in one):

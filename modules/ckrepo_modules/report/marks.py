@@ -1,5 +1,8 @@
 """For each point, what a reader must know before setting it beside the conclusion."""
 
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
+
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.report.contests import Contest
@@ -18,25 +21,42 @@ MEANINGS = {
 
 def mark_rows(table: Table, current: Table, newest: Table, contests: list[Contest]) -> list[str]:
     """`current` has the rows of the latest revisions, and `newest` one of those for each case."""
-    roles: dict[tuple[str, ...], list[str]] = {}
-    keys = {id(contest.table): contest.table for contest in contests}
-    identities = {key: part.keys(["experiment", "point"]) for key, part in keys.items()}
-    for contest in contests:
-        for role, row in {CHOSEN if contest.is_chosen else BEST: contest.winner, **contest.rivals}.items():
-            roles.setdefault(identities[id(contest.table)][row], []).append(role)
-    of_current, of_newest = (set(one.keys(["experiment", "point"])) for one in (current, newest))
-    cases = table.keys(table.distinguishing_columns)
-    statuses, orders, quick, runs = table.column("status"), table.orders, table.column("quick"), table.column("run_id")
-    last = {cases[row]: row for row in sorted(range(len(table)), key=orders.__getitem__)}
-    origins, marks = table.column("origin"), []
-    for row, identity in enumerate(table.keys(["experiment", "point"])):
-        own, later = [*roles.get(identity, ()), *[_QUICK] * quick[row]], last[cases[row]]
-        is_repetition = origins[row] == "imported" and runs[row] == runs[later]  # such rows count together
-        if identity not in of_current:
-            own.append(_OLDER)
-        elif identity not in of_newest and not is_repetition:
-            own.append(_REPEATED)
-        if identity not in of_newest and is_failure(statuses[row]) and statuses[later] == "ok" and not is_repetition:
-            own.append(MENDED)
-        marks.append(", ".join(own))
+    marks = [""] * len(table)
+    for row, mark in chain(_roles(table, contests), _doubts(table, current, newest)):
+        marks[row] = f"{marks[row]}, {mark}" if marks[row] else mark
     return marks
+
+
+def _roles(table: Table, contests: list[Contest]) -> Iterator[tuple[int, str]]:
+    places = {part: _rows_of(part, table) for part in {contest.table for contest in contests}}
+    for contest in contests:
+        rows = places[contest.table]
+        yield rows[contest.winner], CHOSEN if contest.is_chosen else BEST
+        for role, row in contest.rivals.items():
+            yield rows[row], role
+
+
+def _doubts(table: Table, current: Table, newest: Table) -> Iterator[tuple[int, str]]:
+    yield from ((row, _QUICK) for row in compress(range(len(table)), table.column("quick")))
+    if len(newest) == len(table):
+        return
+    of_current, cases = set(_rows_of(current, table)), table.keys(table.distinguishing_columns)
+    last = {cases[row]: row for row in sorted(range(len(table)), key=table.orders.__getitem__)}
+    statuses, origins, runs = map(table.column, ("status", "origin", "run_id"))
+    for row in set(range(len(table))).difference(_rows_of(newest, table)):
+        later = last[cases[row]]
+        is_repetition = origins[row] == "imported" and runs[row] == runs[later]  # such rows count together
+        if row not in of_current:
+            yield row, _OLDER
+        elif not is_repetition:
+            yield row, _REPEATED
+        if is_failure(statuses[row]) and statuses[later] == "ok" and not is_repetition:
+            yield row, MENDED
+
+
+def _rows_of(part: Table, table: Table) -> Sequence[int]:
+    """Where each row of `part` is in `table`."""
+    if part is table:
+        return range(len(table))
+    places = {key: row for row, key in enumerate(table.keys(["experiment", "point"]))}
+    return list(map(places.__getitem__, part.keys(["experiment", "point"])))

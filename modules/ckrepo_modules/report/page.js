@@ -11,7 +11,8 @@ const marksOf = (row) => (marks ? valueAt(marks, row) : "");
 const isWinner = (row) => /^(chosen|best)/.test(marksOf(row));
 
 let ordered = Array.from({ length: data.count }, (_, row) => row);
-ordered = [...ordered.filter(isWinner), ...ordered.filter((row) => !isWinner(row))];
+const precedence = ordered.map((row) => (isWinner(row) ? 0 : /^(baseline|default|runner-up)/.test(marksOf(row)) ? 1 : 2));
+ordered.sort((a, b) => precedence[a] - precedence[b]);
 let shown = ordered;
 let first = 0;
 

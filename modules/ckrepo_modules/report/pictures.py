@@ -51,6 +51,8 @@ def draw_pictures(chart: Chart, contests: list[Contest]) -> list[Image]:
     if not chart.table.metrics or "ok" not in chart.table.column("status"):
         return images
     is_asked_for = bool(chart.x or chart.by)
+    if images and len(chart.table) == 1 and not is_asked_for:  # one bar would add nothing to its history
+        return images
     for one, kind, title in _of_search(chart) if is_search(chart.table) and not is_asked_for else _of_sweep(chart):
         try:
             images.append(_image(one, kind, title))

@@ -1,6 +1,7 @@
 """The page's table of points, as JSON. The page builds only the rows in view, so its size hardly matters."""
 
 import math
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from ckrepo_modules.experiment.actions.layout import NO_RESULTS
 from ckrepo_modules.experiment.columns import STANDARD_METRICS
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.standard_metrics import standard_metrics
-from ckrepo_modules.report.commands import reproduce
+from ckrepo_modules.report.commands import address_of, reproduce
 
 _MOST_OTHER_METRICS = 4
 _EXACT_IN_JAVASCRIPT = 2**53
@@ -47,10 +48,11 @@ def _main_columns(table: Table, objectives: list[str], mark: str) -> list[str]:
     """Those that show in the table, with the results first. The others show when a row is opened."""
     others = table.varying(name for name in table.metrics if name not in (*STANDARD_METRICS, *NO_RESULTS))
     others = others if len(others) <= _MOST_OTHER_METRICS else others[:1]
-    case = ["variant", "commit", "experiment", "program", "dataset", "device", *table.parameters, *table.tunables]
+    case = ["variant", "commit", "experiment", "program", "dataset", "device", *table.parameters]
     spread = ["time_ms_low", "time_ms_high", *table.varying(["samples"])]
     results = [*objectives, *standard_metrics(table), *others]
-    return [*results, "status", mark, *(table.varying(filter(table.has, case)) or ["variant"]), *spread]
+    named, tuned = table.varying(filter(table.has, case)), table.varying(table.tunables)
+    return [*results, *(named if named or tuned else ["variant"]), "status", mark, *tuned, *spread]
 
 
 def _portable(values: list[Any]) -> list[Any]:
@@ -70,11 +72,11 @@ def _portable(values: list[Any]) -> list[Any]:
 def _details(table: Table) -> dict[str, Any]:
     origins, statuses, experiments = (table.column(name) for name in ("origin", "status", "experiment"))
     rows = [row for row in range(len(table)) if origins[row] == "measured" or is_failure(statuses[row])]
-    commands, logs = {}, {}
+    commands, logs, address = {}, {}, cache(address_of)
     distinct_logs: dict[str, int] = {}
     for row, point in zip(rows, table.points(rows), strict=True):
         if origins[row] == "measured":
-            commands[row] = reproduce(point, experiments[row])
+            commands[row] = reproduce(address(point.get("program", "")), point, experiments[row])
         if log := point.get("log"):
             logs[row] = distinct_logs.setdefault(printable(log), len(distinct_logs))
     return {"commands": commands, "logs": logs, "logTexts": list(distinct_logs)}

@@ -36,7 +36,10 @@ def _steps(chart: Chart) -> Iterator[Statement]:
         lines.append(f"{where}: {chart.y} {step.new / step.old - 1:+.0%}{verdict}")
     count = count_of(len(steps), "step") if steps else "no step"
     span = f"{count_of(len(commits), 'commit')} from {commits[0][:SHORT]} to {commits[-1][:SHORT]}"
-    yield f"The {span} have {count} of over {DEFAULT_THRESHOLD:.0%}{', newest first:' if steps else '.'}", lines
+    yield (
+        f"In the {span}, ck-lite finds {count} of over {DEFAULT_THRESHOLD:.0%}{', newest first:' if steps else '.'}",
+        lines,
+    )
 
 
 def _rules(chart: Chart) -> Iterator[Statement]:

@@ -1,7 +1,6 @@
 """One line of a segment: a header, a provenance, a point, a mark or a choice. docs/storage-format.md describes them."""
 
 import json
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any, Literal, NotRequired, Required, TypedDict
 
@@ -117,9 +116,10 @@ _decode_provenance = msgspec.json.Decoder(ProvenanceRecord).decode
 
 
 def encode(record: Any) -> bytes:
-    line = b"null"
-    with suppress(TypeError, ValueError, RecursionError):  # `stored_json` can do it, or says why not
+    try:
         line = _encode(record)
+    except (TypeError, ValueError, RecursionError):  # `stored_json` can do it, or says why not
+        line = b"null"
     if b"null" in line:  # msgspec is several times quicker, but writes NaN and the infinities as null
         line = stored_json(record, separators=(",", ":")).encode()
     if len(line) > MAX_LINE_BYTES:

@@ -63,5 +63,6 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     add_legend(axes, handles, [every[index].label for index in shown])
     chart.captions.append(f"{count_of(count, 'step')} marked, as `changes` finds them")
     if chart.y == "time_ms" and max(table.column("samples")) > 1:
+        axes.set_ylabel(f"{axes.get_ylabel()}, fastest tenth")
         chart.captions.append("each time is the mean of the fastest tenth of its samples")
     return numbers

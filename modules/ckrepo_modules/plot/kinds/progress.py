@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ckrepo import CkError
 from ckrepo.terminal import format_value
 from ckrepo_modules.common.figures import number_axis
-from ckrepo_modules.common.point import is_failure
+from ckrepo_modules.common.point import UNNAMED_VARIANT, is_failure
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.labels import label_of, row_labels
 from ckrepo_modules.experiment.ranking import best_first, first_rows
@@ -67,7 +67,8 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
         outcome = "no result" if np.isnan(answer) else format_value(float(answer)) + " (quick trial)" * cell["quick"]
         labels.append(f"{name or 'best'}: {outcome}")
         if len(searches) == 1 and cell["status"] == "ok":
-            chart.captions.append(f"the best is {row_labels(winner, ['variant', *table.tunables])[0]}")
+            shown = table.tunables if set(variants) == {UNNAMED_VARIANT} else ["variant", *table.tunables]
+            chart.captions.append(f"the best is {''.join(row_labels(winner, shown)) or UNNAMED_VARIANT}")
         numbers += [
             {"search": name, "evaluation": step, chart.y: _known(values[row]), "best": _known(so_far), **cells[row]}
             | {"winner": cell["point"]}
