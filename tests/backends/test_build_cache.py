@@ -51,11 +51,13 @@ def test_a_damaged_binary_is_built_again(ck, cli, home):
     damaged = [b"", whole[:middle], whole[:middle] + b"\xff" * 64 + whole[middle + 64 :], whole]
     for file, content in zip(files, damaged, strict=False):
         file.write_bytes(content)
-    Path(files[4].parent, "details").write_bytes(b"\xff[")
+    Path(files[3].parent, "checksum").write_bytes(Path(files[0].parent, "checksum").read_bytes())  # another's
+    Path(files[4].parent, "checksum").write_bytes(b"\xff[")
     Path(files[5].parent, "checksum").unlink()
     done = cli("run", "--path", directory, "--V=all", "--WG=all", "--repetitions=1", "--out=json")
     assert statuses(json.loads(done.stdout)) == ["ok"] * 6
-    assert all(file.read_bytes() != content for file, content in zip(files, damaged, strict=False))
+    assert all(file.read_bytes() != content for file, content in zip(files, damaged[:3], strict=False))
+    assert all(file.with_name("checksum").read_text().startswith(file.parent.name) for file in files)
 
 
 @pytest.mark.parametrize("launches", [1, 2])

@@ -19,7 +19,7 @@ import signal, sys
 from ckrepo_modules.device.worker import WorkerProcess
 worker = WorkerProcess()
 worker.call("os:system", sys.argv[1])
-print(worker.call("ckrepo_modules.device.worker:work_directory"), flush=True)
+print(worker.call("ckrepo_modules.device.work_directory:work_directory"), flush=True)
 input()
 worker.signal(signal.SIGSTOP)
 input()
@@ -56,7 +56,7 @@ def test_a_paused_worker_and_its_files_go_when_its_parent_is_killed():
 
 def test_the_next_worker_clears_the_files_of_one_that_was_killed_with_its_keeper():
     first = WorkerProcess()
-    directory = first.call("ckrepo_modules.device.worker:work_directory")
+    directory = first.call("ckrepo_modules.device.work_directory:work_directory")
     process = psutil.Process(first.call("os:getpid"))
     os.killpg(process.ppid(), signal.SIGKILL)
     first.close()

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
 
 from ckrepo_modules.backends.cuda.architectures import occupancy
 from programs import edit, statuses, write_program
@@ -179,3 +180,14 @@ def test_the_template_runs_tunes_and_records_beside_opencl_on_one_device(ck, on_
     assert statuses(result) == ["ok"] * 3 and len(result["devices"]) == 1
     assert [point["metrics"].get("clock_mhz", 0) > 100 for point in result["points"]] == [True, True, False]
     assert len({row["device"] for row in ck("table", "experiment:e", device="gpu")["rows"]}) == 1
+
+
+def test_compile_adds_static_to_dynamic_shared_memory_for_each_variant(ck):
+    source = HEAD + "__shared__ float s[10000]; s[i] = x[i]; __syncthreads(); y[i] = s[n]; }"
+    description = yaml.safe_load((file := cuda(source) / "program.yaml").read_text())
+    fits = description["variants"]["v"]
+    description["variants"]["large"] = fits | {"launch": fits["launch"][0] | {"shared_memory": 200_000}}
+    file.write_text(yaml.safe_dump(description, sort_keys=False))
+    small, large = ck("compile", path=file, arch="sm_90", variant="all")["points"]  # they share one binary
+    assert (small["status"], small["resources"][0]["shared_bytes"]) == ("ok", 40_000)
+    assert large["status"] == "skipped" and "240,000 bytes of shared memory" in large["message"]

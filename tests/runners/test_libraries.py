@@ -1,6 +1,7 @@
 """Functions on the arrays of torch, CuPy and JAX, on the CPU and on a GPU."""
 
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,15 @@ def test_work_on_any_stream_is_timed_and_a_bad_access_costs_one_point(ck, on_gpu
     result = ck("run", path=write_program("p", description, f_py=STREAMS), variant="all", expect=4)
     assert statuses(result) == ["crashed", "ok", "ok", "ok"]
     assert min(point["metrics"]["time_ms"] for point in result["points"][1:]) > 0.5  # the cycles, at 4 GHz
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="torch is not installed")
+def test_the_next_action_takes_over_the_worker_after_a_baseline_but_not_after_another_variant(ck):
+    variant = {"runner": "torch", "function": "f.py:f"}
+    code = "import os\ndef f():\n    with open('workers', 'a') as file: print(os.getpid(), file=file)"
+    path = write_program("p", {"variants": {"theirs": variant | {"baseline": True}, "ours": variant}}, f_py=code)
+    workers = []
+    for name in ("theirs", "ours", "theirs"):
+        ck("run", path=path, variant=name, device="cpu", repetitions=1)
+        workers.append(Path("workers").read_text().split()[-1])
+    assert workers[0] == workers[1] != workers[2]

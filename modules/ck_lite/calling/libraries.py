@@ -1,4 +1,4 @@
-"""The array libraries whose arrays a kernel takes. None is imported here: whoever has such an array has done that."""
+"""Tells where a caller's arrays lie, and on which queue. Whoever has such an array has imported its library."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -12,6 +12,7 @@ import numpy as np
 
 from ckrepo import CkError
 from ckrepo_modules.device.backend import HOST, Device, find_backend
+from ckrepo_modules.program.data.libraries import find_library
 
 Array = Any
 _CUDA_ALIGNMENT = 16  # that of a float4, the widest that a thread loads at once
@@ -32,6 +33,7 @@ class Library(ABC):
 
     name: str
     backend = HOST
+    ordinal: int | None = None  # among CUDA's devices
     alignment = 1  # of an array's address
     remedy = "numpy.ascontiguousarray"  # what makes an array plain
 
@@ -46,8 +48,11 @@ class Library(ABC):
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]: ...
 
-    @abstractmethod
-    def upload(self, values: Array) -> Array: ...
+    def upload(self, values: Array) -> Array:
+        """A copy of a numpy array, made as for a variant of this library."""
+        library = find_library(self.name, self.ordinal)
+        with library.in_use(wide=False):
+            return library.put(values)
 
     def copier(self, values: Array) -> Callable[[], Array]:
         """What makes new arrays with these values, without a transfer."""
@@ -112,20 +117,12 @@ class Torch(Library):
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Callable[[], Array]:
         return partial(self._torch.empty, shape, dtype=getattr(self._torch, dtype.name), device=self._place)
 
-    def upload(self, values: Array) -> Array:
-        tensor = self.allocator(values.shape, values.dtype)()
-        self._bytes(tensor).copy_(self._torch.from_numpy(values.flatten().view(np.uint8)))
-        return tensor
-
-    def _bytes(self, tensor: Array) -> Array:
-        """torch hands numpy no bfloat16."""
-        return tensor.detach().as_strided([tensor.numel()], [1]).view(self._torch.uint8)
-
     def address(self, array: Array) -> int:
         return int(array.data_ptr())
 
     def buffer(self, array: Array) -> Any:
-        return self._bytes(array).numpy().view(self.type_name(array.dtype)).reshape(array.shape)
+        content = array.detach().as_strided([array.numel()], [1]).view(self._torch.uint8)  # numpy gets no bfloat16
+        return content.numpy().view(self.type_name(array.dtype)).reshape(array.shape)
 
 
 class OnCuda(Library):
@@ -171,7 +168,7 @@ class Cupy(OnCuda):
         return partial(self._on_device, self._cupy.empty, shape, dtype)
 
     def upload(self, values: Array) -> Array:
-        array = self._on_device(self._cupy.array, values)
+        array = super().upload(values)
         self._place.synchronize()  # it may be used on any stream
         return array
 

@@ -23,6 +23,12 @@ _LARGE_ON_A_CPU, _LARGE_ELSEWHERE = 32 << 20, 4 << 20
 _REALS = {"float16": "HALF", "bfloat16": "BFLOAT", "float32": "FLOAT", "float64": "DOUBLE"}
 
 
+def bursts(count: int, most: int) -> list[int]:
+    """`count` repetitions in shares of at most that many, and at least one."""
+    most = max(1, most)
+    return [min(most, count - done) for done in range(0, count, most)]
+
+
 class DeviceChecks(Context):
     """A context that runs the kernels of checks.cl."""
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from ckrepo_modules.device.worker import clear_work_directories
+from ckrepo_modules.device.work_directory import clear_work_directories
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 

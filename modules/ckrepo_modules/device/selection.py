@@ -12,8 +12,9 @@ from ckrepo.errors import nearest
 from ckrepo.registry import registry
 from ckrepo_modules.device.backend import find_backend
 from ckrepo_modules.device.description import HOST, TYPES, Device, host_device, known_as
+from ckrepo_modules.device.idle_worker import leave_worker, take_worker
 from ckrepo_modules.device.probes import forget_probe, keep_probe, recall_probe
-from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, WorkerProcess, leave_worker, take_worker
+from ckrepo_modules.device.worker import InProcessWorker, PointFailure, Worker, WorkerProcess
 
 _BACKEND = "ckrepo_modules.device.backend"
 _DRIVER_SECONDS = 120

@@ -1,35 +1,30 @@
 """A worker process, from the outside. Drivers and users' code run there, so that a crash or a hang costs a restart."""
 
-import atexit
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, home, timer
 from ckrepo.actions import resolve
 from ckrepo.timers import TimerRow, active_timers
-from ckrepo_modules.common.dependencies import Dependencies, reporting_to, still_hold
+from ckrepo_modules.common.dependencies import Dependencies, reporting_to
 from ckrepo_modules.common.point import Status
 
-IDLE_SECONDS = 60  # how long a notebook's worker waits for the next call
 _MAX_OUTPUT = 16_000
-_MAIN = "ckrepo_modules.device.worker_main"
+MAIN = "ckrepo_modules.device.worker_main"
 # -P keeps a stray random.py in the working directory from replacing the standard one.
 PYTHON = (sys.executable, "-P", "-u", f"-Xutf8={sys.flags.utf8_mode}")
-_START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {_MAIN} as s; s.serve()"
+_START = f"import sys; sys.path += [p for p in sys.argv[3:] if p not in sys.path]; import {MAIN} as s; s.serve()"
 
 hidden_variables: set[str] = set()  # of this process's environment, those that workers must not inherit
 started_with: dict[str, str] = {}  # in a worker, its first environment
@@ -119,7 +114,7 @@ class WorkerProcess(Worker):
     """`variables` are added to its environment."""
 
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
-        self.setting = _setting()
+        self.setting = present_setting()
         self.files_seen: Dependencies = {}
         self._is_loading = False
         self._printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed with the worker)
@@ -139,7 +134,7 @@ class WorkerProcess(Worker):
 
     def load(self, module: str) -> None:
         """Have it import a module, while this process goes on."""
-        self.send(f"{_MAIN}:load", module)
+        self.send(f"{MAIN}:load", module)
         self._is_loading = True
 
     def send(self, function: str, *arguments: Any) -> None:
@@ -236,24 +231,6 @@ def start_process(requests: int, lifeline: int, output: int, env: Mapping[str, s
     )
 
 
-def work_directory() -> Path:
-    """In a worker: a directory for temporary files, which goes when the worker does, however it ends."""
-    path = home.cache_dir() / "work" / f"{os.uname().nodename}-{os.getpid()}"
-    path.mkdir(parents=True, exist_ok=True)
-    return path
-
-
-def clear_work_directories() -> None:
-    """Those of this machine's workers that have ended."""
-    for path in (home.cache_dir() / "work").glob(f"{os.uname().nodename}-*"):
-        try:
-            os.kill(int(path.name.removeprefix(f"{os.uname().nodename}-")), 0)
-        except ProcessLookupError:
-            shutil.rmtree(path, ignore_errors=True)
-        except (ValueError, OSError):
-            continue
-
-
 def describe_exit(code: int) -> str:
     return f"died of signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
 
@@ -272,59 +249,7 @@ def _driver_cache() -> dict[str, str]:
     return {"XDG_CACHE_HOME": str(home.cache_dir() / "drivers")}
 
 
-def _setting() -> tuple[Any, ...]:
+def present_setting() -> tuple[Any, ...]:
     """What a process inherits at its start, and drivers read once."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
     return os.getpid(), os.getcwd(), inherited_environment(), cores, [*sys.path]  # noqa: PTH109
-
-
-_idle: dict[WorkerProcess, threading.Timer] = {}
-_idle_lock = threading.Lock()
-
-
-def take_worker() -> Worker:
-    """The worker that the last action left, since starting one and its driver takes most of a short run."""
-    with _idle_lock:
-        for worker in list(_idle):
-            _idle.pop(worker).cancel()
-            if worker.setting[0] != os.getpid():  # it belongs to the process that this one was forked from
-                continue
-            packages = {name: state for name, state in worker.files_seen.items() if "-packages/" in name}
-            if worker.alive and worker.setting == _setting() and still_hold(packages):  # it may have them imported
-                return worker
-            worker.close()
-    return WorkerProcess()
-
-
-def leave_worker(worker: Worker) -> None:
-    """Keep the worker for the next action if it holds nothing of this one, and else end it."""
-    with suppress(PointFailure):
-        if isinstance(worker, WorkerProcess) and worker.alive and worker.call(f"{_MAIN}:start_afresh", timeout=5):
-            _close_idle()
-            _keep_idle(worker)
-            return
-    worker.close()
-
-
-def start_worker_early(module: str) -> None:
-    """For an action that will need a worker with this module, but has other things to do first."""
-    if not _idle:
-        (worker := WorkerProcess()).load(module)
-        _keep_idle(worker)
-
-
-def _keep_idle(worker: WorkerProcess) -> None:
-    with _idle_lock:
-        _idle[worker] = threading.Timer(IDLE_SECONDS, _close_idle)
-        _idle[worker].daemon = True
-        _idle[worker].start()
-
-
-@atexit.register
-def _close_idle() -> None:
-    with _idle_lock:
-        while _idle:
-            worker, expiry = _idle.popitem()
-            expiry.cancel()
-            if worker.setting[0] == os.getpid():
-                worker.close()

@@ -4,14 +4,10 @@ import gc
 import os
 import resource
 import sys
-import sysconfig
 import traceback
 from importlib import import_module
 from multiprocessing.connection import Connection
-from pathlib import Path
 
-import ckrepo
-import ckrepo_modules
 from ckrepo.errors import CkError, describe_os_error
 from ckrepo.timers import collect_timers, timer
 from ckrepo_modules.common import python_reads
@@ -85,13 +81,13 @@ def start_afresh() -> bool:
     clean = _server.hosted is None or _server.hosted.close()
     _server.hosted = None
     forget_user_code()
-    settled = (
-        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-        *(str(Path(package.__path__[0])) for package in (ckrepo, ckrepo_modules)),
-    )
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     paths = (file for file in files if isinstance(file, str) and "/" in file)  # torch makes some names up
-    return clean and not _left_processes() and all(path.startswith(settled) for path in paths)
+    return clean and not _left_processes() and all(map(_is_settled, paths))
+
+
+def _is_settled(path: str) -> bool:
+    return python_reads.is_installed(path) or path.startswith(python_reads.CK_LITE)
 
 
 def _left_processes() -> bool:

@@ -255,7 +255,7 @@ class Batch:
         progress.cost = repetition_seconds(launch)
         on_gpu = runs_on_gpu(progress.job)
         hopeless = max(cutoff, min(SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else SETTLED_MS)
-        if launch["time_ms"] < min(hopeless, 10 * SETTLED_MS):
+        if self.protocol.warms_up and launch["time_ms"] < min(hopeless, 10 * SETTLED_MS):
             started = time.perf_counter()
             again = self._sample(progress, worker, 0, 1, checked=False)[0]
             progress.cost = repetition_seconds(again)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import shake_128
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -58,20 +58,13 @@ def _as_bytes(values: Values) -> Values:
     return values.reshape(-1).view(np.uint8)
 
 
-class _Memory(NamedTuple):
+@dataclass
+class _Memory:
     buffer: Any
     size: int
     whole: Any = None  # the allocation, if it starts with a guard zone before the buffer
-
-
-@dataclass
-class _Original:
-    """The buffer with an array's given values."""
-
-    buffer: Any
-    whole: Any
-    key: str = ""  # of the values that it holds
-    checksum: bytes | None = None  # if the backend offers one
+    key: str = ""  # of the given values that it holds; empty for a buffer that launches write
+    checksum: bytes | None = None  # of those values, if the backend offers one
 
 
 class GuardedBuffers:
@@ -93,7 +86,7 @@ class GuardedBuffers:
         """The buffer that a launch gets. Another job may replace a shared one between two calls of a trial."""
         return self._memory(name).buffer
 
-    def _memory(self, name: str) -> _Memory | _Original:
+    def _memory(self, name: str) -> _Memory:
         if not self.arrays[name].is_written:
             return self._original(name)
         # One for each name, grown to the largest need: jobs run in turn and keep nothing in it.
@@ -125,25 +118,23 @@ class GuardedBuffers:
         if size := self._padded(name) - self.size(name):
             self.context.write(buffer, self._guard(name, size), self.size(name))
 
-    def _original(self, name: str) -> _Original:
+    def _original(self, name: str) -> _Memory:
+        """The buffer with the array's given values."""
         store = self.shared if name in self.data.job.program.arrays else self._own
         if (key := ("original", self._timed.key(name))) not in store:
-            buffer, _, whole = self._allocate(name)
-            store[key] = _Original(buffer, whole)
-        original: _Original = store[key]
+            store[key] = self._allocate(name)
+        original: _Memory = store[key]
         if original.key != self.data.key(name):
             self.data[name]  # made outside the timer
             with timer("transfer"):
                 self._upload(name, original, store)
                 if not original.key:
                     self._set_guard(name, original.buffer)
-                original.key, original.checksum = (
-                    self.data.key(name),
-                    self.context.checksum(original.buffer, self._padded(name)),
-                )
+                original.key = self.data.key(name)
+                original.checksum = self.context.checksum(original.buffer, self._padded(name))
         return original
 
-    def _upload(self, name: str, original: _Original, store: Store) -> None:
+    def _upload(self, name: str, original: _Memory, store: Store) -> None:
         """Draws take turns in one buffer. A GPU with room keeps a copy of each, since the host's bus is slow."""
         values, device = self.data[name], self.data.job.device
         is_kept = original.key and runs_on_gpu(self.data.job)
@@ -161,7 +152,7 @@ class GuardedBuffers:
         """Have the next launch find its inputs just written, as after a change of their values."""
         for store in (self.shared, self._own):
             for original in store.values():
-                if isinstance(original, _Original) and original.key:
+                if isinstance(original, _Memory) and original.key:
                     original.key = "outdated"
 
     def wrote_last(self, trial: object) -> bool:

@@ -2,14 +2,18 @@
 
 import queue
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.device.description import Device, usable_cores
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.engine.worker_pool import WorkerPool, order_for, session_in
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import runner_of
+
+if TYPE_CHECKING:
+    from ckrepo_modules.engine.session import Session
 
 MOST_BUILDERS = 16  # each holds a context on the device, which on a GPU takes about half a gigabyte
 _GPU_BYTES_FOR_EACH = 2 << 30
@@ -46,25 +50,24 @@ class BuildPool:
             return nothing
         with self._lock:
             if build_id not in self._builds or self._builds[build_id].cancelled():
-                self._builds[build_id] = self._threads.submit(self._build, job, timeout)
+                self._builds[build_id] = self._start(job, timeout, lambda session: session.build(order_for(job)))
             return self._builds[build_id]
 
-    def _build(self, job: Job, timeout: float) -> dict[str, Any] | PointFailure:
-        workers = self._free.get()
-        try:
-            report = session_in(workers.worker(0, job.program), timeout).build(order_for(job))
-        except PointFailure as failure:
-            return failure
-        finally:
-            self._free.put(workers)
-        return report
+    def inspect(self, job: Job, timeout: float, show: str | None) -> Build:
+        """The job's own report. That of `submit` may be another job's, which launches the same binary otherwise."""
+        return self._start(job, timeout, lambda session: session.inspect(order_for(job), show))
 
-    def listing(self, job: Job, kind: str, timeout: float) -> str | None:
-        workers = self._free.get()
-        try:
-            return session_in(workers.worker(0, job.program), timeout).listing(order_for(job), kind)
-        finally:
-            self._free.put(workers)
+    def _start(self, job: Job, timeout: float, request: Callable[["Session"], dict[str, Any]]) -> Build:
+        def in_a_builder() -> dict[str, Any] | PointFailure:
+            workers = self._free.get()
+            try:
+                return request(session_in(workers.worker(0, job.program), timeout))
+            except PointFailure as failure:
+                return failure
+            finally:
+                self._free.put(workers)
+
+        return self._threads.submit(in_a_builder)
 
     def failure_of(self, job: Job) -> PointFailure | None:
         """Why the job's build failed, if it was submitted. This waits for it."""

@@ -75,6 +75,10 @@ class MultiDeviceExecutor(Executor):
         for member in self._present:
             member.get_ready(job)
 
+    def renew(self) -> None:
+        for member in self._present:
+            member.renew()
+
     def stop_building(self) -> None:
         self._present[0].stop_building()
 

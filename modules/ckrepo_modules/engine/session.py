@@ -14,7 +14,7 @@ from typing import Any
 from ckrepo import CkError
 from ckrepo_modules.common.user_code import UserCodeError
 from ckrepo_modules.device.backend import find_backend
-from ckrepo_modules.device.description import HOST, Device
+from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.worker_main import begin_step
 from ckrepo_modules.engine import undeclared
 from ckrepo_modules.engine.buffers import open_context
@@ -58,11 +58,16 @@ class _Admitted:
     trial: Trial = field(init=False)
 
 
-def _import_while_opening(libraries: Sequence[str], device: Device) -> None:
-    """A GPU is slow to open only the first time, and Python is free meanwhile. What fails here fails again later."""
+def _import_while_waking(libraries: Sequence[str], device: Device) -> None:
+    """A GPU is slow to enter only the first time, and Python is free meanwhile. What fails here fails again later."""
+
+    def wake(backend: str) -> None:
+        with find_backend(backend).entered(device):
+            pass
+
     with ThreadPoolExecutor(1) as thread:
         for backend in device.backends:
-            thread.submit(find_backend(backend).open, device)
+            thread.submit(wake, backend)
         for name in libraries:
             with suppress(Exception):
                 import_library(name)
@@ -71,18 +76,18 @@ def _import_while_opening(libraries: Sequence[str], device: Device) -> None:
 class Session:
     """What one action keeps in one worker. It holds the arrays of one problem at a time."""
 
-    def __init__(self, device: Device, measures: bool, imports: Sequence[str] = ()) -> None:
+    def __init__(self, device: Device, backends: Sequence[str], imports: Sequence[str]) -> None:
         self._device = device
         self._programs: dict[int, Program] = {}
         self._store = Store()
         self._problem: object = None
         self._jobs: dict[int, _Admitted] = {}
         self._last_on_cores: str | None = None  # the runner that last timed on the host's cores
-        self._ran_user_code = False
+        self._may_be_changed = False
         self._path = list(sys.path)
         if imports:
-            _import_while_opening(imports, device)
-        for backend in (HOST, *device.backends) if measures else ():  # a builder opens only what its runner needs
+            _import_while_waking(imports, device)
+        for backend in backends:
             open_context(backend, device)
 
     def add_program(self, key: int, program: Program) -> None:
@@ -105,9 +110,11 @@ class Session:
         job = self._job(order)
         return runner_of(job).build(job)
 
-    def listing(self, order: Order, kind: str) -> str | None:
+    def inspect(self, order: Order, show: str | None) -> dict[str, Any]:
+        """The report of its build, with the built code of that kind."""
         job = self._job(order)
-        return runner_of(job).listing(job, kind)
+        report, text = self.build(order), show and runner_of(job).listing(job, show)
+        return report | ({str(show): text} if text else {})
 
     def admit(self, number: int, order: Order, protocol: Protocol, first: bool, earlier: Admission | None) -> Admission:
         """Build a job and verify it. `first` starts a batch, and `earlier` is what another process found."""
@@ -117,6 +124,7 @@ class Session:
         # The jobs of a batch stay together, even if a second program adds a parameter to the problem.
         data, runner = JobData(job, self._store_for(job.problem) if first else self._store), runner_of(job)
         self._jobs[number] = admitted = _Admitted(data, protocol)
+        open_context(backend_of(job), self._device)  # here, since the first launch may have a short time limit
         runner.build(job)
         started, doubt = time.monotonic(), ""
         if not (earlier and earlier.passed):
@@ -125,7 +133,7 @@ class Session:
         input_seconds = time.monotonic() - started
         if not (earlier and earlier.passed and earlier.input_seconds < _QUICK_INPUT_SECONDS):  # it wakes the parent
             begin_step(FIRST_LAUNCH, protocol.first_launch_limit + 2 * (earlier.input_seconds if earlier else 0))
-        self._ran_user_code |= runner.runs_python
+        self._may_be_changed |= runner.may_change_worker(job)
         with self._running(number):
             admitted.trial = trial = runner.start(job, data)
             trial.passed = earlier and earlier.passed
@@ -244,4 +252,4 @@ class Session:
         self.release()
         undeclared.stop_watching()
         sys.path[:] = self._path
-        return not self._ran_user_code
+        return not self._may_be_changed

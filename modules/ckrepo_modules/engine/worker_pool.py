@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, cast
 from ckrepo import CkError, timer
 from ckrepo_modules.common.digests import PICKLED, digest_of
 from ckrepo_modules.device.description import Device
+from ckrepo_modules.device.idle_worker import leave_worker
 from ckrepo_modules.device.selection import worker_for
-from ckrepo_modules.device.worker import PointFailure, Worker, leave_worker
+from ckrepo_modules.device.worker import PointFailure, Worker
 from ckrepo_modules.engine.protocol import Order
 from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import backend_of, runner_of
 
 if TYPE_CHECKING:
     from ckrepo_modules.engine.session import Session
@@ -55,7 +56,8 @@ class WorkerPool:
     """A worker is replaced when it dies. All but the one in use are paused, as their idle threads would spin."""
 
     def __init__(self, device: Device, *, measures: bool = True, takes_idle: bool = True) -> None:
-        self.device, self._measures, self._takes_idle = device, measures, takes_idle
+        self.device, self._takes_idle = device, takes_idle
+        self._backends = list(device.backends) if measures else []  # a builder opens only what its runner needs
         self._workers: dict[_Key, Worker] = {}
         self._programs: dict[Worker, set[Program]] = {}  # those that each has been sent
         self._running: set[Worker] = set()
@@ -66,6 +68,7 @@ class WorkerPool:
     def start(self, count: int, jobs: Collection[Job], *, times_the_host: bool = True) -> None:
         """Start the workers side by side, so that none is starting while another times."""
         self._variables = {} if times_the_host else _NO_SPINNING
+        self._backends = sorted({backend_of(job) for job in jobs})  # opening another takes time, and a GPU's memory
         imports = (name for job in jobs for name in (*runner_of(job).imports, job.program.spec.library))
         self._imports = sorted(set(filter(None, imports)))
         keys = {(index, python_code(job.program)) for job in jobs for index in range(count)}
@@ -106,7 +109,7 @@ class WorkerPool:
                 self._running.add(worker)
                 if self._aborted:  # from another thread, just now
                     worker.signal(signal.SIGKILL)
-                worker.send("=ckrepo_modules.engine.session:Session", self.device, self._measures, self._imports)
+                worker.send("=ckrepo_modules.engine.session:Session", self.device, self._backends, self._imports)
             for key in keys:
                 try:
                     self._workers[key].receive(START_SECONDS)

@@ -91,7 +91,7 @@ class Runner(ABC):
     also_on_host = False  # where the device is not that backend's, it runs on the host instead
     imports: Sequence[str] = ()  # slow modules that its jobs need, which the workers then import side by side
     library = ""  # the one whose arrays its `launcher` takes as they are, in place of their buffers
-    runs_python = True  # the program's Python code may leave the worker changed, so it is not used for another action
+    is_isolated = False  # its jobs run on a device or in a process of their own
     metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
 
     def backend_on(self, device: Device) -> str:
@@ -100,6 +100,10 @@ class Runner(ABC):
     def read(self, keys: Any, arrays: Mapping[str, Array], reader: Reader) -> Any:
         """Check the variant's keys, noting the files they name. The result becomes `job.variant.settings`."""
         return keys
+
+    def may_change_worker(self, job: Job) -> bool:
+        """Whether running the job may change the process in unseen ways, so that no other action can use it."""
+        return not self.is_isolated
 
     def has_setup(self, settings: Any) -> bool:
         """Whether its trial prepares something once, and adds the time of that to `JobData.setup_ms`."""
@@ -140,6 +144,7 @@ class Runner(ABC):
     def build(self, job: Job) -> dict[str, Any]:
         """Build into `build_path(build_id)`, unless that exists. Returns `log`, and whatever `compile` should show.
 
+        An `objection` among them says why the device cannot launch this job, where only the build shows that.
         Builds that return the same `binary` count as one in a search of compiler flags.
         """
         return {}

@@ -1,7 +1,6 @@
 """`compile`."""
 
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from typing import Any, Literal
 
@@ -75,15 +74,19 @@ def _build_all(jobs: list[Job], builders: BuildPool, show: str | None, timeout: 
     distinct = {
         (job.variant.name, str(job.tuning), skip_reason(job) or runner_of(job).build_id(job)): job for job in jobs
     }
-    started = [(job, skip_reason(job) or builders.submit(job, timeout)) for job in distinct.values()]
-    for job, build in started:
-        outcome = build.result() if isinstance(build, Future) else PointFailure("skipped", str(build))
+    builds = {job: builders.submit(job, timeout) for job in distinct.values() if not skip_reason(job)}
+    for job, build in builds.items():
+        if not isinstance(build.result(), PointFailure):
+            builds[job] = builders.inspect(job, timeout, show)
+    for job in distinct.values():
+        outcome = builds[job].result() if job in builds else {"objection": skip_reason(job)}
         point = {"variant": job.variant.name, "params": job.tuning, "device": describe_device(job.device.facts)}
         if isinstance(outcome, PointFailure):
             yield point | {"status": outcome.status, "message": str(outcome), "log": outcome.log}
+        elif reason := outcome.pop("objection", None):
+            yield point | {"status": "skipped", "message": reason, "log": ""} | outcome
         else:
-            listing = {show: text} if show and (text := builders.listing(job, show, timeout)) else {}
-            yield point | {"status": "ok", "options": runner_of(job).options(job)} | outcome | listing
+            yield point | {"status": "ok", "options": runner_of(job).options(job)} | outcome
 
 
 def show_compile(result: dict[str, Any]) -> str:

@@ -96,7 +96,8 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
     # Variants for the host alone still run beside the device of the program's others, if there is one.
     backends = _backends(chosen) or _backends(program.variants.values())
     needed = _backends(variant for variant in chosen if not find_runner(variant.runner).also_on_host)
-    backends += ["cuda"] * bool(backends and program.spec.library and "cuda" not in backends)
+    if backends and program.spec.library:  # the reference runs where a variant of that library would
+        backends = list(dict.fromkeys([*backends, find_runner(program.spec.library).backend]))
     usual = (load_settings().device or "").split(",") if backends else []
     wishes = flags.device or [wish.strip() for wish in usual if wish]
     with ExitStack() as stack:

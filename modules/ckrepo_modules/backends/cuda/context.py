@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ckrepo import CkError, timer
-from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks
+from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks, bursts
 from ckrepo_modules.backends.cuda import clock
 from ckrepo_modules.backends.cuda.driver import DriverError, call, cu, primary_context
 from ckrepo_modules.backends.cuda.launch import Buffer, Launch, Module
@@ -71,8 +71,7 @@ class CudaContext(DeviceChecks):
         all_streams: bool = False,
     ) -> list[Sample]:
         """Without `all_streams`, a launch must keep to the default stream."""
-        burst = max(1, _MOST_QUEUED // (commands + 2))
-        sizes = (min(burst, count - done) for done in range(0, count, burst))
+        sizes = bursts(count, _MOST_QUEUED // (commands + 2))
         times = [one for size in sizes for one in self._clock.time(launch, size, before, all_streams=all_streams)]
         return [{"time_ms": round(one, 6)} for one in times]
 

@@ -1,8 +1,6 @@
 """Builds OpenCL programs, and keeps their binaries."""
 
 import re
-import shutil
-import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
@@ -11,10 +9,10 @@ import msgspec
 import pyopencl as cl
 
 from ckrepo import timer
-from ckrepo.files import staged_directory
+from ckrepo_modules.backends.binary_cache import load_binary, store_binary
 from ckrepo_modules.backends.opencl.devices import first_line
 from ckrepo_modules.backends.opencl.parameters import OPTION, Parameter, read_parameters
-from ckrepo_modules.program.runner import REFUSED, PointFailure, build_path
+from ckrepo_modules.program.runner import REFUSED, PointFailure
 
 _TOO_MUCH_LOCAL_MEMORY = re.compile(r"uses too much shared data.*|local memory .*exceeds limit.*")
 _PYOPENCL_FOOTER = re.compile(r"^\((options:|source saved as) .*", re.MULTILINE)
@@ -25,6 +23,12 @@ _WHOLE_TEXT_PLACE = re.compile(r"<kernel>:(\d+)")
 
 class Built(NamedTuple):
     program: Any
+    log: str
+    parameters: dict[str, list[Parameter]]
+
+
+class _Kept(msgspec.Struct):
+    binary: bytes
     log: str
     parameters: dict[str, list[Parameter]]
 
@@ -42,15 +46,10 @@ def build_cached(
 
     Inside `headers`, the options that it gives lead the compiler to them.
     """
-    directory = build_path(build_id)
-    with suppress(OSError, ValueError, PointFailure), timer("load binary"):
-        binary, details = (directory / "binary").read_bytes(), (directory / "details").read_bytes()
-        # Drivers trust a binary: a damaged one may crash them, or compute something else.
-        if (directory / "checksum").read_bytes() == _checksum(build_id, binary, details):
-            log, parameters = msgspec.json.decode(details, type=tuple[str, dict[str, list[Parameter]]])
-            return Built(_load(queue, binary, options), log, parameters)
+    with suppress(PointFailure), timer("load binary"):  # one that the driver refuses is built again
+        if kept := load_binary(build_id, _Kept):
+            return Built(_load(queue, kept.binary, options), kept.log, kept.parameters)
     with timer("build"):
-        shutil.rmtree(directory, ignore_errors=True)  # what was there is damaged, or the driver refused it
         with headers() as folders:
             compiled = _build(cl.Program(queue.context, text), [*folders, *options, OPTION], text)
         parameters = read_parameters(compiled)
@@ -59,10 +58,7 @@ def build_cached(
         program = (_load_rewritten if rewrite else _load)(queue, binary, options)
         log = (program if rewrite else compiled).get_build_info(queue.device, cl.program_build_info.LOG).strip()
         log = _in_users_lines(log, text)
-        with suppress(OSError), staged_directory(directory) as stage:  # a full disk costs only speed
-            (stage / "binary").write_bytes(binary)
-            (stage / "details").write_bytes(details := msgspec.json.encode((log, parameters)))
-            (stage / "checksum").write_bytes(_checksum(build_id, binary, details))
+        store_binary(build_id, _Kept(binary, log, parameters))
     return Built(program, log, parameters)
 
 
@@ -73,10 +69,6 @@ def _load_rewritten(queue: Any, binary: bytes, options: list[str]) -> Any:
         if failure.status == "skipped":
             raise
         raise PointFailure("build_failed", f"{REFUSED}{failure}", failure.log) from failure
-
-
-def _checksum(build_id: str, binary: bytes, details: bytes) -> bytes:
-    return f"{build_id} {zlib.crc32(binary)} {zlib.crc32(details)}".encode()
 
 
 def _build(program: Any, options: list[str], text: str = "") -> Any:

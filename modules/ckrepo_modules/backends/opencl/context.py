@@ -10,7 +10,7 @@ import numpy as np
 import pyopencl as cl
 
 from ckrepo.timers import active_timers
-from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks
+from ckrepo_modules.backends.checks import GROUP, SOURCE, DeviceChecks, bursts
 from ckrepo_modules.backends.opencl.binaries import build_cached
 from ckrepo_modules.backends.opencl.clock import ATTEMPTS, PAUSE_SECONDS, ClockCheck, spans_of
 from ckrepo_modules.backends.opencl.devices import first_line, open_queue
@@ -79,8 +79,7 @@ class OpenClContext(DeviceChecks):
     def time(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:
         if self.device.facts.get("clock") == HOST_CLOCK:
             return super().time(launch, count, before, commands)
-        burst = max(1, _MOST_QUEUED // commands)
-        sizes = (min(burst, count - done) for done in range(0, count, burst))
+        sizes = bursts(count, _MOST_QUEUED // commands)
         return [sample for size in sizes for sample in self._time_burst(launch, size, before, commands)]
 
     def _time_burst(self, launch: Launch, count: int, before: Callable[[], None], commands: int) -> list[Sample]:

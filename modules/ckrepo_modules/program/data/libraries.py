@@ -17,7 +17,8 @@ Values = NDArray[Any]
 
 
 def import_library(name: str) -> Any:
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or each worker's JAX takes most of the GPU
+    if name == "jax":  # or each worker's JAX takes most of the GPU
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
         with timer(f"import {name}"):
             return import_module(name)

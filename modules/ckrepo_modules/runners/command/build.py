@@ -17,9 +17,11 @@ from ckrepo.documents import read_json
 from ckrepo.files import write_atomically, writing_to
 from ckrepo_modules.common.dependencies import UNKNOWN, UNSEEN, Dependencies, report, state_of, still_hold
 from ckrepo_modules.device.worker import describe_exit
+from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root, place_for
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.runner import Job, PointFailure
+from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.process import Watch, raise_if_disk_is_full, run_command
 from ckrepo_modules.runners.command.settings import missing_file_advice
 
@@ -34,6 +36,9 @@ class Build(NamedTuple):
     log: str
     read: Dependencies
     made: Dependencies
+
+    def report(self, job: Job) -> dict[str, str]:
+        return {"log": self.log} | (binary_digest(Path(self.root)) if FLAGS in job.tuning else {})
 
 
 class Recipe(NamedTuple):

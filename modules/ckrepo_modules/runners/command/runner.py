@@ -17,7 +17,6 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
-from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.settings import (
     CommandKeys,
     Settings,
@@ -40,7 +39,7 @@ _GCC_OR_CLANG = re.compile(r"^\$(CC|CXX|FC)$|(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\
 
 class CommandRunner(Runner):
     Keys = CommandKeys
-    runs_python = False
+    is_isolated = True
 
     def read(self, keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)
@@ -50,8 +49,8 @@ class CommandRunner(Runner):
 
     def compiler(self, job: Job) -> str:
         tools = ["cc" if step[0] in ("make", "cmake") else step[0] for step in build_steps(job) if step]
-        paths = (shutil.which(tool) for tool in tools if _COMPILER.search(tool) and not tool.startswith("."))
-        return "; ".join(dict.fromkeys(compiler_version(path, Path(path).stat().st_mtime_ns) for path in paths if path))
+        versions = (compiler_version(tool) for tool in tools if _COMPILER.search(tool) and not tool.startswith("."))
+        return "; ".join(dict.fromkeys(filter(None, versions)))
 
     def with_flags(self, settings: Settings) -> Settings | None:
         builds = [[*step, f"{{*{FLAGS}}}"] if _GCC_OR_CLANG.search(step[0]) else step for step in settings.builds]
@@ -79,8 +78,7 @@ class CommandRunner(Runner):
         return digest_of(sources, steps, build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
-        build = self._built(job)
-        return {"log": build.log} | (binary_digest(Path(build.root)) if FLAGS in job.tuning else {})
+        return self._built(job).report(job)
 
     def start(self, job: Job, data: "JobData") -> Trial:
         from ckrepo_modules.runners.command.trial import CommandTrial
@@ -95,8 +93,14 @@ class CommandRunner(Runner):
         return find_or_build(job, build_path(self.build_id(job)), Recipe(files, build_steps(job), base=base))
 
 
+def compiler_version(command: str) -> str:
+    """Empty if it is not installed."""
+    path = shutil.which(command)
+    return _version_of(path, Path(path).stat().st_mtime_ns) if path else ""
+
+
 @cache
-def compiler_version(compiler: str, changed: int) -> str:
+def _version_of(compiler: str, changed: int) -> str:
     """`changed` is its date, which lets an upgrade past the cache."""
     printed = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace", check=False)
     return next((line for line in printed.stdout.splitlines() if re.search(r"\d\.\d", line)), Path(compiler).name)

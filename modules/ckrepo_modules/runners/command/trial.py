@@ -22,7 +22,8 @@ from ckrepo_modules.common.dependencies import UNSEEN, Dependencies, report
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.dataset.source import plain_files
 from ckrepo_modules.device.description import HOST
-from ckrepo_modules.device.worker import describe_exit, work_directory
+from ckrepo_modules.device.work_directory import work_directory
+from ckrepo_modules.device.worker import describe_exit
 from ckrepo_modules.device.worker_main import renew_step
 from ckrepo_modules.engine.buffers import evict_caches, open_context
 from ckrepo_modules.program.data.arrays import JobData, Store, Values

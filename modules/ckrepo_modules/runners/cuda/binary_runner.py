@@ -6,13 +6,13 @@ from typing import Any
 from ckrepo_modules.backends.cuda.binary import Binary
 from ckrepo_modules.program.runner import Job, Launcher, PointFailure, Runner, Trial
 from ckrepo_modules.runners.cuda.inspection import disassemble, resources_of
-from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS
+from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS, shared_memory_objection
 from ckrepo_modules.runners.cuda.settings import Launch
 
 
 class BinaryRunner(Runner):
     backend = "cuda"
-    runs_python = False
+    is_isolated = True
     metrics = RESOURCE_METRICS
 
     @abstractmethod
@@ -30,7 +30,9 @@ class BinaryRunner(Runner):
         binary = self.binary(job)
         if not binary.cubin:
             raise PointFailure("build_failed", "its options give no machine code; leave out -dlto and -arch=compute_*")
-        return {"log": binary.log, "resources": resources_of(job, binary, self.launches(job, binary))}
+        rows = resources_of(job, binary, self.launches(job, binary))
+        objection = shared_memory_objection(job, max((row["shared_bytes"] for row in rows), default=0))
+        return {"log": binary.log, "resources": rows, "objection": objection}
 
     def listing(self, job: Job, kind: str) -> str | None:
         binary = self.binary(job)

@@ -1,25 +1,17 @@
 """What a CUDA variant's keys come to for one job."""
 
-from contextlib import suppress
-
-from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.runner import Job
 from ckrepo_modules.runners.cuda.settings import Launch, Settings
 from ckrepo_modules.runners.kernels.keys import define_macros, instantiated
 from ckrepo_modules.runners.kernels.options import fill_in
+from ckrepo_modules.runners.kernels.settings import launches_of
 
 RESOURCE_METRICS = ("registers", "spill_bytes", "shared_bytes", "occupancy")
 
 
-def launches_of(job: Job) -> list[Launch]:
-    """All but those that are known not to run."""
-    launches = []
-    for launch in job.variant.settings.launches:
-        with suppress(UnknownNameError):  # it names an array, which only the worker has
-            if not job.value(launch.when):
-                continue
-        launches.append(launch)
-    return launches
+def shared_memory_objection(job: Job, size: int) -> str | None:
+    most = job.device.facts["max_shared_memory"]
+    return f"{size:,} bytes of shared memory are beyond the device's limit of {most:,}" if size > most else None
 
 
 def kernel_name(job: Job, launch: Launch) -> str:

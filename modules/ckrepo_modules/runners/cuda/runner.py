@@ -11,8 +11,9 @@ from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader
 from ckrepo_modules.runners.cuda.binary_runner import BinaryRunner
-from ckrepo_modules.runners.cuda.job import launches_of, macros_of, names_of, options_of
+from ckrepo_modules.runners.cuda.job import macros_of, names_of, options_of, shared_memory_objection
 from ckrepo_modules.runners.cuda.settings import CudaKeys, Launch, Settings, read_settings
+from ckrepo_modules.runners.kernels.settings import launches_of
 
 
 class CudaRunner(BinaryRunner):
@@ -33,8 +34,8 @@ class CudaRunner(BinaryRunner):
                     return f"a block of {block} threads is beyond the device's limit of {facts['max_work_group_size']}"
                 if any(side > most for side, most in sides):
                     return f"a block of {block} threads is beyond the device's limits of {facts['max_work_item_sizes']}"
-                if shared > (most := facts["max_shared_memory"]):
-                    return f"{shared:,} bytes of shared memory are beyond the device's limit of {most:,}"
+                if reason := shared_memory_objection(job, shared):
+                    return reason
         return None
 
     def options(self, job: Job) -> str:
@@ -55,7 +56,7 @@ class CudaRunner(BinaryRunner):
         from ckrepo_modules.backends.cuda.nvrtc import build_cached
 
         own: Settings = job.variant.settings
-        text = "".join(f"#define {name} {value}\n" for name, value in macros_of(job)) + own.source.text + "\n"
+        text = own.text_with(macros_of(job))
         return build_cached(self.build_id(job), text, options_of(job), names_of(job), own.source.headers.staged)
 
     def launches(self, job: Job, binary: Binary) -> list[Launch]:

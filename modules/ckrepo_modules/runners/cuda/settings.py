@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ckrepo.errors import suggest
-from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.commas import with_expressions_whole
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Reader, Section
 from ckrepo_modules.runners.kernels.arguments import LOCAL, Argument, read_argument
-from ckrepo_modules.runners.kernels.includes import Source, read_source
-from ckrepo_modules.runners.kernels.keys import read_defines, read_options, read_template_names
+from ckrepo_modules.runners.kernels.keys import read_template_names
+from ckrepo_modules.runners.kernels.settings import KernelSettings, read_kernel_settings
 
 WORK_SPACE = "work space"  # the kind of an argument that points to this many bytes, which the compiler asks for
 _STRUCT = re.compile(r"struct\((.+)\)", re.DOTALL)
@@ -47,38 +46,22 @@ class Launch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
-    source: Source
-    digest: str  # of all the files that go into the binary
+class Settings(KernelSettings):
     launches: list[Launch]
-    defines: dict[str, Formula]
-    options: list[str]
     constants: dict[str, str]  # a `__constant__` variable -> the array that fills it
     template_names: frozenset[str]  # as macros they would replace the template's parameters of the same names
 
 
 def read_settings(keys: CudaKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    options = read_options(as_list(keys.options), reader)
-    source = read_source(reader.file(keys.source, "source"), options, reader)
-    if not (listed := as_list(keys.launch)):
-        raise reader.error("launch", "list at least one kernel")
-    launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
+    shared = read_kernel_settings(keys, lambda launch, key: _read_launch(launch, arrays, reader, key), reader)
     constants = keys.constants if isinstance(keys.constants, dict) else {name: name for name in keys.constants}
     inputs = [name for name, array in arrays.items() if not array.is_written]
     for symbol, name in constants.items():
         if name not in inputs:
             raise reader.error(f"constants.{symbol}", f"no input array {name!r}{suggest(name, inputs)}")
-    templates = (read_template_names(one.kernel, reader, f"launch[{at}].kernel") for at, one in enumerate(launches))
-    digests = [file_digest(path) for _, path in sorted(reader.files.items())]
-    return Settings(
-        source,
-        digest_of(source.text, source.outside, options.folders, digests),
-        launches,
-        read_defines(keys.defines, reader, "defines"),
-        options.words,
-        constants,
-        frozenset().union(*templates),
-    )
+    places = enumerate(shared.launches)
+    templates = (read_template_names(one.kernel, reader, f"launch[{at}].kernel") for at, one in places)
+    return Settings(**vars(shared), constants=constants, template_names=frozenset().union(*templates))
 
 
 def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, key: str) -> Launch:

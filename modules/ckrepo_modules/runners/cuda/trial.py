@@ -18,7 +18,7 @@ from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.runner import PointFailure, Verdict
 from ckrepo_modules.runners.cuda import settings
 from ckrepo_modules.runners.cuda.inspection import resources_of
-from ckrepo_modules.runners.cuda.job import kernel_name
+from ckrepo_modules.runners.cuda.job import kernel_name, shared_memory_objection
 from ckrepo_modules.runners.kernels.arguments import NULL, value_of
 
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
@@ -69,8 +69,8 @@ class CudaTrial(BufferTrial):
             )
         shared = job.size(launch.shared_memory)
         total = shared + call(cu.cuFuncGetAttribute(_ATTRIBUTE.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))
-        if total > (most := job.device.facts["max_shared_memory"]):
-            raise PointFailure("skipped", f"{total:,} bytes of shared memory are beyond the device's limit of {most:,}")
+        if reason := shared_memory_objection(job, total):
+            raise PointFailure("skipped", reason)
         if total > STATIC_SHARED_BYTES:  # a kernel must ask for more, once for its largest launch
             allowed = _ATTRIBUTE.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             call(cu.cuFuncSetAttribute(function, allowed, max(shared, call(cu.cuFuncGetAttribute(allowed, function)))))

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -14,7 +13,6 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.schema import Array, is_array_file
 from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, build_path
-from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.runner import compiler_version
 from ckrepo_modules.runners.command.settings import names_flags
 from ckrepo_modules.runners.environment import build_variables, run_variables
@@ -42,8 +40,7 @@ class NativeRunner(Runner):
         return shlex.join(_options(job))
 
     def compiler(self, job: Job) -> str:
-        path = shutil.which(_compiler(job)[-1])
-        return compiler_version(path, Path(path).stat().st_mtime_ns) if path else ""
+        return compiler_version(_compiler(job)[-1])
 
     def with_flags(self, settings: Settings) -> Settings:
         return replace(settings, options=settings.options._replace(words=[*settings.options.words, f"{{{FLAGS}}}"]))
@@ -60,8 +57,7 @@ class NativeRunner(Runner):
         return digest_of(sources, _steps(job), caller_text(job), build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
-        build = self._built(job)
-        return {"log": build.log} | (binary_digest(Path(build.root)) if FLAGS in job.tuning else {})
+        return self._built(job).report(job)
 
     def start(self, job: Job, data: Any) -> "NativeTrial":
         from ckrepo_modules.runners.native.trial import NativeTrial

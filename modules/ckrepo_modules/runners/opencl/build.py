@@ -56,12 +56,10 @@ def _report(built: Built, device: Any) -> dict[str, Any]:
 
 def _build_job(job: Job, macros: Macros, build_id: str) -> Built:
     own: Settings = job.variant.settings
-    # As lines of the source, since a -D option cannot hold a space.
-    defined = "".join(f"#define {name} {value}\n" for name, value in macros)
     options = fill_in(own.options, job.names)
     options += ["-cl-nv-verbose"] if job.device.facts["compute_capability"] else []  # registers, in the log
     # Drivers keep caches of their own, by the text.
-    text = f"// {digest_of(own.digest, driver_variables())}\n{defined}{own.source.text}\n"
+    text = f"// {digest_of(own.digest, driver_variables())}\n{own.text_with(macros)}"
     shape = pocl.launch_shape(job, builds_of(job)[macros])
     try:
         return build_cached(

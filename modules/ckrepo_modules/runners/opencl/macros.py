@@ -1,10 +1,8 @@
 """The macros of a job's builds. Launches with the same `defines` share one build."""
 
-from contextlib import suppress
-
-from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.runner import Job
 from ckrepo_modules.runners.kernels.keys import define_macros
+from ckrepo_modules.runners.kernels.settings import launches_of
 from ckrepo_modules.runners.opencl.settings import Launch, Settings
 
 Macros = tuple[tuple[str, str], ...]
@@ -21,9 +19,6 @@ def builds_of(job: Job) -> dict[Macros, list[Launch]]:
     if not any(launch.defines for launch in launches):
         return {macros_of(job): launches}
     builds: dict[Macros, list[Launch]] = {}
-    for launch in launches:
-        with suppress(UnknownNameError):  # it names an array, which only the worker has
-            if not job.value(launch.when):
-                continue
+    for launch in launches_of(job):
         builds.setdefault(macros_of(job, launch), []).append(launch)
     return builds

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class OpenClRunner(Runner):
     Keys = OpenClKeys
     backend = "opencl"
-    runs_python = False
+    is_isolated = True
     metrics = ("kernel_work_group_size",)
 
     def read(self, keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
@@ -92,5 +92,5 @@ class OpenClRunner(Runner):
 @lru_cache(maxsize=64)
 def _build_ids(job: Job) -> dict[Macros, str]:
     own: Settings = job.variant.settings
-    shared = own.digest, fill_in(own.options, job.names), job.device.model, driver_variables()
+    shared = own.digest, own.rewrite_binary, fill_in(own.options, job.names), job.device.model, driver_variables()
     return {macros: digest_of(shared, macros) for macros in builds_of(job)}

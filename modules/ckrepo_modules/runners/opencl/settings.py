@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec import field
 
-from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
 from ckrepo_modules.program.runner import Job, Reader, Section
 from ckrepo_modules.runners.kernels.arguments import Argument, read_argument
-from ckrepo_modules.runners.kernels.includes import Source, read_source
-from ckrepo_modules.runners.kernels.keys import read_defines, read_options
+from ckrepo_modules.runners.kernels.keys import read_defines
+from ckrepo_modules.runners.kernels.settings import KernelSettings, read_kernel_settings
 
 
 class LaunchKeys(Section):
@@ -44,29 +43,17 @@ class Launch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
-    source: Source
-    digest: str  # of all the files that go into the binary
+class Settings(KernelSettings):
     launches: list[Launch]
-    defines: dict[str, Formula]
-    options: list[str]
     local_memory: Formula
     rewrite_binary: Function | None
 
 
 def read_settings(keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
-    options = read_options(as_list(keys.options), reader)
-    source = read_source(reader.file(keys.source, "source"), options, reader)
     rewrite = reader.function(keys.rewrite_binary, "rewrite_binary") if keys.rewrite_binary else None
-    defines = read_defines(keys.defines, reader, "defines")
     reader.expression(keys.local_memory, "local_memory")
-    if not (listed := as_list(keys.launch)):
-        raise reader.error("launch", "list at least one kernel")
-    launches = [_read_launch(launch, arrays, reader, f"launch[{index}]") for index, launch in enumerate(listed)]
-    # Not the text alone: a header that a macro names is left to the compiler.
-    digests = [file_digest(path) for _, path in sorted(reader.files.items())]
-    digest = digest_of(source.text, source.outside, options.folders, rewrite, digests)
-    return Settings(source, digest, launches, defines, options.words, keys.local_memory, rewrite)
+    shared = read_kernel_settings(keys, lambda launch, key: _read_launch(launch, arrays, reader, key), reader)
+    return Settings(**vars(shared), local_memory=keys.local_memory, rewrite_binary=rewrite)
 
 
 def _read_launch(keys: LaunchKeys, arrays: Mapping[str, Array], reader: Reader, key: str) -> Launch:

@@ -56,6 +56,10 @@ class LibraryRunner(PythonRunner):
 
     backend, also_on_host = "cuda", True
 
+    def may_change_worker(self, job: Job) -> bool:
+        """A baseline is trusted as the reference is. Every search runs it, and a new worker's import takes seconds."""
+        return not job.variant.baseline
+
     def compiler(self, job: Job) -> str:
         return f"{self.imports[0]} {sys.modules[self.imports[0]].__version__}"
 
