@@ -89,9 +89,9 @@ def _share(program: Program, flags: ProgramFlags, params: OtherKeys) -> tuple[Pr
     known = {*program.params, *(name for variant in variants for name in variant.tune)}
     own = {key: value for key, value in program_values(None, params).items() if parameter_named(program, key) in known}
     flags = replace(flags, variant=names)
-    return flags if program.spec.dataset else replace(flags, dataset=None, dataset_tags=None), OtherKeys(
-        own, params.flags
-    )
+    if not program.spec.dataset:
+        flags = replace(flags, dataset=None, dataset_tags=None)
+    return flags, OtherKeys(own, params.flags)
 
 
 def _check_all_used(shares: list[tuple[ProgramFlags, OtherKeys]], flags: ProgramFlags, params: OtherKeys) -> None:

@@ -2,7 +2,6 @@
 
 import math
 import os
-import zipfile
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -17,7 +16,8 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
-from ckrepo_modules.program.data.dtypes import kind_of, with_saved_type
+from ckrepo_modules.program.data.dtypes import with_saved_type
+from ckrepo_modules.program.data.given_values import conform, only_array, read_arrays
 from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.data.setup_time import timed_setup
@@ -202,12 +202,12 @@ class JobData(Mapping[str, Any]):
             elif array.generator:
                 values = self._generated(name)
             elif array.file:
-                values = _only(self.read_file(array.file), array.file)
+                values = only_array(self.read_file(array.file), array.file)
             elif array.dataset:
                 values = self._from_dataset(array.dataset)
             else:
                 values = self._fill(name, "random" if array.fill is None else array.fill, shape or (), np.dtype(dtype))
-            values = _conform(name, with_saved_type(np.asarray(values)), shape, dtype).view()
+            values = conform(name, with_saved_type(np.asarray(values)), shape, dtype).view()
         values.flags.writeable = False
         return values
 
@@ -256,21 +256,13 @@ class JobData(Mapping[str, Any]):
 
     def read_file(self, reference: str) -> dict[str, Values]:
         """The arrays in a .npy or .npz file, by name."""
-        file, member = split_member(reference)
-        try:
-            loaded = np.load(self.job.program.checked_file(_file_key(reference)), allow_pickle=False)
-            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise CkError(f"{file} is not a .npy or .npz file of numbers; `import dataset` reads raw binary") from error
-        if member and member not in arrays:
-            raise CkError(f"{file} has no array {member!r}{suggest(member, arrays)}")
-        return {"": arrays[member]} if member else arrays
+        return read_arrays(self.job.program.checked_file(_file_key(reference)), reference)
 
     def _fill(self, name: str, fill: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Values:
         if fill == "arange":
             return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
         if fill not in ("random", "normal", "positive"):
-            return np.full(shape, _conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
+            return np.full(shape, conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
         return random_array(shape, dtype, fill, self.range_of(name), lambda start: self.rng(name, start))
 
 
@@ -281,35 +273,3 @@ def is_random(array: Array) -> bool:
 
 def _file_key(reference: str) -> str:
     return os.path.normpath(split_member(reference)[0])
-
-
-def _only(arrays: dict[str, Values], reference: str) -> Values:
-    if len(arrays) != 1:
-        raise CkError(
-            f"{reference} holds {len(arrays)} arrays; choose one, as in {reference}:{next(iter(arrays), 'x')}"
-        )
-    return next(iter(arrays.values()))
-
-
-def fits_shape(values: Values, shape: tuple[int, ...]) -> bool:
-    """Flat data may stand for any shape of its size, and the reverse; other shapes must be equal."""
-    return values.shape == shape or (values.size == math.prod(shape) and min(values.ndim, len(shape)) <= 1)
-
-
-def _conform(name: str, values: Values, shape: tuple[int, ...] | None, dtype: str | None) -> Values:
-    if kind_of(values.dtype) not in "biufc":
-        raise CkError(f"array {name!r} must hold numbers, but its data has the type {values.dtype}")
-    if shape is not None and values.shape != shape:
-        if not fits_shape(values, shape):
-            raise CkError(
-                f"array {name!r} is declared with the shape {list(shape)}, but its data has {list(values.shape)}"
-            )
-        values = values.reshape(shape)
-    target = np.dtype(dtype or values.dtype).newbyteorder("=")
-    if values.dtype.kind == "c" and target.kind != "c":
-        raise CkError(f"array {name!r} is declared as {target}, but its data is complex")
-    with np.errstate(invalid="ignore", over="ignore"):
-        converted = values.astype(target, order="C", copy=False)
-    if target.kind in "biu" and target != values.dtype and not np.array_equal(converted, values):
-        raise CkError(f"array {name!r} is declared as {target}, which cannot hold its {values.dtype} data")
-    return converted
