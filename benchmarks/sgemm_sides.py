@@ -4,11 +4,14 @@
 """
 
 import math
+import os
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -26,6 +29,7 @@ from ckrepo_modules.program.runner import backend_of, runner_of
 Shape = tuple[int, ...]
 
 _CHECKED_AT_ONCE = 1 << 25  # elements of an operand, which the check holds twice in float64
+_THREADS = sorted(int(task.name) for task in Path("/proc/self/task").glob("*"))  # so far, this one and OpenBLAS's
 
 
 class Side(NamedTuple):
@@ -109,7 +113,7 @@ def cublas(device: Device, operands: Operands) -> Side:
 
 
 def openblas(device: Device, operands: Operands) -> Side:
-    """numpy passes B as transposed, with no copy, and calls gemv where a side is 1."""
+    """numpy passes B as transposed, with no copy, and calls gemv where a side is 1. It is timed free and pinned."""
     a, b, c = operands.on_host["a"], operands.on_host["b"].T, np.empty(operands.shape[:2], np.float32)
 
     def time_ms(cold: bool) -> float:
@@ -120,7 +124,25 @@ def openblas(device: Device, operands: Operands) -> Side:
         np.matmul(a, b, out=c)
         return 1e3 * (perf_counter() - start)
 
-    return Side(lambda count, cold: [time_ms(cold) for _ in range(count + 1)][1:], lambda: c)
+    def times_ms(count: int, cold: bool) -> list[float]:
+        free = [time_ms(cold) for _ in range(count + 1)][1:]
+        with _threads_apart():
+            return min(free, [time_ms(cold) for _ in range(count + 1)][1:], key=median)
+
+    return Side(times_ms, lambda: c)
+
+
+@contextmanager
+def _threads_apart() -> Iterator[None]:
+    """Linux may leave two of OpenBLAS's spinning threads on one core, and each call then takes a time slice."""
+    allowed = {thread: os.sched_getaffinity(thread) for thread in _THREADS}
+    for place, (thread, cores) in enumerate(allowed.items()):
+        os.sched_setaffinity(thread, [sorted(cores)[place % len(cores)]])
+    try:
+        yield
+    finally:
+        for thread, cores in allowed.items():
+            os.sched_setaffinity(thread, cores)
 
 
 def clblast(device: Device, operands: Operands) -> Side:

@@ -22,7 +22,7 @@ ENTRY = Path(__file__).resolve().parents[2] / "entries" / "program" / "sgemm"
 REFERENCE, INPUTS = (runpy.run_path(str(ENTRY / name)) for name in ("reference.py", "inputs.py"))
 INPUT_SETS = ["normal", "positive", "spread", "subnormal", "special"]
 SIMPLE = ["SGEMM_NT_1x1", "SGEMM_NT_4x1", "SGEMM_NT_4x1_barrier"]
-PORTABLE = ["cpu", "tiled", *SIMPLE]
+PORTABLE = ["cpu_dots", "cpu", "tiled", *SIMPLE]
 
 
 def statuses(result):
@@ -74,6 +74,7 @@ def test_a_cpu_gets_the_cpu_kernel_by_default(ck):
     [
         ("cpu", {"VW": 8, "MR": 6, "NV": 2, "KC": 128, "NC": 64}),
         ("cpu", {"VW": 4, "MR": 8, "NV": 3, "KC": 256, "NC": 192}),
+        ("cpu_dots", {"VW": 4, "WIDE": 3, "THIN": 2, "KC": 256, "PREFETCH": 0}),
         ("tiled", {"BM": 128, "BN": 128, "BK": 8, "TM": 8, "TN": 16, "LANES": 4, "BAND": 1}),
         ("tiled", {"BM": 32, "BN": 256, "BK": 8, "TM": 4, "TN": 4, "LANES": 16, "BAND": 8}),
     ],
@@ -83,6 +84,13 @@ def test_other_configurations_are_right_at_ragged_shapes(ck, variant, tuning):
     assert statuses(ck("run", "program:sgemm", device="cpu", variant=variant, repetitions=1, **sides, **tuning)) == {
         "ok"
     }
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(("m", "n", "k"), [(2, 3, 150_001), (30, 27, 20_003), (701, 29, 4801)])
+def test_a_cpu_takes_thin_and_deep_products_as_dot_products(ck, m, n, k):
+    result = ck("run", "program:sgemm", device="cpu", m=m, n=n, k=k, inputs=["positive", "special"], repetitions=1)
+    assert {(point["variant"], point["status"]) for point in result["points"]} == {("cpu_dots", "ok")}
 
 
 @needs_oclgrind
@@ -240,6 +248,11 @@ def test_the_gpu_kernels_build_as_cuda(ck, variant, instruction):
     assert instruction in str(
         ck("compile", "program:sgemm", variant=f"{variant}_cuda", arch="sm_90a", show="ptx", n=64)
     )
+
+
+def test_many_cores_share_a_long_k():
+    job = suitable_jobs(device("cpu", 64, 32, 8192, vector_width=8), 8, 16, 500_000)[0]
+    assert (job.variant.name, job.value("blocks * slices")) == ("cpu_dots", 64)
 
 
 def test_small_products_skip_the_split():

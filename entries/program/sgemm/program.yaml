@@ -107,6 +107,56 @@ variants:
         global: [tiles * threads]
         local: [threads]
 
+  cpu_dots:
+    description: Dot products that read the larger operand once, for thin products on CPUs
+    source: sgemm/cpu_dots.cl
+    requires: ["device.type == 'cpu'"]
+    # `cpu` packs B, which costs little where B is the thin one. A short k does not pay for adding up the vectors.
+    suits: >-
+      (m <= 96 or n <= 32) and k >= 8 * min(m, n) + 16
+      or min(m, n) <= 128 and k >= 4096 and m * n <= 8192 * device.compute_units
+    tune:
+      VW: [16, 8, 4]
+      WIDE: [6, 3, 4, 5, 8]
+      THIN: [4, 2, 3, 5, 6]
+      KC: [1024, 256, 512, 2048]
+      HELD: [512, 128, 256, 1024]
+      PREFETCH: [1, 0]
+    defaults:
+      VW: &native 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
+      WIDE: 6 if VW == 16 and min(m, n) > 1 else 4
+      THIN: 4 if VW == 16 else 3
+      HELD: 512 if VW == 16 else 256
+      PREFETCH: int(min(m, n) > 1 and device.platform != 'Oclgrind')  # with one row, it only adds loads
+    constraints: ["WIDE * THIN + THIN < 32"]
+    derived:
+      few: min(m, n)
+      # Cores that share the rows each read the thin operand. Those that share k cost a launch, and a C each.
+      cuts: >-
+        min([[few * k * (device.compute_units // s) + (8 * m * n * s + 100000 if s > 1 else 0)
+              + max(0, WIDE * (device.compute_units // s) - max(m, n)) * k, s]
+             for s in range(1, device.compute_units + 1) if device.compute_units % s == 0])[1]
+      slice: round_up(cdiv(k, cuts), VW)
+      slices: cdiv(k, slice)
+      block: round_up(cdiv(max(m, n), device.compute_units // cuts), WIDE)
+      blocks: cdiv(max(m, n), block)
+      depth: min(slice, round_up(cdiv(256 * HELD, few), VW))
+      pitch: round_up(depth, 32) + 16 if block >= 8 * WIDE else 0  # an odd number of lines spreads rows over the cache
+    defines: {AHEAD: "cdiv(WIDE, cdiv(few, THIN))"}
+    arrays:
+      packed: {shape: ["max(1, blocks * slices * few * pitch)"], dtype: float32, scratch: true}
+      partials: {shape: [slices * m * n if slices > 1 else 1], dtype: float32, scratch: true}
+    launch:
+      - kernel: gemm
+        args: [int32(m), int32(n), int32(k), int32(block), int32(slice), int32(depth), int32(pitch), a, b, c, packed, partials]
+        global: [blocks, slices]
+        local: [1, 1]
+      - kernel: add_slices
+        when: slices > 1
+        args: [int64(m * n), int64(4096), int32(slices), partials, c]
+        global: ["cdiv(m * n, 4096)"]
+        local: [1]
+
   cpu:
     description: Packed, vectorised and multi-threaded, for CPUs
     source: sgemm/cpu.cl
@@ -119,7 +169,7 @@ variants:
       NC: [256, 64, 128, 192, 384, 512]
       PREFETCH: [1, 0]
     defaults:
-      VW: 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
+      VW: *native
       NV: 4 if VW == 16 else 2  # AVX-512 has 32 registers, AVX2 16
       KC: 512 if VW == 16 else 256  # and the cores that have it, a larger L2 cache
       NC: 256 if VW == 16 else 192
