@@ -1,11 +1,10 @@
 """A file's rows as points to store, whatever its format: checked, with their ids and provenance."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from hashlib import sha256
-from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -21,7 +20,6 @@ from ckrepo_modules.importers.document import Document
 from ckrepo_modules.importers.labels import read_labelled
 
 FLAGS = "import_flags"  # in the provenance's details
-_BATCH = 128
 _CONTENT = ("program", "variant", "dataset", "params", "status", "metrics", "samples", "timestamp")
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -54,7 +52,7 @@ class Rows:
         self.keys: dict[str, bytes] = {}  # by id; this and the rest are known once the points are read
         self.times: set[float | None] = set()
         self.dates: set[str | None] = set()
-        self.statuses = Counter[str]()
+        self.statuses: dict[str, int] = defaultdict(int)
         self.parameters: dict[str, bool] = {}  # whether each is a tunable
 
     def again(self, options: ImportOptions) -> "Rows":
@@ -62,45 +60,33 @@ class Rows:
 
     def points(self, runs: Mapping[str, str] | None = None) -> Iterator[Point]:
         """`runs` gives, for a day, the id of the run that its rows continue."""
-        return chain.from_iterable(self._batches(runs or {}))
-
-    def _batches(self, runs: Mapping[str, str]) -> Iterator[list[Point]]:
-        """Each step takes a batch at a time, which costs less than a point at a time."""
         # The file's name is left out: those of benchmark logs often hold a host name.
         file_id = derived_uid(self.document.text.encode(errors="replace").decode(), repr(self.flags))
-        shared: dict[Any, tuple[Provenance, Any, bytes]] = {}  # with the original, so no id is reused
+        shared: dict[Any, tuple[Provenance, Provenance]] = {}  # with the original, so no id is reused
         places: dict[bytes, int] = {}
-        read = iter(read_labelled(self.importer, self.document, self.options))
-        while batch := list(islice(read, _BATCH)):
-            self._note(batch)
-            for at, given in enumerate(batch):
-                original = given.get("provenance", NO_PROVENANCE)
-                if not (known := shared.get(shape := (id(original), *given["params"]))):
-                    provenance = self._provenance(original, list(given["params"]))
-                    day = day_of(provenance)
-                    provenance.setdefault("run_id", runs.get(day) or derived_uid(file_id, day))
-                    added = {"provenance": provenance, "verified": False}  # ck-lite checked no output
-                    # Two exports of one run give a row the same id.
-                    known = shared[shape] = original, added, original.get("run_id", file_id).encode()
-                point = batch[at] = given | known[1]
-                row = (key := row_key(point)) + known[2]
-                places[row] = place = places.get(row, 0) + 1
-                point["point"] = point_id = sha256(b"%s%d" % (row, place)).hexdigest()[:16]
-                self.keys[point_id] = key
-            yield batch
+        for given in read_labelled(self.importer, self.document, self.options):
+            _check_times(given)
+            original = given.get("provenance", NO_PROVENANCE)
+            if (shape := (id(original), *given["params"])) not in shared:
+                provenance = self._provenance(original, list(given["params"]))
+                day = day_of(provenance)
+                provenance.setdefault("run_id", (runs or {}).get(day) or derived_uid(file_id, day))
+                shared[shape] = original, provenance
+            point = given.copy()
+            point["provenance"], point["verified"] = shared[shape][1], False  # ck-lite checked no output
+            key = row_key(point)
+            row = key + original.get("run_id", file_id).encode()  # two exports of one run give a row the same id
+            places[row] = place = places.get(row, 0) + 1
+            point["point"] = sha256(b"%s%d" % (row, place)).hexdigest()[:16]
+            self.keys[point["point"]] = key
+            self.times.add(point["metrics"].get("time_ms"))
+            self.dates.add(point.get("timestamp"))
+            self.statuses[point["status"]] += 1
+            yield point
         if not self.keys:
             raise CkError("it holds no results")
         for name in fields.unless_none(self.options.tunables):
             fields.find_name(name, self.parameters, "--tunables")
-
-    def _note(self, batch: list[Point]) -> None:
-        times = [point["metrics"].get("time_ms") for point in batch]
-        every = [*filter(None, times), *chain.from_iterable([point["samples"].get("time_ms", ()) for point in batch])]
-        if every and not (min(every) >= 0 and sum(every) < math.inf):
-            _check_times(batch)
-        self.times.update(times)
-        self.dates.update([point.get("timestamp") for point in batch])
-        self.statuses.update([point["status"] for point in batch])
 
     def _provenance(self, original: Provenance, names: list[str]) -> Provenance:
         details = {**original.get("details", {}), "format": self.format, FLAGS: self.flags}
@@ -114,9 +100,8 @@ class Rows:
         return provenance
 
 
-def _check_times(points: list[Point]) -> None:
-    for point in points:
-        for time in (point["metrics"].get("time_ms", 0.0), *point["samples"].get("time_ms", ())):
-            if not 0.0 <= time < math.inf:
-                described = describe_point(point)[:200]
-                raise CkError(f"{described!r} has a time of {time} ms; correct it or mark it as failed")
+def _check_times(point: Point) -> None:
+    for time in (point["metrics"].get("time_ms", 0.0), *point["samples"].get("time_ms", ())):
+        if not 0.0 <= time < math.inf:
+            described = describe_point(point)[:200]
+            raise CkError(f"{described!r} has a time of {time} ms; correct it or mark it as failed")
