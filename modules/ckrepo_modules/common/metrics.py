@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo.terminal import format_value
+from ckrepo.values import Count
 from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, evaluate, parse_expression
 from ckrepo_modules.common.point import Point, Provenance, can_win
 
@@ -161,12 +162,19 @@ class ObjectiveFlags(DirectionFlags):
     Args:
         objective: The metric to rank by, or an expression, perhaps with a limit: 'time_ms if rel_error < 1e-5'. By
             default it is what the recorded choice was made for, or else time_ms.
+        amortize: Rank by the time of one call, with each variant's setup spread over this many calls.
     """
 
     objective: str | None = None
+    amortize: Count | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.amortize is not None:
+            if self.objective:
+                raise CkError("give --amortize or --objective, not both; an objective can name setup_ms itself")
+            object.__setattr__(self, "objective", f"time_ms + setup_ms / {self.amortize}")
+            object.__setattr__(self, "amortize", None)  # a copy of these flags has only the objective
         if self.objective and re.search(r"\sif\s", self.objective):
             with suppress(ExpressionError):  # it has its `else`, or is the name of a column
                 object.__setattr__(self, "objective", parse_expression(self.objective.strip() + NO_VALUE).text)

@@ -52,8 +52,11 @@ def _rules(chart: Chart) -> Iterator[Statement]:
             if loss := rule["loss"]:
                 sentence += f". On shapes that were not tuned, it is estimated to lose {loss['mean']:.1%} on average"
                 sentence += f" and {loss['worst']:.1%} at worst"
-            sentence += ". ck-lite follows it also where a shape's own best is another" * (rule["keep"] is not None)
-            yield f"{sentence}.", list(map(describe_option, rule["options"][: rule["kept"]]))
+            sentence += ". ck-lite uses the rule even at tuned shapes where another configuration was faster" * (
+                rule["keep"] is not None
+            )
+            kept = enumerate(rule["options"][: rule["kept"]], 1)
+            yield f"{sentence}.", [f"#{number} {describe_option(option)}" for number, option in kept]
 
 
 def _fronts(chart: Chart) -> Iterator[Statement]:
