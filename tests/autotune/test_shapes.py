@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ckrepo_modules.autotune.workload.fit import Workload
+from ckrepo_modules.autotune.workload.fit import Defaults, Workload
 from ckrepo_modules.autotune.workload.keep import most_useful
 from programs import simulated
 
@@ -162,6 +162,15 @@ def test_a_rule_leaves_the_default_where_near_shapes_agree(ck):
     assert chosen(ck, path, [150, 250, 950, 1050, 1550, 1650]) == [3, 3, 1, 2, 1, 2]
     assert rule["mean_loss"] < rule["default_loss"] / 2
     assert len(ck("autotune", path=path, n=list(range(100, 1300, 100)), keep=2)["rule"]["configurations"]) == 2
+
+
+def test_shapes_that_show_no_pattern_can_still_show_a_better_configuration():
+    losses = np.array([[0.2, 0.05, *np.roll([0, 9], at)] for at in range(6)])  # the last two win in turns
+    shapes = [{"n": 2 * at + 1001} for at in np.cumsum([0, 1, 2, 1, 2, 3]).tolist()]
+    workload = Workload(shapes, np.ones(6), losses, losses[:, 0], Defaults(np.zeros(6, int), []))
+    (kept, _, form), unseen = workload.make_rule(4)
+    *exceptions, (_, otherwise) = form.branches()
+    assert (kept[otherwise.argmin()], len(exceptions), unseen.mean()) == (1, 6, pytest.approx(0.05))
 
 
 def test_cross_validation_forgets_what_the_held_out_shape_found():

@@ -1,7 +1,7 @@
 """Follows a rule: from sizes to a configuration, with no program, device or file."""
 
 import keyword
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ckrepo import CkError
@@ -93,9 +93,10 @@ def describe_option(option: Option) -> str:
     return " ".join([option["variant"], *(f"{name}={value}" for name, value in option["tunables"].items())])
 
 
-def is_at(sizes: Sizes) -> str:
-    """A condition that holds at these sizes alone."""
-    return " and ".join(f"{name} == {value!r}" for name, value in sizes.items() if is_name(name)) or ALWAYS
+def is_at(sizes: Sizes, varying: Collection[str] | None = None) -> str:
+    """A condition that holds at these sizes alone. With `varying`, it names only those and the whole numbers."""
+    names = (name for name in filter(is_name, sizes) if varying is None or name in varying or type(sizes[name]) is int)
+    return " and ".join(f"{name} == {sizes[name]!r}" for name in names) or ALWAYS
 
 
 def is_name(name: str) -> bool:

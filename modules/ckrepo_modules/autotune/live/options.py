@@ -58,14 +58,11 @@ class Options:
         name = job.variant.name
         suited = not self._among and name not in self._named and suits(job)
         failures = (
-            f"not ({is_at(self._telling(shape.sizes))})"
+            f"not ({is_at(shape.sizes, self._varying)})"
             for shape, speeds in self.speeds.items()
             if (own := shape.task.space.find(name, job.tuning)) and speeds.get(own) == 0
         )
         return option_of(job, all_of([guard_of(job, self._free, suited=suited), *failures]))
-
-    def _telling(self, sizes: Sizes) -> Sizes:
-        return {name: value for name, value in sizes.items() if name in self._varying or type(value) is int}
 
     def default_regions(self) -> dict[str, Configuration]:
         """Where each configuration is the default. Empty unless a rule could give the default at every shape."""

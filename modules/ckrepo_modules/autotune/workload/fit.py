@@ -53,12 +53,23 @@ class Workload:
     def make_rule(self, keep: int | None, finders: Array | None = None) -> tuple[Fitted, Array]:
         """The rule, and each shape's loss under one that was made without it. `finders` is as for `cross_validated`."""
         unseen, usual = self.cross_validated(keep, finders), self._usual(self._all, keep)
-        gain, error = mean_and_error(np.log1p(self._losses[:, DEFAULT]) - np.log1p(unseen), self._weights)
-        if not usual or keep == 1 or len(self._all) == 1 or gain > _EVIDENCE * error:
+        if not usual or keep == 1 or len(self._all) == 1 or self._beats_default(unseen):
             return self.fit(keep), unseen
-        kept = most_useful(self._losses[:, :DEFAULT], self._weights, keep, usual)
-        form = Exceptions(list(map(is_at, self._shapes)), self._targets(self._all, [*kept, DEFAULT]))
+        # The shapes are too few to learn a pattern from. They may still show that one configuration is better.
+        losses, conditions = self._losses[:, :DEFAULT], _conditions(self._shapes)
+        if self._beats_default(unseen := self.cross_validated(1, finders)):
+            (robust,) = most_useful(losses, self._weights, 1)
+            kept = most_useful(losses, self._weights, keep, [robust])
+            return Fitted(
+                kept, False, Exceptions(conditions, self._targets(self._all, kept), kept.index(robust))
+            ), unseen
+        kept = most_useful(losses, self._weights, keep, usual)
+        form = Exceptions(conditions, self._targets(self._all, [*kept, DEFAULT]), DEFAULT)
         return Fitted(kept, True, form), self._losses[:, DEFAULT]
+
+    def _beats_default(self, losses: Array) -> bool:
+        gain, error = mean_and_error(np.log1p(self._losses[:, DEFAULT]) - np.log1p(losses), self._weights)
+        return gain > _EVIDENCE * error
 
     def cross_validated(self, keep: int | None, finders: Array | None = None) -> Array:
         """Each shape's loss under a rule that was made without it, and without the configurations that it found.
@@ -158,6 +169,12 @@ def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
     shares = weights / weights.sum()
     mean = float(shares @ values)
     return mean, float(np.linalg.norm(shares * (values - mean)) / np.sqrt(max(1 - shares @ shares, 1e-9)))
+
+
+def _conditions(shapes: Sequence[Sizes]) -> list[str]:
+    """For each shape, one that holds there and at no other sizes."""
+    varying = {name for shape in shapes for name, value in shape.items() if value != shapes[0].get(name)}
+    return [is_at(shape, varying) for shape in shapes]
 
 
 def _folds(count: int, folds: int) -> Iterator[tuple[Array, Array]]:

@@ -1,4 +1,4 @@
-"""The forms of a rule: a decision tree, a vote of the nearest shapes, and the default with a list of exceptions.
+"""The forms of a rule: a decision tree, a vote of the nearest shapes, and one pick with a list of exceptions.
 
 Each is fitted to `losses`, with a row for each shape and a column for each thing to pick, already weighted.
 `scores` ranks the configurations for other shapes; less is better. Shapes are known by their places in the features.
@@ -11,7 +11,7 @@ import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
 from ckrepo_modules.autotune.workload.features import Feature
-from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS, DEFAULT
+from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS
 from ckrepo_modules.experiment.storage.records import Neighbours
 
 
@@ -65,15 +65,18 @@ class Tree(NamedTuple):
 
 
 class Exceptions(NamedTuple):
-    """The default, which is the last column, except at the tuned shapes where another did better."""
+    """One pick, except at the tuned shapes where another did better."""
 
     conditions: list[str]  # each holds at one shape
     losses: Array
+    usual: int
 
     def branches(self) -> Iterator[tuple[str, Array]]:
         rows = zip(self.conditions, self.losses, strict=True)
-        yield from ((here, row) for here, row in rows if row.min() < row[DEFAULT])
-        yield ALWAYS, np.append(self.losses.sum(axis=0)[:DEFAULT], -1)
+        yield from ((here, row) for here, row in rows if row.min() < row[self.usual])
+        totals = self.losses.sum(axis=0)
+        totals[self.usual] = -1
+        yield ALWAYS, totals
 
 
 class Vote(NamedTuple):

@@ -47,12 +47,15 @@ def _show_picks(rule: dict[str, Any]) -> list[str]:
         among = ", which may be the default" * bool(rule["defaults"])
         return [f"it picks the one that did best on the nearest tuned shapes, by {', '.join(axes)}{among}"]
     rows = [
-        ("the default" if one["order"][0] == DEFAULT else f"#{one['order'][0] + 1}", named(one["when"]))
+        ("default" if one["order"][0] == DEFAULT else f"#{one['order'][0] + 1}", named(one["when"]))
         for one in rule["branches"]
     ]
     if len(rows) == 1:
         return ["it picks the default, as nothing did better"] * (rule["branches"][0]["order"][0] == DEFAULT)
-    lines = [f"  {pick}  {'otherwise' if when == ALWAYS else f'if {when}'}" for pick, when in rows]
+    lines = [
+        f"  {pick:{max(len(one) for one, _ in rows)}}  {'otherwise' if when == ALWAYS else f'if {when}'}"
+        for pick, when in rows
+    ]
     lines[_MOST_SHAPES:-1] = [f"  ... and {len(lines) - _MOST_SHAPES - 1:,} more"] * (len(lines) > _MOST_SHAPES + 1)
     return ["it picks the first whose condition holds:", *lines]
 
