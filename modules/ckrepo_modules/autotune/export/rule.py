@@ -68,7 +68,7 @@ def exported_rule(export: Export) -> Exported:
 
 def _current(table: Table) -> Table:
     """The points of the programs as they are today, or where this machine lacks one, as they were last measured."""
-    programs = [find_program(table.entries, name) for name in set(table.column("program"))]
+    programs = [find_program(table.entries, name) if name else None for name in set(table.column("program"))]
     if not all(programs):
         return latest_revisions(table)
     hashes = {
