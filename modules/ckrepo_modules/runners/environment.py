@@ -11,7 +11,7 @@ from ckrepo_modules.device.worker import inherited_environment
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.description.schema import is_array_file
 
-_BUILDING = re.compile(r"CC|CXX|FC|(C|CXX|CPP|F|LD|RUST|NVCC_\w+_)FLAGS|LDLIBS|(?!PATH$)\w*PATH")
+_BUILDING = re.compile(r"CC|CXX|FC|CUDACXX|(C|CXX|CPP|F|LD|RUST|NVCC_\w+_)FLAGS|LDLIBS|(?!PATH$)\w*PATH")
 _RUNNING = re.compile(
     r"\w+_NUM_THREADS|(OMP|GOMP|KMP|XLA|JAX|TORCH|CUPY|CUBLAS|CUDNN|NVIDIA_TF32)_\w+|LC_(ALL|COLLATE|NUMERIC)|MALLOC_\w+|LD_(PRELOAD|LIBRARY_PATH)|PYTHON(PATH|HOME|OPTIMIZE)|(CLASS|NODE_)PATH|(PERL5|RUBY)LIB"
 )

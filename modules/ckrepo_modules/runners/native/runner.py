@@ -8,18 +8,17 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.common.digests import PICKLED, digest_of
-from ckrepo_modules.device.worker import inherited_environment
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.schema import Array, is_array_file
 from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, build_path
 from ckrepo_modules.runners.command.runner import compiler_version
-from ckrepo_modules.runners.command.settings import names_flags
+from ckrepo_modules.runners.command.settings import names_flags, tool_named
 from ckrepo_modules.runners.environment import build_variables, run_variables
 from ckrepo_modules.runners.kernels.keys import define_macros
 from ckrepo_modules.runners.kernels.options import fill_in
 from ckrepo_modules.runners.native.caller import caller_text
-from ckrepo_modules.runners.native.settings import FORTRAN, C, Language, NativeKeys, Settings, read_settings
+from ckrepo_modules.runners.native.settings import FORTRAN, C, NativeKeys, Settings, read_settings
 
 if TYPE_CHECKING:
     from ckrepo_modules.runners.command.build import Build
@@ -86,11 +85,7 @@ def _caller_file(job: Job) -> str:
 
 def _compiler(job: Job) -> list[str]:
     own: Settings = job.variant.settings
-    return fill_in([own.compiler], job.names) if own.compiler else _usual_compiler(own.language)
-
-
-def _usual_compiler(language: Language) -> list[str]:
-    return inherited_environment().get(language.variable, "").split() or [language.compiler]
+    return fill_in([own.compiler], job.names) if own.compiler else tool_named(own.language)
 
 
 def _options(job: Job) -> list[str]:
@@ -114,6 +109,6 @@ def _steps(job: Job) -> list[list[str]]:
     headers += [word for header in own.options.headers for word in ("-include", header)]
     steps, inputs = [], [caller, *own.sources[1:]]
     if own.language == FORTRAN:
-        steps = [[*_usual_compiler(C), "-O2", "-fPIC", "-c", caller]]
+        steps = [[*tool_named(C), "-O2", "-fPIC", "-c", caller]]
         inputs = ["-fpp" if re.search(r"\bif(x|ort)$", compiler[-1]) else "-cpp", *own.sources, f"{_CALLER}.o"]
     return [*steps, [*compiler, "-shared", *shared, *headers, "-o", _LIBRARY, *inputs, *_options(job), "-lm"]]

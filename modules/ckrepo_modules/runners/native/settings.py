@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from ckrepo.errors import suggest
 from ckrepo_modules.program.description.schema import DTYPES, Array, Formula, as_list, split_vector
@@ -16,14 +16,9 @@ from ckrepo_modules.runners.kernels.options import Options
 OWN_TIME = "time_ms"  # what a function `returns` that times itself
 _BY_VALUE = re.compile(r"value\((.+)\)", re.DOTALL)
 
-
-class Language(NamedTuple):
-    variable: str  # of the environment, which names another compiler
-    compiler: str
-
-
-C, CXX, FORTRAN = Language("CC", "cc"), Language("CXX", "c++"), Language("FC", "gfortran")
-_LANGUAGES = {".c": C, ".cu": Language("CUDACXX", "nvcc")} | dict.fromkeys((".C", ".cc", ".cpp", ".cxx"), CXX)
+# A language is known by the variable that names its compiler.
+C, FORTRAN = "$CC", "$FC"
+_LANGUAGES = {".c": C, ".cu": "$CUDACXX"} | dict.fromkeys((".C", ".cc", ".cpp", ".cxx"), "$CXX")
 _LANGUAGES |= {f".{f}{year}": FORTRAN for f in "fF" for year in ("", "90", "95", "03", "08")}
 
 
@@ -41,7 +36,7 @@ class NativeKeys(Section):
 class Settings:
     sources: list[str]
     text: str  # of them all
-    language: Language
+    language: str
     call: str  # with `{expression}` in a template's arguments
     arguments: list[Argument]
     by_reference: frozenset[int]  # the places of Fortran's scalars
