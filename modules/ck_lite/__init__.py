@@ -34,7 +34,7 @@ def choose(program: Program, /, **keys: Any) -> dict[str, Any]:
 def kernel(program: Program, /, **flags: Any) -> "Kernel":
     """The program as a function that runs its tuned configuration in this process, on the caller's arrays.
 
-    `flags` are `variant`, `device`, `dataset`, `objective`, `maximize` and `minimize`, as for `choose`.
+    `flags` are `variant`, `device`, `dataset`, `objective`, `amortize`, `maximize` and `minimize`, as for `choose`.
     """
     return remembered(_kernel, program, flags)
 

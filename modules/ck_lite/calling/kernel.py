@@ -17,6 +17,7 @@ from ck_lite.choosing import read_program
 from ck_lite.remembered import keep, lock
 from ckrepo import CkError
 from ckrepo.errors import describe_os_error, suggest
+from ckrepo.values import Count, convert
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.device.backend import HOST, Device
 from ckrepo_modules.program.data.arrays import Store, dataset_facts
@@ -28,7 +29,7 @@ from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 
-_FLAGS = ("variant", "device", "dataset", "objective", "maximize", "minimize")
+_FLAGS = ("variant", "device", "dataset", "objective", "amortize", "maximize", "minimize")
 
 
 class _Describers(dict[type, Callable[[Any], Any]]):
@@ -176,5 +177,7 @@ def open_kernel(program: Any, given: dict[str, Any]) -> Kernel:
             f"ck_lite.kernel takes only {', '.join(_FLAGS)}, not {name}; arrays and parameters go to the call"
         )
     named: Any = {name: [str(given[name])] for name in _FLAGS[:3] if given.get(name) is not None}
-    ranking = ObjectiveFlags(**{name: given[name] for name in _FLAGS[3:] if name in given})
-    return Kernel(read_program(program), ProgramFlags(**named), ranking)
+    ranking = {name: given[name] for name in _FLAGS[3:] if given.get(name) is not None}
+    if "amortize" in ranking:
+        ranking["amortize"] = convert(ranking["amortize"], Count, "amortize")
+    return Kernel(read_program(program), ProgramFlags(**named), ObjectiveFlags(**ranking))
