@@ -9,7 +9,7 @@ from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.compiler.space import find_space
 from ckrepo_modules.autotune.compiler.task import FlagTask, Result
 from ckrepo_modules.autotune.flags import USUAL_SECONDS, CompilerFlags, SearchFlags
-from ckrepo_modules.autotune.live.setup import Setup
+from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.ck.compilers import described_flags
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord

@@ -16,11 +16,11 @@ from ckrepo_modules.autotune.live.baseline import measure_baseline
 from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
-from ckrepo_modules.autotune.live.setup import Setup
 from ckrepo_modules.autotune.live.shapes import tune_shapes
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_front
+from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
 from ckrepo_modules.common.metrics import NO_VALUE
 from ckrepo_modules.engine.multi_device import merged
