@@ -153,7 +153,7 @@ def test_a_function_is_tuned_for_size(ck):
     ("variant", "keys", "code", "reason"),
     [
         ({"build": ["make"]}, {}, 1, "not built with GCC or Clang"),
-        ({}, {"flags": "-O2"}, 1, "leave out the level"),
+        ({}, {"flags": "-O2"}, 1, "leave out the -O level"),
         ({}, {"strategy": "random"}, 1, "a search of its own"),
         ({"expect": "never"}, {}, 4, "-O3 gives wrong_result"),
     ],

@@ -123,7 +123,7 @@ def get(
         expand_list: Give a row for each item of a list, where by default only its first is taken.
         ignore_point_if_none: Leave out the rows that lack a key.
         ignore_graph_separation: Put all experiments into one table.
-        get_all_points: Pass over --flat-features and --features.
+        get_all_points: Ignore --flat-features and --features.
     """
     target = target._replace(name=target.name or experiment_uoa or "*")
     entries = matching.entries(target, selection.tags)

@@ -33,7 +33,7 @@ def list_points(
 ) -> dict[str, Any]:
     """List the ids of points, and return the directory that holds a ckp-ID.flat.json for each.
 
-    Of the points that CK wrote it lists all. Of ours it lists the newest run of each case, if that is ok.
+    Of the points that CK wrote it lists all. Of ck-lite's it lists the newest run of each case, if that is ok.
 
     Args:
         failed: List failed and skipped points too.
@@ -123,7 +123,7 @@ def load_point(
     subpoint: str | None = None,
     add_pipeline: bool = False,
 ) -> dict[str, Any]:
-    """Show one point. `dict` holds it in CK's form, and `record` in ours.
+    """Show one point. `dict` holds it in CK's form, and `record` in ck-lite's.
 
     Args:
         point: The point's id, or the start of it. It can be left out if there is only one.

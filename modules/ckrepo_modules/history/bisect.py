@@ -58,10 +58,10 @@ def bisect(
     Args:
         good: A commit from before the change.
         bad: A later commit, from after it.
-        plan: A named sweep of the program's. Of several cases, the one that changed most for the worse is followed.
-        untuned: Take the program's defaults, not the recorded choice.
-        threshold: The least change that counts.
-        max_time: How long one verdict may take. Each halving gets a third of it.
+        plan: A sweep that program.yaml names. Of several cases, the one that changed most for the worse is followed.
+        untuned: Use the program's defaults, not the tuned configuration.
+        threshold: The smallest change that counts.
+        max_time: How long one verdict may take. Each bisection step gets a third of it.
     """
     program = open_program(target, flags)
     sweep = Sweep(program, flags, program_values(program, params), plan=plan)
@@ -91,7 +91,9 @@ def bisect(
 def _between(programs: CommitPrograms, good: str, bad: str) -> list[str]:
     first, last = (resolve_commit(programs.top, one) for one in (good, bad))
     if first == last or run_git(programs.top, "rev-list", "-1", f"{last}..{first}", "--"):
-        raise CkError(f"--good={good} is no ancestor of --bad={bad}; give the older as --good, also to find a speed-up")
+        raise CkError(
+            f"--good={good} is not an ancestor of --bad={bad}; give the older as --good, also to find a speed-up"
+        )
     return [first, *commits_in(programs.top, f"{first}..{last}")]
 
 
@@ -233,16 +235,18 @@ def _result(search: _Search, whole: Row | None, step: Row | None) -> dict[str, A
     candidates = commits[commits.index(search.low) + 1 : commits.index(search.high) + 1] if step else []
     notes = [search.programs.note]
     if whole and search.ends != (commits[0], commits[-1]):
-        notes.append(f"an end does not run, so only {search.ends[0][:SHORT]}..{search.ends[1][:SHORT]} was searched")
+        notes.append(
+            f"the program fails at one end of the range, so only {search.ends[0][:SHORT]}..{search.ends[1][:SHORT]} was searched"
+        )
     if len(candidates) > 1:
         earlier = ", ".join(one[:SHORT] for one in candidates[:-1][-8:])
         notes.append(
             f"{count_of(len(candidates) - 1, 'commit')} just before it cannot run, and may be the cause: {earlier}"
         )
     if step and whole and step["verdict"] != whole["verdict"]:
-        notes.append("alone, this commit shows no clear change, so it may be spread over many; see `run --commits`")
+        notes.append("this commit alone shows no clear change, which may be spread over many; see `run --commits`")
     elif step and whole and abs(math.log(step["ratio"] or 1)) < abs(math.log(whole["ratio"] or 1)) * 2 / 3:
-        notes.append("other commits hold a part of the change; `run --commits` and `changes` find them all")
+        notes.append("other commits cause part of the change; `run --commits` and `changes` find them all")
     return {
         "commit": commit,
         "subject": subjects_of(search.programs.top, [commit]).get(commit, "") if commit else "",
@@ -275,6 +279,6 @@ def show_bisect(result: dict[str, Any]) -> str:
         lines.append("nothing changed by more than the threshold, so no commit is named")
     else:
         lines.append(f"no commit is named: {whole['reason'] or 'the change is not clear'}; try a longer --max-time")
-    broken = f", and stepped round {len(result['broken'])} that did not run" if result["broken"] else ""
+    broken = f", and skipped {len(result['broken'])} that did not run" if result["broken"] else ""
     lines.append(f"measured {count_of(len(result['measured']), 'commit')}{broken}")
     return "\n".join([*lines, *(f"note: {note}" for note in result["notes"])])

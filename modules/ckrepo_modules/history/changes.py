@@ -32,8 +32,8 @@ def changes(
     """Find the commits at which a case became slower or faster. Nothing is measured. The exit status is 3 if slower.
 
     Args:
-        threshold: The least change that counts.
-        last: Report only the steps at this many of the newest commits, as a nightly job would.
+        threshold: The smallest change that counts.
+        last: Report only changes in this many of the newest commits, as a nightly job would.
         path: A clone of the repository, for the commits' subjects and, where the points do not tell it, their order.
     """
     if not path.is_dir():
@@ -41,7 +41,7 @@ def changes(
     chosen = require_points(select_table(target, selection))
     if not (table := in_history(chosen)):
         raise CkError(
-            f"no point of {target} is of a commit as it stands; record some with `run --commits=A..B`, "
+            f"no point of {target} was measured at a clean git commit; record some with `run --commits=A..B`, "
             "or with `run --record` in a work tree that has no changes"
         )
     objective = choose_objective(table, ranking, None)
@@ -96,7 +96,7 @@ def _notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Ite
     if all(len({one.place for one in series.readings}) < 2 for series in timeline.series):
         yield "no case has a result at two commits yet"
     if left_out:
-        yield f"left out {count_of(left_out, 'point')} of an edited work tree, a search or a comparison"
+        yield f"left out {count_of(left_out, 'point')} from a dirty work tree, a search or a comparison"
 
 
 def show_changes(result: dict[str, Any]) -> str:

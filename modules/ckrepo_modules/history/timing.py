@@ -192,7 +192,7 @@ def _verdicts(points: list[Point], timed: list[Command], threshold: float) -> di
 
 def _sentence(fastest: str, row: Row) -> str:
     interval = "..".join(f"{bound:.3g}" for bound in row["interval"] or ())
-    ratio = f"{row['ratio']:.3g} times as fast as" if row["ratio"] else "too quick to set against"
+    ratio = f"{row['ratio']:.3g} times as fast as" if row["ratio"] else "too fast to compare with"
     reason = {"slower": "faster", "faster": "slower"}.get(row["verdict"], row["verdict"])
     reason += f", {row['reason']}" if row["reason"] else ""
     return f"{fastest!r} is {ratio} {row['case']!r}{f' ({interval})' if interval else ''}: {reason}"

@@ -21,7 +21,7 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     lines = [*(["the Pareto front:"] if "front" in search else []), show_run(shown).partition("\n\n")[0], ""]
     lines.append(
         f"tried {count_of(search['built'], 'set')} of {search['space_size']:,} flags in {search['seconds']:.1f} s, "
-        f"and measured the {search['measured']:,} that differ"
+        f"and measured the {search['measured']:,} that gave distinct code"
     )
     if best is search["default"]:
         lines.append(f"no set has a confirmed gain over {USUAL_LEVEL}")
@@ -33,7 +33,7 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
         if not search["pruned"]:
             lines.append("the time ran out before each of these flags was shown to matter; raise --budget")
         if not search["taken_by_run"]:
-            lines.append("`run` takes them with --flags, or from the program's build")
+            lines.append("to use them, give `run` --flags, or add them to the program's build")
     if not best["verified"]:
         lines.append("it is not verified, so flags that change arithmetic were left out")
     return "\n".join(lines)

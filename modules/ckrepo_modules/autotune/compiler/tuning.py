@@ -36,7 +36,7 @@ def tune_flags(
         raise CkError("--compiler-flags has a search of its own: drop --cluster, --space, --warm-start and --strategy")
     fixed = str(params.get(FLAGS, ""))
     if any(word.startswith("-O") for word in fixed.split()):
-        raise CkError("--flags are added to every set that --compiler-flags tries, so leave out the level")
+        raise CkError("--flags are added to every set that --compiler-flags tries, so leave out the -O level")
     listed = described_flags(compiler.flag_space) if compiler.flag_space else None
     if not any(FLAGS in variant.tune for variant in with_flags(program).variants.values()):
         raise _no_compiler(program.name)
