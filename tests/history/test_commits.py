@@ -1,11 +1,14 @@
 """`run --commits`, `changes`, `bisect` and the plot, on a real history whose commits report their own times."""
 
+import math
 import random
 from pathlib import Path
 
 import pytest
 
-from ckrepo_modules.history.steps import Reading, find_steps
+from ckrepo_modules.history.steps import Reading, find_steps, least_visible
+from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.run.commit_programs import open_commits
 from programs import edit, statuses, write_program
 from work_trees import git, init_and_commit
 
@@ -118,7 +121,7 @@ def test_mistakes_name_their_cause(ck):
     ]:
         assert cause in ck("run", path="bench", expect=1, **keys)["error"]
     assert "none of 2 commits" in follow(ck, "all", expect=4)["error"]
-    assert "no ancestor" in ck("bisect", path="bench", good="HEAD", bad=commits[0], expect=1)["error"]
+    assert "not an ancestor" in ck("bisect", path="bench", good="HEAD", bad=commits[0], expect=1)["error"]
     assert "fewer than two" in ck("bisect", path="bench", good=commits[0], expect=4)["error"]
 
 
@@ -139,6 +142,21 @@ def test_steps_are_found_in_noise_and_neither_a_seam_between_runs_nor_a_bad_nigh
     assert (step.after, step.old) == (25, pytest.approx(2.72, rel=0.01))
     nights = readings(draw, range(60), lambda at: 0.5 * (at == 10) + 0.25 * (at >= 40), 0.02)
     assert [step.after for step in find_steps(nights)] == [40]
+
+
+def test_the_least_visible_step_lies_between_those_that_are_missed_and_found():
+    def noisy(step):
+        return readings(random.Random(1), range(20), lambda at: math.log1p(step) * (at >= 10), 0.1, "sweep")
+
+    least = least_visible(noisy(0))
+    assert not find_steps(noisy(least / 3)) and find_steps(noisy(3 * least))
+
+
+def test_a_baseline_in_the_reference_file_does_not_take_the_reference_back(ck):
+    ck("add", "program", path="p", template="opencl")
+    init_and_commit(".", "p")
+    with open_commits(load_program(Path("p").absolute(), "p"), None) as programs:
+        assert "p/reference.py" in programs.benchmark
 
 
 def test_submodules_links_and_large_file_pointers_are_those_of_each_commit(ck):

@@ -41,6 +41,11 @@ def test_one_failure_does_not_stop_the_rest(ck):
     assert "did you mean '--repetitions'" in ck("time", commands="true", repetition=1, expect=1)["error"]
 
 
+def test_a_command_that_lacks_its_quotes_is_told_so(cli):
+    assert "one quoted word" in cli("time", "gzip", "-c", "f", expect=1).stderr
+    assert "one quoted word" in cli("time", "sleep", "0.01", expect=4).stderr
+
+
 def test_a_record_holds_no_home_or_secret(ck):
     ck("time", commands="API_TOKEN=abcdefgh123 true /home/someone/file", repetitions=1, record="t")
     (segment,) = Path(ck("find", "experiment:t")["path"], "points").iterdir()

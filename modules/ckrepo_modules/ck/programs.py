@@ -67,7 +67,6 @@ class _Meta(Struct):
     compiler_flags_as_env: str = ""
     extra_ld_vars: str = ""
     include_dirs: list[str] = []
-    compiler_add_include_as_env_from_deps: list[str] = []
     linker_add_lib_as_env: list[str] = []
     compile_deps: dict[str, _Dependency] = {}
     run_deps: dict[str, _Dependency] = {}
@@ -146,9 +145,8 @@ class _Translator:
             f"-D{literal(name)}" + ("" if value == "" else f"={{{self._parameter('compiler_vars#', name, value)}}}")
             for name, value in meta.build_compiler_vars.items()
         ]
-        named = [*meta.compiler_add_include_as_env_from_deps, *meta.linker_add_lib_as_env]
         # The other variables are those of its libraries, which bring their own flags.
-        linked = [CK_VARIABLES[name] for name in named if CK_VARIABLES.get(name)]
+        linked = [CK_VARIABLES[name] for name in meta.linker_add_lib_as_env if CK_VARIABLES.get(name)]
         step = [compiler, *(_OLD_C if compiler == "$CC" else ()), *build_flags(meta.compiler_flags_as_env), "{*flags}"]
         step += [*macros, *(f"-I{literal(folder)}" for folder in [".", *meta.include_dirs])]
         step += map(literal, ["-o", self.binary, *meta.source_files, *(one for lib in libraries for one in lib.flags)])

@@ -1,4 +1,4 @@
-"""`changes`."""
+"""`changes`: the steps in a recorded history."""
 
 import math
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from ckrepo.values import Count, Fraction
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.ranking import choose_objective
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
-from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps
+from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps, least_visible
 from ckrepo_modules.history.timeline import Series, Timeline, in_history, timeline_of
 from ckrepo_modules.repo.commits import subjects_of
 from ckrepo_modules.verdict.judge import SLOWER_CODE
@@ -56,6 +56,7 @@ def changes(
         "rows": [row | {"subject": subjects.get(row["commit"], "")} for row in rows],
         "metric": objective.expression,
         "threshold": threshold,
+        "least_visible": max((least_visible(one.readings) for one in timeline.series), default=0),
         "commits": len(timeline.commits),
         "cases": len(timeline.series),
         "notes": list(_notes(timeline, rows, len(chosen) - len(table))),
@@ -112,4 +113,8 @@ def show_changes(result: dict[str, Any]) -> str:
         f"{count_of(len(rows), 'step') if rows else 'no step'} of over {result['threshold'] * 100:g}% "
         f"in {count_of(result['commits'], 'commit')} and {count_of(result['cases'], 'case')}"
     )
+    if result["least_visible"] > result["threshold"]:
+        summary += f"; the noise can hide steps of under {result['least_visible']:.0%}"
+    if rows and metric == "time_ms":
+        summary += "\nthese times are the mean of each commit's fastest tenth of samples"
     return "\n".join([*table, summary, *(f"note: {note}" for note in result["notes"])])

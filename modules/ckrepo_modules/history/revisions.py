@@ -24,7 +24,8 @@ def revisions(
     """List an experiment's revisions, oldest first, each with its best point on each problem. Or show how two differ.
 
     Args:
-        diff: Two revisions or points, OLD,NEW, by the start of their ids. A single one is compared with the revision before it.
+        diff: Two revisions or points, OLD,NEW, by the start of their ids. A single one is compared with the revision
+            before it.
     """
     table = require_points(select_table(target, selection))
     if not (table := table.filter(table.column("source_hash"))):

@@ -7,28 +7,47 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
 
+from ckrepo import CkError
+from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.point import Status
 from ckrepo_modules.common.statistics import noise
+from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.worker import PointFailure, describe_exit
+from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Measurement
+from ckrepo_modules.engine.stopping_rule import is_settled
 from ckrepo_modules.runners.command.process import Outcome, run_command
-from ckrepo_modules.verdict.evidence import paired_differences, weigh_pairs
+from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD
 
 _FEWEST_ROUNDS = 8
 _LEAST_SECONDS = 0.3  # for each command; a shorter look would show only the machine's state at that moment
 _COLD_MS = 100  # in a longer run, cold caches hardly show
 _WANTED_NOISE = 0.02
-_CLEAR_P = 0.005  # as it looks after every few rounds
 _LOG_CHARACTERS = 8000
 
 
-class Rules(NamedTuple):
-    repetitions: int | None
-    warmup: int | None
-    max_time: float  # for each command
-    threshold: float
-    exit_status: Sequence[int]
+@dataclass(frozen=True)
+class SamplingFlags:
+    """
+    Args:
+        prepare: A command that runs before each repetition, and is not timed.
+        repetitions: Samples of each command. By default it stops once the verdicts are clear.
+        warmup: Runs of each command that do not count. By default one, if that takes under 0.1 s.
+        max_time: How long it may spend on each command, once that has 8 samples.
+        threshold: The change that counts as faster or slower.
+        exit_status: The statuses that mean success. By default only 0 does.
+    """
+
+    prepare: str | None = None
+    repetitions: Count | None = None
+    warmup: int | None = None
+    max_time: Seconds = 2.0
+    threshold: Fraction = DEFAULT_THRESHOLD
+    exit_status: list[int] | None = None
+
+    def __post_init__(self) -> None:
+        if not all(0 <= (count or 0) <= MAX_REPETITIONS for count in (self.repetitions, self.warmup)):
+            raise CkError(f"--repetitions and --warmup take a count of at most {MAX_REPETITIONS:,}")
 
 
 @dataclass(eq=False)
@@ -66,7 +85,7 @@ def _run(text: str, allowed: Sequence[int], subject: str) -> Outcome:
     return outcome
 
 
-def time_commands(commands: list[Command], rules: Rules) -> float:
+def time_commands(commands: list[Command], rules: SamplingFlags) -> float:
     """Fill in their samples. The shell's start is timed in the same rounds and taken off, and is returned."""
     shell, started = Command(":"), time.monotonic()
     rounds, next_look = _warm_up(commands, rules), _FEWEST_ROUNDS
@@ -88,7 +107,7 @@ def time_commands(commands: list[Command], rules: Rules) -> float:
     return median(shell.samples.get("time_ms", [0]))
 
 
-def _warm_up(commands: list[Command], rules: Rules) -> int:
+def _warm_up(commands: list[Command], rules: SamplingFlags) -> int:
     """How many of these rounds count after all."""
     for _ in range(1 if rules.warmup is None else rules.warmup):
         _take_round(commands, rules)
@@ -99,21 +118,16 @@ def _warm_up(commands: list[Command], rules: Rules) -> int:
     return 0
 
 
-def _take_round(commands: list[Command], rules: Rules) -> None:
+def _take_round(commands: list[Command], rules: SamplingFlags) -> None:
     """The order is random, since a fixed one can fall into step with the system's scheduler."""
     for one in random.sample(commands, len(commands)):
         if one.status == "ok":
-            one.sample(rules.exit_status)
+            one.sample(rules.exit_status or [0])
 
 
 def _is_clear(times: list[list[float]], threshold: float) -> bool:
     """Whether each median is well known, and each ratio to the fastest shows a change or rules one out."""
     if any((noise(own) or 0) > _WANTED_NOISE for own in times):
         return False
-    fastest, limit = min(times, key=median), 1 + threshold
-    for own in (own for own in times if own is not fastest):
-        ratio, interval, p, *_ = weigh_pairs(paired_differences(own, fastest, None, None))
-        is_same = interval is not None and 1 / limit <= interval[0] and interval[1] <= limit
-        if not is_same and not ((ratio or 1) > limit and (p or 0) * (len(times) - 1) < _CLEAR_P):
-            return False
-    return True
+    fastest, *others = (Measurement(host_device(), samples={"time_ms": own}) for own in sorted(times, key=median))
+    return all(is_settled(other, fastest, threshold, len(others)) for other in others)

@@ -72,6 +72,13 @@ def find_steps(readings: Sequence[Reading], threshold: float = DEFAULT_THRESHOLD
     return [series.step(*around) for around in zip(cuts, cuts[1:], cuts[2:], strict=False)]
 
 
+def least_visible(readings: Sequence[Reading]) -> float:
+    """The smallest step that this noise lets `find_steps` see, where it sees best: in the middle."""
+    series = _Series(tied_together(readings), 0)
+    count = len(series.firsts)
+    return math.expm1(series.clear * series.step(0, count // 2, count).error) if count > 1 else 0
+
+
 class _Series:
     """A list of cuts holds the index at which each stretch starts, and then the length."""
 

@@ -1,63 +1,28 @@
 """`time`: shell commands in the present directory, with no program to write."""
 
-import itertools
-import math
-import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo.actions import OtherKeys, spell_flag
+from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo.names import random_uid
 from ckrepo.release import VERSION
-from ckrepo.request import advise_on_flag
 from ckrepo.terminal import count_of, format_table, format_value
-from ckrepo.values import Count, Fraction, Seconds, Words
+from ckrepo.values import Words
 from ckrepo_modules.common.point import Point, Provenance, describe_point, is_failure
 from ckrepo_modules.common.privacy import Scrubber, own_names
 from ckrepo_modules.common.statistics import median_interval, middle
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.engine.privacy import scrubbed_text
-from ckrepo_modules.engine.protocol import MAX_REPETITIONS
 from ckrepo_modules.experiment.order import timestamp_now
-from ckrepo_modules.history.shell_commands import Command, Rules, time_commands
-from ckrepo_modules.program.description.schema import Parameter, Scalar
-from ckrepo_modules.program.description.values import parameter_values
+from ckrepo_modules.history.placeholders import QUOTE_THEM, command_cases, filled, may_be_unquoted
+from ckrepo_modules.history.shell_commands import Command, SamplingFlags, time_commands
+from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.git_state import work_tree_state
-from ckrepo_modules.verdict.judge import BROKEN_CODE, DEFAULT_THRESHOLD, Row, compare_pairs
-
-MAX_COMMANDS = 1000
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
-_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\.-?\d+(:[x*]?\d+)?)?(,|$))+")
-_DECIMAL_RANGE = re.compile(r"-?\d+(\.\d+)?\.\.-?\d+(\.\d+)?:[x*]?[\d.]+")
-
-
-@dataclass(frozen=True)
-class SamplingFlags:
-    """
-    Args:
-        prepare: A command that runs before each repetition, and is not timed.
-        repetitions: Samples of each command. By default it stops once the verdicts are clear.
-        warmup: Runs of each command that do not count. By default one, if that takes under 0.1 s.
-        max_time: How long it may spend on each command, once that has 8 samples.
-        threshold: The change that counts as faster or slower.
-        exit_status: The statuses that mean success. By default only 0 does.
-    """
-
-    prepare: str | None = None
-    repetitions: Count | None = None
-    warmup: int | None = None
-    max_time: Seconds = 2.0
-    threshold: Fraction = DEFAULT_THRESHOLD
-    exit_status: list[int] | None = None
-
-    def __post_init__(self) -> None:
-        if not all(0 <= (count or 0) <= MAX_REPETITIONS for count in (self.repetitions, self.warmup)):
-            raise CkError(f"--repetitions and --warmup take a count of at most {MAX_REPETITIONS:,}")
+from ckrepo_modules.verdict.judge import BROKEN_CODE, Row, compare_pairs
 
 
 def time(
@@ -79,21 +44,18 @@ def time(
         tags: Tags to add to that experiment.
     """
     if not commands or not all(command.strip() and "\0" not in command for command in commands):
-        raise CkError("give each command as one quoted word, as in: ck-lite time 'gzip -1 -c f' 'gzip -9 -c f'")
+        raise CkError(QUOTE_THEM)
     if tags and record is None:
         raise CkError("--tags are for the experiment that --record names")
-    cases = _cases(commands, sampling.prepare or "", params)
+    cases = command_cases(commands, sampling.prepare or "", params)
     entry = None
     if record is not None:
         from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 
         add_tags(entry := open_for_recording(record), tags or ())
-    timed = [Command(_filled(text, own), _filled(sampling.prepare or "", own)) for text, own in cases]
-    rules = Rules(
-        sampling.repetitions, sampling.warmup, sampling.max_time, sampling.threshold, sampling.exit_status or [0]
-    )
+    timed = [Command(filled(text, own), filled(sampling.prepare or "", own)) for text, own in cases]
     with hold_hardware(["cpu"]):
-        shell_ms = time_commands(timed, rules)
+        shell_ms = time_commands(timed, sampling)
     provenance = _provenance(shell_ms, is_recorded=bool(entry))
     points = [_point(command, *case, provenance) for command, case in zip(timed, cases, strict=True)]
     seen = Counter[str]()
@@ -108,41 +70,10 @@ def time(
         add_points(entry, points)
         result |= {"experiment": entry.cid, "path": str(entry.path)}
     if failed := sum(is_failure(point["status"]) for point in points):
-        raise VerdictError(f"{failed} of {count_of(len(points), 'command')} failed", code=BROKEN_CODE, result=result)
+        advice = f"; {QUOTE_THEM}" * (len(commands) > 1 and may_be_unquoted(commands))
+        message = f"{failed} of {count_of(len(points), 'command')} failed{advice}"
+        raise VerdictError(message, code=BROKEN_CODE, result=result)
     return result
-
-
-def _cases(commands: list[str], prepare: str, given: OtherKeys) -> list[tuple[str, dict[str, Scalar]]]:
-    """Each command in turn, with every combination of the values that it names."""
-    named = {name for text in (*commands, prepare) for name in _PLACEHOLDER.findall(text)}
-    values = {}
-    for key, value in given.items():
-        if (name := key.removeprefix("param.")) not in named:
-            advice = advise_on_flag(spell_flag(key), list(map(spell_flag, given.flags)), "", otherwise="")
-            raise CkError(f"time has no flag {spell_flag(key)}, and no command holds {{{name}}}{advice}")
-        values[name] = _values(name, value)
-    cases: list[tuple[str, dict[str, Scalar]]] = []
-    for text in commands:
-        own = {name: listed for name, listed in values.items() if name in _PLACEHOLDER.findall(f"{text} {prepare}")}
-        if len(cases) + math.prod(map(len, own.values())) > MAX_COMMANDS:
-            raise CkError(f"that makes more than {MAX_COMMANDS:,} commands; list fewer values")
-        cases += [(text, dict(zip(own, chosen, strict=True))) for chosen in itertools.product(*own.values())]
-    return cases
-
-
-def _values(name: str, given: Any) -> list[Scalar]:
-    """A word reaches its command as it was typed, so only those that print the same become numbers."""
-    text = ",".join(map(str, given)) if isinstance(given, list | tuple | range) else str(given)
-    if _NUMBERS.fullmatch(text) or _DECIMAL_RANGE.fullmatch(text):
-        return parameter_values(name, text, Parameter(), 1 if _NUMBERS.fullmatch(text) else 1.0)
-    words = [str(word) for word in given] if isinstance(given, list | tuple) else text.split(",")
-    is_decimal = all(re.fullmatch(r"-?\d+\.\d+", word) and str(float(word)) == word for word in words)
-    return list(dict.fromkeys(map(float, words) if is_decimal else words))
-
-
-def _filled(text: str, values: dict[str, Scalar]) -> str:
-    """Other braces stay, as awk and the shell need theirs."""
-    return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
 
 
 def _provenance(shell_ms: float, *, is_recorded: bool) -> Provenance:

@@ -58,7 +58,9 @@ class CommitPrograms:
         arrays = [array for variant in today.variants.values() for array in variant.arrays.values()]
         held = {function.file for function in today.functions.values()}
         held |= {split_member(name)[0] for name in (today.spec.reference, *(one.file for one in arrays)) if name}
-        timed = {getattr(variant.settings, "function", None) for variant in today.variants.values()}
+        timed = {
+            getattr(variant.settings, "function", None) for variant in today.variants.values() if not variant.baseline
+        }
         held -= {getattr(function, "file", None) for function in timed}
         if any(name.startswith("../") for name in self._names):
             kernels = (one for one in today.variants.values() if find_runner(one.runner).backend != HOST)
