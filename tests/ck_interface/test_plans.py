@@ -41,7 +41,16 @@ def test_draws_hold_outer_groups_still_and_follow_the_seed():
         == rows((["n"], wide), iterations=5)
         != rows((["n"], wide), iterations=5, seed=1)
     )
+    along = rows(outer, (["n"], wide | {"type": "random-with-next"}))
+    assert [row[0] for row in along] == ["a", "b"]
     assert rows((["n"], wide | {"omit_probability": "1.0"}), iterations=2) == [(), ()]
+
+
+def test_the_pipeline_names_the_dataset_and_the_passes():
+    update = {"dataset_uoa": "images", "dataset_file": "a.pgm", "repeat": 3, "flags": "-O1", "env": {"T": 2}}
+    plan = read_ck_plan(written((["n"], {"type": "loop", "choice": [1]}), pipeline_update=update), KEYS, 100)
+    assert plan["dataset"] == ["images"]
+    assert plan["cases"] == [{"dataset_file": "a.pgm", "env.CT_REPEAT_MAIN": 3, "flags": "-O1", "threads": 2, "n": 1}]
 
 
 @pytest.mark.parametrize(

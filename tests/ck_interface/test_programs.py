@@ -10,6 +10,7 @@ import pytest
 
 import ckrepo
 from ckrepo.settings import settings_path
+from ckrepo_modules.ck import programs as translation
 from programs import FIXTURES, statuses
 
 pytestmark = [
@@ -79,6 +80,26 @@ def test_commands_around_the_run_standard_input_and_an_ignored_status(ck, repo):
     assert point["metrics"]["printed"] == round(60 * (10 + 20 + 10**0.5))
 
 
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_the_other_spellings_of_keys_and_macros(ck, repo):
+    result = ck("run", "program:spellings", repetitions=1)
+    assert sums(result) == [502] and result["points"][0]["metrics"]["time_ms"] == 250
+    assert "pre_process_via_ck" in result["notes"][0]
+
+
+@pytest.mark.parametrize(("name", "variable"), [("CK_CXX", "CXX"), ("CK_FC", "FC"), ("CK_NVCC", "CUDACXX")])
+def test_each_language_has_its_compiler(repo, name, variable):
+    with_meta(repo, compiler_env=name)
+    description, _ = translation.translate(repo / "program/scale")
+    assert description["variants"]["default"]["build"][:2] == [f"${variable}", "-std=c99"]
+
+
+def test_the_fixtures_have_every_key_that_is_translated():
+    text = "".join(file.read_text() for file in (FIXTURES.parent / "ck-programs").glob("program/*/.cm/meta.json"))
+    forms = translation._Meta, translation._Command, translation._RunTime, translation._Dependency
+    assert not [key for form in forms for key in form.__struct_fields__ if f'"{key}":' not in text]
+
+
 def test_macros_take_values_and_no_value_is_read_as_shell_code(ck, repo):
     keys = {"word": ["{x}", '"; touch hacked; "'], "env.WANTED": 0}
     result = ck("run", SCALE, cmd_key="counted", repetitions=1, expect=4, **keys, **{"env.CT_REPEAT_MAIN": 1})
@@ -138,6 +159,9 @@ def test_the_compiler_comes_from_cc(ck, repo, monkeypatch):
     ("keys", "reason"),
     [
         ({"use_compile_script": "yes"}, "build commands of its own"),
+        ({"compile_cmds": {"default": {"cmd": "make"}}}, "(compile_cmds)"),
+        ({"link_cmds": {"default": {"cmd": "make"}}}, "(link_cmds)"),
+        ({"run_deps": {"x": {"tags": "lib,nonesuch"}}}, "the library lib,nonesuch"),
         ({"compiler_env": "CK_JAVAC"}, "built with CK_JAVAC"),
         ({"source_files": ["gone.c"]}, "gone.c is missing"),
         ({"source_files": "scale.c"}, "source_files"),
