@@ -152,6 +152,15 @@ def test_the_least_visible_step_lies_between_those_that_are_missed_and_found():
     assert not find_steps(noisy(least / 3)) and find_steps(noisy(3 * least))
 
 
+def test_a_commit_between_two_levels_casts_doubt_on_the_place_of_the_step():
+    def step(log, error):
+        logs = [0] * 10 + [log] + [0.5] * 10
+        (found,) = find_steps([Reading(at, one, error * (at == 10), "sweep") for at, one in enumerate(logs)], 0.3)
+        return found.after, found.is_sharp
+
+    assert (step(0.05, 0.01), step(0.15, 0.2)) == ((11, True), (11, False))
+
+
 def test_a_baseline_in_the_reference_file_does_not_take_the_reference_back(ck):
     ck("add", "program", path="p", template="opencl")
     init_and_commit(".", "p")

@@ -81,6 +81,7 @@ def _row(step: Step, series: Series, timeline: Timeline, objective: Objective) -
         "old": step.old,
         "new": step.new,
         "previous": before,
+        "sharp": step.is_sharp,
         "unmeasured": max(distance - 1, 0),  # commits between the two, of which any may be the cause
     }
 
@@ -92,6 +93,8 @@ def _notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Ite
                 f"{count_of(count, 'commit')} just before {commit[:SHORT]} had no result, and may be the cause; "
                 f"see `bisect --good={before[:SHORT]} --bad={commit[:SHORT]}`"
             )
+    for commit in dict.fromkeys(row["commit"] for row in rows if not row["sharp"]):
+        yield f"the times beside {commit[:SHORT]} are noisy, so its step may belong to a neighbour; `bisect` can tell"
     if failed := {place for series in timeline.series for place in series.failed}:
         yield f"a case failed at {count_of(len(failed), 'commit')}; `table --where=\"status != 'ok'\"` says why"
     if all(len({one.place for one in series.readings}) < 2 for series in timeline.series):

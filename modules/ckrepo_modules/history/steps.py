@@ -36,6 +36,7 @@ class Step(NamedTuple):
     old: float
     new: float
     error: float  # of log(new / old)
+    is_sharp: bool  # whether the commits on both sides of it clearly belong to their levels
 
 
 def tied_together(readings: Sequence[Reading]) -> list[Reading]:
@@ -160,7 +161,10 @@ class _Series:
 
     def step(self, start: int, cut: int, end: int) -> Step:
         old, new, error = self._sides(start, cut, end)
-        return Step(self.lasts[cut - 1].place, self.firsts[cut].place, math.exp(old), math.exp(new), error)
+        before, after = self.lasts[cut - 1], self.firsts[cut]
+        sides = (before, old), (after, new)
+        is_sharp = all(abs(one.log - level) + one.error < abs(new - old) / 2 for one, level in sides)
+        return Step(before.place, after.place, math.exp(old), math.exp(new), error, is_sharp)
 
 
 def _deviation(differences: list[float], fewest: int) -> float:
