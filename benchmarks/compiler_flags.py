@@ -18,6 +18,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+import warnings
 from contextlib import chdir, suppress
 from dataclasses import replace
 from importlib.util import find_spec
@@ -104,6 +105,7 @@ def by_opentuner(loop: PlainLoop, options: Options, seconds: float, seed: int) -
     from opentuner.api import TuningRunManager
     from opentuner.measurement.interface import DefaultMeasurementInterface
 
+    warnings.filterwarnings("ignore", module="opentuner")  # about its use of SQLAlchemy
     random.seed(seed)
     choices = {name: ["", *flags] for name, flags in options.items()} | {"-O": [*LEVELS, *options.get("-O", ())]}
     space = opentuner.ConfigurationManipulator([opentuner.EnumParameter(*item) for item in choices.items()])
@@ -126,7 +128,7 @@ def contest(path: Path, peer: Any, seconds: float, seed: int) -> tuple[float, fl
     ours = access("autotune", path, compiler_flags=True, budget=seconds / 2, seed=seed, record="none")
     # The peer's best of those that are right. Its five leaders all take part, as one run each ranks them badly.
     theirs = sorted(loop.times, key=loop.times.__getitem__)[:5]
-    points = access("run", path, flags=["-O3", ours["compiler_flags"], *theirs], repetitions=20)["points"]
+    points = access("run", path, flags=["-O3", ours["compiler_flags"], *theirs], repetitions=40)["points"]
     times = {
         point["params"]["flags"]: median(undisturbed_times(point)) if point["status"] == "ok" else math.inf
         for point in points
@@ -153,6 +155,7 @@ def main() -> None:
     peer = by_random if given.random else by_opentuner
     gains = [contest(path.resolve(), peer, given.seconds, given.seed) for path in given.paths]
     print("geometric mean: ck-lite {:.2f}x, peer {:.2f}x".format(*map(geometric_mean, zip(*gains, strict=True))))
+    print(f"{len(os.sched_getaffinity(0))} usable cores, and a load average of {os.getloadavg()[1]:.1f}")
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 import json
 import math
+import random
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ckrepo_modules.autotune.compiler.bench import undisturbed_times
+from ckrepo_modules.autotune.compiler.bench import behind, undisturbed_times
 from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import FlagSpace, find_space, with_flags
@@ -18,6 +20,7 @@ from programs import edit, write_program
 pytestmark = pytest.mark.usefixtures("forked_workers")
 
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="needs GCC")
+CLANG = next(filter(shutil.which, ["clang", *(f"clang-{version}" for version in range(30, 10, -1))]), None)
 # It says how long it took by the macros that flags set, so that no clock decides a test.
 SOURCE = r"""
 int printf(const char *, ...);
@@ -35,31 +38,56 @@ int main(void) {
 
 
 class Modelled:
-    """Flags multiply the cost by their factors, and the others leave the binary as it is."""
+    """Flags multiply the cost by their factors, and the others leave the binary as it is. Noise only adds."""
 
     width = 2
 
-    def __init__(self, factors):
-        self.factors, self.trials = factors, 0
+    def __init__(self, factors, noise=0.0):
+        self.factors, self.noise, self.random, self.costs, self.trials = factors, noise, random.Random(0), {}, 0
+        self.binary = cache(lambda flags: " ".join(sorted(flag for flag in flags if flag in factors)))
 
-    def binary(self, flags):
-        return " ".join(sorted(flag for flag in flags if flag in self.factors))
+    def build(self, sets):
+        pass
 
-    def costs(self, sets, best=None):
-        self.trials += 1
-        return [math.prod(self.factors.get(flag, 1) for flag in flags) for flags in sets]
+    def sample(self, flags):
+        return math.prod(self.factors.get(flag, 1) for flag in flags) * (1 + self.noise * self.random.expovariate(1))
 
-    side_by_side = costs
+    def try_quickly(self, sets, best):
+        self.trials += len(sets)
+        self.costs = {self.binary(flags): self.sample(flags) for flags in sets} | self.costs
+
+    def cost_of(self, flags):
+        return self.costs[self.binary(flags)]
+
+    def side_by_side(self, sets):
+        return [[self.sample(flags) for _ in range(4)] for flags in sets]
 
 
-@settings(max_examples=20)
+def searched(bench, count, seed, trials):
+    space = FlagSpace({f"-f{n}": [f"-f{n}"] for n in range(count)}, [])
+    search = FlagSearch(bench, space, [("-O3",)], seed, lambda: math.inf)
+    search.run(lambda: bench.trials < trials, lambda: None)
+    assert search.is_pruned
+    return set(search.best)
+
+
+@settings(max_examples=6)
 @given(st.lists(st.sampled_from([0.5, 0.9, 1.0, 1.1, math.inf]), max_size=8), st.integers(0, 99))
 def test_the_search_ends_with_just_the_flags_that_help(factors, seed):
     bench = Modelled({f"-f{place}": factor for place, factor in enumerate(factors)})
-    search = FlagSearch(bench, FlagSpace({f"-f{n}": [f"-f{n}"] for n in range(30)}, []), [("-O3",)], seed, lambda: 99)
-    search.run(lambda: bench.trials < 500, lambda: None)
-    assert set(search.best) == {"-O3", *(flag for flag, factor in bench.factors.items() if factor < 1)}
-    assert search.is_pruned
+    assert searched(bench, 30, seed, 150) == {"-O3", *(flag for flag, factor in bench.factors.items() if factor < 1)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gains_are_found_in_noise_and_among_flags_that_harm(seed):
+    factors = {f"-f{n}": 0.8 if n < 3 else 1.3 if n < 20 else 1.0 for n in range(40)}
+    found = searched(Modelled(factors, noise=0.05), 120, seed, 240)
+    assert {flag for flag in found if factors.get(flag, 1) != 1} == {"-f0", "-f1", "-f2"} and len(found) < 8
+
+
+def test_costs_of_either_sign_and_failures_are_compared():
+    assert behind(2, 1) == behind(-1, -2) == -behind(1, 2) == pytest.approx(math.log(2))
+    assert 1 < behind(math.inf, -1) == -behind(0, 1) < math.inf and behind(math.inf, math.inf) == 0
 
 
 def test_a_flag_replaces_another_of_its_option():
@@ -70,9 +98,17 @@ def test_a_flag_replaces_another_of_its_option():
 @needs_gcc
 def test_gcc_lists_its_flags_less_those_that_change_the_language():
     space = find_space(["gcc"])
-    flags = {flag for flags in space.options.values() for flag in flags}
+    flags = set(space.flags)
     assert {"-funroll-loops", "-fno-gcse", "-ffast-math", "-fira-region=all", "--param=max-unroll-times=16"} <= flags
     assert not flags & {"-fpack-struct", "-fshort-wchar", "-ftrapv"} and "-ffast-math" not in space.exact().options
+
+
+@pytest.mark.skipif(not CLANG, reason="needs Clang, as clang or clang-N on PATH")
+def test_clang_has_a_space_of_its_own_and_is_tuned(ck):
+    path = program(build=[CLANG, "-o", "p", "p.c"], expect="answer 4[12]")
+    result = ck("autotune", "program", path=path, compiler_flags=True, evaluations=3, record="none")
+    assert (result["compiler_flags"], result["gain"]) == ("-O3 -ffast-math", pytest.approx(100))
+    assert 30 < result["space_size"] < 60
 
 
 @pytest.fixture
@@ -96,7 +132,7 @@ def program(**keys):
 def test_the_gain_is_confirmed_pruned_and_taken_by_run(ck, described):
     build = ["gcc", "{*flags}", "-o", "p", "p.c"]
     path = program(tune={"flags": ["-O2"]}, build=build, expect="answer 42")
-    result = ck("autotune", "program", path=path, flag_space=described, evaluations=8)
+    result = ck("autotune", "program", path=path, flag_space=described, evaluations=12)
     assert (result["compiler_flags"], result["gain"], result["space_size"]) == ("-O3 -fno-inline", pytest.approx(2), 5)
     assert result["measured"] == len(result["points"]) < result["built"]
     assert "wrong_result" in {point["status"] for point in result["points"]}

@@ -18,6 +18,11 @@ _PASS_SECONDS = 0.1  # for each job
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 8  # in a pass
 
 
+def needs_warm_up(job: Job) -> bool:
+    """Each run of a command is a new process, which a warm-up would not reach."""
+    return job.variant.runner != "command"
+
+
 class Passes:
     """Each pass counts as one process. A job that fails in any pass has failed."""
 
@@ -47,13 +52,12 @@ class Passes:
     def take(self, jobs: Sequence[Job]) -> None:
         share = self.protocol.samples_in(self.count, 0) if self.protocol.repetitions else self.share
         protocol = replace(self.protocol, processes=1, paired=True, threshold=None, max_noise=None, repetitions=share)
-        # Each run of a command is a new process, which a warm-up would not reach.
-        are_commands = all(job.variant.runner == "command" for job in jobs)
-        protocol = replace(protocol, warms_up=not are_commands)
+        warms_up = any(map(needs_warm_up, jobs))
+        protocol = replace(protocol, warms_up=warms_up)
         for group in _groups(self.working(jobs)):
             for job, measurement in self.executor.measure([group], protocol):
                 self._add(job, measurement)
-            if not are_commands or any(python_code(job.program) for job in group):
+            if warms_up or any(python_code(job.program) for job in group):
                 self.executor.renew()
         self.count += 1
         if samples := [self.measurements[job].samples for job in self.working(jobs)]:

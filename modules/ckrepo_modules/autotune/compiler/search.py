@@ -1,148 +1,111 @@
-"""The search itself: add flags to the best set so far, and keep only those that matter."""
+"""The search itself: try many flags at a time, learn which help, then race the leaders and prune the winner."""
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from statistics import median
 
-from ckrepo_modules.autotune.compiler.space import Flags, FlagSpace, option_of, with_flags
+from ckrepo_modules.autotune.compiler.bench import FlagBench, behind
+from ckrepo_modules.autotune.compiler.effects import Effects
+from ckrepo_modules.autotune.compiler.pruning import prune
+from ckrepo_modules.autotune.compiler.space import Flags, FlagSpace, with_flags
 
-LEAST_GAIN = 0.02  # for which a set replaces the best
-_HARMLESS = 0.01  # what all the flags that are removed from a set may cost together
-_CLEAR = 0.05  # a smaller loss may be noise, and has to show twice
-_HOPELESS = 0.15  # a quick trial that is this far behind needs no second look
+_LEAST_GAIN = 0.02  # for which a set replaces the best
+_NEAR = 0.1  # a set that is further behind the best is not raced
+_WORST = 0.7  # a set that fails, or is further behind the first, counts as this far behind
 _AT_ONCE = 4  # of the promising flags, in the first set
-_COUNTS = (1, 2, 4, 8, 16, 32, 64)  # of options drawn at once; most do nothing to a given program
-_STEPS_A_HALVING = 4  # no more are drawn than there is time to prune
-_MOST_IDLE = 50  # draws in a row that bring no new binary
-
-
-class Bench(Protocol):
-    """Less cost is better, and a set that fails costs infinity."""
-
-    width: int  # how many sets are best built at once
-
-    def binary(self, flags: Flags) -> str: ...
-
-    def costs(self, sets: Sequence[Flags], best: Flags | None) -> list[float]:
-        """From a quick trial of each binary that has had none."""
-
-    def side_by_side(self, sets: Sequence[Flags]) -> list[float]: ...
-
-
-def behind(cost: float, other: float) -> float:
-    """By what fraction of the other."""
-    return (
-        0
-        if cost == other
-        else (cost - other) / abs(other)
-        if 0 < abs(other) < math.inf
-        else math.copysign(math.inf, cost - other)
-    )
+_COUNTS = (4, 8, 16, 24)  # of flags that are drawn at once
+_INHERITED = 0.8  # the chance that a leader passes on a flag that has no known effect
+_LEADERS, _PARENTS = 4, 2  # sets that are raced, and that new sets start from
+_FIRST_SETS = 12  # of a round, which are built in small batches, as each of them teaches much
+_FIRST_ROUND = 200  # sets; each later round has as many as all before it
+_PRUNING_SHARE, _PRUNING_STEPS = 0.35, 80  # of a round, at most
+_SWEEPS = 3  # of the regression, for each set
+_MOST_IDLE = 100  # sets in a row that bring no new binary
 
 
 class FlagSearch:
-    """`best` starts as the best of the `starts`. It is pruned whenever it changes, so a search can end at any time."""
+    """`best` starts as the first of the `starts`. It changes only at the end of a round, and is then pruned."""
 
     def __init__(
-        self, bench: Bench, space: FlagSpace, starts: Sequence[Flags], seed: int, steps_left: Callable[[], float]
+        self, bench: FlagBench, space: FlagSpace, starts: Sequence[Flags], seed: int, steps_left: Callable[[], float]
     ) -> None:
         self._steps_left = steps_left  # how many more sets there is time for
-        self._bench, self._space, self._random = bench, space, random.Random(seed)
-        self._weights = dict.fromkeys(space.options, 1.0) | {option_of(flag): 3.0 for flag in space.promising}
-        self._unproven: set[str] = set()  # flags of `best` that have not been shown to matter beside the others
-        self.best = starts[0]
-        self.leaders: list[Flags] = []  # each set that has been the best, once pruned
-        self._starts = starts
-
-    @property
-    def is_pruned(self) -> bool:
-        return not self._unproven.intersection(self.best)
+        self._bench, self._random = bench, random.Random(seed)
+        self._chances = space.chances()
+        # Flags take turns, each as often as it is likely to matter. Independent draws would miss many of them.
+        self._due = {flag: self._random.random() / chance for flag, chance in self._chances.items()}
+        self._effects = Effects(self._chances, self._random)
+        self._planned = list(dict.fromkeys([*starts, with_flags(starts[0], space.promising[:_AT_ONCE])]))
+        self._tried: list[Flags] = []
+        self._idle = 0
+        self.best, self.is_pruned = starts[0], True
+        self.leaders: list[Flags] = []  # each set that has been the best
 
     def run(self, may_search: Callable[[], bool], gained: Callable[[], None]) -> None:
-        proposals, idle, seen = self._proposals(), 0, set()
-        while idle < _MOST_IDLE and may_search() and (sets := list(islice(proposals, self._bench.width))):
-            before = self.best
-            usual, *costs = self._bench.costs([before, *sets], before)
-            for flags, cost in zip(sets, costs, strict=True):
-                self._learn(
-                    set(flags) - set(before),
-                    self._bench.binary(flags) == self._bench.binary(before),
-                    behind(cost, usual),
+        while self._explore(may_search):
+            if winner := self._race():
+                self._effects.update(self._losses(), 10 * _SWEEPS)
+                self.best, self.is_pruned = prune(
+                    self._bench, winner, self._effects.mean, lambda: self._steps_left() > 0
                 )
-            fresh = [
-                (cost, flags) for cost, flags in zip(costs, sets, strict=True) if self._bench.binary(flags) not in seen
-            ]
-            seen |= {self._bench.binary(flags) for flags in sets}
-            idle = 0 if fresh else idle + len(sets)
-            leaders = [flags for cost, flags in sorted(fresh)[:2] if behind(cost, usual) < -_HARMLESS]
-            if leaders and self._challenge(leaders):
-                self._unproven = set(self.best[1:])
-                self._prune([flag for flag in self.best[1:] if flag not in before], self.best)
+                self._try([self.best])
                 self.leaders.append(self.best)
                 gained()
-        whole = self.best
-        while not self.is_pruned and self._steps_left() >= 1:
-            self._remove([next(flag for flag in self.best if flag in self._unproven)], whole)
-        self.leaders[-1:] = [self.best]
 
-    def _proposals(self) -> Iterator[Flags]:
-        promising = self._space.promising
-        yield from self._starts[1:]
-        for added in (
-            promising[:_AT_ONCE],
-            *([flag] for flag in promising[_AT_ONCE:]),
-            *([flag] for flag in promising[:_AT_ONCE]),
-        ):
-            if (flags := with_flags(self.best, added)) != self.best:
-                yield flags
-        while self._weights:
-            counts = [1, *(one for one in _COUNTS[1:] if _STEPS_A_HALVING * math.log2(one) <= self._steps_left())]
-            count = self._random.choices(counts, range(1, len(counts) + 1))[0]
-            options = self._random.choices(
-                list(self._weights), list(self._weights.values()), k=min(count, len(self._weights))
-            )
-            yield with_flags(self.best, (self._random.choice(self._space.options[option]) for option in options))
+    def _explore(self, may_search: Callable[[], bool]) -> int:
+        """One round, which leaves time for pruning. Returns how many sets it tried."""
+        count, most = 0, max(_FIRST_ROUND, len(self._tried))
+        while count < most and self._idle < _MOST_IDLE and may_search():
+            left = self._steps_left()
+            reserve = min(_PRUNING_SHARE * (count + left), _PRUNING_STEPS)
+            if left < max(reserve, 1 if self._planned else _LEADERS * self._bench.width):
+                break
+            size = self._bench.width * (1 + (count > _FIRST_SETS))  # with two builds each, few builders wait
+            sets = [self._planned.pop(0) for _ in self._planned[:size]] or [self._draw(reserve) for _ in range(size)]
+            self._try(sets)
+            count += len(sets)
+        return count
 
-    def _learn(self, added: set[str], is_same: bool, loss: float) -> None:
-        """Options that did nothing or harm are drawn less often."""
-        factor = 0.1 if is_same else 0.3 if loss > _HOPELESS else 1.0
-        for option in map(option_of, added):
-            if option in self._weights:
-                self._weights[option] = max(self._weights[option] * factor, 1e-3)
+    def _try(self, sets: list[Flags]) -> None:
+        known = set(map(self._bench.binary, self._tried))
+        self._bench.try_quickly(sets, min(self._tried, key=self._bench.cost_of, default=self.best))
+        self._idle = self._idle + len(sets) if known.issuperset(map(self._bench.binary, sets)) else 0
+        self._tried += sets
 
-    def _challenge(self, leaders: list[Flags]) -> bool:
-        usual, *costs = self._bench.side_by_side([self.best, *leaders])
-        cost, flags = min(zip(costs, leaders, strict=True))
-        if is_better := behind(cost, usual) < -LEAST_GAIN:
-            self.best = flags
-        return is_better
+    def _losses(self) -> dict[Flags, float]:
+        first = self._bench.cost_of(self._tried[0])
+        return {flags: min(behind(self._bench.cost_of(flags), first), _WORST) for flags in self._tried}
 
-    def _prune(self, flags: list[str], whole: Flags) -> None:
-        """These matter together. Remove half of them if that does no harm, and go on in what is left."""
-        if len(flags) > 1:
-            halves = [flags[: len(flags) // 2], flags[len(flags) // 2 :]]
-            removed = next((half for half in reversed(halves) if self._remove(half, whole)), None)
-            for half in halves:
-                self._prune([] if half is removed else half, whole)
+    def _ranked(self) -> list[Flags]:
+        """The shortest set for each binary. One quick trial may be lucky, so what its flags predict counts too."""
+        losses, effects = self._losses(), self._effects.mean
+        sets = {self._bench.binary(flags): flags for flags in sorted(losses, key=len, reverse=True)}.values()
+        return sorted(sets, key=lambda flags: 2 * losses[flags] + sum(effects[flag] for flag in flags))
 
-    def _remove(self, flags: list[str], whole: Flags) -> bool:
-        """Each try is held against the set as it was before pruning, so that small losses do not add up."""
-        shorter = tuple(flag for flag in self.best if flag not in flags)
-        if self._steps_left() < 1:
-            return False
-        if self._bench.binary(shorter) != self._bench.binary(self.best):
-            if not self._is_as_good(shorter, whole):
-                self._unproven -= set(flags) if len(flags) == 1 else set()
-                return False
-            self._unproven = set(shorter[1:])
-        self.best = shorter
-        return True
+    def _draw(self, pruning_steps: float) -> Flags:
+        """A leader's flags, some at random, and those that seem to help; less those that seem to harm."""
+        self._effects.update(self._losses(), _SWEEPS)
+        draw, effects = self._random, self._effects.drawn
+        level, *inherited = draw.choice(self._ranked()[:_PARENTS])
+        count = math.ceil(min(draw.choice(_COUNTS), len(self._chances) / 8, pruning_steps / 2))
+        flags = [flag for flag in inherited if draw.random() < _INHERITED]
+        for flag in sorted(self._due, key=self._due.__getitem__)[:count]:
+            self._due[flag] += draw.uniform(0.5, 1.5) / self._chances[flag]
+            flags.append(flag)
+        flags += sorted((flag for flag in effects if effects[flag] < 0), key=effects.__getitem__, reverse=True)
+        return with_flags((level,), (flag for flag in flags if effects[flag] <= 0))
 
-    def _is_as_good(self, shorter: Flags, whole: Flags) -> bool:
-        sets = [shorter, whole]
-        if 0 < (loss := behind(*self._bench.costs(sets, whole))) <= _HOPELESS:
-            loss = behind(*self._bench.side_by_side(sets))
-            loss = behind(*self._bench.side_by_side(sets)) if _HARMLESS < loss < _CLEAR else loss
-        return loss <= _HARMLESS
+    def _race(self) -> Flags | None:
+        """The leader that beats the best set, if one does side by side."""
+        bench = self._bench
+        others = [flags for flags in self._ranked() if bench.binary(flags) != bench.binary(self.best)][:_LEADERS]
+        leaders = [flags for flags in others if behind(bench.cost_of(flags), bench.cost_of(self.best)) < _NEAR]
+        while leaders:
+            usual, *rounds = bench.side_by_side([self.best, *leaders])
+            losses = {flags: median(map(behind, own, usual)) for flags, own in zip(leaders, rounds, strict=True)}
+            ahead = sorted((flags for flags in leaders if losses[flags] < -_LEAST_GAIN), key=losses.__getitem__)
+            if ahead and len(leaders) <= 2:
+                return ahead[0]
+            leaders = ahead[:2]
+        return None

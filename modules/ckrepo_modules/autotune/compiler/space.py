@@ -12,12 +12,21 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimi
 Flags = tuple[str, ...]
 
 LEVELS = ("-O3", "-O2")
-# Each of these is tried before any that is drawn, as they help most often.
+# These help most often. The first four are tried at the start.
 _PROMISING = (
     *("-march=native", "-funroll-loops", "-flto", "-ffast-math", "-fno-tree-vectorize", "-mprefer-vector-width=512"),
     *("-mprefer-vector-width=128", "-fno-plt", "-fipa-pta", "-ftracer", "-fno-if-conversion", "-floop-nest-optimize"),
     *("-fno-unroll-loops", "-falign-loops=64", "-Os"),
 )
+# These decide whether loops are vectorised, unrolled or restructured, branches removed, calls inlined or code moved.
+_MAJOR = re.compile(
+    r"-f(no-)?(tree-(loop|slp)-(vectorize|distribut|if-conv)|(slp-)?vectorize|vect-cost|unroll-all|peel-loops|ivopts"
+    r"|loop-(interchange|unroll)|(split|unswitch)-(loops|paths)|predictive|variable-exp|if-conversion|ssa-phiopt"
+    r"|guess-branch|reorder-blocks($|-alg)|jump-tables|inline-functions$|schedule-insns|rename-registers|tree-(pre|reassoc)"
+    r"|align-(functions|jumps)|fp-contract|unsafe-math)"
+    r"|--param=(max-(completely-peel(ed-insns|-times)|unroll-times|inline-insns-auto|rtl-if-conversion-unp)|tree-reassoc)"
+)
+_PROMISING_CHANCE, _MAJOR_CHANCE, _OTHER_CHANCE = 0.2, 0.12, 0.01
 _CLANG_SWITCHES = (  # it has no list of its own
     *("vectorize", "slp-vectorize", "unroll-loops", "reroll-loops", "jump-tables", "inline-functions", "builtin"),
     *("strict-aliasing", "omit-frame-pointer", "optimize-sibling-calls", "finite-loops", "math-errno", "signed-zeros"),
@@ -44,12 +53,20 @@ class FlagSpace(NamedTuple):
 
     @property
     def size(self) -> int:
-        return sum(map(len, self.options.values()))
+        return len(self.flags)
+
+    @property
+    def flags(self) -> list[str]:
+        return [flag for flags in self.options.values() for flag in flags]
+
+    def chances(self) -> dict[str, float]:
+        """How likely each flag is to matter to a program."""
+        chances = {flag: _MAJOR_CHANCE if _MAJOR.match(flag) else _OTHER_CHANCE for flag in self.flags}
+        return chances | dict.fromkeys(self.promising, _PROMISING_CHANCE)
 
     def exact(self) -> "FlagSpace":
         """Without the flags that may change results, for a program whose results are not checked."""
-        flags = (flag for flags in self.options.values() for flag in flags)
-        return _space_of(flag for flag in flags if not _CHANGES_RESULTS.search(flag))
+        return _space_of(flag for flag in self.flags if not _CHANGES_RESULTS.search(flag))
 
 
 def option_of(flag: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ckrepo.actions import OtherKeys
 from ckrepo.terminal import say
-from ckrepo_modules.autotune.compiler.bench import FlagBench
+from ckrepo_modules.autotune.compiler.bench import FlagBench, sampled_values
 from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import LEVELS, Flags, FlagSpace
 from ckrepo_modules.autotune.flags import SearchFlags
@@ -27,9 +27,8 @@ Result = dict[str, Any]
 
 _YARDSTICK: Flags = (USUAL_LEVEL,)
 _LEAST_CONFIRMED = 0.01
-_FINAL_SHARE, _PRUNING_SHARE = 0.15, 0.25  # of the time, at most
+_FINAL_SHARE = 0.06  # of the time, at most
 _FEWEST_ROUNDS, _MOST_ROUNDS = 12, 50
-_PRUNING_STEPS = 1  # beside one for each flag of the best set
 _MOST_KEPT = 4  # of the sets that led one search, for the front
 
 
@@ -60,10 +59,10 @@ class FlagTask:
     def run(self, space: FlagSpace, flags: SearchFlags, front: list[Objective], seconds: float) -> Result:
         started, bench = time.monotonic(), self._bench
         result: Result = {"compiler_flags": None, "best": None, "gain": None, "interval": None, "finalists": []}
-        works = bench.costs([_YARDSTICK], None)[0] < math.inf
+        bench.try_quickly([_YARDSTICK], None)
         result["default"] = usual = bench.point(_YARDSTICK)
         space = space if usual["verified"] else space.exact()
-        if works:
+        if bench.cost_of(_YARDSTICK) < math.inf:
             say(f"tuning {bench.job(_YARDSTICK).program.name}, {describe_point(usual)}: {space.size} flags")
             for objective in front:
                 objective.require(usual)
@@ -103,16 +102,12 @@ class FlagTask:
         def step() -> float:
             return (time.monotonic() - started) / len(bench.binaries)
 
-        def may_search() -> bool:
-            reserve = min(step() * (len(search.best) + _PRUNING_STEPS), _PRUNING_SHARE * seconds)
-            return len(bench.binaries) < evaluations and time.monotonic() + reserve < deadline
-
         def gained() -> None:
             value = describe_value(bench.objective.value(bench.point(search.best)), bench.objective.expression)
             say(f"{time.monotonic() - started:7.1f} s  #{len(bench.binaries):<4} {value}  {bench.line(search.best)}")
 
         search = FlagSearch(bench, space, self._starts(), seed, lambda: (deadline - time.monotonic()) / step())
-        search.run(may_search, gained)
+        search.run(lambda: len(bench.binaries) < evaluations, gained)
         return search
 
     def _confirm(self, best: Flags, others: list[Flags], rounds: int, front: list[Objective]) -> Result:
@@ -150,11 +145,9 @@ def _product(objectives: list[Objective]) -> Objective:
 
 
 def _sampled(point: Point, objective: Objective) -> Point:
-    """With the objective as a metric of each repetition, though it may be an expression, or a size."""
+    """With the objective as its one metric."""
     if (value := objective.value(point)) is None:
         return point
-    samples, name = point["samples"], objective.expression
-    rounds = ({key: one[at] for key, one in samples.items() if at < len(one)} for at in range(len(samples["time_ms"])))
-    values = [objective.value(point | {"metrics": point["metrics"] | metrics}) for metrics in rounds]
+    name, values = objective.expression, sampled_values(point, objective)
     sampled: Point = {**point, "metrics": {name: value}, "samples": {name: values}}
     return sampled
