@@ -22,7 +22,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
+from statistics import mean, median, stdev
 
 import ckrepo
 from ckrepo_modules.common.levels import level_of
@@ -39,6 +39,13 @@ DETECTORS = {
     "def find(y, w): return [(int(c.index), c.stats.mean_2 / c.stats.mean_1) for c in compute_change_points(y)[0]]",
 }
 DRIVER = "\nimport json, sys\nprint(json.dumps([find(*series) for series in json.load(sys.stdin)]))"
+# A chain of dependent instructions, whose speed hardly changes with what else the processor runs.
+SPIN = """long atol(char *);
+int main(int count, char **words) {
+    unsigned long x = count;
+    for (long i = 1000 * atol(words[1]); i; i--) { x ^= x << 13; x ^= x >> 7; x ^= x << 17; }
+    return !x;
+}"""
 LEAST_STEP = 1.03  # ours by default; the peers are also scored with it, as it spares them false steps
 
 
@@ -163,41 +170,52 @@ def judge_bisect(options: argparse.Namespace, root: Path) -> None:
             right[tool, has_step] += is_right
             seconds[tool, has_step].append(took)
         print(name, f"load {os.getloadavg()[0]:.1f}", answers, file=sys.stderr, flush=True)
+    if pairs := list(zip(seconds["ck-lite", True], seconds["asv find", True], strict=False)):
+        print(f"with a step, bisect took {median(a / b for a, b in pairs):.2f} of asv's time (median of {len(pairs)})")
     print("| tool | history | right | median seconds |\n|---|---|---|---|")
-    for (tool, has_step), times in sorted(seconds.items()):
+    for (tool, has_step), times in sorted(item for item in seconds.items() if item[1]):
         kind = "a step of 10%" if has_step else "no step"
         print(f"| {tool} | {kind} | {right[tool, has_step]} of {len(times)} | {median(times):.1f} |")
 
 
+def hyperfine(options: argparse.Namespace, root: Path, commands: list[str]) -> tuple[float, list[list[float]]]:
+    """The seconds that it took, and each command's times in milliseconds."""
+    seconds, _ = timed([options.hyperfine, "--export-json=out.json", *commands], root)
+    results = json.loads((root / "out.json").read_text())["results"]
+    return seconds, [[1e3 * one for one in result["times"]] for result in results]
+
+
 def judge_time(options: argparse.Namespace, root: Path) -> None:
-    """Two commands that do real work, of which the second does a quarter more."""
-    source = "int atoi(char *); int main(int n, char **a) { for (volatile long i = 1000L * atoi(a[1]); i; i--); }"
-    subprocess.run(["cc", "-O1", "-w", "-xc", "-", "-o", root / "spin"], input=source, text=True, check=True)
+    """Two commands that do real work, of which the second does a quarter more.
+
+    hyperfine runs before us and after us. How well its second run agrees with its first is the most that drift allows.
+    """
+    subprocess.run(["cc", "-O1", "-w", "-xc", "-", "-o", root / "spin"], input=SPIN, text=True, check=True)
     per_ms = 100_000 / (1e3 * min(timed(["./spin", "100000"], root)[0] for _ in range(3)))
-    print(
-        "| work | ours, ms | hyperfine, ms | within its mean ± σ | intervals meet | verdict | our s | hyperfine's s |"
-    )
-    print("|---" * 8 + "|")
+    headings = ["work", "ours, ms", "hyperfine, ms", "ours within its mean ± σ", "its own second run within that"]
+    headings += ["intervals meet", "its own two meet", "verdict", "our s", "hyperfine's s"]
+    print("|", " | ".join(headings), "|\n" + "|---" * len(headings) + "|")
     for work_ms in (1, 10, 100, 1000):
         commands, seen = [f"./spin {round(per_ms * work_ms * factor)}" for factor in (1, 1.25)], defaultdict(list)
         for _ in range(options.trials):
+            their_seconds, before = hyperfine(options, root, commands)
             took, result = ours(root, "time", *commands)
-            their_seconds, _ = timed([options.hyperfine, "--export-json=out.json", *commands], root)
             seen["seconds"].append((took, their_seconds))
             seen["verdict"].append((result["fastest"], result["rows"][0]["verdict"]) == (commands[0], "slower"))
-            for point, theirs in zip(
-                result["points"], json.loads((root / "out.json").read_text())["results"], strict=True
+            for point, theirs, again in zip(
+                result["points"], before, hyperfine(options, root, commands)[1], strict=True
             ):
-                value, (low, high) = point["metrics"]["time_ms"], median_interval(point["samples"]["time_ms"])
-                their_low, their_high = median_interval([1e3 * one for one in theirs["times"]])
-                seen["times"].append((value, 1e3 * theirs["median"]))
-                seen["within"].append(abs(value - 1e3 * theirs["mean"]) <= 1e3 * theirs["stddev"])
-                seen["meet"].append(low <= their_high and their_low <= high)
+                seen["times"].append((point["metrics"]["time_ms"], median(theirs)))
+                for who, times in (("ours", point["samples"]["time_ms"]), ("again", again)):
+                    (low, high), (their_low, their_high) = median_interval(times), median_interval(theirs)
+                    seen[f"{who} within"].append(abs(median(times) - mean(theirs)) <= stdev(theirs))
+                    seen[f"{who} meet"].append(low <= their_high and their_low <= high)
         times, seconds = (
             [f"{median(side):.3g}" for side in zip(*pairs, strict=True)]
             for pairs in (seen["times"][::2], seen["seconds"])
         )
-        counts = [f"{sum(seen[key])} of {len(seen[key])}" for key in ("within", "meet", "verdict")]
+        keys = "ours within", "again within", "ours meet", "again meet", "verdict"
+        counts = [f"{sum(seen[key])} of {len(seen[key])}" for key in keys]
         print("|", " | ".join([f"{work_ms} ms", *times, *counts, *seconds]), "|", flush=True)
 
 
