@@ -65,7 +65,7 @@ def test_an_argument_arrives(parameter, argument, elements, expected):
         ("float2 a", "float2(1, 2, 3)", "has 3 values, but float2 takes 2 values, or one"),
         ("float2 a", "float32(1, 2)", "has 2 values, but float32 takes one value"),
         ("float2 a", "null", "takes `float2 a`, and 'args' gives it null"),
-        ("int3 a", "int3(1, 2, n / 2)", "which int32 cannot hold; // divides"),
+        ("int3 a", "int3(1, 2, n / 2)", "which int32 cannot hold; use // for integer"),
         ("int3 a", "int3(1, 2, 2**31)", "which int32 cannot hold"),
         ("int3 a", "int5(1)", "no element type 'int5'"),
     ],
