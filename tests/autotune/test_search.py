@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.model.strategy import ModelSearch
 from ckrepo_modules.autotune.strategy import Experience, Search, Space
+from programs import simulated
 from recorded import on_device, point, record
 
 STRATEGIES = ["model", "random", "exhaustive"]
@@ -211,3 +212,10 @@ def test_a_c_header_compiles_and_keeps_text_as_text(ck):
 def test_a_replay_lets_no_point_win_that_best_would_not(ck):
     record("e", [tuned(1, x=1) | {"message": "not verified: the reference is constant"}, tuned(2, x=2)])
     assert ck("autotune", "experiment:e")["best"]["params"] == {"x": 2}
+
+
+def test_the_model_finds_an_optimum_at_the_edge_of_failures(ck, gpu):
+    """Larger tiles are ever faster, until they no longer fit, which is so for most of the space."""
+    tune = {name: list(range(1, 17)) for name in "XYZ"}
+    path = simulated(time="1 + 9 / X + 9 / Y + 9 / Z", fault="'crash' if X * Y * Z > 216 else ''", tune=tune)
+    assert ck("autotune", path=path, evaluations=50)["value"] <= 1.05 * 5.5

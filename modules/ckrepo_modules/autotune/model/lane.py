@@ -84,9 +84,9 @@ def _can_be_modelled(costs: Array) -> bool:
 
 
 def _scores_of(costs: Mapping[str, Array]) -> tuple[dict[str, Array], float]:
-    """Scores on one scale for all variants, and the best of them."""
+    """Scores on one scale for all variants, and the best of them. A failure stays infinite."""
     together = np.concatenate(list(costs.values()))
-    known = ~np.isnan(together)
+    known = np.isfinite(together)
     together[known] = normal_scores(together[known])
     parts = np.split(together, np.cumsum([len(part) for part in costs.values()])[:-1])
     return dict(zip(costs, parts, strict=True)), together[known].min()

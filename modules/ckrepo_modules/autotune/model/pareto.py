@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from ckrepo_modules.autotune.grid import Grid
 from ckrepo_modules.autotune.model.gaussian import Forecast
 from ckrepo_modules.autotune.model.lane import Lane
-from ckrepo_modules.autotune.model.scores import normal_scores
+from ckrepo_modules.autotune.model.scores import log_scores
 from ckrepo_modules.autotune.model.surrogate import Row, Surrogate, expected_improvements
 from ckrepo_modules.autotune.strategy import Configuration, Search
 from ckrepo_modules.autotune.vectorised import Array
@@ -20,15 +20,16 @@ _RAYS, _FEW_RAYS = 64, 12
 _HOPES = {0: 0.38, 1: 0.24, 2: 0.06, 3: 0.006}  # standard deviations better than forecast -> how likely that is
 _BEYOND = 0.2  # of the front's range: how far past its worst the volume counts
 _LEAST_RANGE = 0.2  # of that between the best and the median, while the front is one point or nearly
+_A_GAIN, _PATIENCE = 0.03, 10  # a search has stalled if no cost's best has gained that much in so many proposals
+_EXCHANGED = 3  # leaders around which a stalled search looks
 _MOST_WEIGHED = 200  # candidates for each of two degrees of hope
-_LEAST_CHANCE = 0.02
 
 
 class _Front:
     """Volumes are summed along rays from a corner beyond the front's worst, which works for any number of costs."""
 
     def __init__(self, costs: Array, rng: np.random.Generator) -> None:
-        self.scores = np.column_stack(list(map(normal_scores, costs.T)))
+        self.scores = np.column_stack(list(map(log_scores, costs.T)))
         self._sorted = np.sort(self.scores, axis=0).T, np.sort(costs, axis=0).T
         self.members = front_of(dict(enumerate(costs.tolist())))
         best, worst = costs.min(axis=0), costs[self.members].max(axis=0)
@@ -64,14 +65,18 @@ class ParetoSearch:
     def __init__(self, search: Search) -> None:
         self._lane = Lane(search, search.rng, surrogate=partial(_FrontSurrogate, self))
         self._threads, self._rng, self._asked = ThreadpoolController(), search.rng, 0
+        self._gained_at, self._least = 0, np.full(search.objectives, math.inf)
         self._working: dict[Configuration, Sequence[float]] = {}
         self.scores: dict[Configuration, Array] = {}
-        self.failed: set[Configuration] = set()
 
     @property
     def turn(self) -> int | None:
         """The cost whose best is sought, or None for volume."""
         return None if self._asked % 2 else self._asked // 2 % self.front.scores.shape[1]
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._asked - self._gained_at > _PATIENCE
 
     def ask(self) -> Configuration | None:
         if len(self._working) > len(self.scores):
@@ -98,16 +103,14 @@ class ParetoSearch:
     def tell_all(self, configuration: Configuration, costs: Sequence[float]) -> None:
         if sum(costs) < math.inf:
             self._working[configuration] = costs
+            if (np.add(costs, _A_GAIN * np.abs(costs)) < self._least).any():
+                self._gained_at, self._least = self._asked, np.minimum(self._least, costs)
         else:
-            self.failed.add(configuration)
             self._lane.note(configuration, math.inf)
 
 
 class _FrontSurrogate(Surrogate):
-    """One covariance serves all the costs, and the chance of a failure.
-
-    The best often lie next to those that need too much of the device, so a failure says nothing about the costs.
-    """
+    """One covariance serves all the costs."""
 
     leaders = 8
 
@@ -118,19 +121,29 @@ class _FrontSurrogate(Surrogate):
     def _targets(self, tried: list[Row], values: Array) -> Array:
         search, unknown = self._search, np.full(self._search.front.scores.shape[1], np.nan)
         configurations = [Configuration(self._variant, row) for row in tried]
-        self._failures = np.where(np.isnan(values), np.nan, [one in search.failed for one in configurations])
+        self._tried = tried
         return np.array([search.scores.get(one, unknown) for one in configurations])
 
     def _improvements(self, forecast: Forecast, targets: Array, awaited: Array, best: float) -> tuple[Array, Array]:
         forecasts, turn = [forecast.predict(own) for own in targets.T], self._search.turn
         means, spreads = np.column_stack([one[0] for one in forecasts]), forecasts[0][1]
-        chances = np.clip(1 - forecast.predict(self._failures[self._observed])[0], _LEAST_CHANCE, 1)
         if turn is None:
-            hopeful, gains = self._volumes(means, spreads[:, None], awaited)
-        else:
-            best = min(self._search.front.scores[:, turn].min(), means[awaited, turn].min(initial=math.inf))
-            hopeful, gains = expected_improvements(best - means[:, turn], spreads, self._untried)
-        return hopeful, gains * chances[hopeful]
+            return self._volumes(means, spreads[:, None], awaited)
+        best = min(self._search.front.scores[:, turn].min(), means[awaited, turn].min(initial=math.inf))
+        untried = self._untried
+        if self._search.has_stalled and (exchanges := untried & self._exchanges(targets[:, turn])).any():
+            untried = exchanges
+        return expected_improvements(best - means[:, turn], spreads, untried)
+
+    def _exchanges(self, scores: Array) -> Array:
+        """Which candidates differ from one of the best in two sizes, and keep their product.
+
+        At a limit of the device, either change alone fails or loses, so the model learns nothing good of the pair.
+        """
+        best = self._places([self._tried[self._observed[at]] for at in np.argsort(scores)[:_EXCHANGED]])
+        steps = self._inputs.logs - self._inputs.logs[best, None]
+        exchanges = (np.count_nonzero(steps, axis=2) == 2) & (np.abs(steps.sum(axis=2)) < 1e-4)
+        return np.asarray(exchanges.any(axis=0))
 
     def _volumes(self, means: Array, spreads: Array, awaited: Array) -> tuple[Array, Array]:
         front, hopeful = self._search.front, np.flatnonzero(self._untried)

@@ -8,13 +8,23 @@ MOST_FITTED = 192  # observations in one fit, whose time grows with their cube
 
 
 def normal_scores(costs: Array) -> Array:
-    """The normal quantile of each cost's rank. Equal costs, such as failures, share theirs."""
+    """The normal quantile of each cost's rank. Equal costs share theirs."""
     from scipy.special import ndtri  # slow to import, and an exhaustive search does without
 
     ordered = np.sort(costs)
     ranks = (np.searchsorted(ordered, costs, "left") + np.searchsorted(ordered, costs, "right")) / 2
     scores: Array = ndtri(ranks / len(costs))
     return scores
+
+
+def log_scores(costs: Array) -> Array:
+    """Standard scores that follow the logarithm up to about the median, and flatten beyond it.
+
+    Unlike ranks they keep ratios, so the effect of a clock or a precision is the same for all good configurations.
+    """
+    logs = -np.log(np.maximum(relative_speeds(costs, costs.min()), 1e-12))
+    scores: Array = np.log1p(logs / (np.median(logs) or 1))
+    return (scores - scores.mean()) / (scores.std() or 1)  # type: ignore[no-any-return]
 
 
 def relative_speeds(costs: Array, best: float) -> Array:

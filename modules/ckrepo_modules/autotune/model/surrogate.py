@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ckrepo_modules.autotune.grid import Grid, distinct_rows, find_keys
+from ckrepo_modules.autotune.model.failures import Failures
 from ckrepo_modules.autotune.model.features import Features
 from ckrepo_modules.autotune.model.gaussian import Covariance, Forecast
 from ckrepo_modules.autotune.model.hints import Hints
@@ -18,6 +19,8 @@ Row = tuple[int, ...]
 _MOST_CANDIDATES = 24_000  # a larger variant is forecast in part: a sample, and the surroundings of its leaders
 _MOST_CELLS = 2**22  # candidates times features
 _REFIT_GROWTH = 1.25
+_MOST_FAILURES = 96  # the latest ones are learnt from
+_MOST_DOUBTED = 300  # leading candidates whose chance of a failure is forecast, and as many of the others
 _MOST_UPDATES = 96  # between two fits
 
 
@@ -28,6 +31,7 @@ class Surrogate:
         self._grid, self._rng, self._hints = grid, rng, hints
         self._features = Features(grid, len(hints.sources) if hints else 0)
         self._covariance = Covariance(self._features)
+        self._failures = Failures(self._features)
         self._most = min(_MOST_CANDIDATES, _MOST_CELLS // (len(self._features.groups) + 1))
         self._whole = grid.size == grid.listed <= self._most
         self._forecast: Forecast | None = None
@@ -39,7 +43,8 @@ class Surrogate:
     def propose(self, scores: Mapping[Row, float], best: float) -> tuple[float, Row] | None:
         """The untried row with the largest expected improvement on `best`, and that improvement.
 
-        `scores` holds the tried rows, always in the order they were tried, with NaN for those still in flight.
+        `scores` holds the tried rows, always in the order they were tried, with NaN for those still in flight
+        and infinity for those that failed.
         """
         tried, values = list(scores), np.fromiter(scores.values(), float)
         forecast = self._catch_up(tried, values)
@@ -48,16 +53,24 @@ class Surrogate:
         if not self._untried.any():
             return None
         awaited = self._places([tried[at] for at in self._observed if math.isnan(values[at])])
-        hopeful, improvements = self._improvements(
-            forecast, self._targets(tried, values)[self._observed], awaited, best
-        )
+        targets = self._targets(tried, values)[self._observed]
+        hopeful, improvements = self._improvements(forecast, targets, awaited, best)
+        if np.isinf(values).any():
+            leading = _thinned(np.argsort(-improvements, kind="stable"))
+            hopeful = hopeful[leading]
+            improvements = improvements[leading] * self._chances(tried, values, hopeful)
         if not self._whole:
             self._promising = list(map(tuple, self._pool[hopeful[np.argsort(-improvements)[:8]]].tolist()))
         return improvements.max(), tuple(self._pool[hopeful[improvements.argmax()]].tolist())
 
+    def _chances(self, tried: list[Row], values: Array, candidates: Array) -> Array:
+        settled = [at for at in self._observed if not math.isnan(values[at])]
+        places = self._places([tried[at] for at in settled])
+        return self._failures.chances(self._inputs, places, np.isinf(values[settled]), candidates)
+
     def _targets(self, tried: list[Row], values: Array) -> Array:
         """What is forecast, with a row for each tried one, and NaN where it is not known."""
-        return values
+        return np.where(np.isinf(values), np.nan, values)
 
     def _improvements(self, forecast: Forecast, targets: Array, awaited: Array, best: float) -> tuple[Array, Array]:
         """The places of the candidates that stand a chance, and what each is expected to gain."""
@@ -82,7 +95,8 @@ class Surrogate:
     def _rebuild(self, tried: list[Row], values: Array, *, refit: bool) -> Forecast:
         known = np.flatnonzero(np.isfinite(values))
         fitted = known[worth_fitting(values[known], self._rng)]
-        self._observed: list[int] = [*fitted.tolist(), *np.flatnonzero(np.isnan(values)).tolist()]
+        failed = np.flatnonzero(np.isinf(values))[-_MOST_FAILURES:]
+        self._observed: list[int] = np.concatenate([fitted, failed, np.flatnonzero(np.isnan(values))]).tolist()
         leaders = [tried[at] for at in np.argsort(values, kind="stable")[: self.leaders]]
         if self._forecast is None or not self._whole:
             self._choose_pool([tried[at] for at in self._observed], leaders)
@@ -91,7 +105,6 @@ class Surrogate:
         self._untried[places[places >= 0]] = False
         if refit:
             targets = self._targets(tried, values).reshape(len(tried), -1)
-            fitted = fitted[~np.isnan(targets[fitted, 0])]
             self._covariance.fit(self._inputs.take(places[fitted]), targets[fitted])
             self._refit_at = len(known) + int(np.clip(len(known) * (_REFIT_GROWTH - 1), 2, _MOST_UPDATES))
         self._taken, self._leader = len(tried), leaders[0]
@@ -112,6 +125,12 @@ class Surrogate:
 
     def _places(self, rows: list[Row]) -> Array:
         return find_keys(self._keys, row_keys(self._grid.as_rows(rows)))
+
+
+def _thinned(ranking: Array) -> Array:
+    """The first ones, and ever fewer of the later ones, which matter when all the first would fail."""
+    later = np.unique(np.geomspace(_MOST_DOUBTED, max(len(ranking), _MOST_DOUBTED), _MOST_DOUBTED).astype(int))
+    return np.append(ranking[:_MOST_DOUBTED], ranking[later[(later >= _MOST_DOUBTED) & (later < len(ranking))]])
 
 
 def expected_improvements(margins: Array, spreads: Array, untried: Array) -> tuple[Array, Array]:
