@@ -84,8 +84,9 @@ def ours(job: Job, operands: Operands) -> Side:
             continue
         shape, dtype = data.layout(name)
         size = math.prod(shape) * dtype.itemsize
-        buffers[name] = _upload(context, data[name]) if array.has_data else _poisoned(context, size)
-        if array.has_data and array.is_written:
+        is_filled = array.has_data and size > 0
+        buffers[name] = _upload(context, data[name]) if is_filled else _poisoned(context, max(size, 1))
+        if is_filled and array.is_written:
             restorations.append((buffers[name], _upload(context, data[name]), size))
     if backend_of(job) == "opencl":  # its clock needs the events, which only a trial returns
         trial = runner_of(job).start(job, data)

@@ -141,7 +141,8 @@ def ck():
 
     def call(action, cid=None, *, expect=0, **keys):
         result = ckrepo.access({"action": action, "cid": cid, **keys})
-        assert result["return"] == expect, result.get("error")
+        failures = [point.get("message") for point in result.get("points", ()) if isinstance(point, dict)]
+        assert result["return"] == expect, (result.get("error"), *filter(None, failures))
         return result
 
     return call

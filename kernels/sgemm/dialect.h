@@ -56,3 +56,4 @@ INLINE float4 vload4(int at, const float* x) { return {x[4 * at], x[4 * at + 1],
 
 #define UNROLL _Pragma("unroll")
 #define ZEROS make_float4(0, 0, 0, 0)
+#define LARGER(x, y) ((x) > (y) ? (x) : (y))

@@ -48,16 +48,16 @@ INLINE void hold(float4* held, __global const float* row, int start, int k) {
 
 // One work-group for each row of A and of B, both padded to whole tiles.
 // A row's facts are the factor that undoes its scale (x) and its share of the floor (y)
-// under which a sum is in doubt. `finished` is cleared for kernels that count the slices of a tile.
+// under which a sum is in doubt.
 __kernel __attribute__((reqd_work_group_size(SPLITTERS, 1, 1)))
 void split(int m, int n, int k, __global const float* restrict a, __global const float* restrict b,
-           __global uint2* restrict halves, __global float2* restrict facts, __global uint* restrict finished) {
+           __global uint2* restrict halves, __global float2* restrict facts) {
     SHARED uint row_top, row_smalls;
     const int id = get_local_id(0), row = get_group_id(0), span = 4 * HELD * SPLITTERS;
     const int row_b = row - first_row_of_b(m), last = (k - 1) / span * span;
     const uint height = row_b < 0 ? BM : BN, place = row_b < 0 ? row % BM : row_b % BN;
     __global const float* from = row_b < 0 ? a + (size_t)min(row, m - 1) * k : b + (size_t)min(row_b, n - 1) * k;
-    if (id == 0) row_top = row_smalls = finished[row] = 0;
+    if (id == 0) row_top = row_smalls = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float4 held[HELD], tops = ZEROS;
@@ -116,7 +116,6 @@ typedef struct {
 } Ending;
 
 // Local memory, in chunks, for a main loop that needs `chunks` and for what follows it.
-#define LARGER(x, y) ((x) > (y) ? (x) : (y))
 #define LOCAL_CHUNKS(chunks) LARGER(chunks, LARGER(sizeof(Ending) / 16 + 1, TILE_LOCAL_FLOATS / 4))
 
 INLINE __local Ending* begin_ending(__local uint4* memory) {

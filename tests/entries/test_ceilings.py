@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-from ckrepo_kernels.hopper import to_sm_90a
 
 from bundled import ROOT, with_edited_kernel
 from programs import edit, statuses
@@ -26,7 +25,7 @@ def test_a_kernel_that_skips_steps_is_wrong(ck):
 def test_the_kernels_for_matrix_units_assemble(ck, name, instruction):
     pytest.importorskip("cuda.bindings")
     source = (ROOT / "kernels" / "ceilings" / f"{name}.cl").read_bytes()
-    Path("k.cu").write_bytes(b'#include "sgemm/dialect.h"\n' + (to_sm_90a(source) or source))
+    Path("k.cu").write_bytes(b'#include "sgemm/dialect.h"\n' + source.replace(b"//sm_90a ", b""))
     Path("program.yaml").write_text("""
 arrays: {x: {shape: [8192], dtype: int32}, y: {shape: [8192], output: true}}
 variants:

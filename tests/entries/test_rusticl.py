@@ -17,13 +17,14 @@ def right_variants(result):
     return {point["variant"] for point in result["points"]}
 
 
-CUDA = {"wgmma_cuda", "mma_cuda", "tiled_cuda"}
+MATRIX_UNITS = {"wgmma", "mma", "onepass_wgmma", "onepass_mma"}
+CUDA = {f"{name}_cuda" for name in (*MATRIX_UNITS, "dots", "tiled")}
 
 
 @pytest.mark.parametrize(
     ("name", "keys", "others"),
     [
-        ("sgemm", {"m": 35, "n": 67, "k": "37,68", "inputs": "normal,positive,spread,special"}, {"mma", "wgmma"}),
+        ("sgemm", {"m": 35, "n": 67, "k": "37,68", "inputs": "normal,positive,spread,special"}, MATRIX_UNITS),
         ("transpose", {"rows": "1,149", "cols": "3,531"}, set()),
         ("spmv", {"dataset_tags": "generated", "rows": 1000, "LOCAL_KB": 16}, set()),
     ],

@@ -22,7 +22,7 @@ ENTRY = Path(__file__).resolve().parents[2] / "entries" / "program" / "sgemm"
 REFERENCE, INPUTS = (runpy.run_path(str(ENTRY / name)) for name in ("reference.py", "inputs.py"))
 INPUT_SETS = ["normal", "positive", "spread", "subnormal", "special"]
 SIMPLE = ["SGEMM_NT_1x1", "SGEMM_NT_4x1", "SGEMM_NT_4x1_barrier"]
-PORTABLE = ["cpu_dots", "cpu", "tiled", *SIMPLE]
+PORTABLE = ["cpu_dots", "cpu", "dots", "tiled", *SIMPLE]
 
 
 def statuses(result):
@@ -46,7 +46,7 @@ def capability():
 def matrix_unit_variants(capability):
     if capability < 8:
         pytest.skip("needs an NVIDIA GPU with compute capability 8.0 or later")
-    names = ["mma", "wgmma"] if capability == 9 else ["mma"]
+    names = ["mma", "onepass_mma", *(["wgmma", "onepass_wgmma"] if capability == 9 else [])]
     return names + [f"{name}_cuda" for name in names if find_devices(["cuda"])]
 
 
@@ -93,6 +93,15 @@ def test_a_cpu_takes_thin_and_deep_products_as_dot_products(ck, m, n, k):
     assert {(point["variant"], point["status"]) for point in result["points"]} == {("cpu_dots", "ok")}
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize(("m", "n", "k"), [(3, 9, 7001), (2, 1, 130_002)])
+def test_slices_of_k_are_added_up_in_one_round_or_two(ck, m, n, k):
+    """The counters are not set anew between the launches here, as they must come back to zero by themselves."""
+    described = (ENTRY / "program.yaml").read_text().replace("FILL * device.compute_units", "FILL * 50")
+    copy = copy_of_entry("program.yaml", described.replace("uint32, scratch: true, fill: 0", "uint32, fill: 0"))
+    assert statuses(ck("run", path=copy, device="cpu", variant="dots", m=m, n=n, k=k, repetitions=2)) == {"ok"}
+
+
 @needs_oclgrind
 class TestUnderOclgrind:
     @pytest.mark.parametrize("shape", [["--m=35", "--n=67", "--k=37"], ["--m=3", "--n=8", "--k=68"]])
@@ -106,11 +115,13 @@ class TestUnderOclgrind:
         assert "data race" in complaints(f"--path={copy}", "--variant=tiled", "--n=4")[1]
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (1000, 1023, 517), (131, 67, 9001), (2200, 2304, 256)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 1, 1), (1000, 1023, 517), (131, 67, 9001), (2200, 2304, 256), (9, 40, 70_006)]
+)
 def test_matrix_units_are_right_on_every_input_set(ck, matrix_unit_variants, m, n, k):
     result = ck("run", "program:sgemm", variant=matrix_unit_variants, m=m, n=n, k=k, inputs=INPUT_SETS, repetitions=1)
     assert statuses(result) == {"ok"}
-    assert all("float32 accuracy on half-precision" in note for note in result["notes"])
+    assert all("reaches float32 accuracy on" in note for note in result["notes"])
     assert len(result["notes"]) == len(matrix_unit_variants)
 
 
@@ -128,6 +139,7 @@ def test_matrix_units_err_no_more_than_plain_float32(ck, matrix_unit_variants, i
         "a[7, 0] = 2.0**30; b[:, 0] = 0",  # the same in one row: few enough to mend one by one
         "a[:] = np.eye(300, 400); b *= 2.0 ** -rng.integers(0, 30, b.shape)",
         "a *= 2.0**100; b *= 2.0**-110",
+        "a *= 2.0**45; b *= 2.0**45",  # the sums overflow only once they are scaled
         "a *= 2.0**-70; b *= 2.0**-70",
         "a[::3] = 0; b[5, 5] = np.inf; b[6] = 0; b[6, 6] = np.nan",
     ],
@@ -241,7 +253,15 @@ def test_each_kind_of_device_gets_its_fastest_kernel(on, variant):
 
 
 @pytest.mark.parametrize(
-    ("variant", "instruction"), [("wgmma", "wgmma.mma_async"), ("mma", "mma.sync"), ("tiled", "fma")]
+    ("variant", "instruction"),
+    [
+        ("wgmma", "wgmma.mma_async"),
+        ("mma", "mma.sync"),
+        ("onepass_wgmma", "wgmma.mma_async"),
+        ("onepass_mma", "mma.sync"),
+        ("dots", "atom.acq_rel"),
+        ("tiled", "fma"),
+    ],
 )
 def test_the_gpu_kernels_build_as_cuda(ck, variant, instruction):
     pytest.importorskip("cuda.bindings")
@@ -255,8 +275,26 @@ def test_many_cores_share_a_long_k():
     assert (job.variant.name, job.value("blocks * slices")) == ("cpu_dots", 64)
 
 
-def test_small_products_skip_the_split():
-    assert suitable_jobs(HOPPER, 256, 256, 256)[0].variant.name == "tiled"
+@pytest.mark.parametrize(
+    ("shape", "on_hopper", "on_ampere", "on_others"),
+    [
+        ((1, 4096, 4096), "dots", "dots", "dots"),
+        ((4096, 16, 4096), "onepass_mma", "onepass_mma", "dots"),
+        ((64, 11008, 4096), "onepass_wgmma", "onepass_mma", "tiled"),
+        ((16, 24, 65536), "onepass_mma", "onepass_mma", "dots"),
+        ((256, 256, 256), "onepass_mma", "onepass_mma", "tiled"),
+        ((256, 256, 16), "tiled", "tiled", "tiled"),
+    ],
+)
+def test_thin_and_small_products_take_one_launch(shape, on_hopper, on_ampere, on_others):
+    taken = [suitable_jobs(DEVICES[index][0], *shape)[0].variant.name for index in (0, 1, 4)]
+    assert taken == [on_hopper, on_ampere, on_others]
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 400_000), (64, 64, 65536), (512, 16, 500_000), (500, 100, 12_000)])
+def test_a_small_result_shares_k_among_the_compute_units(shape):
+    job = suitable_jobs(HOPPER, *shape)[0]
+    assert job.names["tiles"] * job.names["slices"] >= 0.9 * 132
 
 
 @settings(max_examples=200)

@@ -8,7 +8,12 @@ params:
 
 derived:
   squares: cdiv(m, 128) * cdiv(n, 128)
+  tall: max(m, n)
+  thin: min(m, n)
   waves: cdiv(squares, device.compute_units)  # turns that the device takes to get through tiles of that size
+  hopper: device.compute_capability == 9.0
+  # Outside NVIDIA's data-centre chips, matrix units are too slow to pay for three products.
+  strong_units: device.compute_capability in [8.0, 9.0] or int(device.compute_capability) == 10
 
 arrays:
   a: {shape: [m, k], dtype: float32, generator: inputs.py:make_a}
@@ -21,14 +26,133 @@ flops: 2 * m * n * k
 bytes: 4 * (m * k + n * k + m * n)
 
 variants:
+  dots:
+    <<: &dots
+      description: Dot products straight from memory, for the thinnest products on any GPU
+      source: sgemm/dots.cl
+      # Where there are no matrix units, it also takes what `tiled` has too few tiles for.
+      suits: >-
+        device.type != 'cpu' and k >= 128 * min(thin, 4) and (thin <= 4 or device.compute_capability < 8
+        and (thin <= 16 or k >= 4096 and m * n <= 64 * device.compute_units))
+      tune:
+        TALL: [4, 2, 8]
+        THIN: [8, 1, 2, 4]
+        THREADS: [128, 256]
+        DEPTH: [8, 2, 4]
+        FILL: [2, 0, 1, 4, 8]  # work-groups that each compute unit should get, by slicing k
+      defaults:
+        TALL: 8 if thin == 1 else 4
+        THIN: min([s for s in [1, 2, 4] if s >= thin] + [8])
+        THREADS: 256 if THIN < 8 and k >= (2000 if THIN == 1 else 4000) else 128
+        DEPTH: 8 if THIN < 8 else 4
+      constraints: ["(TALL + THIN) * DEPTH <= 96"]
+      derived:
+        tiles: &thin_tiles cdiv(tall, TALL) * cdiv(thin, THIN)
+        slices: max(1, min(FILL * device.compute_units // tiles, k // 3072))
+        threads: THREADS
+        pooled: 4 * TALL * THIN
+      defines: {FLIP: &flip int(n > m), K_MOD_4: k % 4}
+      arrays: &pool
+        partials: {shape: [tiles * slices * pooled if slices > 1 else 0], dtype: float32, scratch: true}
+        counters: {shape: [tiles * slices if slices > 1 else 0], dtype: uint32, scratch: true, fill: 0}
+    local_memory: 4 * TALL * THIN * (THREADS + 34)
+    launch: &sliced
+      - kernel: gemm
+        args: &sliced_args [int32(m), int32(n), int32(k), int32(slices), a, b, c, partials, counters]
+        global: [tiles * threads, slices]
+        local: [threads, 1]
+
+  onepass_wgmma:
+    <<: &onepass_wgmma
+      description: Split in registers, on the matrix units of NVIDIA's Hopper GPUs, for thin and small products
+      note: &on_tf32 reaches float32 accuracy on TF32 matrix units, with three products for each one
+      source: sgemm/onepass_wgmma.cl
+      requires: [device.compute_capability == 9.0]
+      # The smallest products need smaller tiles, and large ones repay a pass that splits each value only once.
+      suits: >-
+        k >= 64 and thin > 16 and (m * n > 1e5 or m * n * k > 4e7)
+        and (thin <= 256 or m * n <= 6e5 or m * n * k < 1.5e8)
+      tune:
+        TALL: [64, 128]
+        THIN: [64, 32, 96]
+        TEAMS: [3, 1, 2, 4]
+        STAGES: [3, 2, 4]
+        FILL: [1, 0, 2, 3]
+      defaults:
+        TALL: quickest[1]
+        THIN: quickest[2]
+        FILL: quickest[3]
+        TEAMS: >-
+          (1 if tiles > 2 * device.compute_units else 2) if k < 400 else 4 if TALL * THIN == 2048 else 3
+        STAGES: 2 if TALL * THIN > 4096 or k < 400 and THIN * TEAMS == 128 else 3
+      constraints:
+        - TEAMS * (STAGES * (TALL + THIN) + 2 * THIN) * 128 <= 226 * 1024
+        - TEAMS * (TALL * THIN // 128 + 96) <= 512  # registers
+      derived:
+        # Microseconds on an H100: each wave's start and its steps, and then adding up the slices.
+        quickest: >-
+          min([[cdiv(count * s, device.compute_units) * (1 + t * w / 4000 + k / s * (t * w / 650 + t / 24 + w / 16) / 1000)
+                + (1.6 + t * w * min(s, 12) / 12000 if s > 1 else 0), t, w, fill]
+               for t in ([64] if k < 400 else [64, 128]) for w in [32, 64, 96] if t * w <= (4096 if k < 400 else 8192)
+               for count in [cdiv(tall, t) * cdiv(thin, w)] for fill in [0, 1, 2, 3]
+               for s in [max(1, min(fill * device.compute_units // count, k // 128))]])
+        tiles: *thin_tiles
+        slices: max(1, min(FILL * device.compute_units // tiles, k // 128))
+        threads: 128 * TEAMS
+        pooled: &pooled 2 * TALL * THIN + 4 * threads
+      defines: {FLIP: *flip, LARGE: 1}
+      arrays: *pool
+    rewrite_binary: &to_sm_90a hopper.py:to_sm_90a
+    launch: *sliced
+
+  onepass_mma:
+    <<: &onepass_mma
+      description: Split in registers, on the matrix units of any NVIDIA GPU since Ampere, for thin and small products
+      note: *on_tf32
+      source: sgemm/onepass_mma.cl
+      requires: [device.compute_capability >= 8.0]
+      suits: k >= 64 and (thin <= 16 or m * n <= 1e5 or thin <= 64 and strong_units)
+      tune:
+        TALL: [32, 16, 64]
+        THIN: [16, 8, 24, 32]
+        TEAMS: [4, 2, 8]
+        STAGES: [3, 2, 4]
+        FILL: [2, 0, 1, 3]
+      defaults:
+        TALL: quickest[1]
+        THIN: quickest[2]
+        FILL: quickest[3]
+        TEAMS: >-
+          2 if k < 256 and tiles > 4 * device.compute_units or TALL + THIN > 40 and not hopper else
+          8 if k > 1000 * slices and tiles * slices <= device.compute_units and hopper else 4
+        STAGES: 3 if hopper and k > 128 else 2
+      constraints:
+        - stage_bytes <= (226 if hopper else 47) * 1024
+        - min(TALL, tall) * k < 2**30  # offsets have 32 bits
+      derived:
+        # As for onepass_wgmma.
+        quickest: >-
+          min([[cdiv(count * s, device.compute_units) * (0.15 + t * w / 600 + k / s * (2 + t * w / 140) / 1000)
+                + (1.8 if s > 1 else 0), t, w, fill]
+               for t in [16, 32] for w in [8, 16, 24, 32] for count in [cdiv(tall, t) * cdiv(thin, w)] for fill in [0, 2]
+               for s in [max(1, min(fill * device.compute_units // count, k // 256))]])
+        tiles: *thin_tiles
+        slices: max(1, min(FILL * device.compute_units // tiles, k // 256))
+        stage_bytes: 4 * STAGES * (TALL + THIN) * (32 * TEAMS + 7)
+        threads: 32 * cdiv(TALL, 32) * TEAMS
+        pooled: *pooled
+      defines: {FLIP: *flip, K_MOD_4: k % 4, LARGE: int(stage_bytes > 47 * 1024)}
+      arrays: *pool
+    rewrite_binary: *to_sm_90a
+    launch: *sliced
+
   wgmma:
     <<: &wgmma
       description: Split into halves, on the matrix units of NVIDIA's Hopper GPUs
       note: &on_halves reaches float32 accuracy on half-precision matrix units, with three products for each one
       source: sgemm/wgmma.cl
       requires: [device.compute_capability == 9.0]
-      # Below that, one launch beats two; for longer while `tiled` has a compute unit for each of its tiles.
-      suits: k >= 640 or k >= 64 and m * n * k >= (1.5e8 if cdiv(m, 32) * cdiv(n, 64) <= device.compute_units else 1.1e8)
+      suits: k >= 64 and m * n * k >= 1.1e8  # below that, one launch beats two
       tune:
         BM: [128, 64, 256]
         BN: [128, 64, 192]
@@ -59,21 +183,21 @@ variants:
         rows: &rows round_up(m, BM) + round_up(n, BN)
         splitters: &splitters 64 if k <= 1024 else 128 if k <= 4096 else 256
         held: &held 4 if k <= 2048 else 8
-      defines: &split_defines {ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
+      defines: &split_defines {LARGE: 1, ALIGNED: &aligned int(k % 4 == 0), SPLITTERS: splitters, HELD: held}
       arrays:
         halves: &halves {shape: [rows, "round_up(k, 32)"], dtype: uint32, scratch: true}
         facts: &facts {shape: [rows, 2], dtype: float32, scratch: true}
-        finished: &finished {shape: [rows], dtype: uint32, scratch: true}
-        partials: {shape: [tiles * SLICES * BM * BN if SLICES > 1 else 1], dtype: float32, scratch: true}
-    rewrite_binary: hopper.py:to_sm_90a
+        partials: {shape: [tiles * SLICES * BM * BN if SLICES > 1 else 0], dtype: float32, scratch: true}
+        counters: {shape: [tiles * SLICES if SLICES > 1 else 0], dtype: uint32, scratch: true, fill: 0}
+    rewrite_binary: *to_sm_90a
     launch:
       - &split
         kernel: split
-        args: [int32(m), int32(n), int32(k), a, b, halves, facts, finished]
+        args: [int32(m), int32(n), int32(k), a, b, halves, facts]
         global: [rows * splitters]
         local: [splitters]
       - kernel: gemm
-        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, finished]
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, counters]
         global: [tiles * threads, SLICES]
         local: [threads, 1]
 
@@ -82,10 +206,7 @@ variants:
     note: *on_halves
     source: sgemm/mma.cl
     requires: [device.compute_capability >= 8.0]
-    # Outside the data-centre chips (8.0, 9.0, 10.x), matrix units are too slow to pay for three products.
-    suits: >-
-      (device.compute_capability in [8.0, 9.0] or int(device.compute_capability) == 10)
-      and k >= 128 and min(m, n) >= 64 and m * n * k >= 8e8
+    suits: strong_units and k >= 128 and min(m, n) >= 64 and m * n * k >= 8e8
     tune:
       BM: [128, 64, 256]
       BN: [128, 64]
@@ -99,7 +220,7 @@ variants:
     constraints: ["64 <= BM * BN // (32 * STRIPS) <= 256", "STAGES * (BM + BN) * 64 <= 48 * 1024"]
     derived: {threads: BM * BN // (32 * STRIPS), tiles: *tiles, rows: *rows, splitters: *splitters, held: *held}
     defines: *split_defines
-    arrays: {halves: *halves, facts: *facts, finished: *finished}
+    arrays: {halves: *halves, facts: *facts}
     launch:
       - *split
       - kernel: gemm
@@ -229,17 +350,26 @@ variants:
         local: [threads]
 
   # The same kernels built as CUDA, since OpenCL cannot take the memory of torch or CuPy.
+  dots_cuda:
+    <<: *dots
+    runner: cuda
+    launch: &sliced_cuda
+      - {kernel: gemm, args: *sliced_args, grid: [tiles, slices], block: [threads]}
+
+  onepass_wgmma_cuda: {<<: *onepass_wgmma, runner: cuda, launch: *sliced_cuda}
+  onepass_mma_cuda: {<<: *onepass_mma, runner: cuda, launch: *sliced_cuda}
+
   wgmma_cuda:
     <<: *wgmma
     runner: cuda
     launch:
       - &split_cuda
         kernel: split
-        args: [int32(m), int32(n), int32(k), a, b, halves, facts, finished]
+        args: [int32(m), int32(n), int32(k), a, b, halves, facts]
         grid: [rows]
         block: [splitters]
       - kernel: gemm
-        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, finished]
+        args: [int32(m), int32(n), int32(k), a, b, c, halves, facts, partials, counters]
         grid: [tiles, SLICES]
         block: [threads]
 
