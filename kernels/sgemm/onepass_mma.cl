@@ -87,12 +87,14 @@ void gemm(int m, int n, int k, int slices, __global const float* restrict a, __g
           __global float* restrict c, __global float4* partials, __global uint* counters) {
     DECLARE_LOCAL(float, memory, 4 * LARGER(STAGES * STAGE, ENDING_FLOATS));
     SHARED uint flag;
-    const uint lane = get_local_id(0) % 32, team = get_local_id(0) / (32 * DOWN), top = get_local_id(0) / 32 % DOWN * 16 * STRIPS;
+    const uint lane = get_local_id(0) % 32, team = get_local_id(0) / (32 * DOWN);
+    const uint top = get_local_id(0) / 32 % DOWN * 16 * STRIPS;
     const Tile tile = own_tile(m, n, k, a, b, c);
     const int2 slice = share_of(k, 32, get_group_id(1), slices);
     float sums[STRIPS][THIN / 8][4] = {0};
 
-    _Pragma("unroll 1") for (int s = 0; s < STAGES - 1; s++) request(memory + s * STAGE, tile, k, slice.x + s * STEPS, slice.y);
+    _Pragma("unroll 1") for (int s = 0; s < STAGES - 1; s++)
+        request(memory + s * STAGE, tile, k, slice.x + s * STEPS, slice.y);
     int current = 0, spent = STAGES - 1;
     _Pragma("unroll 1") for (int step = slice.x; step < slice.y; step += STEPS) {
         asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");

@@ -39,8 +39,9 @@ INLINE Chunk chunk_in_row(uint g, Tile tile, int k, uint ring) {
     const uint position = get_local_id(0) % 8 * 4;
     const int row = 4 * g + get_local_id(0) / 32 % 4, column = position - shift_of(g, k);
     const long offset = (long)row * k + column;
-    Chunk chunk = {(ulong)(tile.tall.values + offset), (ulong)(tile.thin.values + offset), ring + place_in_block(g, position, k), row, column};
-    asm volatile("" : "+l"(chunk.tall), "+l"(chunk.thin), "+r"(chunk.to));  // or they would be worked out again for each copy
+    Chunk chunk = {(ulong)(tile.tall.values + offset), (ulong)(tile.thin.values + offset),
+                   ring + place_in_block(g, position, k), row, column};
+    asm volatile("" : "+l"(chunk.tall), "+l"(chunk.thin), "+r"(chunk.to));  // or each copy would work them out again
     return chunk;
 }
 
@@ -49,7 +50,8 @@ INLINE void request_blocks(uint to, ulong from, int blocks, int rows, int k, uin
     UNROLL for (int block = 0; block < blocks; block++)
         asm volatile("{.reg .pred p; .reg .u64 from; setp.gt.s32 p, %2, %3; mad.wide.u32 from, %4, %5, %1;"
                      "@p cp.async.cg.shared.global [%0], [from], 16, %6;}"
-                     :: "r"(to + block * 1024), "l"(from), "r"(rows), "r"(32 * block), "r"(k), "r"(128 * block), "r"(bytes) : "memory");
+                     :: "r"(to + block * 1024), "l"(from), "r"(rows), "r"(32 * block), "r"(k), "r"(128 * block),
+                        "r"(bytes) : "memory");
 }
 
 INLINE void request_stage(uint stage, const Chunk chunks[2], Tile tile, int k, uint step, int end, bool whole) {
@@ -92,13 +94,15 @@ INLINE void sync_team(uint team) { asm volatile("bar.sync %0, 128;" :: "r"(team 
 #else
 #define WIDE 32
 #define PART(use, x) SIXTEEN(use, x, 0)
-#define PRODUCT "m64n32k8.f32.tf32.tf32 {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15}, {%16,%17,%18,%19}, %20, %21"
+#define PRODUCT "m64n32k8.f32.tf32.tf32 {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15}, " \
+                "{%16,%17,%18,%19}, %20, %21"
 #endif
 #define WGMMA(use, tall, thin, i, add) \
     asm volatile(SM_90A("wgmma.mma_async.sync.aligned." PRODUCT ", 1, 1;") : PART(use, part) \
-                 : "r"(tall[i]), "r"(tall[8 + i]), "r"(tall[i + 1]), "r"(tall[9 + i]), "l"(descriptor(thin + i)), "n"(add) \
-                 : "memory")
-#define ADD_THE_REST(tall, thin) WGMMA("+f", tall, thin, 2, 1); WGMMA("+f", tall, thin, 4, 1); WGMMA("+f", tall, thin, 6, 1)
+                 : "r"(tall[i]), "r"(tall[8 + i]), "r"(tall[i + 1]), "r"(tall[9 + i]), \
+                   "l"(descriptor(thin + i)), "n"(add) : "memory")
+#define ADD_THE_REST(tall, thin) \
+    WGMMA("+f", tall, thin, 2, 1); WGMMA("+f", tall, thin, 4, 1); WGMMA("+f", tall, thin, 6, 1)
 
 // Matrix units truncate as they add. So the small terms go first, and long sums are kept outside.
 INLINE void multiply_piece(float* sums, const uint hi[16], const uint lo[16], uint thin_hi) {
@@ -129,7 +133,8 @@ void gemm(int m, int n, int k, int slices, __global const float* restrict a, __g
 
     const Chunk chunks[2] = {chunk_in_row(lane / 8, tile, k, shared_address(ring)),
                              chunk_in_row(lane / 8 + 4, tile, k, shared_address(ring))};
-    _Pragma("unroll 1") for (int s = 0; s < STAGES; s++) request(s * STAGE, chunks, tile, k, start + 32 * s, end);
+    _Pragma("unroll 1") for (int s = 0; s < STAGES; s++)
+        request(s * STAGE, chunks, tile, k, start + 32 * s, end);
     uint places[8], current = 0;
     UNROLL for (int i = 0; i < 8; i++) {
         const uint position = shift_of(lane / 4, k) + 4 * i + lane % 4;
@@ -149,13 +154,15 @@ void gemm(int m, int n, int k, int slices, __global const float* restrict a, __g
             share_block(halves + THIN * 128, lo, block);
         }
         float tall[STRIPS][16];
-        UNROLL for (int block = 0; block < TALL / 32; block++) read_block(tall[block / 2] + block % 2 * 8, ring, places, block);
+        UNROLL for (int block = 0; block < TALL / 32; block++)
+            read_block(tall[block / 2] + block % 2 * 8, ring, places, block);
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
         sync_team(team);
 
         request(current, chunks, tile, k, step + 32 * STAGES, end);
         current = current == (STAGES - 1) * STAGE ? 0 : current + STAGE;
-        UNROLL for (int i = 0; i < 8; i++) places[i] = min(places[i] + STAGE, places[i] - (STAGES - 1) * STAGE);  // round the ring
+        // One stage on, round the ring: a place that is too small for the subtraction wraps to a huge number.
+        UNROLL for (int i = 0; i < 8; i++) places[i] = min(places[i] + STAGE, places[i] - (STAGES - 1) * STAGE);
         UNROLL for (int strip = 0; strip < STRIPS; strip++) {
             uint hi[16], lo[16];
             split(hi, lo, tall[strip], 16);

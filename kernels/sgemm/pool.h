@@ -25,7 +25,8 @@ INLINE void publish(__global float4* to, float4 quad) {
 
 INLINE float4 collect(__global float4* from) {
     __global uint* words = (__global uint*)from;
-    return as_float4((uint4)(atomic_or(words, 0), atomic_or(words + 1, 0), atomic_or(words + 2, 0), atomic_or(words + 3, 0)));
+    return as_float4((uint4)(atomic_or(words, 0), atomic_or(words + 1, 0),
+                             atomic_or(words + 2, 0), atomic_or(words + 3, 0)));
 }
 
 INLINE bool arrive(__global uint* counter, uint members) {
@@ -36,7 +37,8 @@ INLINE bool arrive(__global uint* counter, uint members) {
 
 #endif
 
-#define ONE_ROUND 16  // more slices than this are added in two rounds, so that no work-group reads them all
+// More slices than this are added in two rounds, so that no work-group reads them all.
+#define ONE_ROUND (POOLED == 1 ? 32 : 16)
 #define AT_ONCE (POOLED >= 16 ? 1 : 16 / POOLED)  // slices whose sums are read together
 
 // True in the one work-group that ends with the tile's totals in `sums`. Only the first `holders` items have sums.
@@ -44,7 +46,7 @@ INLINE bool arrive(__global uint* counter, uint members) {
 INLINE bool pool(float* sums, int holders, int slices, __global float4* partials, __global uint* counters,
                  __local uint* is_last) {
     const int id = get_local_id(0), room = POOLED * holders;
-    const int bits = slices <= ONE_ROUND ? 4 : (33 - clz(slices - 1)) / 2;  // a round adds 2^bits slices into one
+    const int bits = slices <= ONE_ROUND ? 5 : (33 - clz(slices - 1)) / 2;  // a round adds 2^bits slices into one
     partials += (size_t)get_group_id(0) * slices * room + id;
     counters += (size_t)get_group_id(0) * slices;
     int slice = get_group_id(1);
@@ -70,8 +72,8 @@ INLINE bool pool(float* sums, int holders, int slices, __global float4* partials
                         ? collect(partials + (first + (member + i) * stride) * room + q * holders) : ZEROS;
             UNROLL for (int i = 0; i < AT_ONCE; i++)
                 UNROLL for (int q = 0; q < POOLED; q++) {
-                    float* four = sums + 4 * q;
-                    four[0] += quads[i][q].x, four[1] += quads[i][q].y, four[2] += quads[i][q].z, four[3] += quads[i][q].w;
+                    const float4 quad = quads[i][q];
+                    sums[4 * q] += quad.x, sums[4 * q + 1] += quad.y, sums[4 * q + 2] += quad.z, sums[4 * q + 3] += quad.w;
                 }
         }
         slice = first;

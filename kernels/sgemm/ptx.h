@@ -1,3 +1,5 @@
+// What the kernels for NVIDIA's matrix units share.
+//
 // NVIDIA's OpenCL compiles for sm_90, which has neither wgmma nor more than 48 KB of local memory.
 // Lines that need them are PTX comments here; hopper.py uncovers them and sets the target to sm_90a.
 

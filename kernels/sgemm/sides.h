@@ -20,7 +20,8 @@ typedef struct {
 // Neighbouring work-groups share rows of the tall operand, so that those come from memory once.
 INLINE Tile own_tile(int m, int n, int k, __global const float* a, __global const float* b, __global float* c) {
     const uint across = ((FLIP ? m : n) + THIN - 1) / THIN, group = get_group_id(0);
-    const int tall = group / across * TALL, thin = group % across * THIN, top = FLIP ? thin : tall, left = FLIP ? tall : thin;
+    const int tall = group / across * TALL, thin = group % across * THIN;
+    const int top = FLIP ? thin : tall, left = FLIP ? tall : thin;
     const Side of_a = {a + (size_t)top * k, min(ROWS, m - top)}, of_b = {b + (size_t)left * k, min(COLS, n - left)};
     const Tile tile = {of_a, of_b, FLIP ? of_b : of_a, FLIP ? of_a : of_b, c + (size_t)top * n + left};
     return tile;

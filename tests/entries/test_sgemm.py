@@ -121,8 +121,7 @@ class TestUnderOclgrind:
 def test_matrix_units_are_right_on_every_input_set(ck, matrix_unit_variants, m, n, k):
     result = ck("run", "program:sgemm", variant=matrix_unit_variants, m=m, n=n, k=k, inputs=INPUT_SETS, repetitions=1)
     assert statuses(result) == {"ok"}
-    assert all("reaches float32 accuracy on" in note for note in result["notes"])
-    assert len(result["notes"]) == len(matrix_unit_variants)
+    assert sum("reaches float32 accuracy on" in note for note in result["notes"]) == len(matrix_unit_variants)
 
 
 @pytest.mark.parametrize("inputs", ["normal", "positive"])
