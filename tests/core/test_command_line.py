@@ -132,6 +132,12 @@ def test_list_loads_no_heavy_library():
     assert not {"numpy", "pyopencl", "matplotlib", "pandas", "yaml", "importlib.metadata"} & set(loaded)
 
 
+def test_the_list_of_actions_imports_none_of_them():
+    code = "import ckrepo, sys; assert 'Draw an experiment' in ckrepo.access('help')['text']; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "matplotlib", "ckrepo_modules.run.action"} & set(loaded)
+
+
 def test_run_keeps_numpy_and_the_drivers_out_of_the_calling_process():
     code = "import ckrepo, sys; assert not ckrepo.access('run program:sgemm --n=8')['return']; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -1,9 +1,11 @@
 """Help and the command reference, generated from the actions."""
 
+import ast
 import inspect
 import textwrap
 import typing
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,9 +70,23 @@ def _overview() -> str:
 
 def _summary(action: Action) -> str:
     try:
-        return signature_of(action).summary.partition("\n")[0].partition(". ")[0].rstrip(".")
+        text = _docstring_in_source(action) or signature_of(action).summary
     except CkError as error:
         return str(error)
+    return text.partition("\n")[0].partition(". ")[0].rstrip(".")
+
+
+def _docstring_in_source(action: Action) -> str | None:
+    """Of a built-in action. Importing them all would load matplotlib and numpy, and take eight times as long."""
+    module, _, name = str(action.function).partition(":")
+    if not module.startswith("ckrepo_modules."):
+        return None
+    with suppress(OSError):  # it is installed without its source
+        source = Path(__file__).parents[1].joinpath(*module.split(".")[1:]).with_suffix(".py").read_bytes()
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.FunctionDef) and node.name == name:
+                return ast.get_docstring(node)
+    return None
 
 
 def _line(name: str, meaning: str) -> str:

@@ -1,19 +1,19 @@
 """Conclusions that are about more than one configuration: a history's steps, a rule, and a Pareto front."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from ckrepo.terminal import count_of, first_few
-from ckrepo_modules.common.metrics import Objective, describe_value
+from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.rules import describe_option
 from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.history.changes import SHORT
-from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, find_steps
-from ckrepo_modules.history.timeline import in_history, is_history, timeline_of
+from ckrepo_modules.history.steps import DEFAULT_THRESHOLD
+from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.searches import find_fronts, front_metrics, has_rule, rule_of
+from ckrepo_modules.plot.steps import steps_of
 
 Statement = tuple[str, list[str]]  # a sentence, and a list under it
 _MOST_LINES = 12
@@ -27,8 +27,9 @@ def make_statements(chart: Chart) -> list[Statement]:
 def _steps(chart: Chart) -> Iterator[Statement]:
     if not is_history(chart.history):
         return
-    commits, _, every = timeline_of(in_history(chart.history), Objective(chart.y), Path())
-    steps = sorted(((step, one) for one in every for step in find_steps(one.readings)), key=lambda pair: -pair[0].after)
+    commits, every, found = steps_of(chart)
+    pairs = ((step, one) for one, own in zip(every, found, strict=True) for step in own)
+    steps = sorted(pairs, key=lambda pair: -pair[0].after)
     maximizes, lines = chart.maximizes_y(), []
     for step, series in steps:
         verdict = "" if maximizes is None else ", better" if (step.new > step.old) == maximizes else ", worse"

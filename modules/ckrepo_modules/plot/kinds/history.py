@@ -1,7 +1,6 @@
 """Each case along the commits, in git's order, with its steps marked."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,21 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.figures import names_across, number_axis
-from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.history.steps import find_steps, tied_together
-from ckrepo_modules.history.timeline import in_history, timeline_of
+from ckrepo_modules.history.steps import tied_together
+from ckrepo_modules.history.timeline import in_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
+from ckrepo_modules.plot.steps import steps_of
 
 _MOST_LABELS = 20
+_MOST_MARKERS = 200  # on a line; more would only thicken it
 
 
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if not (table := in_history(chart.history)):
         raise CkError("no point was measured at a clean git commit; record some with `run --commits=A..B`")
-    commits, _, every = timeline_of(table, Objective(chart.y), Path())
-    steps = [find_steps(one.readings) for one in every]
+    commits, every, steps = steps_of(chart)
     shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])
     if len(shown) < len(every):
         chart.captions.append(f"{len(shown)} of {len(every):,} cases, those with steps first; choose with --where")
@@ -32,7 +31,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     for look, index in enumerate(shown):
         series, colour = every[index], colour_of(look)
         values = {one.place: math.exp(one.log) for one in tied_together(series.readings)}
-        style: dict[str, Any] = {"marker": marker_of(look), "markersize": 3.5 if len(commits) < 200 else 1.5}
+        style: dict[str, Any] = {"marker": marker_of(look) if len(values) < _MOST_MARKERS else "", "markersize": 3.5}
         handles += axes.plot(list(values), list(values.values()), color=colour, linewidth=0.9, **style)
         mark_failures(axes, series.failed, colour)
         ratios = {step.after: step.new / step.old for step in steps[index]}
