@@ -130,7 +130,7 @@ def test_a_private_entry_or_repository_is_told_and_hides_no_other(ck, user):
         assert '"mine"' in done.stdout and "team:experiment:private is left out" in done.stderr
     team.chmod(0)
     done = user("list", "experiment")
-    assert "mine" in done.stdout and "'team' is not searched" in done.stderr
+    assert "mine" in done.stdout and "'team' is only partly searched" in done.stderr
     assert "Permission denied" in user("list", "team:experiment:", expect=1).stderr
 
 

@@ -165,7 +165,7 @@ def test_pull_runs_no_hook_and_no_repository_above(ck, upstream):
     (upstream / "README").write_text("news")
     commit(upstream)
     ck("add", "repo:inner", path=clone / "inner")
-    assert "no git clone" in ck("pull", "repo:inner", expect=1)["error"]
+    assert "not a git clone" in ck("pull", "repo:inner", expect=1)["error"]
     ck("pull", "repo:mine")
     assert (clone / "README").exists() and not (clone / "ran").exists()
 
