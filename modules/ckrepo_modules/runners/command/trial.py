@@ -152,7 +152,12 @@ class CommandTrial(Trial):
         sample = self._run()
         if passes == 1 or (took := sample["time_ms"] * passes) >= LONG_ENOUGH_MS:
             return sample
-        return self._run_aside(passes if repeats_its_work(passes, took, self._whole_ms) else 1)
+        store, job = self._timed_data.store, self.job
+        key = "repeats", runner_of(job).build_id(job), job.variant.source_hash, str(job.params), passes
+        if store.get(key):  # a search admits the same build many times
+            return sample
+        repeats = store.get_or_make(key, partial(repeats_its_work, passes, took, self._whole_ms))
+        return self._run_aside(passes if repeats else 1)
 
     def _usual_passes(self) -> int:
         """Those of the default configuration. The first pass is slower, so all must take the same number."""
