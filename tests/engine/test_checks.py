@@ -68,6 +68,27 @@ def test_a_function_that_stops_working_is_wrong(ck, code, words):
     assert words in wrong(ck, function(code, n=2**19))
 
 
+def test_a_function_that_is_slow_after_each_pause_does_not_cache_its_result(ck):
+    """So is a thread pool on a busy machine. Here the pause is the making of new inputs."""
+    code = """
+import time
+is_asleep, seen = False, set()
+def make(rng):
+    global is_asleep; is_asleep = True
+    return rng.random(8)
+def f(x):
+    global is_asleep
+    if is_asleep or (len(seen) == 1 and x[0] not in seen): time.sleep(0.02)  # one slow check raises the suspicion
+    is_asleep = False
+    seen.add(x[0])
+    return 2 * x
+"""
+    arrays = {"x": {"generator": "f.py:make", "dtype": "float32"}, "y": {"shape": [8], "output": True}}
+    description = {"arrays": arrays, "reference": "r.py:r", "variants": {"v": {"function": "f.py:f"}}}
+    path = write_program("p", description, f_py=code, r_py="def r(x): return 2 * x")
+    assert ck("run", path=path, repetitions=5)["points"][0]["verified"]
+
+
 @pytest.mark.kernels
 @pytest.mark.parametrize(
     "body",

@@ -1,11 +1,12 @@
 """A trial whose arrays lie in a backend's buffers. Its runner only launches; the checks and the timing are here."""
 
+import random
 import time
 import zlib
 from abc import abstractmethod
 from collections.abc import Callable
 from itertools import chain, cycle, islice, repeat
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from ckrepo import timer
@@ -21,7 +22,8 @@ from ckrepo_modules.program.runner import PointFailure, Sample, Trial, Verdict
 
 _MOST_RECHECKS = 32
 _START = 1 << 15  # elements
-_LESS_WORK, _JITTER_MS, _WORK_TRIALS = 10, 0.05, 8
+_LESS_WORK, _JITTER_MS, _WORK_TRIALS = 10, 0.05, 11
+_TURNS = (True, False, False, False)  # in one trial: whether a run gets new inputs
 _RECHECKED_BYTES = 1 << 20  # a race seldom spares every element of a large output
 
 
@@ -231,23 +233,33 @@ class BufferTrial(Trial):
                     return
 
     def check_work(self, usual_ms: float) -> None:
-        """A job that keeps its result is right on new inputs and on poison, and quick only when they come again.
+        """A job that caches its result is right on new inputs and on poison, and quick only when they come again.
 
-        A slow run may be noise, so it is tried many times, each beside a run that differs only in coming second.
+        On a busy machine the first run after a pause is often slow too. So each run on new inputs takes a random place
+        among repeated ones, which follow a warm-up. Load then cannot slow all of the former and few of the latter.
         """
-        if self._checked_ms < _LESS_WORK * usual_ms + _JITTER_MS:
+        slow_ms = _LESS_WORK * usual_ms + _JITTER_MS
+        if self._checked_ms < slow_ms:
             return
-        outputs, fresh, again = [name for name in self.data.outputs if name in self.used], [], []
+        outputs, fresh, repeated = [name for name in self.data.outputs if name in self.used], [], []
         with self.context.errors():
             for data in islice(chain(islice(plain_draws(self._timed_data), 1, None), repeat(self.data)), _WORK_TRIALS):
+                # This also makes the inputs, before the warm-up.
                 if any(data.layout(name) != self.data.layout(name) for name in self.used):
                     return
-                self.data = self.buffers.data = data
-                fresh.append(self._run_on(poison_byte, outputs)["time_ms"])
-                if fresh[-1] < _LESS_WORK * usual_ms + _JITTER_MS:
-                    return
-                self.buffers.upload_again()
-                again.append(self.sample(1, cold_cache=False)[0]["time_ms"])
-        if min(fresh) > _LESS_WORK * median(again):
-            times = f"{min(fresh):.3g} ms on new inputs or outputs, but {median(again):.3g} ms on repeated ones"
+                self._time_repeated()
+                for is_fresh in random.sample(_TURNS, len(_TURNS)):
+                    if not is_fresh:
+                        repeated.append(self._time_repeated())
+                        continue
+                    self.data = self.buffers.data = data
+                    fresh.append(self._run_on(poison_byte, outputs)["time_ms"])
+                    if fresh[-1] < slow_ms:
+                        return
+        if min(fresh) > _LESS_WORK * quantiles(repeated)[-1]:
+            times = f"{min(fresh):.3g} ms on new inputs or outputs, but {median(repeated):.3g} ms on repeated ones"
             raise PointFailure("wrong_result", f"it caches its result, so its work is not timed: it takes {times}")
+
+    def _time_repeated(self) -> float:
+        self.buffers.upload_again()
+        return self.sample(1, cold_cache=False)[0]["time_ms"]
