@@ -21,6 +21,7 @@ from ckrepo_modules.verdict.judge import Row, compare_pairs
 from ckrepo_modules.verdict.significance import ALPHA, t_test
 
 _LEAST_PASSES = 3
+_MOST_SAMPLES = 4  # in a pass; short passes let it stop as soon as the answer is clear
 _HALVING_SHARE = 1 / 3  # of the time for a verdict
 _LOG_ODDS = 8  # by which a half is chosen
 CHANGED = ("slower", "faster")
@@ -36,7 +37,7 @@ class Bisection:
         self.low, self.high = self.ends = commits[0], commits[-1]
         self.broken: dict[str, str] = {}  # commit -> why
         self.change = self.noise = 0.0  # in log time: from `low` to `high`, and the deviation of one pass's difference
-        self.passes = Passes(executor, protocol, programs.today)
+        self.passes = Passes(executor, protocol, programs.today, _MOST_SAMPLES)
         self.measured: set[str] = set()
 
     def _working(self, first: str, last: str) -> list[str]:
@@ -62,7 +63,7 @@ class Bisection:
             deadline = min(deadline, time.monotonic() + seconds)  # the first pass also builds
             if failed := {job: one for job, one in passes.measurements.items() if one.status != "ok"}:
                 self.broken |= {jobs[job]: f"{one.status}: {one.message}" for job, one in failed.items()}
-            elif passes.count == 1 and passes.share > 2 * share:  # that one only showed how many samples fit
+            elif passes.count == 1 and passes.share >= 2 * share:  # that one only showed how many samples fit
                 passes.start_again()
             else:
                 self.measured |= {old, new}

@@ -26,8 +26,10 @@ def needs_warm_up(job: Job) -> bool:
 class Passes:
     """Each pass counts as one process. A job that fails in any pass has failed."""
 
-    def __init__(self, executor: Executor, protocol: Protocol, today: Program) -> None:
-        self.executor, self.protocol, self.today = executor, protocol, today
+    def __init__(
+        self, executor: Executor, protocol: Protocol, today: Program, most_samples: int = _MOST_SAMPLES
+    ) -> None:
+        self.executor, self.protocol, self.today, self._most_samples = executor, protocol, today, most_samples
         self.measurements: dict[Job, Measurement] = {}
         self.count = 0
         self.share = _FEWEST_SAMPLES  # samples of each job in the next pass
@@ -62,7 +64,7 @@ class Passes:
         self.count += 1
         if samples := [self.measurements[job].samples for job in self.working(jobs)]:
             cost = median(repetition_seconds({name: min(values) for name, values in own.items()}) for own in samples)
-            self.share = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, int(_PASS_SECONDS / max(cost, 1e-9))))
+            self.share = max(_FEWEST_SAMPLES, min(self._most_samples, int(_PASS_SECONDS / max(cost, 1e-9))))
 
     def _add(self, job: Job, new: Measurement) -> None:
         new.processes = [self.count] * len(new.processes)
