@@ -11,6 +11,7 @@ import pytest
 import ckrepo
 from ckrepo.settings import settings_path
 from ckrepo_modules.ck import programs as translation
+from ckrepo_modules.runners.command.passes import repeats_its_work
 from programs import FIXTURES, statuses
 
 pytestmark = [
@@ -179,3 +180,8 @@ def test_what_cannot_run_is_refused_with_the_reason(ck, repo, keys, reason):
 
 def test_a_secret_is_not_made_a_parameter(ck, repo):
     assert "pass a secret" in ck("run", SCALE, env={"API_TOKEN": "x"}, expect=1)["error"]
+
+
+def test_a_wait_for_a_core_is_not_taken_for_merged_passes():
+    assert repeats_its_work(512, 19, lambda passes: 36 if passes > 512 else 19)
+    assert not repeats_its_work(512, 0.1, lambda passes: 0.1)

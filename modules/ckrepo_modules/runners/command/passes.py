@@ -44,11 +44,14 @@ def find_passes(timed: Callable[[int], float]) -> int:
 
 
 def repeats_its_work(passes: int, took: float, timed: Callable[[int], float]) -> bool:
-    """A compiler may see that all passes are alike, and make one. Such a run is short, and more passes add nothing."""
+    """A compiler may see that all passes are alike, and make one. Such a run is short, and more passes add nothing.
+
+    A wait for a core may have lengthened `took`, so a longer run that is long enough counts too.
+    """
     try:
         longer = timed(passes * (4 if took > LONG_ENOUGH_MS / 4 else 16))
     except PointFailure as failure:
         if failure.fatal:
             raise
         return False
-    return longer > 2 * took or longer > 2 * timed(passes)
+    return longer > min(2 * took, LONG_ENOUGH_MS) or longer > 2 * timed(passes)
