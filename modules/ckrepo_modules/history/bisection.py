@@ -23,7 +23,7 @@ from ckrepo_modules.verdict.significance import ALPHA, t_test
 _LEAST_PASSES = 3
 _MOST_SAMPLES = 4  # in a pass; short passes let it stop as soon as the answer is clear
 _HALVING_SHARE = 1 / 3  # of the time for a verdict
-_LOG_ODDS = 8  # by which a half is chosen
+_LOG_ODDS = 5  # by which a half is chosen; a wrong choice fails the last comparison, and the search starts again
 CHANGED = ("slower", "faster")
 
 
@@ -70,16 +70,18 @@ class Bisection:
                 first, second = jobs
                 yield first, second, passes.count >= _LEAST_PASSES and time.monotonic() > deadline
 
-    def _compare(self, old: str, new: str, cases: int) -> Row | None:
-        """None if one of them is broken."""
+    def _compare(self, old: str, new: str, cases: int, expected: str | None = None) -> Row | None:
+        """None if one of them is broken. A verdict that is `expected` needs only the usual significance."""
         threshold = self.protocol.threshold or 0
         for before, after, is_late in self._passes(old, new, self.protocol.max_time / cases):
+            if self.passes.count < _LEAST_PASSES:
+                continue
             floors = self.passes.floors(after), self.passes.floors(before)
-            if is_late or (self.passes.count >= _LEAST_PASSES and is_settled(*floors, threshold, cases)):
+            ours, theirs = point_of(after, floors[0]), point_of(before, floors[1])
+            pair = describe_point(ours), ours, theirs
+            (row,) = compare_pairs([pair], threshold=threshold, interleaved=True)["rows"]
+            if is_late or row["verdict"] == expected or is_settled(*floors, threshold, cases):
                 self.noise = stdev(_differences(*floors))
-                ours, theirs = point_of(after, floors[0]), point_of(before, floors[1])
-                pair = describe_point(ours), ours, theirs
-                (row,) = compare_pairs([pair], threshold=threshold, interleaved=True)["rows"]
                 is_chance = row["verdict"] in CHANGED and (row["p"] or 0) * cases >= ALPHA
                 return row | {"verdict": "inconclusive"} if is_chance else row
         return None
@@ -103,7 +105,8 @@ class Bisection:
                 middle = working[len(working) // 2]
                 if (is_earlier := self._is_by(middle, least_passes)) is not None:
                     self.low, self.high = (self.low, middle) if is_earlier else (middle, self.high)
-            row = whole if (self.low, self.high) == self.ends else self._compare(self.low, self.high, 1)
+            is_whole = (self.low, self.high) == self.ends
+            row = whole if is_whole else self._compare(self.low, self.high, 1, whole["verdict"])
             self._check_ends()
             if row and row["verdict"] == whole["verdict"]:
                 break

@@ -7,15 +7,14 @@ from typing import Any
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.terminal import count_of, format_table
-from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
-from ckrepo_modules.common.point import Point
-from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.common.point import Point, Provenance
+from ckrepo_modules.experiment.labels import HASH_DIGITS
+from ckrepo_modules.experiment.ranking import best_first, objective_of
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.repo.sources import Sources, is_kept
 from ckrepo_modules.run.recorded import point_in, sources_of, write_sources
-
-_SHORT = 12  # digits of a hash
 
 
 def revisions(
@@ -34,27 +33,26 @@ def revisions(
         return _difference(table, diff)
     objective, problem = objective_of(table, ranking), table.varying(table.problem_columns)
     groups = group_rows(table, ["variant", "source_hash", *problem]).values()
-    rows = [_row(table.take(own), objective, problem) for own in groups]
+    places = {row: place for place, row in enumerate(best_first(table, objective))}
+    bests = table.take([min(own, key=places.__getitem__) for own in groups])
+    shown = bests.rows(["source_hash", "program", "variant", *problem, "status", "point", objective.expression])
+    provenances, times = table.provenances, table.column("timestamp")
+    rows = [
+        row
+        | ({} if row["status"] == "ok" else {objective.expression: None})
+        | _origin([provenances[at] for at in own])
+        | {"kept": is_kept(best.get("sources", ""), table.entries), "points": len(own), "timestamp": times[own[0]]}
+        for row, best, own in zip(shown, bests.provenances, groups, strict=True)
+    ]
     return {"rows": rows, "columns": ["variant", *problem, objective.expression]}
 
 
-def _row(table: Table, objective: Objective, problem: list[str]) -> dict[str, Any]:
-    """Of one revision on one problem. A quick trial counts only where nothing else worked."""
-    values, statuses, quick = map(table.column, (objective.expression, "status", "quick"))
-    best = min(range(len(table)), key=lambda row: (statuses[row] != "ok", quick[row], objective.cost(values[row])))
-    (row,) = table.take([best]).rows(["source_hash", "program", "variant", *problem, "status", "point"])
-    provenances = table.provenances
+def _origin(provenances: list[Provenance]) -> dict[str, Any]:
+    """The commit and the notes of one revision. A commit that it was measured at unedited comes first."""
     states = [one["git"] for one in provenances if "git" in one]
     git: dict[str, Any] = min(states, key=lambda state: bool(state.get("dirty")), default={})
-    return row | {
-        objective.expression: values[best] if statuses[best] == "ok" else None,
-        "commit": git.get("commit"),
-        "dirty": git.get("dirty"),
-        "note": "; ".join(dict.fromkeys(one["note"] for one in provenances if "note" in one)),
-        "kept": is_kept(provenances[best].get("sources", ""), table.entries),
-        "points": len(table),
-        "timestamp": table.column("timestamp")[0],
-    }
+    note = "; ".join(dict.fromkeys(one["note"] for one in provenances if "note" in one))
+    return {"commit": git.get("commit"), "dirty": git.get("dirty"), "note": note}
 
 
 def _named_row(table: Table, start: str) -> int:
@@ -102,13 +100,13 @@ def show_revisions(result: dict[str, Any]) -> str:
     if "diff" in result:
         return str(result["diff"]).replace("\r\n", "\n").removesuffix("\n") or "their sources are the same"
     rows = result["rows"]
-    columns = {"revision": [row["source_hash"][:_SHORT] for row in rows]}
+    columns = {"revision": [row["source_hash"][:HASH_DIGITS] for row in rows]}
     columns |= {name: [row[name] for row in rows] for name in result["columns"]}
     columns |= {
         "status": [row["status"] * (row["status"] != "ok") for row in rows],
         "best point": [row["point"] for row in rows],
         "recorded": [row["timestamp"][:16].replace("T", " ") for row in rows],
-        "commit": [row["commit"] and row["commit"][:_SHORT] + " edited" * bool(row["dirty"]) for row in rows],
+        "commit": [row["commit"] and row["commit"][:HASH_DIGITS] + " edited" * bool(row["dirty"]) for row in rows],
         "sources": ["not kept" * (not row["kept"]) for row in rows],
         "note": [row["note"] for row in rows],
     }
@@ -137,4 +135,4 @@ def checkout(entry: Entry, *, path: Path, point: str = "", revision: str = "") -
 
 def show_checkout(result: dict[str, Any]) -> str:
     files = count_of(len(result["files"]), "file")
-    return f"wrote revision {result['source_hash'][:_SHORT]} ({files}); the program is in {result['path']}"
+    return f"wrote revision {result['source_hash'][:HASH_DIGITS]} ({files}); the program is in {result['path']}"
