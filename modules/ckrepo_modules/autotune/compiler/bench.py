@@ -119,6 +119,7 @@ class FlagBench:
             is_settled = repetition_seconds(self.point(best)["metrics"]) * 1e3 >= SETTLED_MS
             cutoff = best_ms * (1 if is_settled else _CUTOFF)
             protocol = replace(protocol, best_ms=best_ms, cutoff_ms=cutoff, first_launch_timeout=limit)
+            protocol = replace(protocol, warms_up=not is_settled)  # a short first run is no guide
         started = time.monotonic()
         binaries = {self.job(flags): binary for binary, flags in reversed(new.items())}
         points = self._record.cache.lookup(binaries, protocol, self._executor.devices)
