@@ -13,9 +13,15 @@ import select
 import sys
 import time
 
+TYPE_CHECKING = False  # more imports would make this process larger
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _PR_SET_CHILD_SUBREAPER = 36
 _KEPT_ERROR_BYTES = 64 << 20
 _REPORT_SECONDS = 0.05  # a command that hangs is killed, so what it has opened is reported on the way
+_WRITE_ANEW = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_IGNORED = _signal.SIGPIPE, _signal.SIGXFSZ  # by Python, and a child would inherit that
 _REQUESTS = 0  # the descriptor; it closes when the worker ends
 
 
@@ -37,25 +43,28 @@ class Launcher:
 
             watcher = OpenWatcher()
         (errors, errors_end), (notes, notes_end) = os.pipe(), os.pipe()
-        if (child := os.fork()) == 0:
-            try:
-                self._enter(directory, stdin, stdout, errors_end)
-                if watcher:
-                    watcher.install()
-                os.write(notes_end, b"%d " % time.monotonic_ns())
-                os.execve(arguments[0], arguments, env)
-            except (OSError, ValueError) as error:
-                os.write(notes_end, b"0 %d" % (getattr(error, "errno", None) or 22))
-            finally:
-                os._exit(127)
+        child, streams = 0, []
+        try:
+            os.chdir(directory)
+            streams.append(os.open(stdin, os.O_RDONLY))
+            streams.append(os.open(stdout, _WRITE_ANEW, 0o666) if stdout else os.dup(errors_end))
+            if watcher is None:
+                child = _spawn(arguments, env, [*streams, errors_end], notes_end)
+            elif (child := os.fork()) == 0:
+                _execute_watched(arguments, env, [*streams, errors_end], notes_end, watcher.install)
+        except (OSError, ValueError) as error:
+            _note_failure(notes_end, error)
+        os.chdir("/")
+        for descriptor in streams:
+            os.close(descriptor)
         os.close(notes_end)
         os.set_blocking(errors, False)
         poll = select.poll()
-        for descriptor in (_REQUESTS, self.child_ended, errors, *(watcher.attach() if watcher else ())):
+        for descriptor in (_REQUESTS, self.child_ended, errors, *(watcher.attach() if watcher and child else ())):
             poll.register(descriptor, select.POLLIN)
         code, cpu_seconds, peak_kb, printed, report_at = None, 0.0, 0, bytearray(), time.monotonic() + _REPORT_SECONDS
         try:
-            while code is None or waits:
+            while child and (code is None or waits):
                 for descriptor, event in poll.poll(_REPORT_SECONDS * 1e3 if watcher else None):
                     if descriptor == _REQUESTS:
                         raise EOFError
@@ -90,13 +99,34 @@ class Launcher:
         used = (ended - started) / 1e6, cpu_seconds * 1e3, peak_kb * 1024 / 1e6
         return code, failure[-1] if failure else 0, *used, bytes(printed), watcher.count if watcher else 0
 
-    def _enter(self, directory: str, stdin: str, stdout: str | None, errors: int) -> None:
-        os.chdir(directory)
-        os.dup2(os.open(stdin, os.O_RDONLY), 0)
-        os.dup2(os.open(stdout, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o666) if stdout else errors, 1)
-        os.dup2(errors, 2)
-        for number in (_signal.SIGPIPE, _signal.SIGXFSZ):  # Python ignores these, and a child inherits that
+
+def _spawn(arguments: list[str], env: dict[str, str], streams: list[int], notes: int) -> int:
+    """After a fork, tearing down the copy of Python would count towards the command's time."""
+    actions = [(os.POSIX_SPAWN_DUP2, source, target) for target, source in enumerate(streams)]
+    os.write(notes, b"%d " % time.monotonic_ns())
+    return os.posix_spawn(arguments[0], arguments, env, file_actions=actions, setsigdef=_IGNORED)
+
+
+def _execute_watched(
+    arguments: list[str], env: dict[str, str], streams: list[int], notes: int, install: "Callable[[], object]"
+) -> None:
+    """In a forked child, which alone can install the watch. It does not return."""
+    try:
+        for target, source in enumerate(streams):
+            os.dup2(source, target)
+        for number in _IGNORED:
             _signal.signal(number, _signal.SIG_DFL)
+        install()
+        os.write(notes, b"%d " % time.monotonic_ns())
+        os.execve(arguments[0], arguments, env)
+    except (OSError, ValueError) as error:
+        _note_failure(notes, error)
+    finally:
+        os._exit(127)
+
+
+def _note_failure(notes: int, error: Exception) -> None:
+    os.write(notes, b"0 %d" % (getattr(error, "errno", None) or 22))
 
 
 def _drain(pipe: int, kept: bytearray) -> None:
