@@ -9,9 +9,9 @@ from ckrepo_modules.autotune.compiler.space import Flags, with_flags
 from ckrepo_modules.common.levels import MAD_TO_DEVIATION
 from ckrepo_modules.program.description.compiler_flags import USUAL_LEVEL
 
-_HARMLESS = 0.01  # what all the flags that are removed may cost together
+_HARMLESS = 0.02  # what all the flags that are removed may cost together
 _UNSEEN = 0.03  # and what they may cost if the noise is too great to tell
-_MOST_DUELS = 3
+_MOST_DUELS = 2
 
 
 def prune(
@@ -22,11 +22,11 @@ def prune(
     The flags that seem to do nothing go together, and a group that turns out to matter is halved. Each try is
     compared with the whole set, so that small losses do not add up.
     """
-    doubted = sorted((flag for flag in whole if flag != USUAL_LEVEL), key=effects.__getitem__, reverse=True)
+    doubted = sorted(_removable(whole), key=effects.__getitem__, reverse=True)
     idle = [flag for flag in doubted if effects[flag] > -_HARMLESS]
     groups = [group for group in (idle, *([flag] for flag in doubted[len(idle) :])) if group]
     needed: list[list[str]] = []
-    kept = whole
+    kept, shown = whole, set[str]()
     while groups and has_time():
         tries = [_without(kept, group) for group in groups[: bench.width]]
         bench.build(tries)
@@ -39,7 +39,12 @@ def prune(
             groups[:0] = group[:half], group[half:]
         else:
             needed.append(group)
-    return kept, not groups
+            shown.update(group)
+    return kept, shown.issuperset(_removable(kept))
+
+
+def _removable(flags: Flags) -> list[str]:
+    return [flag for flag in flags if flag != USUAL_LEVEL]
 
 
 def _without(flags: Flags, group: list[str]) -> Flags:
@@ -54,6 +59,6 @@ def _is_as_good(bench: FlagBench, shorter: Flags, whole: Flags) -> bool:
         losses += map(behind, *bench.side_by_side([shorter, whole]))
         loss = median(losses)
         error = MAD_TO_DEVIATION * median(abs(one - loss) for one in losses) / math.sqrt(len(losses))
-        if loss - 3 * error > _UNSEEN or loss + 2 * error < 2 * _HARMLESS:
+        if loss - 2 * error > _UNSEEN or loss + error < _HARMLESS:
             break
     return loss <= max(_HARMLESS, min(error, _UNSEEN))

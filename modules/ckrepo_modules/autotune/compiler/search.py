@@ -19,7 +19,8 @@ _INHERITED = 0.8  # the chance that a leader passes on a flag that has no known 
 _LEADERS, _PARENTS = 4, 2  # sets that are raced, and that new sets start from
 _FIRST_SETS = 12  # of a round, which are built in small batches, as each of them teaches much
 _FIRST_ROUND = 200  # sets; each later round has as many as all before it
-_PRUNING_SHARE, _PRUNING_STEPS = 0.35, 80  # of a round, at most
+_PRUNING_SHARE, _PRUNING_STEPS = 0.4, 120  # of a round, at most
+_STEPS_A_FLAG = 3  # no more flags are drawn than there is time to prune
 _SWEEPS = 3  # of the regression, for each set
 _MOST_IDLE = 100  # sets in a row that bring no new binary
 
@@ -43,8 +44,8 @@ class FlagSearch:
         self.leaders: list[Flags] = []  # each set that has been the best
 
     def run(self, may_search: Callable[[], bool], gained: Callable[[], None]) -> None:
-        while self._explore(may_search):
-            if winner := self._race():
+        while count := self._explore(may_search):
+            if winner := self._race(self._tried[-count:]):
                 self._effects.update(self._losses(), 10 * _SWEEPS)
                 self.best, self.is_pruned = prune(
                     self._bench, winner, self._effects.mean, lambda: self._steps_left() > 0
@@ -77,29 +78,31 @@ class FlagSearch:
         first = self._bench.cost_of(self._tried[0])
         return {flags: min(behind(self._bench.cost_of(flags), first), _WORST) for flags in self._tried}
 
-    def _ranked(self) -> list[Flags]:
+    def _ranked(self, among: list[Flags]) -> list[Flags]:
         """The shortest set for each binary. One quick trial may be lucky, so what its flags predict counts too."""
         losses, effects = self._losses(), self._effects.mean
-        sets = {self._bench.binary(flags): flags for flags in sorted(losses, key=len, reverse=True)}.values()
+        sets = {self._bench.binary(flags): flags for flags in sorted(among, key=len, reverse=True)}.values()
         return sorted(sets, key=lambda flags: 2 * losses[flags] + sum(effects[flag] for flag in flags))
 
     def _draw(self, pruning_steps: float) -> Flags:
         """A leader's flags, some at random, and those that seem to help; less those that seem to harm."""
         self._effects.update(self._losses(), _SWEEPS)
         draw, effects = self._random, self._effects.drawn
-        level, *inherited = draw.choice(self._ranked()[:_PARENTS])
-        count = math.ceil(min(draw.choice(_COUNTS), len(self._chances) / 8, pruning_steps / 2))
+        level, *inherited = draw.choice(self._ranked(self._tried)[:_PARENTS])
+        room = pruning_steps / _STEPS_A_FLAG
+        count = math.ceil(min(draw.choice(_COUNTS), len(self._chances) / 8, room))
         flags = [flag for flag in inherited if draw.random() < _INHERITED]
+        flags = sorted(flags, key=self._effects.mean.__getitem__)[: len(self.best) + int(room / 2)]
         for flag in sorted(self._due, key=self._due.__getitem__)[:count]:
             self._due[flag] += draw.uniform(0.5, 1.5) / self._chances[flag]
             flags.append(flag)
         flags += sorted((flag for flag in effects if effects[flag] < 0), key=effects.__getitem__, reverse=True)
         return with_flags((level,), (flag for flag in flags if effects[flag] <= 0))
 
-    def _race(self) -> Flags | None:
+    def _race(self, among: list[Flags]) -> Flags | None:
         """The leader that beats the best set, if one does side by side."""
         bench = self._bench
-        others = [flags for flags in self._ranked() if bench.binary(flags) != bench.binary(self.best)][:_LEADERS]
+        others = [flags for flags in self._ranked(among) if bench.binary(flags) != bench.binary(self.best)][:_LEADERS]
         leaders = [flags for flags in others if behind(bench.cost_of(flags), bench.cost_of(self.best)) < _NEAR]
         while leaders:
             usual, *rounds = bench.side_by_side([self.best, *leaders])
