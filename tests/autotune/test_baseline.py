@@ -1,8 +1,8 @@
-"""A search measures the baseline once, on the simulated GPU."""
+"""A search measures the baseline with its final, on the simulated GPU."""
 
 import pytest
 
-from programs import simulated
+from programs import edit, simulated
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -23,8 +23,42 @@ def test_it_is_measured_once_and_does_not_compete(ck, gpu, capsys):
     assert ck("autotune", "experiment:made")["best"]["variant"] == "v"
 
 
-def test_a_slow_one_is_launched_once(ck, gpu):
-    assert ck("autotune", path=program(time=5000))["baseline"]["provenance"]["quick"]
+def slow_down(gpu, monkeypatch, factor):
+    """From now on each launch takes `factor()` times as long."""
+    launch = gpu.Doubling.launch
+    monkeypatch.setattr(gpu.Doubling, "launch", lambda self: {"time_ms": launch(self)["time_ms"] * factor()})
+
+
+def test_load_that_sets_in_during_the_search_does_not_change_the_ratio(ck, gpu, monkeypatch, capsys):
+    slow_down(gpu, monkeypatch, lambda: 4 if {"X": 2} in gpu.launches else 1)
+    result = ck("autotune", path=program(time=6), out="con")
+    assert (result["value"], result["baseline_value"]) == (8, 24)
+    assert "the baseline lib: 24 ms, so the best is 3x as fast" in capsys.readouterr().out
+
+
+def test_a_resumed_search_does_not_compare_with_the_baseline_of_a_quieter_day(ck, gpu, monkeypatch):
+    path = program(time=6)
+    assert ck("autotune", path=path, evaluations=1)["baseline_value"] == 6
+    slow_down(gpu, monkeypatch, lambda: 4)
+    result = ck("autotune", path=path)
+    assert (result["value"], result["baseline_value"]) == (8, 24)
+
+
+def test_an_edited_baseline_meets_the_leaders_in_a_new_final(ck, gpu, monkeypatch):
+    ck("autotune", path=(path := program(time=6)))
+    edit(path / "program.yaml", "time: 6", "time: 5")
+    slow_down(gpu, monkeypatch, lambda: 4)
+    result = ck("autotune", path=path)
+    assert (result["resumed"], result["value"], result["baseline_value"]) == (2, 8, 20)
+
+
+def test_a_slow_one_is_launched_once_and_after_the_search(ck, gpu, capsys):
+    path = program(time=5000)
+    ck("autotune", path=path, evaluations=1, out="con")
+    assert "the baseline lib: 5000 ms (one launch), so" in capsys.readouterr().out
+    assert gpu.launches[0] == {"X": 4}
+    ck("autotune", path=path, out="con")
+    assert "the baseline lib: 5000 ms (one launch, from an earlier run), so" in capsys.readouterr().out
     assert gpu.launches.count({}) == 1
 
 

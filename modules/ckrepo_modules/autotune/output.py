@@ -134,6 +134,12 @@ def _show_baseline(search: dict[str, Any]) -> str:
     if value is None:
         return f"the baseline {point['variant']} has no result: {point.get('message') or search['objective']}"
     line = f"the baseline {point['variant']}: {describe_value(value, search['objective'])}"
+    remarks = {
+        "one launch": len(point["samples"]["time_ms"]) == 1,
+        "from an earlier run": point["provenance"]["run_id"] != search["best"]["provenance"]["run_id"],
+    }
+    if said := [remark for remark, holds in remarks.items() if holds]:
+        line += f" ({', '.join(said)})"
     is_time = search["objective"] == "time_ms" and search["value"] > 0
     return f"{line}, so the best is {value / search['value']:.3g}x as fast" if is_time else line
 

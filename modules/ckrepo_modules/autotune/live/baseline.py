@@ -1,28 +1,54 @@
-"""Measures the program's baseline beside a search, so that the winner has something to be set against."""
+"""The program's baseline, which is measured with a search's final, so that both meet the same load."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.engine.protocol import Protocol
+from ckrepo_modules.engine.protocol import Protocol, repetition_seconds
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 
 _SECONDS, _SAMPLES = 0.02, 6  # the fewest that have an interval
 _CUTOFF_MS = 100.0  # a slower baseline is launched only once
 
 
-def measure_baseline(task: Task, record: RunRecord, protocol: Protocol) -> Point | None:
-    """Once for each experiment and problem. None if it has no baseline here, or the search itself covers that."""
-    program, executor = task.program, task.executor
-    if not (record.entry and program.baseline) or program.baseline in task.space.grids:
-        return None
-    job = default_job(program, program.variants[program.baseline], task.problem, executor.device)
-    if skip_reason(job):
-        return None
-    if known := record.cache.lookup([job], replace(protocol, quick=True), executor.devices):
-        return known[job]
-    protocol = replace(protocol, seconds=_SECONDS, least=_SAMPLES, cutoff_ms=_CUTOFF_MS)
-    ((_, measurement),) = executor.measure([[job]], protocol)
-    return record.add(job, measurement, replace(protocol, quick=not measurement.complete))
+class Baseline:
+    """`point` is its latest. There is no `job` if it cannot run here, or if the search itself covers it."""
+
+    def __init__(self, task: Task, record: RunRecord, protocol: Protocol) -> None:
+        self._record, self._executor = record, task.executor
+        self._protocol = replace(protocol, seconds=_SECONDS, least=_SAMPLES, cutoff_ms=_CUTOFF_MS)
+        self.job: Job | None = None
+        self.point: Point | None = None
+        program = task.program
+        if record.entry and program.baseline and program.baseline not in task.space.grids:
+            job = default_job(program, program.variants[program.baseline], task.problem, task.executor.device)
+            if not skip_reason(job):
+                known = record.cache.lookup([job], replace(protocol, quick=True), task.executor.devices)
+                self.job, self.point = job, known.get(job)
+
+    @property
+    def is_due(self) -> bool:
+        """Each final measures it anew, unless it has failed or is slow."""
+        if not (point := self.point):
+            return bool(self.job)
+        return point["status"] == "ok" and point["metrics"]["time_ms"] <= _CUTOFF_MS
+
+    @property
+    def seconds(self) -> float:
+        """What the final will spend on it, as far as that is known."""
+        return (_SAMPLES + 2) * repetition_seconds(self.point["metrics"]) if self.point and self.is_due else 0
+
+    def stands_beside(self, finalists: Iterable[Point]) -> bool:
+        """Whether it needs no new measurement to be compared with these."""
+        run = self.point and self.point["provenance"]["run_id"]
+        return not self.is_due or all(point["provenance"]["run_id"] == run for point in finalists)
+
+    def measure(self) -> None:
+        if self.job and self.is_due:
+            ((_, measurement),) = self._executor.measure([[self.job]], self._protocol)
+            protocol = replace(self._protocol, quick=not measurement.complete)
+            self.point = self._record.add(self.job, measurement, protocol)

@@ -12,7 +12,7 @@ from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
 from ckrepo_modules.autotune.flags import SearchFlags, WorkloadFlags
-from ckrepo_modules.autotune.live.baseline import measure_baseline
+from ckrepo_modules.autotune.live.baseline import Baseline
 from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
@@ -110,7 +110,7 @@ def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord, sta
     for done, task in enumerate(tasks):
         keys = task, search, record, protocol, setup.tuning(task.executor.device)
         tuner = FrontTuner(front, *keys) if front else Tuner(*keys)
-        baseline = measure_baseline(task, record, protocol)  # first, so that the budget covers it
+        tuner.baseline = baseline = Baseline(task, record, protocol)
         with progress_of(tuner, search, started) as report:
             tuner.run(started, deadline and max(deadline - started, 1e-3) / (len(tasks) - done), report)
         found = (
@@ -118,7 +118,10 @@ def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord, sta
             if isinstance(tuner, FrontTuner)
             else {}
         )
-        found |= {"baseline": baseline, "baseline_value": baseline and tuner.objective.value(baseline)}
+        found |= {
+            "baseline": baseline.point,
+            "baseline_value": baseline.point and tuner.objective.value(baseline.point),
+        }
         yield _describe(tuner, time.monotonic() - started) | found
         started = time.monotonic()
 

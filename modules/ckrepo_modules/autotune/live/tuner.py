@@ -9,6 +9,7 @@ from typing import Any
 
 from ckrepo_modules.autotune.explorer import Explorer
 from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, USUAL_SECONDS, SearchFlags
+from ckrepo_modules.autotune.live.baseline import Baseline
 from ckrepo_modules.autotune.live.final import Final, plan_final
 from ckrepo_modules.autotune.live.history import read_history
 from ckrepo_modules.autotune.live.pipeline import Pipeline
@@ -36,6 +37,8 @@ _LEAST_FIRST_LAUNCH = 5.0  # seconds. Giving up costs a new worker, and some dri
 
 class Tuner:
     """`points` holds each configuration's first point, in order. `report` hears of each new one."""
+
+    baseline: Baseline | None = None  # to measure with the final
 
     def __init__(
         self,
@@ -146,6 +149,7 @@ class Tuner:
         final = self._plan_final(_FINAL_SHARE * seconds)
         overhead = len(final.entrants) * min(self._quickest.values(), default=0)
         overhead += _BUILDER_STOP_SECONDS * self.task.executor.build_slots * self.task.profile.builds_overlap
+        overhead += self.baseline.seconds if self.baseline else 0
         return started + seconds - min(final.seconds + overhead, 2 * _FINAL_SHARE * seconds)
 
     def _propose(self) -> Job | None:
@@ -214,6 +218,8 @@ class Tuner:
 
     def _hold_final(self, allowance: float) -> None:
         name, self.finalists = self._final_name(), self._last_final()
+        if self.baseline and not self.baseline.stands_beside(self.finalists.values()):
+            self.finalists = {}
         # A leader can fail when it runs again, and then the next ones get their turn.
         while self._ranking and all(self.cost(point) == math.inf for point in self.finalists.values()):
             final = self._plan_final(allowance)
@@ -221,6 +227,8 @@ class Tuner:
             protocol = replace(
                 self._protocol, repetitions=final.repetitions, paired=self.task.profile.paired, quick=False
             )
+            if self.baseline:
+                self.baseline.measure()
             for job, measurement in self.task.executor.measure([list(jobs)], protocol):
                 self.finalists[jobs[job]] = self._record.add(job, measurement, protocol, final=name, **self._details)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]
