@@ -38,7 +38,9 @@ CACHES = ("CK_LITE_HOME", "XDG_CACHE_HOME", "CUDA_CACHE_PATH", "POCL_CACHE_DIR",
 
 
 def draw_shapes(options):
-    sides = 2 ** np.random.default_rng(0).uniform(*np.log2([options.largest / 16, options.largest]), (1000, 3))
+    sides = 2 ** np.random.default_rng(options.seed).uniform(
+        *np.log2([options.largest / 16, options.largest]), (1000, 3)
+    )
     shapes = list(dict.fromkeys(map(tuple, (16 * np.ceil(sides / 16)).astype(int).tolist())))
     shapes = [dict(zip("mnk", shape, strict=True)) for shape in shapes[: 2 * options.shapes]]
     return shapes[: options.shapes], shapes[options.shapes :]
@@ -143,6 +145,7 @@ def main():
     parser.add_argument("--variant", default="tiled")
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--shapes", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=1, help="of the shapes")
     parser.add_argument("--largest", type=int, default=4096)
     parser.add_argument("--budget", type=int, default=28, help="seconds for tuning the first shapes")
     parser.add_argument("--truth-seconds", type=int, default=45, help="for finding the others' own best")

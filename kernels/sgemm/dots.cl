@@ -3,7 +3,7 @@
 //
 //   TALL, THIN  the work-group's tile of C; each item keeps all of it in registers
 //   THREADS     items in a work-group
-//   DEPTH       floats of each row that an item reads before it uses the first
+//   DEPTH       floats of each row that an item reads before it uses the first, rounded up to whole vectors
 #include "dialect.h"
 #include "sides.h"
 #define POOLED 1

@@ -1,8 +1,8 @@
-// Float32 products on TF32 matrix units, in one launch that reads each operand once: the split, and the ending.
+// Float32 products on TF32 matrix units, in one launch that splits values as it reads them: the split, and the ending.
 //
-// A value times SCALE is hi + lo, two TF32 numbers, and hi*hi + hi*lo + lo*hi is a float32 product. The scale keeps
-// lo from ever being subnormal. A work-group whose sums are not all finite, through the scale or through its
-// inputs, does its work again in plain float32.
+// A value times SCALE is hi + lo, where hi is a TF32 number and lo has at most one bit more. Then hi*hi + hi*lo + lo*hi
+// is a float32 product. The scale keeps lo from ever being subnormal. A work-group whose sums are not all finite,
+// through the scale or through its inputs, does its work again in plain float32.
 //
 // Needs THREADS, and these:
 //   TEAMS         parts of a work-group that each have sums for the whole tile, from a share of k

@@ -89,6 +89,25 @@ def test_a_rule_that_picks_the_default(ck, monkeypatch, votes):
     assert_same_answers(ck, path, rng)
 
 
+def test_a_rule_counts_waves_of_work_groups(ck):
+    """Which tile is best changes whenever one needs another wave, far more often than there are shapes."""
+    groups = "cdiv(n, 40 * X) * cdiv(m, 40 * X)"
+    time = f"cdiv({groups}, 7) * X ** 1.8 * (1 + (T != 'float') / 9)"
+    rng, keys = random.Random(2), KEYS | {"constraints": []}
+    path = simulated(time=time, grid=[f"cdiv({groups}, 7) * device.compute_units"], **keys)
+    shapes = [(rng.randint(40, 900), rng.randint(40, 900)) for _ in range(32)]
+    rows = (f"{n},{m},{PARAMS['mode']['choices'][i % 2]}\n" for i, (n, m) in enumerate(shapes[:12]))
+    Path("shapes.csv").write_text("n,m,mode\n" + "".join(rows))
+    rule = ck("autotune", path=path, cases="shapes.csv", keep=4, strategy="exhaustive")["rule"]
+    assert rule["counts_waves"]
+    for n, m in shapes[12:]:
+        times = {
+            one["tunables"]["X"]: evaluate(time, {"n": n, "m": m, **one["tunables"]}) for one in rule["configurations"]
+        }
+        assert times[ck("choose", path=path, n=n, m=m)["configuration"]["X"]] == min(times.values())
+    assert_same_answers(ck, path, rng)
+
+
 def test_single_choices_with_defaults_that_change(ck):
     variants = {"small": {"suits": "m <= 100", "defaults": {"X": "2 if n % 2 == 0 else 1"}}, "large": {}}
     path = simulated(time=STEPS, variants=variants, **KEYS)

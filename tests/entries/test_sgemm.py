@@ -14,6 +14,7 @@ from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.limits import can_ever_run, skip_reason, suits
 from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.program.runner import runner_of
 from oclgrind import complaints, needs_oclgrind
 
 pytestmark = pytest.mark.usefixtures("forked_workers")
@@ -99,7 +100,7 @@ def test_slices_of_k_are_added_up_in_one_round_or_two(ck, m, n, k):
     """The counters are not set anew between the launches here, as they must come back to zero by themselves."""
     described = (ENTRY / "program.yaml").read_text().replace("FILL * device.compute_units", "FILL * 50")
     copy = copy_of_entry("program.yaml", described.replace("uint32, scratch: true, fill: 0", "uint32, fill: 0"))
-    assert statuses(ck("run", path=copy, device="cpu", variant="dots", m=m, n=n, k=k, repetitions=2)) == {"ok"}
+    assert statuses(ck("run", path=copy, device="cpu", variant="dots", FILL=2, m=m, n=n, k=k, repetitions=2)) == {"ok"}
 
 
 @needs_oclgrind
@@ -288,6 +289,27 @@ def test_many_cores_share_a_long_k():
 def test_thin_and_small_products_take_one_launch(shape, on_hopper, on_ampere, on_others):
     taken = [suitable_jobs(DEVICES[index][0], *shape)[0].variant.name for index in (0, 1, 4)]
     assert taken == [on_hopper, on_ampere, on_others]
+
+
+def test_a_gpu_kernel_says_how_many_work_groups_it_launches():
+    for name in ("tiled", "tiled_cuda"):
+        job = default_job(
+            PROGRAM, PROGRAM.variant(name), Problem({"m": 300, "n": 200, "k": 9}), HOPPER, {"BM": 32, "BN": 64}
+        )
+        assert list(map(job.value, runner_of(job).work_groups(job.variant.settings))) == [10 * 4]
+
+
+def test_no_default_has_offsets_beyond_32_bits_or_one_work_group_for_a_huge_k():
+    ampere = DEVICES[1][0]
+    [job] = [job for job in suitable_jobs(ampere, 32, 32, 40_000_000) if job.variant.name == "onepass_mma"]
+    assert (job.tuning["TALL"], job.tuning["THIN"]) == (16, 16)
+    assert suitable_jobs(ampere, 8, 16, 2**26)[0].variant.name == "dots"
+
+
+def test_slices_are_pooled_by_default_only_where_the_hardware_promises_the_order():
+    pascal = device("gpu", 20, 48, 1024, compute_capability=6.1)
+    assert suitable_jobs(pascal, 1, 4096, 4096)[0].variant.name == "tiled"
+    assert suitable_jobs(DEVICES[4][0], 2, 3, 400_000)[0].names["slices"] == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 3, 400_000), (64, 64, 65536), (512, 16, 500_000), (500, 100, 12_000)])

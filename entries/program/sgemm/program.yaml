@@ -30,9 +30,10 @@ variants:
     <<: &dots
       description: Dot products straight from memory, for the thinnest products on any GPU
       source: sgemm/dots.cl
-      # Where there are no matrix units, it also takes what `tiled` has too few tiles for.
+      requires: ["not 0 < device.compute_capability < 7"]  # NVIDIA's older chips lack the atomics of pool.h
+      # Where the `onepass` variants cannot run, it also takes what `tiled` has too few tiles for.
       suits: >-
-        device.type != 'cpu' and k >= 128 * min(thin, 4) and (thin <= 4 or device.compute_capability < 8
+        device.type != 'cpu' and k >= 128 * min(thin, 4) and (thin <= 4 or (device.compute_capability < 8 or k >= 2**25)
         and (thin <= 16 or k >= 4096 and m * n <= 64 * device.compute_units))
       tune:
         TALL: [4, 2, 8]
@@ -45,6 +46,7 @@ variants:
         THIN: min([s for s in [1, 2, 4] if s >= thin] + [8])
         THREADS: 256 if THIN < 8 and k >= (2000 if THIN == 1 else 4000) else 128
         DEPTH: 8 if THIN < 8 else 4
+        FILL: 2 if device.compute_capability else 0  # OpenCL 1.2 promises no order between work-groups
       constraints: ["(TALL + THIN) * DEPTH <= 96"]
       derived:
         tiles: &thin_tiles cdiv(tall, TALL) * cdiv(thin, THIN)
@@ -128,7 +130,7 @@ variants:
         STAGES: 3 if hopper and k > 128 else 2
       constraints:
         - stage_bytes <= (226 if hopper else 47) * 1024
-        - min(TALL, tall) * k < 2**30  # offsets have 32 bits
+        - max(min(TALL, tall), min(THIN, thin)) * k < 2**30  # offsets have 32 bits
       derived:
         # As for onepass_wgmma.
         quickest: >-

@@ -61,6 +61,7 @@ def _scores(neighbours: Neighbours, sizes: Sizes) -> list[float]:
     """No product here feeds a sum, so a C compiler has nothing to fuse, and its result is the same to the last bit."""
     try:
         here = [max(float(evaluate(axis, sizes)), LEAST_PLACE) for axis in neighbours["axes"]]
+        waves = [float(evaluate(one, sizes)) for one in neighbours.get("waves", ())]
     except (ExpressionError, TypeError, ValueError, OverflowError):
         return []
     scores = [0.0] * len(neighbours["losses"][0])
@@ -71,7 +72,7 @@ def _scores(neighbours: Neighbours, sizes: Sizes) -> list[float]:
         for _ in range(neighbours["power"]):
             apart *= ratio - ALMOST_ONE
         scores = [score + loss / apart for score, loss in zip(scores, losses, strict=True)]
-    return scores
+    return [score * count for score, count in zip(scores, waves, strict=True)] if waves else scores
 
 
 def check_rule(rule: Rule) -> None:
@@ -85,6 +86,7 @@ def check_rule(rule: Rule) -> None:
         sound &= all(len(place) == len(near["axes"]) for place in near["places"])
         sound &= all(LEAST_PLACE <= value < 1e300 for place in near["places"] for value in place)
         sound &= all(len(row) == len(picks) and all(abs(one) < 1e300 for one in row) for row in near["losses"])
+        sound &= len(near.get("waves", picks)) == len(picks)
     if not sound:
         raise CkError("the recorded rule is damaged; run `autotune` on its shapes again")
 

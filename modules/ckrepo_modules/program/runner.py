@@ -113,6 +113,10 @@ class Runner(ABC):
         """The tunables that it uses itself, though no file of the variant names them."""
         return ()
 
+    def work_groups(self, settings: Any) -> list[str]:
+        """Expressions for the work-groups along each side of its last launch; none if that is not known."""
+        return []
+
     def objection(self, job: Job) -> str | None:
         """Why the device cannot run the job, where that is known without building it."""
         return None

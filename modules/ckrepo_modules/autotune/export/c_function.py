@@ -111,6 +111,7 @@ def _vote(near: Neighbours, kept: int, has_default: bool, translator: Translator
     else:
         yield "    scores[i] = ratio;"
     yield "}"
+    yield from (f"scores[{at}] *= {translator.number(one)};" for at, one in enumerate(near.get("waves", ())))
     yield f"for (int i = 0; ok && i < {kept}; i++)"
     yield "    if (valid[i] && (!count || scores[i] < scores[order[0]])) { order[0] = i; count = 1; }"
     if has_default:

@@ -87,7 +87,10 @@ def _vote(near: Neighbours, picks: list[int]) -> Iterator[str]:
         yield "    _scores = [_score + _loss / _apart for _score, _loss in zip(_scores, _losses)]"
     else:
         yield "    _scores.append(_ratio)"
-    yield f"_order = [] if _here is False else sorted({picks}, key=_scores.__getitem__)"
+    if waves := near.get("waves"):
+        yield f"_waves = _holds(lambda: [{', '.join(f'float({_code(one)})' for one in waves)}])"
+        yield "_scores = [_score * _count for _score, _count in zip(_scores, _waves or [])]"
+    yield f"_order = [] if _here is False or not _scores else sorted({picks}, key=_scores.__getitem__)"
 
 
 def _code(expression: str) -> str:

@@ -200,7 +200,7 @@ def expressions_of(rule: Rule) -> list[str]:
         rule["when"],
         *(option["guard"] for option in rule["options"]),
         *(one["when"] for one in (*rule["branches"], *rule.get("defaults", ()))),
-        *(rule["neighbours"]["axes"] if rule["neighbours"] else ()),
+        *([*near["axes"], *near.get("waves", ())] if (near := rule["neighbours"]) else ()),
     ]
 
 

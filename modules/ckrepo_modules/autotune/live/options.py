@@ -13,9 +13,11 @@ from ckrepo_modules.experiment.rules import Sizes, default_at, follow, holds, is
 from ckrepo_modules.experiment.storage.records import Option, Rule
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason, suits
-from ckrepo_modules.run.guards import all_of, guard_of, option_of, where_default
+from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.run.guards import all_of, guard_of, option_of, specialise, where_default
 
 _PROBED_SHAPES = 4
+_LONGEST_WAVES = 500
 _PROBES = [(1, 2**power) for power in range(10, -1, -1)] + [(2.0**power, 0) for power in range(-12, 13)]  # times, plus
 
 
@@ -63,6 +65,20 @@ class Options:
             if (own := shape.task.space.find(name, job.tuning)) and speeds.get(own) == 0
         )
         return option_of(job, all_of([guard_of(job, self._free, suited=suited), *failures]))
+
+    def waves(self) -> list[str]:
+        """For each candidate, the most work-groups that a compute unit gets. Empty unless all can say so simply."""
+        found = []
+        for job in map(self.job, self.candidates):
+            groups = " * ".join(f"({side})" for side in runner_of(job).work_groups(job.variant.settings))
+            try:
+                text = groups and specialise(f"max(1, cdiv({groups}, device.compute_units))", job, self._free)
+            except (CkError, RecursionError):
+                return []
+            if not 0 < len(text) <= _LONGEST_WAVES or "[" in text:  # C has no lists, and the rule must export
+                return []
+            found.append(text)
+        return found
 
     def default_regions(self) -> dict[str, Configuration]:
         """Where each configuration is the default. Empty unless a rule could give the default at every shape."""

@@ -51,7 +51,7 @@ def _fit(options: Options, weights: Array, keep: int | None) -> tuple[Rule, list
     finders = np.array([found.get(one, -1) for one in candidates])
     defaults = Defaults(np.array(list(map(candidates.index, usual))), list(regions)) if regions else None
     spare = np.where(np.isnan(untuned), worst, untuned)
-    workload = Workload([shape.sizes for shape in shapes], weights, losses, spare, defaults)
+    workload = Workload([shape.sizes for shape in shapes], weights, losses, spare, defaults, options.waves())
     (columns, has_default, form), unseen = workload.make_rule(keep, finders)
     kept = [candidates[column] for column in columns]
     picks = np.array([*range(len(kept)), *[DEFAULT] * has_default])
@@ -112,6 +112,7 @@ def _describe(rule: Rule, options: Options, weights: Mapping[Shape, float]) -> d
         "defaults": rule["defaults"],
         "branches": rule["branches"],
         "axes": rule["neighbours"]["axes"] if rule["neighbours"] else [],
+        "counts_waves": "waves" in (rule["neighbours"] or ()),
         "mean_loss": rule["loss"].get("mean"),
         "mean_loss_error": rule["loss"].get("error"),
         "worst_loss": rule["loss"].get("worst"),

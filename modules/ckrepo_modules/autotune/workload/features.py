@@ -40,6 +40,17 @@ def is_number(value: object) -> bool:
     return type(value) in (int, float)
 
 
+def values_of(features: Sequence[Feature], shapes: Array) -> Array:
+    """A row for each shape."""
+    return np.array([feature.values[shapes] for feature in features]).T
+
+
+def as_features(texts: Sequence[str], shapes: Sequence[Sizes]) -> list[Feature]:
+    """All of them, or none if one cannot be worked out at every shape."""
+    found = list(_evaluate(list(texts), shapes))
+    return found if len(found) == len(texts) else []
+
+
 def features_of(shapes: Sequence[Sizes], tests: Sequence[str] = ()) -> list[Feature]:
     """The features that tell the shapes apart, the simplest first. `tests` are further conditions on the sizes."""
     names = [name for name in shapes[0] if is_name(name) and all(name in shape for shape in shapes)]

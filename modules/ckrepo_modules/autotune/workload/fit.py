@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
-from ckrepo_modules.autotune.workload.features import features_of
+from ckrepo_modules.autotune.workload.features import as_features, features_of, values_of
 from ckrepo_modules.autotune.workload.forms import Exceptions, Tree, Vote
 from ckrepo_modules.autotune.workload.keep import most_useful
 from ckrepo_modules.experiment.rules import DEFAULT, Sizes, is_at
@@ -40,14 +40,24 @@ class Defaults(NamedTuple):
 
 
 class Workload:
-    """`losses` has a row for each shape and a column for each configuration. `spare` is a row's loss with none."""
+    """`losses` has a row for each shape and a column for each configuration. `spare` is a row's loss with none.
+
+    `waves` has an expression for each configuration: the turns that the device takes to run all its work-groups.
+    """
 
     def __init__(
-        self, shapes: Sequence[Sizes], weights: Array, losses: Array, spare: Array, defaults: Defaults | None = None
+        self,
+        shapes: Sequence[Sizes],
+        weights: Array,
+        losses: Array,
+        spare: Array,
+        defaults: Defaults | None = None,
+        waves: Sequence[str] = (),
     ) -> None:
         self._shapes, self._all = shapes, np.arange(len(shapes))
         self._features = features_of(shapes, defaults.conditions if defaults else ())
         self._weights, self._spare, self._defaults = weights / weights.mean(), spare, defaults
+        self._waves = as_features(waves, shapes)
         self._losses = np.column_stack([losses, losses[self._all, defaults.columns] if defaults else spare])
 
     def make_rule(self, keep: int | None, finders: Array | None = None) -> tuple[Fitted, Array]:
@@ -108,7 +118,8 @@ class Workload:
         few, weights = shapes[judged], self._weights[shapes[judged]]
 
         def loss(scores: Array) -> float:
-            return float(np.average(np.log1p(self._outcome(few, columns, scores)), weights=weights))
+            outcome = self._outcome(few, columns[: scores.shape[1]], scores)  # not every form can pick the default
+            return float(np.average(np.log1p(outcome), weights=weights))
 
         form: Tree | Vote = Tree(targets.sum(axis=0))
         held_out = loss(form.scores(few))
@@ -119,7 +130,18 @@ class Workload:
             vote = self._best_vote(few, targets[judged])
             if vote and (own := loss(vote.scores(few, without_itself=True)) + _NO_GAIN) < held_out:
                 held_out, form = own, vote._replace(shapes=shapes, losses=targets)
+            if self._waves and (vote := self._vote_on_waves(shapes, judged, kept)):
+                tuned = vote._replace(shapes=few, losses=vote.losses[judged])
+                if (own := loss(tuned.scores(few, without_itself=True)) + _NO_GAIN) < held_out:
+                    held_out, form, has_default = own, vote, False
         return held_out + loss(form.scores(few)), Fitted(kept, has_default, form)
+
+    def _vote_on_waves(self, shapes: Array, judged: Array, kept: list[int]) -> Vote | None:
+        waves, weights = tuple(self._waves[column] for column in kept), self._weights[shapes, None]
+        logs = self._targets(shapes, kept) / weights - np.log(values_of(waves, shapes))
+        times = np.exp(logs - logs.mean(axis=1, keepdims=True)) * weights
+        vote = self._best_vote(shapes[judged], (times / times.mean(axis=0))[judged])
+        return vote and vote._replace(shapes=shapes, losses=times, waves=waves)
 
     def _held_out(self, shapes: Array, targets: Array, least_gain: float) -> Array:
         scores = np.zeros_like(targets)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckrepo_modules.autotune.vectorised import Array
-from ckrepo_modules.autotune.workload.features import Feature
+from ckrepo_modules.autotune.workload.features import Feature, values_of
 from ckrepo_modules.experiment.rules import ALMOST_ONE, ALWAYS
 from ckrepo_modules.experiment.storage.records import Neighbours
 
@@ -80,10 +80,16 @@ class Exceptions(NamedTuple):
 
 
 class Vote(NamedTuple):
+    """With `waves`, one for each configuration, the shapes vote on the time of a wave, and not on the loss.
+
+    A tile that only just fills the device is the best at one size and the worst at the next, which no neighbour shows.
+    """
+
     axes: tuple[Feature, ...]
     power: int
     shapes: Array
     losses: Array
+    waves: tuple[Feature, ...] = ()
 
     def scores(self, shapes: Array, *, without_itself: bool = False) -> Array:
         logs = np.log([axis.values for axis in self.axes])
@@ -92,12 +98,16 @@ class Vote(NamedTuple):
         if without_itself:
             np.fill_diagonal(votes, 0)
         scores: Array = votes @ self.losses
-        return scores
+        return scores * values_of(self.waves, shapes) if self.waves else scores
 
     def neighbours(self) -> Neighbours:
-        return {
+        digits = 5 if self.waves else 3
+        near: Neighbours = {
             "axes": [axis.axis for axis in self.axes],
             "power": self.power,
             "places": np.array([axis.values[self.shapes] for axis in self.axes]).T.tolist(),
-            "losses": [[float(f"{loss:.3g}") for loss in row] for row in self.losses.tolist()],
+            "losses": [[float(f"{loss:.{digits}g}") for loss in row] for row in self.losses.tolist()],
         }
+        if self.waves:
+            near["waves"] = [one.text for one in self.waves]
+        return near

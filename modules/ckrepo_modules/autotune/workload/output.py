@@ -45,6 +45,7 @@ def _show_picks(rule: dict[str, Any]) -> list[str]:
     if rule["axes"]:
         axes = (re.sub(r"^\d+ if (.*) else 1$", r"whether \1", named(axis)) for axis in rule["axes"])
         among = ", which may be the default" * bool(rule["defaults"])
+        among += ", allowing for its waves of work-groups" * rule["counts_waves"]
         return [f"it picks the one that did best on the nearest tuned shapes, by {', '.join(axes)}{among}"]
     rows = [
         ("default" if one["order"][0] == DEFAULT else f"#{one['order'][0] + 1}", named(one["when"]))

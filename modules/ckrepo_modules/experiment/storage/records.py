@@ -52,6 +52,8 @@ class Neighbours(TypedDict):
     power: int
     places: list[list[float]]  # for each shape, its value on each axis
     losses: list[list[float]]  # for each shape, the loss of each kept option, and then of the default if it is picked
+    # For each kept option, an expression that multiplies its score. Its `losses` are then relative times of one wave.
+    waves: NotRequired[list[str]]
 
 
 class Default(TypedDict):

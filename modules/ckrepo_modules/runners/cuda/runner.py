@@ -22,6 +22,9 @@ class CudaRunner(BinaryRunner):
     def read(self, keys: CudaKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)
 
+    def work_groups(self, settings: Settings) -> list[str]:
+        return list(map(str, settings.launches[-1].grid))
+
     def objection(self, job: Job) -> str | None:
         facts = job.device.facts
         for launch in launches_of(job):

@@ -30,6 +30,10 @@ class OpenClRunner(Runner):
     def read(self, keys: OpenClKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return settings.read_settings(keys, arrays, reader)
 
+    def work_groups(self, settings: Settings) -> list[str]:
+        last = settings.launches[-1]
+        return [f"cdiv({whole}, {part})" for whole, part in zip(last.global_size, last.local_size or (), strict=False)]
+
     def objection(self, job: Job) -> str | None:
         own: Settings = job.variant.settings
         if not job.device.facts["fp64"] and any(job.dtype(name) == "float64" for name in job.variant.arrays):

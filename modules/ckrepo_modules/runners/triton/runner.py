@@ -54,6 +54,9 @@ class TritonRunner(BinaryRunner):
     def build_id(self, job: Job) -> str:
         return _build_id(job)
 
+    def work_groups(self, settings: Settings) -> list[str]:
+        return list(map(str, settings.grid))
+
     def binary(self, job: Job) -> Binary:
         def build() -> Binary:
             from ckrepo_modules.runners.triton.build import compile_kernel
