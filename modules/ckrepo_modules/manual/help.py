@@ -6,6 +6,7 @@ import textwrap
 import typing
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -70,15 +71,16 @@ def _overview() -> str:
 
 def _summary(action: Action) -> str:
     try:
-        text = _docstring_in_source(action) or signature_of(action).summary
+        text = _docstring_in_source(str(action.function)) or signature_of(action).summary
     except CkError as error:
         return str(error)
     return text.partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
-def _docstring_in_source(action: Action) -> str | None:
+@cache
+def _docstring_in_source(reference: str) -> str | None:
     """Of a built-in action. Importing them all would load matplotlib and numpy, and take eight times as long."""
-    module, _, name = str(action.function).partition(":")
+    module, _, name = reference.partition(":")
     if not module.startswith("ckrepo_modules."):
         return None
     with suppress(OSError):  # it is installed without its source
