@@ -36,6 +36,13 @@ def test_load_that_sets_in_during_the_search_does_not_change_the_ratio(ck, gpu, 
     assert "the baseline lib: 24 ms, so the best is 3x as fast" in capsys.readouterr().out
 
 
+def test_it_takes_a_few_turns_among_the_finalists_on_a_device_that_keeps_slowing(ck, gpu, monkeypatch):
+    slow_down(gpu, monkeypatch, lambda: 1 + len(gpu.launches) / 200)
+    result = ck("autotune", path=program(time=6))
+    assert result["baseline_value"] / result["value"] == pytest.approx(3, rel=0.1)
+    assert len(result["baseline"]["samples"]["time_ms"]) == 6 < len(result["best"]["samples"]["time_ms"])
+
+
 def test_a_resumed_search_does_not_compare_with_the_baseline_of_a_quieter_day(ck, gpu, monkeypatch):
     path = program(time=6)
     assert ck("autotune", path=path, evaluations=1)["baseline_value"] == 6

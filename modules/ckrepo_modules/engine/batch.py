@@ -126,6 +126,9 @@ class Batch:
     def unfinished(self) -> list[_Progress]:
         return [progress for progress in self._jobs if not progress.finished]
 
+    def _protocol_of(self, progress: _Progress) -> Protocol:
+        return (progress.job.variant.baseline and self.protocol.baseline) or self.protocol
+
     def wants_turn(self, turn: int, elapsed: float) -> bool:
         protocol, pair = self.protocol, self._pair()
         if turn < protocol.processes or not self.unfinished:
@@ -155,9 +158,10 @@ class Batch:
             progress.ready_in = None
             self._attempt(progress)
             yield from self.hand_over()
-        counts = {progress: protocol.samples_in(turn, progress.cost) for progress in self.unfinished}
+        counts = {one: self._protocol_of(one).samples_in(turn, one.cost) for one in self.unfinished}
         if protocol.paired:
-            counts = dict.fromkeys(counts, min(counts.values(), default=0))
+            pairs = [one for one in counts if self._protocol_of(one) is protocol]
+            counts |= dict.fromkeys(pairs, min(map(counts.__getitem__, pairs), default=0))
         rounds = 1 if len(counts) < 2 else _PAIRED_ROUNDS if protocol.paired else _ROUNDS
         rounds = max([rounds, *(math.ceil(count * one.cost / _LONGEST_TURN_SECONDS) for one, count in counts.items())])
         rounds = min(rounds, max(counts.values(), default=0))
@@ -251,7 +255,7 @@ class Batch:
 
     def _estimate_cost(self, progress: _Progress, worker: Worker, launch: Sample) -> None:
         """Learn what a repetition costs, and drop a job that is past the cut-off."""
-        cutoff = self.protocol.cutoff_ms or math.inf
+        cutoff = self._protocol_of(progress).cutoff_ms or math.inf
         progress.cost = repetition_seconds(launch)
         on_gpu = runs_on_gpu(progress.job)
         hopeless = max(cutoff, min(SETTLED_MS, cutoff + _GPU_FIRST_LAUNCH_MS) if on_gpu else SETTLED_MS)

@@ -44,6 +44,7 @@ class Protocol:
     cutoff_ms: float | None = None  # a point whose launch is slower is verified, but not sampled further
     first_launch_timeout: float | None = None  # seconds after which a first launch is given up as hopeless
     save_outputs: Path | None = None
+    baseline: "Protocol | None" = None  # a briefer one for the baseline, whose samples are spread over the rounds
 
     @property
     def first_launch_limit(self) -> float:

@@ -1,17 +1,18 @@
-"""The program's baseline, which is measured with a search's final, so that both meet the same load."""
+"""The program's baseline, which takes turns with a search's finalists, so that both meet the same load."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.common.point import Point
+from ckrepo_modules.engine.executor import Measured
 from ckrepo_modules.engine.protocol import Protocol, repetition_seconds
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 
-_SECONDS, _SAMPLES = 0.02, 6  # the fewest that have an interval
+_SAMPLES = 6  # the fewest that have an interval. After each, a library's threads may spin and must be waited for
 _CUTOFF_MS = 100.0  # a slower baseline is launched only once
 
 
@@ -20,7 +21,7 @@ class Baseline:
 
     def __init__(self, task: Task, record: RunRecord, protocol: Protocol) -> None:
         self._record, self._executor = record, task.executor
-        self._protocol = replace(protocol, seconds=_SECONDS, least=_SAMPLES, cutoff_ms=_CUTOFF_MS)
+        self._protocol = replace(protocol, repetitions=_SAMPLES, cutoff_ms=_CUTOFF_MS)
         self.job: Job | None = None
         self.point: Point | None = None
         program = task.program
@@ -47,8 +48,14 @@ class Baseline:
         run = self.point and self.point["provenance"]["run_id"]
         return not self.is_due or all(point["provenance"]["run_id"] == run for point in finalists)
 
-    def measure(self) -> None:
+    def measure_with(self, finalists: list[Job], protocol: Protocol, final: str) -> Iterator[Measured]:
+        """Yields only the finalists. It goes first, so that no long launch on the host lets their device fall idle."""
         if self.job and self.is_due:
-            ((_, measurement),) = self._executor.measure([[self.job]], self._protocol)
-            protocol = replace(self._protocol, quick=not measurement.complete)
-            self.point = self._record.add(self.job, measurement, protocol)
+            finalists, protocol = [self.job, *finalists], replace(protocol, baseline=self._protocol)
+        for job, measurement in self._executor.measure([finalists], protocol):
+            if job is not self.job:
+                yield job, measurement
+            elif measurement.complete:
+                self.point = self._record.add(job, measurement, self._protocol, final=final)
+            else:
+                self.point = self._record.add(job, measurement, replace(self._protocol, quick=True))

@@ -227,8 +227,10 @@ class Tuner:
             protocol = replace(
                 self._protocol, repetitions=final.repetitions, paired=self.task.profile.paired, quick=False
             )
-            if self.baseline:
-                self.baseline.measure()
-            for job, measurement in self.task.executor.measure([list(jobs)], protocol):
+            for job, measurement in (
+                self.baseline.measure_with(list(jobs), protocol, name)
+                if self.baseline
+                else self.task.executor.measure([list(jobs)], protocol)
+            ):
                 self.finalists[jobs[job]] = self._record.add(job, measurement, protocol, final=name, **self._details)
             self._ranking = [item for item in self._ranking if item[1] not in self.finalists]
