@@ -141,7 +141,8 @@ def ck():
 
     def call(action, cid=None, *, expect=0, **keys):
         result = ckrepo.access({"action": action, "cid": cid, **keys})
-        failures = [point.get("message") for point in result.get("points", ()) if isinstance(point, dict)]
+        points = result["points"] if isinstance(result.get("points"), list) else []  # some actions only count them
+        failures = [point.get("message") for point in points if isinstance(point, dict)]
         assert result["return"] == expect, (result.get("error"), *filter(None, failures))
         return result
 

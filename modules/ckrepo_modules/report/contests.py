@@ -47,7 +47,7 @@ def find_contests(table: Table, current: Table, ranking: ObjectiveFlags) -> list
         contest
         for objective, part in split_by_objective(table, flags).items()
         for contest in _contests(part, trials, objective)
-        if contest.rivals or count == 1
+        if contest.rivals not in ({}, {"baseline": contest.winner}) or count == 1
     ]
 
 

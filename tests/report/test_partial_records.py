@@ -1,0 +1,36 @@
+"""A report of an experiment whose problems do not all have the same rivals, as after a killed command."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from recorded import point, record
+
+BUNDLED = sorted(path.name for path in (Path(__file__).parents[2] / "entries/experiment").glob("*-h100"))
+
+
+@pytest.fixture(autouse=True)
+def _without_plots(monkeypatch):
+    monkeypatch.setattr("ckrepo_modules.report.action.draw_pictures", lambda *_: [])
+
+
+def conclusion(ck, name):
+    return Path(ck("report", f"experiment:{name}")["file"]).read_text().partition('id="summary"')[0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_subset_of_points_has_a_row_for_each_problem_with_a_rival(ck, seed):
+    source, draw = {"origin": "measured", "baseline": "lib"}, random.Random(seed).random
+    kinds = [("lib", {}), ("a", {}), ("b", {"source": source | {"quick": True}}), ("c", {"status": "crashed"})]
+    made = [(n, *kind) for n in range(8) for kind in kinds if draw() < 0.5]
+    record("e", [point(name, n=n, **{"source": source} | keys) | {"program": "p"} for n, name, keys in made])
+    names = [{name for own, name, _ in made if own == n} - {"c"} for n in range(8)]
+    expected = [f"n={n}" for n in range(8) if len(names[n]) > 1]
+    assert re.findall(r"<summary>(n=\d)</summary>", conclusion(ck, "e")) == (expected if len(expected) > 1 else [])
+
+
+@pytest.mark.parametrize("name", [name for name in BUNDLED if not name.startswith("ceilings")])
+def test_a_bundled_experiment_states_the_ratio_to_its_baseline(ck, name):
+    assert re.search(r'<dd class="baseline">\s*<div><strong>[\d.,]+× as fast', conclusion(ck, name))
