@@ -193,3 +193,10 @@ def test_cross_validation_tells_a_pattern_from_noise():
 
     assert loss([int(one["m"] > one["n"]) for one in shapes]) <= 0.05
     assert loss(rng.integers(2, size=40)) > 0.3
+
+
+def test_a_winner_that_fails_in_the_final_stays_out_of_the_rule(ck):
+    fault = "'crash' if X < 6 and launch > (60 if X == 1 else 2) else ''"  # after their quick trials
+    path = simulated(time="X", tune={"X": [1, 2, 3, 4, 5, 6, 7]}, fault=fault)
+    result = ck("autotune", path=path, n=[100], keep=1, strategy="exhaustive")
+    assert [one["tunables"] for one in result["rule"]["configurations"]] == [{"X": 6}]

@@ -69,8 +69,9 @@ class Shape(Tuner):
         self._ranking = [item for item in self._ranking if item[1] in winners]
         self._hold_final(allowance)
         if not self.best:  # they all failed when they ran again
-            self._ranking = others
+            self._ranking, failed = others, self.finalists
             self._hold_final(allowance)
+            self.finalists = failed | self.finalists
         self.seconds += time.monotonic() - started
 
     @cached_property
