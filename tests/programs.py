@@ -87,3 +87,15 @@ def simulated(directory="made", *, variants=None, program=None, **keys):
 
 def tunables(point):
     return {name: point["params"][name] for name in point["provenance"]["tunables"]}
+
+
+def compiled(directory="compiled"):
+    """A C program that lists no tunable `flags`. It reports 7 ms if it is built with -Os, and else 1."""
+    variant = {"build": ["cc", "-o", "t", "t.c"], "command": ["./t"], "metrics": {"time_ms": r"(\d+)"}}
+    source = "#ifdef __OPTIMIZE_SIZE__\n#define T 7\n#else\n#define T 1\n#endif\n"
+    source += '#include <stdio.h>\nint main(void) { printf("%d", T); }\n'
+    return write_program(directory, {"variants": {"v": variant}}, t_c=source)
+
+
+def times(result):
+    return [point["metrics"]["time_ms"] for point in result["points"]]

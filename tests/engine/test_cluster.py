@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import copy_program, edit, statuses, wait_until, write_program
+from programs import compiled, copy_program, edit, statuses, times, wait_until, write_program
 
 distributed = pytest.importorskip("distributed", reason="the extra [cluster] is not installed")
 
@@ -97,6 +97,8 @@ def test_programs_and_datasets_travel_once_and_a_crash_costs_one_point(ck, start
         True,
         False,
     ]
+    if shutil.which("cc"):
+        assert times(ck("run", path=compiled(), cluster=cluster.address, flags="-Os", repetitions=1)) == [7]
 
     faulty = ck("run", path=copy_program("faulty"), cluster="scheduler.json", FAULT="CRASH,NONE", expect=4)
     assert statuses(faulty) == ["crashed", "ok"]

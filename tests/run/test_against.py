@@ -8,7 +8,7 @@ import pytest
 
 import ckrepo
 from ckrepo_modules.verdict.judge import headline
-from programs import edit, write_program
+from programs import compiled, edit, times, write_program
 from work_trees import init_and_commit
 
 pytestmark = pytest.mark.usefixtures("forked_workers")
@@ -144,3 +144,12 @@ def test_a_second_checkout_cannot_run_the_first_ones_code(ck, monkeypatch):
     old, new = (with_library(name, monkeypatch, []) for name in ("old", "new"))
     edit(Path("new/src/mylib.py"), "20", "300")
     assert "other side's ../src/mylib.py" in ck("run", path=new, against=str(old), repetitions=1, expect=1)["error"]
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_compiler_flags_reach_the_old_side_and_each_commit(ck):
+    keys = {"path": compiled(), "repetitions": 1, "processes": 1}
+    init_and_commit(".", "compiled")
+    assert times(ck("run", against="git:HEAD", flags="-Os", **keys)) == [7, 7]
+    assert times(result := ck("run", commits="HEAD", flags="-Os", record="e", **keys)) == [7]
+    assert times(ck("run", against=f"point:{result['points'][0]['point']}", **keys)) == [7, 7]

@@ -1,7 +1,7 @@
 """What a runner plugin provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -188,8 +188,16 @@ def backend_of(job: Job) -> str:
     return runner_of(job).backend_on(job.device)
 
 
-def with_flags(program: Program) -> Program:
-    """The program with the tunable `flags` added to each variant that has a compiler to take them."""
+def taking_flags(program: Program, given: Container[str]) -> Program:
+    """If `flags` is among the names given, the program with that tunable in each variant that has a compiler.
+
+    No file holds that tunable, so another revision, or a copy on another machine, needs this too.
+    """
+    return _with_flags(program) if FLAGS in given else program
+
+
+@lru_cache(maxsize=64)  # workers know a program by its identity
+def _with_flags(program: Program) -> Program:
     variants = dict(program.variants)
     for name, variant in program.variants.items():
         is_free = FLAGS not in {*program.params, *variant.tune, *variant.derived, *variant.arrays}

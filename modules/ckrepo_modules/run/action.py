@@ -19,7 +19,7 @@ from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.program.runner import find_runner, taking_flags
 from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
 from ckrepo_modules.run.commits import LEAST_PASSES, CommitFlags, measure_commits, raise_if_none_ran
 from ckrepo_modules.run.decisions import record_sweep
@@ -117,7 +117,14 @@ def run(
         return run_several(targets, partial(run, **arguments), flags, params, versus)
     program = open_program(target, flags)
     opponent = open_opponent(versus.against, program) if versus.against else None
-    sweep = sweep_like(opponent, program, flags, program_values(program, params), plan, seed)
+    given = program_values(program, params)
+    if opponent and opponent.program:
+        named = [*given, *(opponent.point["params"] if opponent.point else ())]
+        program, opponent = (
+            taking_flags(program, named),
+            opponent._replace(program=taking_flags(opponent.program, named)),
+        )
+    sweep = sweep_like(opponent, program, flags, given, plan, seed)
     tune = partial(
         Tuning, flags=ranking, observed=observed_metrics(observing.names), cold_cache=timing.cold_cache, ignored=untuned
     )

@@ -16,7 +16,7 @@ from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Program
 from ckrepo_modules.program.description.schema import split_member
 from ckrepo_modules.program.loader import load_program
-from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.program.runner import find_runner, taking_flags
 from ckrepo_modules.repo.commits import Blob, files_at, top_of, write_files
 from ckrepo_modules.repo.git import run_git
 
@@ -100,6 +100,7 @@ class CommitPrograms:
                 self._programs[commit] = CkError(str(error).replace(f"{self._scratch / commit}/", ""))
         if isinstance(program := self._programs[commit], CkError):
             raise program
+        program = taking_flags(program, like.tuning)
         return replace(like, program=program, variant=program.variants[like.variant.name])
 
     def _load(self, commit: str) -> Program:

@@ -21,7 +21,7 @@ from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.model import ENV_PREFIX, Program
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.loader import load_program
-from ckrepo_modules.program.runner import with_flags
+from ckrepo_modules.program.runner import taking_flags
 from ckrepo_modules.repo.sources import NotKeptError, Sources, read_sources
 from ckrepo_modules.run.flags import ProgramFlags
 from ckrepo_modules.run.sweep import Sweep
@@ -124,7 +124,7 @@ def _device_of(point: Point) -> list[str] | None:
 
 def allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
     """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer."""
-    variant = with_flags(program).variant(point["variant"])
+    variant = taking_flags(program, point["params"]).variant(point["variant"])
     values: dict[str, list[Scalar]] = {}
     for name, value in recorded_params(point["params"]).items():
         parameter = program.params.get(name)

@@ -19,12 +19,11 @@ from ckrepo_modules.dataset.source import Dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
 from ckrepo_modules.program.defaults import default_job, usual_job
-from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import ENV_PREFIX, Job, Problem, Program, Variant
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
-from ckrepo_modules.program.runner import with_flags
+from ckrepo_modules.program.runner import taking_flags
 from ckrepo_modules.run.datasets import chosen_datasets, readers_of
 from ckrepo_modules.run.flags import ProgramFlags
 
@@ -53,7 +52,7 @@ class Sweep:
             from ckrepo_modules.ck.plans import read_ck_plan
 
             plan = Plan(**read_ck_plan(Path(plan), program.spec.ck_keys, MAX_POINTS))
-        self.program = program = with_flags(program) if FLAGS in given else program
+        self.program = program = taking_flags(program, given)
         if isinstance(plan, str) and plan not in program.plans:
             raise CkError(f"program {program.name!r} has no plan {plan!r}{suggest(plan, program.plans)}")
         self.plan = program.plans[plan] if isinstance(plan, str) else plan or Plan()
@@ -155,7 +154,7 @@ class Sweep:
         readers = readers_of(case.problem.dataset, self.variants)
         if self.variant_names:
             named = [one for one in readers if one.name in self.variant_names or can_ever_run(one, device)]
-            groups = [self._variant_jobs(variant, case, device) for variant in named]
+            groups = [self._variant_jobs(variant, case, device) for variant in named or readers]
             jobs = [[tuned(group[0], group[0].variant.name)] if _is_free(group[0], case) else group for group in groups]
             return [job for group in jobs for job in group]
         if not case.tunables and (usual := usual_job(self.program, case.problem, device)) and usual.variant in readers:

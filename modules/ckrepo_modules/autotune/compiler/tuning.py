@@ -15,7 +15,7 @@ from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
 from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import runner_of, with_flags
+from ckrepo_modules.program.runner import runner_of, taking_flags
 from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.measure import plan_jobs
@@ -38,7 +38,7 @@ def tune_flags(
     if any(word.startswith("-O") for word in fixed.split()):
         raise CkError("--flags are added to every set that --compiler-flags tries, so leave out the -O level")
     listed = described_flags(compiler.flag_space) if compiler.flag_space else None
-    if not any(FLAGS in variant.tune for variant in with_flags(program).variants.values()):
+    if not any(FLAGS in variant.tune for variant in taking_flags(program, [FLAGS]).variants.values()):
         raise _no_compiler(program.name)
     sweep = Sweep(program, flags, OtherKeys({**params, FLAGS: USUAL_LEVEL}, params.flags))
     setup = Setup(program, search, Protocol(timeout=flags.timeout, observers=observers), recording)

@@ -14,12 +14,11 @@ from ckrepo_modules.autotune.t1 import T1Space, read_t1
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.defaults import default_job
-from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import Job, Problem, Program, Variant
 from ckrepo_modules.program.description.schema import Plan
 from ckrepo_modules.program.description.values import tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, suits
-from ckrepo_modules.program.runner import find_runner, with_flags
+from ckrepo_modules.program.runner import find_runner, taking_flags
 from ckrepo_modules.run.flags import ProgramFlags
 from ckrepo_modules.run.sweep import Sweep, check_some_fit
 
@@ -62,7 +61,7 @@ class TuningRequest:
         self, program: Program, flags: ProgramFlags, search: SearchFlags, params: OtherKeys, plan: Plan | str | None
     ) -> None:
         self._t1 = read_t1(search.space) if search.space else T1Space({}, [])
-        program = with_flags(program) if FLAGS in params else program
+        program = taking_flags(program, params)
         bare = Sweep(program, flags, {}, plan=plan if isinstance(plan, str) else None)
         self.program, self.named, tunables = program, bare.variant_names, bare.tunables
         # A T1 file also holds constants for its conditions alone.

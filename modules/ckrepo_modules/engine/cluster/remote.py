@@ -22,7 +22,7 @@ from ckrepo_modules.engine.executor import LocalExecutor
 from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Order, Protocol
 from ckrepo_modules.program.description.model import Job, Problem
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.runner import runner_of, taking_flags
 
 _ABANDONED_AFTER_SECONDS = 120  # a client that was killed never says that it is done
 
@@ -119,7 +119,7 @@ def measure(key: str, device: Device, orders: list[Order], protocol: Protocol) -
     with _executor(key, device) as executor:
         jobs = []
         for order in orders:
-            program = received_program(order.program)
+            program = taking_flags(received_program(order.program), order.tuning)
             problem = received_problem(order.problem)
             jobs.append(Job(program, program.variants[order.variant], problem, order.tuning, executor.device))
         return [(jobs.index(job), _scrubbed(result, job)) for job, result in executor.measure([jobs], protocol)]
