@@ -51,3 +51,9 @@ def test_a_key_in_the_wrong_section_is_named(ck):
     path = copy_program("double")
     edit(path / "program.yaml", "kernel: twice", "options: [-w], kernel: twice")
     assert "launch[0]: unknown key 'options'; indent it one level less" in ck("run", path=path, expect=1)["error"]
+
+
+def test_all_variants_of_which_none_can_run_here_say_why(ck):
+    keys = {"path": simulated(requires="device.type == 'cpu'"), "variant": "all"}
+    assert "it requires device.type" in ck("choose", **keys, expect=1)["error"]
+    assert [point["status"] for point in ck("run", **keys)["points"]] == ["skipped"]

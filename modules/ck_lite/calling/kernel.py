@@ -152,9 +152,8 @@ class Kernel:
         if others:
             raise CkError("a kernel runs one problem at a time; give each parameter one value")
         problem = replace(case.problem, facts=dataset_facts(case.problem, self._store))
-        if not (jobs := sweep.jobs(replace(case, problem=problem), device, verified)):
-            raise CkError(f"no variant of {self._program.name} can run on {device.name}")
-        if reason := skip_reason(job := jobs[0]):
+        job = sweep.jobs(replace(case, problem=problem), device, verified)[0]
+        if reason := skip_reason(job):
             raise CkError(f"{job.variant.name} cannot run here: {reason}")
         return job, str(sources.get(job) or "the program's default")
 
