@@ -40,7 +40,7 @@ def _with_devices(program: Program, _: object) -> tuple[model.Program, list[Devi
 def look_up(program: Program, keys: dict[str, Any]) -> dict[str, Any]:
     if _FLAGS.isdisjoint(keys) and all(value is not None for value in keys.values()):
         opened, devices = remembered(_with_devices, program, {})
-        if keys.keys() <= opened.params.keys() and not opened.spec.dataset:
+        if keys.keys() <= opened.params.keys() and not opened.reads_dataset:
             sweep, chosen = Sweep(opened, ProgramFlags(), keys), []
             for device in devices:
                 tuning = Tuning(opened, device, ObjectiveFlags())

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ckrepo_modules.verdict.judge import headline
-from programs import edit, statuses, write_program
+from programs import edit, statuses, times, write_program
 from work_trees import git, init_and_commit
 
 pytestmark = pytest.mark.usefixtures("forked_workers")
@@ -72,3 +72,15 @@ def test_compare_settles_by_measuring_only_when_asked(ck):
     assert (offered["counts"], "--settle" in offered["notes"][-1], log.exists()) == ({"inconclusive": 1}, True, False)
     (row,) = ck("compare", "experiment:new", baseline="old", settle=True, expect=3)["rows"]
     assert (row["old"], row["new"], row["method"]) == (100, 110, "paired processes")
+
+
+def test_a_dataset_goes_to_the_programs_that_read_one_by_its_tags(ck):
+    for name, text in (("first", "5"), ("second", "9")):
+        Path(name).write_text(text)
+        ck("import", f"dataset:{name}", file=name, plain=True, tags="time")
+    add(ck, "my-a")
+    variant = {"dataset_tags": ["time"], "command": ["cat", "{dataset.file}"], "metrics": {"time_ms": r"(\d+)"}}
+    write_program(ck("add", "program:my-b")["path"], {"variants": {"w": variant}})
+    assert times(ck("run", "program:my-*", dataset_uoa="second", repetitions=1)) == [10, 9]
+    (point,) = ck("run", "program:my-*", cmd_key="w", dataset="second", repetitions=1, record="e")["points"]
+    assert times(ck("run", "program:my-b", against=f"point:{point['point']}", repetitions=1)) == [9, 9]

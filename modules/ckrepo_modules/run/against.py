@@ -93,7 +93,7 @@ def sweep_like(
         values, own = allowed_values(opponent.program, point), flags_of(point, "all")
         given = OtherKeys({name: values[name] for name in values if name in program.params} | given, given.flags)
         variant = own.variant if point["variant"] in program.variants else None
-        dataset = None if flags.dataset_tags or not program.spec.dataset else own.dataset
+        dataset = None if flags.dataset_tags or not program.reads_dataset else own.dataset
         flags = replace(flags, variant=flags.variant or variant, dataset=flags.dataset or dataset)
     return Sweep(program, flags, given, plan=plan, seed=seed)
 

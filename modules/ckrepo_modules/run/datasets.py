@@ -14,7 +14,7 @@ def chosen_datasets(
 ) -> list[Dataset | None]:
     """Those that the flags name, else the plan's, else the program's, else the first with each variant's tags."""
     wanted = list(dict.fromkeys(variant.dataset_tags for variant in variants))
-    if not (program.spec.dataset or any(variant.dataset_tags for variant in program.variants.values())):
+    if not program.reads_dataset:
         if flags.dataset or flags.dataset_tags:
             raise CkError(f"program {program.name!r} reads no dataset")
         return [None]

@@ -65,9 +65,10 @@ class ProgramFlags:
     dataset_uoa: list[str] | None = None
 
     def __post_init__(self) -> None:
-        for own, theirs in (("variant", self.cmd_key), ("dataset", self.dataset_uoa)):
-            if theirs:
+        for own, alias in (("variant", "cmd_key"), ("dataset", "dataset_uoa")):
+            if theirs := getattr(self, alias):
                 object.__setattr__(self, own, list(dict.fromkeys([*(getattr(self, own) or ()), *theirs])))
+                object.__setattr__(self, alias, None)  # or `replace` would bring them back
 
 
 def open_program(target: Target, flags: ProgramFlags) -> Program:

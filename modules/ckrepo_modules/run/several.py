@@ -89,7 +89,7 @@ def _share(program: Program, flags: ProgramFlags, params: OtherKeys) -> tuple[Pr
     known = {*program.params, *(name for variant in variants for name in variant.tune)}
     own = {key: value for key, value in program_values(None, params).items() if parameter_named(program, key) in known}
     flags = replace(flags, variant=names)
-    if not program.spec.dataset:
+    if not program.reads_dataset:
         flags = replace(flags, dataset=None, dataset_tags=None)
     return flags, OtherKeys(own, params.flags)
 

@@ -93,6 +93,10 @@ class Program:
     def baseline(self) -> str | None:
         return next((name for name, variant in self.variants.items() if variant.baseline), None)
 
+    @property
+    def reads_dataset(self) -> bool:
+        return bool(self.spec.dataset) or any(variant.dataset_tags for variant in self.variants.values())
+
     def checked_file(self, name: str) -> Path:
         """Results are cached and recorded under the hash that the file had when the program was loaded."""
         if file_digest(self.files[name]) != self.digests[name]:
