@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from recorded import point, record
+
 CLEAN = "variant,n,time_ms,status\na,1024,1250.5,ok\nb,64,0.25,ok\nb,4096,,timeout\n"
 EXPECTED = [("a", {"n": 1024}, "ok", 1250.5), ("b", {"n": 64}, "ok", 0.25), ("b", {"n": 4096}, "timeout", None)]
 
@@ -128,6 +130,9 @@ def test_an_exported_file_imports_as_the_same_table(ck):
     for file in (source / "rocsparse.json", source / "kernel_tuner.json", "f.csv"):
         ck("import", "experiment:a", file=file)
     ck("import", "experiment:a", file=source / "pytest.json")
+    facts = {"compiler": "gcc 12", "note": "1", "git": {"commit": "1" * 40, "dirty": False}, "run_id": "r"}
+    made = point(source=facts | {"origin": "imported", "details": {"labels": {"governor": "ondemand"}}}, n=1)
+    record("a", [made | {"verified": False}])
     ck("export", "experiment:a", file="a.csv")
     ck("import", "experiment:b", file="a.csv")
     first, second = (

@@ -8,10 +8,12 @@ from ckrepo import CkError
 from ckrepo_modules.common.point import RESERVED_COLUMNS
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import ImportOptions
+from ckrepo_modules.importers.csv_numbers import is_numeral
 from ckrepo_modules.importers.fields import find_name, plain_name
 
 _FACTS = {"variant", "program", "dataset", "status", "message", "device", "device_type", "driver", "timestamp"}
 _EXPORTED_FACTS = {"machine", "run_id", "cold_cache", "quick", "source_hash", "samples"}
+_EXPORTED_LABELS = {"compiler", "note", "commit", "dirty"}  # even where they look like numbers
 _OWN_METRICS = {"time_ms_low", "time_ms_high", "gflops", "gbps", "max_abs_diff", "rel_error"}
 _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
@@ -31,6 +33,7 @@ class Roles(NamedTuple):
     metrics: dict[str, str]
     facts: dict[str, str]
     params: dict[str, str]
+    labels: dict[str, str]  # only an exported file has them
     exported: bool  # ck-lite wrote the file
     outcomes: list[str]  # the columns beside `status` that tell how a row ended
 
@@ -49,19 +52,23 @@ def is_exported(names: list[str]) -> bool:
     return {"point", "experiment", "status"} <= set(names)
 
 
-def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str]) -> Roles:
-    ignored = {find_name(name, names, "--ignore") for name in options.ignore or ()}
-    names = [name for name in names if name not in ignored]
+def assign_roles(columns: dict[str, list[str]], options: ImportOptions, metrics: Iterable[str]) -> Roles:
+    ignored = {find_name(name, columns, "--ignore") for name in options.ignore or ()}
+    names = [name for name in columns if name not in ignored]
     named_metrics = {find_name(name, names, "--metrics") for name in options.metrics or ()}.union(metrics)
     time = _time_column([name for name in names if name not in named_metrics or plain_name(name) == "time_ms"], options)
     exported = is_exported(names)
-    if exported:  # the table has its parameters before the status, and its metrics after
-        named_metrics |= set(names[names.index("status") :]) - RESERVED_COLUMNS
-    roles = Roles({}, {}, {}, exported, [])
+    # The table has its parameters before the status, and its metrics and labels after.
+    later = set(names[names.index("status") :]) - RESERVED_COLUMNS if exported else set()
+    labels = {name for name in later - named_metrics if _is_label(name, columns[name])}
+    named_metrics |= later - labels
+    roles = Roles({}, {}, {}, {}, exported, [])
     for name in names:
         plain = plain_name(name)
         if name == time:
             group, own_name = roles.metrics, "time_ms"
+        elif name in labels:
+            group, own_name = roles.labels, name
         elif known := _known_metric(plain):
             group, own_name = roles.metrics, known
         elif name in named_metrics or _is_time(plain) or plain.endswith("_time_ms"):
@@ -78,6 +85,10 @@ def assign_roles(names: list[str], options: ImportOptions, metrics: Iterable[str
     if not roles.metrics:
         raise CkError("no column is left that holds a measurement; name one with --time or --metrics")
     return roles
+
+
+def _is_label(name: str, cells: list[str]) -> bool:
+    return name in _EXPORTED_LABELS or not any(is_numeral(cell, "point") or is_numeral(cell, "comma") for cell in cells)
 
 
 def find_counters(params: dict[str, list[Any]], options: ImportOptions) -> list[str]:

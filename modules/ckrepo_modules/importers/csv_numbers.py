@@ -14,7 +14,7 @@ Mark = Literal["point", "comma"]
 
 MISSING = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"})
 _SPACES = " '’\u00a0\u202f\u2009"
-_SWITCHES = {"true": True, "false": False}
+SWITCHES = {"true": True, "false": False}
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -46,6 +46,10 @@ def choose_mark(measured: Iterable[str], others: Iterable[str], delimiter: str) 
     return "comma" if "," in doubtful else "point"
 
 
+def is_numeral(cell: str, mark: Mark) -> bool:
+    return bool(_NUMBER[mark].fullmatch(cell)) or cell.casefold().lstrip("-+") in ("inf", "infinity")
+
+
 def measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
     """None for an empty cell."""
     cells = sheet.columns[column]
@@ -54,7 +58,7 @@ def measurements(sheet: Sheet, column: str, mark: Mark) -> list[float | None]:
             return [float(cell) if cell else None for cell in cells]
     values: list[float | None] = []
     for line, cell in zip(sheet.lines, cells, strict=True):
-        if _NUMBER[mark].fullmatch(cell) or cell.casefold().lstrip("-+") in ("inf", "infinity"):
+        if is_numeral(cell, mark):
             values.append(float(cell.translate(_PLAIN[mark])))
         elif cell.casefold() in MISSING:
             values.append(None)
@@ -76,7 +80,7 @@ def parameter_values(name: str, cells: Collection[str], mark: Mark) -> dict[str,
     # A column with a gap comes out of pandas as 256.0, and must line up with 256.
     values = typed_column(name, set(texts.values()), whole_as_int=True)
     kept = {cell: cell if isinstance(values[text], str) else values[text] for cell, text in texts.items()}
-    return {cell: _SWITCHES.get(cell.casefold(), value) for cell, value in kept.items()}
+    return {cell: SWITCHES.get(cell.casefold(), value) for cell, value in kept.items()}
 
 
 def _may_be_pairs(cells: list[str], mark: Mark) -> bool:

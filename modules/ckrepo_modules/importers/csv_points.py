@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, cast
 
 from ckrepo import CkError
 from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, Provenance
@@ -11,7 +11,7 @@ from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
 from ckrepo_modules.importers.csv_columns import Roles, assign_roles, find_counters, is_measurement, is_tunable
 from ckrepo_modules.importers.csv_names import DATE, new_name, rename_columns
-from ckrepo_modules.importers.csv_numbers import MISSING, Mark, choose_mark, measurements, parameter_values
+from ckrepo_modules.importers.csv_numbers import MISSING, SWITCHES, Mark, choose_mark, measurements, parameter_values
 from ckrepo_modules.importers.csv_outcomes import read_outcomes
 from ckrepo_modules.importers.csv_sheet import Sheet, find_header, first_lines, read_sheet
 from ckrepo_modules.importers.csv_summaries import without_summary_rows
@@ -19,7 +19,8 @@ from ckrepo_modules.importers.csv_units import take_units, without_units_row
 from ckrepo_modules.importers.dates import read_dates
 from ckrepo_modules.importers.document import Document
 
-_SOURCE_FACTS = ("device", "device_type", "driver", "machine", "run_id", "cold_cache", "quick", "source_hash")
+_DEVICE_FACTS = {"device": "name", "device_type": "type", "driver": "driver"}
+_SOURCE_FACTS = (*_DEVICE_FACTS, "machine", "run_id", "cold_cache", "quick", "source_hash")
 _FORMULA_GUARDS = ("'=", "'+", "'-", "'@")
 
 
@@ -47,7 +48,8 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
         return
     sheet, more_metrics = rename_columns(sheet, options, document)
     outcomes = [name for name in sheet.columns if document.roles.get(name) == "status"]
-    roles = assign_roles([name for name in sheet.columns if name not in (DATE, *outcomes)], options, more_metrics)
+    others = {name: cells for name, cells in sheet.columns.items() if name not in (DATE, *outcomes)}
+    roles = assign_roles(others, options, more_metrics)
     roles.outcomes.extend(outcomes)
     sheet = without_summary_rows(without_units_row(sheet, roles), roles, document)
     if "variant" in roles.facts and not options.variant:
@@ -91,7 +93,8 @@ def _points(
     def fact(name: str) -> Iterable[str]:
         return sheet.columns[roles.facts[name]] if name in roles.facts else repeat("", count)
 
-    provenances = map(cache(partial(_provenance, tuning)), fact("day"), *map(fact, _SOURCE_FACTS))
+    sources = (fact("day"), *map(fact, _SOURCE_FACTS), *map(sheet.columns.__getitem__, roles.labels))
+    provenances = map(cache(partial(_provenance, tuning, [*_SOURCE_FACTS, *roles.labels])), *sources)
     others = {name: sheet.columns[name] for name in roles.outcomes}
     statuses, messages = read_outcomes(sheet, roles.facts.get("status"), list(fact("message")), others)
     facts = zip(messages, *map(fact, ("variant", "program", "dataset", "samples", "timestamp", "status")), strict=True)
@@ -116,24 +119,18 @@ def _points(
         yield point
 
 
-def _provenance(tuning: Provenance, day: str, *source: str) -> Provenance:
-    *device, machine, run_id, cold_cache, quick, source_hash = source
-    provenance = tuning.copy()
-    if known := {key: value for key, value in zip(("name", "type", "driver"), device, strict=True) if value}:
-        provenance["device"] = known
-    if day:
-        provenance["details"] = {"day": day}
-    if machine:
-        provenance["host"] = {"machine": machine}
-    if run_id:
-        provenance["run_id"] = run_id
-    if source_hash:
-        provenance["source_hash"] = source_hash
-    if cold_cache.casefold() == "true":
-        provenance["cold_cache"] = True
-    if quick.casefold() == "true":
-        provenance["quick"] = True
-    return provenance
+def _provenance(tuning: Provenance, names: list[str], day: str, *cells: str) -> Provenance:
+    """`names` are those of the cells: the facts of the source, and any labels."""
+    said = {name: cell for name, cell in zip(names, cells, strict=True) if cell}
+    labels = {name: SWITCHES.get(cell.casefold(), cell) for name, cell in said.items() if name not in _SOURCE_FACTS}
+    facts: dict[str, Any] = {
+        "device": {key: said[name] for name, key in _DEVICE_FACTS.items() if name in said},
+        "details": {key: value for key, value in (("day", day), ("labels", labels)) if value},
+        "host": "machine" in said and {"machine": said["machine"]},
+        **{name: said.get(name) for name in ("run_id", "source_hash")},
+        **{name: said.get(name, "").casefold() == "true" for name in ("cold_cache", "quick")},
+    }
+    return cast(Provenance, {**tuning, **{key: value for key, value in facts.items() if value}})
 
 
 def _measured(
