@@ -147,6 +147,12 @@ def test_points_without_choices_do_not_replace_each_other(ck):
     assert ck("list_points", "experiment:x")["points"] == sorted(added)
 
 
+def test_points_of_an_edited_program_are_listed_without_the_older_ones(ck):
+    record("x", [point(n=n, source={"source_hash": source}) for n, source in ((1, "old"), (2, "new"), (3, "new"))])
+    newer = ck("table", "experiment:x", where="n > 1")["rows"]
+    assert ck("list_points", "experiment:x")["points"] == sorted(row["point"] for row in newer)
+
+
 def test_views_follow_the_programs_keys_and_hide_failures(ck):
     keys = {"##characteristics#rate": "2 * time_ms", "##choices#file": "variant + '.cl'", "##choices#gone": "lws"}
     made = point(count=3, source={"ck_keys": keys}, n=1)

@@ -7,13 +7,12 @@ from functools import lru_cache
 from typing import Any
 
 from ckrepo_modules.ck.flat import Series, is_number
-from ckrepo_modules.common.point import STATUSES, Point, Provenance, Status
+from ckrepo_modules.common.point import STATUSES, UNNAMED_VARIANT, Point, Provenance, Status
 from ckrepo_modules.common.statistics import middle
 
 CHOICES, FEATURES, MEASURED, STATE = "##choices#", "##features#", "##characteristics#", "##pipeline_state#"
 RUN = MEASURED + "run#"
 PLATFORM = FEATURES + "platform#"
-NO_VARIANT = "default"
 _PROGRAM = (CHOICES + "data_uoa", CHOICES + "program")
 _VARIANT = (CHOICES + "variant", FEATURES + "variant", CHOICES + "cmd_key")
 _DATASET = (CHOICES + "dataset_uoa",)
@@ -84,7 +83,7 @@ def point_of_series(series: Series, names: dict[str, str]) -> Point:
     if machine := _first_text(series, [PLATFORM + "machine"]):
         provenance["host"] = {"machine": machine}
     point: Point = {
-        "variant": _first_text(series, [*_VARIANT, *_PROGRAM]) or NO_VARIANT,
+        "variant": _first_text(series, [*_VARIANT, *_PROGRAM]) or UNNAMED_VARIANT,
         "params": params,
         "status": _status(series),
         "verified": False,

@@ -8,10 +8,10 @@ from ckrepo.documents import strict_json
 from ckrepo.errors import describe_os_error
 from ckrepo.names import matches
 from ckrepo.terminal import count_of, say
-from ckrepo_modules.ck.conversion import NO_VARIANT
 from ckrepo_modules.ck.documents import ck_documents, flat_identity
 from ckrepo_modules.ck.point_files import ck_point_files, read_ck_file
 from ckrepo_modules.ck.views import update_views
+from ckrepo_modules.common.point import UNNAMED_VARIANT
 from ckrepo_modules.entry.queries import holds
 from ckrepo_modules.experiment.columns import no_columns
 from ckrepo_modules.experiment.copies import tell_of_other_copies
@@ -19,6 +19,8 @@ from ckrepo_modules.experiment.selection import Filters, match_point, narrow, ne
 from ckrepo_modules.experiment.storage.layout import list_segments
 from ckrepo_modules.experiment.storage.spool import list_spools
 from ckrepo_modules.experiment.table import Table
+
+_OWN_CASE = "case of its own"
 
 
 def list_points(
@@ -83,10 +85,10 @@ def _current(table: Table, failed: bool, older: bool) -> Table:
             table.keys(["point", "origin", "variant"]), table.keys([*table.parameters, *table.tunables]), strict=True
         )
         apart = [
-            point if (origin, variant) == ("added", NO_VARIANT) and values.count(None) == len(values) else None
+            point if (origin, variant) == ("added", UNNAMED_VARIANT) and values.count(None) == len(values) else None
             for (point, origin, variant), values in settings
         ]
-        table = newest_runs(table, apart)
+        table = newest_runs(table.with_columns({_OWN_CASE: apart}, table.names), [_OWN_CASE])
     if failed:
         return table
     passed = table.filter(status == "ok" for status in table.column("status"))

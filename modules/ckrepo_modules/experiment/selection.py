@@ -1,6 +1,6 @@
 """The flags by which every reader chooses experiments and points."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ckrepo import CkError, Entry, Target
@@ -81,9 +81,7 @@ def narrow(table: Table, selection: Filters) -> Table:
     return table.where(selection.where) if selection.where else table
 
 
-def newest_runs(
-    table: Table, apart: Sequence[Hashable] | None = None, *, of_any_source: bool = False, whose: str = ""
-) -> Table:
+def newest_runs(table: Table, apart: Sequence[str] = (), *, of_any_source: bool = False, whose: str = "") -> Table:
     """The newest run of each case, of the latest source of its variant. It tells the user what it left out."""
     current = table if of_any_source else latest_revisions(table)
     for note in revision_notes(table, current):

@@ -2,7 +2,7 @@
 
 import marshal
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import compress, count
 from typing import TYPE_CHECKING, Any
@@ -261,13 +261,12 @@ class Table:
             rows.sort(key=keys.__getitem__)
         return self.take(rows) if expressions else self
 
-    def newest(self, apart: Sequence[Hashable] | None = None) -> tuple["Table", int]:
+    def newest(self, apart: Sequence[str] = ()) -> tuple["Table", int]:
         """The newest row of each case on each device, machine and experiment, and how many rows that leaves out.
 
-        Rows that differ in `apart` are of different cases.
+        Rows that differ in the columns `apart` are of different cases.
         """
-        keys = self.keys(self.distinguishing_columns)
-        keys = list(zip(keys, apart, strict=True)) if apart else keys
+        keys = self.keys([*self.distinguishing_columns, *apart])
         last = {keys[row]: row for row in sorted(range(len(self)), key=self.orders.__getitem__)}
         left_out = len(self) - len(last)
         if left_out and "imported" in self._columns["origin"]:
