@@ -31,6 +31,10 @@ def test_samples_are_read_only_from_the_folder_beside_the_file(ck, import_points
     first = import_points(Path("r.json"))[0]
     assert first["samples"]["time_ms"] == [1, 5.5, 1]
     assert (first["metrics"]["time_ms"], first["metrics"]["gbps"]) == pytest.approx((1, 10))
+    ck("import", "experiment:twice", file="r.json")
+    again = import_points(Path("r.json"), into="twice", program="p")
+    assert [(one["program"], one["samples"]) for one in again if one["samples"]] == [("p", first["samples"])]
+    assert len(again) == 4
 
 
 def test_a_damaged_number_is_named(ck):

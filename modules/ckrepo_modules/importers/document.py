@@ -41,7 +41,12 @@ class Document:
 
     def warn(self, message: str) -> None:
         """Tell the user of something that the import leaves out or had to assume."""
-        self.warnings.append(message)
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def with_text(self, text: str) -> "Document":
+        """The same file, to be read afresh from this text."""
+        return Document(self.name, text, self.directory)
 
     @cached_property
     def looks_like_json(self) -> bool:

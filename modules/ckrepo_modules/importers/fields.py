@@ -25,7 +25,6 @@ _UNIT_SPELLINGS = {
 }
 MILLISECONDS = {word: factor for factor, words in _UNIT_SPELLINGS.items() for word in words.split()}
 _RATE_NAMES = {"gflops": "gflops", "gflop/s": "gflops", "gflops/s": "gflops", "gbps": "gbps", "gb/s": "gbps"}
-_UNDATED = "a date in it cannot be read, or can be in two ways, so the time of the import stands for it"
 _CONTAINERS = frozenset({list, dict})
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})")
@@ -166,8 +165,8 @@ def dated(point: Point, date: str | None, document: Document) -> Point:
     """Give the point the date that a tool noted."""
     if date and (timestamp := to_timestamp(date)):
         point["timestamp"] = timestamp
-    elif date and _UNDATED not in document.warnings:
-        document.warn(_UNDATED)
+    elif date:
+        document.warn("a date in it cannot be read, or can be in two ways, so the time of the import stands for it")
     return point
 
 

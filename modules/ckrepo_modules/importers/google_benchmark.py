@@ -69,7 +69,7 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
 def _read_json(document: Document) -> tuple[dict[str, Any], list[_Benchmark]]:
     if document.json_error:
         text = _OLD_NON_FINITE.sub(lambda word: "NaN" if word[2] == "nan" else f"{word[1]}Infinity", document.text)
-        document = Document(document.name, text)
+        document = document.with_text(text)
     file = document.parse(_File)
     return file.context, list(_group(list(zip(file.benchmarks, document.json["benchmarks"], strict=True))).values())
 

@@ -118,7 +118,7 @@ def _close_unfinished(document: Document) -> Document:
         raise CkError(f"it is damaged after line {text.count(chr(10), 0, end) + 1}, before its end; correct that entry")
     torn = "; its last entry is cut off and left out" if rest not in ("", "}") else ""
     document.warn(f"the cache is unfinished{torn}; its complete entries are imported")
-    return Document(document.name, text[:end] + "}}")
+    return document.with_text(text[:end] + "}}")
 
 
 IMPORTER = Importer(recognises, read)

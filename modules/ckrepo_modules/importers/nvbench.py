@@ -125,9 +125,7 @@ def _samples(summary: dict[str, Any], document: Document) -> list[float]:
             file = document.directory / found[1] / found[2]
             if file.is_file() and file.stat().st_size == 4 * count:
                 return [float(f"{1e3 * time:.7g}") for time in struct.unpack(f"<{count}f", file.read_bytes())]
-    warning = f"samples that are missing from its -bin folder, damaged or over {_MOST_SAMPLES:,} are left out"
-    if warning not in document.warnings:
-        document.warn(warning)
+    document.warn(f"samples that are missing from its -bin folder, damaged or over {_MOST_SAMPLES:,} are left out")
     return []
 
 

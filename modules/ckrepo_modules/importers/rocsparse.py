@@ -50,7 +50,7 @@ def recognises(document: Document) -> bool:
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     # The writer escapes nothing, so the backslash in a Windows path stands for itself.
     text = _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", document.text)
-    file = Document(document.name, text).parse(_File)
+    file = document.with_text(text).parse(_File)
     xargs = [str(x) for x in file.xargs]
     if len(file.results) != len(xargs) * len(file.yargs):
         raise CkError(f"it has {len(file.results)} results for {len(xargs)} xargs and {len(file.yargs)} yargs")

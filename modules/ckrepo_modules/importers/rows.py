@@ -56,7 +56,7 @@ class Rows:
         self.parameters: dict[str, bool] = {}  # whether each is a tunable
 
     def again(self, options: ImportOptions) -> "Rows":
-        return Rows(Document(self.document.name, self.document.text), self.format, self.importer, options)
+        return Rows(self.document.with_text(self.document.text), self.format, self.importer, options)
 
     def points(self, runs: Mapping[str, str] | None = None) -> Iterator[Point]:
         """`runs` gives, for a day, the id of the run that its rows continue."""
