@@ -34,3 +34,9 @@ def test_any_subset_of_points_has_a_row_for_each_problem_with_a_rival(ck, seed):
 @pytest.mark.parametrize("name", [name for name in BUNDLED if not name.startswith("ceilings")])
 def test_a_bundled_experiment_states_the_ratio_to_its_baseline(ck, name):
     assert re.search(r'<dd class="baseline">\s*<div><strong>[\d.,]+× as fast', conclusion(ck, name))
+
+
+def test_the_winner_of_an_imported_search_is_named_without_its_constants(ck):
+    Path("f.csv").write_text("block,filter_width,time_ms\n16,15,2\n32,15,1\n")
+    ck("import", "experiment:e", file="f.csv")
+    assert "Best: <strong>block=32</strong>" in conclusion(ck, "e")

@@ -157,6 +157,14 @@ def test_a_plot_that_cannot_be_drawn_does_not_cost_the_report(ck, capsys):
     assert "30 searches" in capsys.readouterr().err
 
 
+def test_nor_do_more_tunables_than_can_be_ranked(ck, capsys):
+    flags = [f"f{number}" for number in range(101)]
+    source = {"tunables": flags, "swept": flags}
+    record("e", [point(time=1 + on, count=1, source=source, **dict.fromkeys(flags, on)) for on in (0, 1)])
+    assert ck("report", "experiment:e")["points"] == 2
+    assert "101 tunables vary" in capsys.readouterr().err
+
+
 def test_a_search_opens_with_its_conclusion_and_the_rest_agrees(ck, gpu, open_report):
     path = simulated(variants={"v": TUNED, "lib": {"baseline": True, "time": 12}})
     best = ck("autotune", path=path)["value"]
@@ -230,12 +238,16 @@ def test_a_front_a_map_of_shapes_and_several_devices(ck, gpu, open_report, monke
 def test_a_history_opens_with_its_steps(open_report):
     for number in range(8):
         source = {"git": {"commit": str(number) * 40}, "history": {"number": number, "date": number}, "run_id": "r"}
-        record("e", [point(time=1.5 if number > 4 else 1, noise=0, source=source)])
+        record("e", [point(time=1.5 if number > 4 else 1, noise=0, source=source) | {"point": str(number) * 16}])
     page = open_report()
     for _ in at_each_width(page):
         assert page.inner_text(".statement li").startswith("5555555555")
     assert page.inner_text(".statement li").endswith("time_ms +50%, worse")
     assert kinds(page)[0] == "history"
+    assert "fastest tenth of samples. All other results here are medians" in page.inner_text("#conclusion")
+    assert page.inner_text(".answer") == "Measured: a"
+    assert "at commit 7777777777" in page.inner_text(".finding")
+    assert set(column(page, "mark")) == {"run again", ""}
 
 
 def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
@@ -278,3 +290,4 @@ def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):
     assert page.evaluate("document.documentElement.scrollWidth") <= 940
     assert page.eval_on_selector("#points .scroll", "box => box.scrollHeight - box.clientHeight") == 0
     assert not page.is_visible("#next")
+    assert page.eval_on_selector("#table th button", "button => button.getClientRects().length") == 0

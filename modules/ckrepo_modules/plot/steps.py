@@ -15,6 +15,7 @@ class Steps(NamedTuple):
     commits: list[str]
     series: list[Series]
     steps: list[list[Step]]  # for each series
+    are_floors: bool  # whether the values are means of the fastest tenth of samples, in place of medians
 
 
 _found: WeakKeyDictionary[Table, dict[str, Steps]] = WeakKeyDictionary()
@@ -23,6 +24,7 @@ _found: WeakKeyDictionary[Table, dict[str, Steps]] = WeakKeyDictionary()
 def steps_of(chart: Chart) -> Steps:
     known = _found.setdefault(chart.history, {})
     if chart.y not in known:
-        commits, _, series = timeline_of(in_history(chart.history), Objective(chart.y), Path())
-        known[chart.y] = Steps(commits, series, [find_steps(one.readings) for one in series])
+        commits, _, series = timeline_of(table := in_history(chart.history), Objective(chart.y), Path())
+        are_floors = chart.y == "time_ms" and max(table.column("samples")) > 1
+        known[chart.y] = Steps(commits, series, [find_steps(one.readings) for one in series], are_floors)
     return known[chart.y]

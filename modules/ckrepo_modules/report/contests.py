@@ -14,6 +14,7 @@ from ckrepo_modules.experiment.ranking import rank, row_costs, split_by_objectiv
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, group_rows
 
+CHOSEN, BEST, MEASURED = "chosen", "best", "measured"
 ROLES = ("baseline", "default", "runner-up")
 
 
@@ -31,6 +32,11 @@ class Contest(NamedTuple):
     @property
     def rows(self) -> list[int]:
         return [self.winner, *self.rivals.values()]
+
+    @property
+    def outcome(self) -> str:
+        """What the winner is called. With no rival it is not the best of anything, such as a history's commits."""
+        return CHOSEN if self.is_chosen else BEST if set(self.rows) != {self.winner} else MEASURED
 
 
 def find_contests(table: Table, current: Table, ranking: ObjectiveFlags) -> list[Contest]:

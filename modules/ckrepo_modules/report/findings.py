@@ -5,19 +5,19 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from ckrepo.terminal import count_of, format_value
-from ckrepo_modules.common.metrics import Objective, describe_value
+from ckrepo_modules.common.metrics import Objective, describe_value, find_metric
 from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, tunables_of
 from ckrepo_modules.compare.spread import points_with
 from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.history.changes import SHORT
 from ckrepo_modules.plot.standard_metrics import standard_metrics
 from ckrepo_modules.report.commands import address_of, baseline_command, cid_of, python_call, run_command
 from ckrepo_modules.report.contests import ROLES, Contest
 from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, compare_pairs
 
 _MOST_FINDINGS = 40
-_UNITS = {"gflops": "GFLOP/s", "gbps": "GB/s"}
 
 
 class Rival(NamedTuple):
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
     problem: str
     setting: str  # all that describes the problem, also what every problem shares
     configuration: str
-    is_chosen: bool
+    outcome: str
     value: str
     rates: str
     doubts: list[str]
@@ -69,8 +69,7 @@ def _finding(
     table, objective = contest.table.take(contest.rows), contest.objective
     (points, weighed), values = zip(*read, strict=True), table.column(objective.expression)
     winner, experiment = points[0], table.column("experiment")[0]
-    tunables = contest.table.tunables
-    labels = row_labels(table, ["variant", *tunables])
+    labels = row_labels(table, ["variant", *_tunables_named(contest.table)])
     if is_unnamed:
         labels = [label.partition(" ")[2] or label for label in labels]
     place = beside_gpus(table.take([0]))[0]
@@ -92,17 +91,16 @@ def _finding(
             rivals.append(Rival(role, text, *_weigh(weighed[0], weighed[at], values[0], values[at], objective)))
     cells = {name: table.column(name)[0] for name in standard_metrics(table) if name != objective.expression}
     rates = [
-        f"{format_value(value)} {_UNITS[name]}" if name in _UNITS else describe_value(value, name)
-        for name, value in cells.items()
-        if value is not None
+        f"{format_value(value)} {find_metric(name).unit or name}" for name, value in cells.items() if value is not None
     ]
+    where = " on ".join(filter(None, [*row_labels(place, [one for one in setting if one != "device"]), device_name]))
+    if table.has("commit") and table.whole.varying(["commit"]) and (commit := table.column("commit")[0]):
+        where = f"{where or 'the program'} at commit {str(commit)[:SHORT]}"
     return Finding(
         problem="".join(row_labels(place, varying)),
-        setting=" on ".join(
-            filter(None, [*row_labels(place, [one for one in setting if one != "device"]), device_name])
-        ),
+        setting=where,
         configuration=labels[0],
-        is_chosen=contest.is_chosen,
+        outcome=contest.outcome,
         value=describe_value(values[0], objective.expression),
         rates=", ".join(rates),
         doubts=_doubts(winner),
@@ -110,6 +108,11 @@ def _finding(
         rivals=rivals,
         commands=_commands(contest, winner, experiment, device),
     )
+
+
+def _tunables_named(table: Table) -> list[str]:
+    """Another tool's file lists its constants among the tunables. They were no part of the choice."""
+    return table.tunables if "measured" in table.column("origin") else table.varying(table.tunables)
 
 
 def _absent(role: str, winner: Point, experiment: str, device: dict[str, str]) -> list[Rival]:

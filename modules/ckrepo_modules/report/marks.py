@@ -5,9 +5,9 @@ from itertools import chain, compress
 
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.report.contests import Contest
+from ckrepo_modules.report.contests import BEST, CHOSEN, MEASURED, Contest
 
-CHOSEN, BEST, MENDED = "chosen", "best", "mended since"
+MENDED = "mended since"
 _QUICK, _OLDER, _REPEATED = "quick trial", "older revision", "run again"
 MEANINGS = {
     CHOSEN: "the winner that a search or a sweep recorded",
@@ -31,7 +31,8 @@ def _roles(table: Table, contests: list[Contest]) -> Iterator[tuple[int, str]]:
     places = {part: _rows_of(part, table) for part in {contest.table for contest in contests}}
     for contest in contests:
         rows = places[contest.table]
-        yield rows[contest.winner], CHOSEN if contest.is_chosen else BEST
+        if contest.outcome != MEASURED:
+            yield rows[contest.winner], contest.outcome
         for role, row in contest.rivals.items():
             yield rows[row], role
 

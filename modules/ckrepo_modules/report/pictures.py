@@ -60,9 +60,9 @@ def draw_pictures(chart: Chart, contests: list[Contest]) -> list[Image]:
             if is_asked_for:  # else the rest of the report stands without it
                 raise
             say(f"the {kind} plot of {one.y} is left out: {error}")
-    for extra in _extras(chart, contests):
+    for extra in (_map_of_tunables(chart, contests), _distribution(chart)):
         with suppress(CkError):  # not every table can give it
-            images.append(_image(*extra))
+            images += [_image(*plan) for plan in extra]
     return images
 
 
@@ -98,7 +98,7 @@ def _with_points(table: Table, others: Table) -> Table:
     return table.filter(point in ids for point in table.column("point"))
 
 
-def _extras(chart: Chart, contests: list[Contest]) -> Iterator[Plan]:
+def _map_of_tunables(chart: Chart, contests: list[Contest]) -> Iterator[Plan]:
     table = chart.table
     if contests and len(table.varying(table.tunables)) > 1:
         # Times of different problems, and tunables of different variants, do not belong on one map.
@@ -109,6 +109,10 @@ def _extras(chart: Chart, contests: list[Contest]) -> Iterator[Plan]:
             which = label_of({name: own.column(name)[0] for name in table.varying(names)})
             title = f"{axis_label(chart.y, table)} over {strongest[0]} and {strongest[1]}" + f": {which}" * bool(which)
             yield replace(chart, table=own, x=strongest[0], by=[strongest[1]]), "heatmap", title
+
+
+def _distribution(chart: Chart) -> Iterator[Plan]:
+    table = chart.table
     if not is_search(table) and len(table) <= _MOST_DISTRIBUTIONS and max(table.column("samples")) > 1:
         yield chart, "distribution", ""
 

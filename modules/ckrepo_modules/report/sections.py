@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
+from ckrepo import CkError
 from ckrepo.heavy_hitters import format_heavy_hitters
 from ckrepo.settings import load_settings
-from ckrepo.terminal import count_of
+from ckrepo.terminal import count_of, say
 from ckrepo_modules.common.point import UNNAMED_VARIANT
 from ckrepo_modules.compare.importance import Share, by_variant, rank_tunables
 from ckrepo_modules.experiment.actions.stats import sum_timers
@@ -50,7 +51,11 @@ def _listed(values: list[Any]) -> str:
 
 def shares(table: Table, metric: str, contests: list[Contest]) -> dict[str, list[Share]]:
     """By variant, the most frequent winner first. A loser's only tunable would tell nothing: it explains all."""
-    variants = by_variant(rank_tunables(table, metric))
+    try:
+        variants = by_variant(rank_tunables(table, metric))
+    except CkError as error:
+        say(f"the ranking of the tunables is left out: {error}")
+        return {}
     wins = Counter(contest.table.column("variant")[contest.winner] for contest in contests) if variants else Counter()
     telling = [name for name, own in variants.items() if len(own) > 1 or wins[name]] or list(variants)
     return {name: variants[name] for name in sorted(telling, key=lambda name: -wins[name])}

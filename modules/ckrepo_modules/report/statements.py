@@ -27,7 +27,7 @@ def make_statements(chart: Chart) -> list[Statement]:
 def _steps(chart: Chart) -> Iterator[Statement]:
     if not is_history(chart.history):
         return
-    commits, every, found = steps_of(chart)
+    commits, every, found, are_floors = steps_of(chart)
     pairs = ((step, one) for one, own in zip(every, found, strict=True) for step in own)
     steps = sorted(pairs, key=lambda pair: -pair[0].after)
     maximizes, lines = chart.maximizes_y(), []
@@ -41,6 +41,9 @@ def _steps(chart: Chart) -> Iterator[Statement]:
         f"In the {span}, ck-lite finds {count} of over {DEFAULT_THRESHOLD:.0%}{', newest first:' if steps else '.'}",
         lines,
     )
+    if are_floors:
+        floors = "The steps and the plot along the commits use the mean of each commit's fastest tenth of samples"
+        yield f"{floors}. All other results here are medians, which are higher.", []
 
 
 def _rules(chart: Chart) -> Iterator[Statement]:

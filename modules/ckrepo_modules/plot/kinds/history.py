@@ -23,14 +23,17 @@ _MOST_MARKERS = 200  # on a line; more would only thicken it
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if not (table := in_history(chart.history)):
         raise CkError("no point was measured at a clean git commit; record some with `run --commits=A..B`")
-    commits, every, steps = steps_of(chart)
+    commits, every, steps, are_floors = steps_of(chart)
     shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])
     if len(shown) < len(every):
         chart.captions.append(f"{len(shown)} of {len(every):,} cases, those with steps first; choose with --where")
     handles, numbers, count = [], [], sum(len(steps[index]) for index in shown)
+    is_scaled = False
     for look, index in enumerate(shown):
         series, colour = every[index], colour_of(look)
-        values = {one.place: math.exp(one.log) for one in tied_together(series.readings)}
+        tied = tied_together(series.readings)
+        is_scaled |= not {(one.place, one.run) for one in tied} <= {(one.place, one.run) for one in series.readings}
+        values = {one.place: math.exp(one.log) for one in tied}
         style: dict[str, Any] = {"marker": marker_of(look) if len(values) < _MOST_MARKERS else "", "markersize": 3.5}
         handles += axes.plot(list(values), list(values.values()), color=colour, linewidth=0.9, **style)
         mark_failures(axes, series.failed, colour)
@@ -61,7 +64,9 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     axes.set(xlabel="Commit, oldest first", ylabel=axis_label(chart.y, table))
     add_legend(axes, handles, [every[index].label for index in shown])
     chart.captions.append(f"{count_of(count, 'step')} marked, as `changes` finds them")
-    if chart.y == "time_ms" and max(table.column("samples")) > 1:
+    if is_scaled:
+        chart.captions.append("an earlier run is scaled to agree with a later one on the commits that they share")
+    if are_floors:
         axes.set_ylabel(f"{axes.get_ylabel()}, fastest tenth")
-        chart.captions.append("each time is the mean of the fastest tenth of its samples")
+        chart.captions.append("each time is the mean of the fastest tenth of its samples, so lower than its median")
     return numbers
