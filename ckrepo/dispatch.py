@@ -17,6 +17,7 @@ from ckrepo.request import CommonFlags, call_action, normalise_keys, read_common
 from ckrepo.settings import load_settings
 from ckrepo.terminal import printable, say
 from ckrepo.timers import collect_timers, timer
+from ckrepo.values import split_words
 
 
 def version(_request: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -79,12 +80,7 @@ def _split(command: Sequence[str] | str) -> list[str]:
         return [str(word) for word in command]
     if not isinstance(command, str):
         raise CkError(f"access() takes a dict or a command line, not a {type(command).__name__}")
-    import shlex
-
-    try:
-        return shlex.split(command)
-    except ValueError as error:
-        raise CkError(f"cannot read the command: {error}") from error
+    return split_words(command)
 
 
 def _perform(request: Mapping[str, Any], flags: CommonFlags, started: float) -> tuple[Action, dict[str, Any]]:

@@ -122,6 +122,16 @@ _CONVERTERS: dict[Any, Callable[[Any], Any]] = {
 }
 
 
+def split_words(text: str) -> list[str]:
+    """As a shell splits them, with no expansion."""
+    import shlex  # it would slow the start of every command
+
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise CkError(f"cannot split {text!r} into arguments: {error}") from error
+
+
 def without_none(kind: Any) -> Any:
     """`X | None` -> `X`. A wider union takes its value as it comes."""
     if typing.get_origin(kind) not in (typing.Union, types.UnionType):

@@ -1,6 +1,5 @@
 """Meets a CK program's dependency on a library: by a setting, a `package` entry with sources, or the system."""
 
-import shlex
 import subprocess
 import tarfile
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.entries import tags_of
 from ckrepo.lookup import list_entries
 from ckrepo.settings import load_settings, settings_path
+from ckrepo.values import split_words
 
 _FOLDER = "packages"
 _COMPILERS = {".c": "$CC", ".cc": "$CXX", ".cpp": "$CXX", ".cxx": "$CXX"}
@@ -33,8 +33,8 @@ def find_library(tags: list[str]) -> Library:
     for key, flags in load_settings().libraries.items():
         if set(tags_of({"tags": key})) <= set(tags):
             try:
-                return Library([*map(str, flags)] if isinstance(flags, list) else shlex.split(str(flags or "")))
-            except ValueError as error:
+                return Library([*map(str, flags)] if isinstance(flags, list) else split_words(str(flags or "")))
+            except CkError as error:
                 raise CkError(f"{settings_path()}: the flags of the library {key!r} are bad: {error}") from error
     for entry in list_entries(Target("", "package", ""), tags):
         if (library := _packaged(entry)).steps:

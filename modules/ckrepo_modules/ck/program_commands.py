@@ -1,12 +1,12 @@
 """Turns the shell commands of a CK program, with their macros, into lists of arguments."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ckrepo import CkError
+from ckrepo.values import split_words
 
 _MACRO = re.compile(
     r"\$#dataset_path#\$\$#(?P<file>dataset_filename)#\$"
@@ -53,14 +53,7 @@ def build_flags(text: str) -> list[str]:
             raise CkError(f"its build needs {found[0]}, which only CK's environment sets")
         return CK_VARIABLES[name]
 
-    return [literal(word) for word in _split(_MACRO.sub(value, text))]
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise CkError(f"cannot split {text!r} into arguments: {error}") from error
+    return [literal(word) for word in split_words(_MACRO.sub(value, text))]
 
 
 @dataclass
@@ -89,7 +82,7 @@ class Commands:
         if _NEEDS_SHELL.search(marked):
             self.reads_any_file = True
             return ["sh", "-c", literal(_MARK.sub(lambda mark: self._variable(formulas[int(mark[1])]), marked))]
-        words = _split(marked)
+        words = split_words(marked)
         words[:1] = ["python3" if word == "python" else word for word in words[:1]]
         self.reads_any_file |= any(word.endswith(("./", ".sh")) for word in words)
         return [_MARK.sub(lambda mark: f"{{{formulas[int(mark[1])]}}}", literal(word)) for word in words]

@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
 from ckrepo import CkError
+from ckrepo.values import split_words
 from ckrepo_modules.common.expressions import evaluate, parse_expression
 from ckrepo_modules.device.worker import inherited_environment
 from ckrepo_modules.program.defaults import default_job
@@ -211,7 +211,7 @@ def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
     for word in words:
         if spread := _SPREAD.fullmatch(word):
             value = evaluate(spread[1], names)
-            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else _split(str(value))
+            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else split_words(str(value))
         else:
             arguments.append(fill_in(word, names))
     return arguments
@@ -234,13 +234,6 @@ def baseline_of(job: Job) -> Job:
     if not variant or not isinstance(variant.settings, Settings):
         raise CkError("'same_as_baseline' needs a command variant that has 'baseline: true'")
     return default_job(job.program, variant, job.problem, job.device)
-
-
-def _split(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise CkError(f"cannot split {text!r} into arguments: {error}") from error
 
 
 def missing_file_advice(job: Job, output: str) -> str:
