@@ -37,6 +37,7 @@ class Action(NamedTuple):
     no_entries: bool = False  # on a module's `list`: it lists other things, so the entry actions do not apply
     prepare: str | None = None  # a function that starts something slow, before `function` is even imported
     words: str = ""  # the flag that gets the command's plain words, where those are not names of entries
+    second_name: str = ""  # the flag to suggest when the command names a second entry
 
 
 class OtherKeys(dict[str, Any]):
@@ -51,13 +52,17 @@ class Flag(NamedTuple):
     key: str
     parameter: str
     kind: Any
-    default: Any  # inspect.Parameter.empty if the flag is required
+    default: Any
     help: str
     group: str | None  # the dataclass parameter that it is a field of
 
     @property
     def is_switch(self) -> bool:
         return self.kind is bool or self.default is False  # one that takes other values takes them only with =
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is inspect.Parameter.empty
 
     @property
     def spelling(self) -> str:

@@ -6,10 +6,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ckrepo.actions import Flag, read_signature, spell_flag
+from ckrepo.actions import Flag, spell_flag
 from ckrepo.documents import merge_deeply, read_mapping
 from ckrepo.errors import CkError
-from ckrepo.registry import load_from_plugin, registry
+from ckrepo.registry import registry, signature_of
 from ckrepo.request import COMMON, normalise_keys
 
 _SHORT_FLAGS = {"-f": "--force", "-h": "--help"}
@@ -56,7 +56,7 @@ def wants_json(words: Sequence[str]) -> bool:
 
 def _value_after(action: str, key: str, waiting: deque[str]) -> str:
     flag = COMMON.flags.get(key) or _find_flag(action, key)
-    if key == "stats" or (flag and flag.is_switch):
+    if flag and flag.is_switch:
         return "yes"
     if waiting and not waiting[0].startswith(("--", "@")):
         return waiting.popleft()
@@ -67,6 +67,6 @@ def _value_after(action: str, key: str, waiting: deque[str]) -> str:
 
 def _find_flag(action: str, key: str) -> Flag | None:
     for candidate in registry().actions_named(action):
-        if flag := read_signature(load_from_plugin(candidate.function, action)).flags.get(key):
+        if flag := signature_of(candidate).flags.get(key):
             return flag
     return None

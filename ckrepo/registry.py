@@ -9,7 +9,7 @@ from typing import Any
 import pluggy
 
 from ckrepo import hooks
-from ckrepo.actions import Action, read_signature, resolve
+from ckrepo.actions import Action, Signature, read_signature, resolve
 from ckrepo.errors import CkError, NotFoundError, nearest, suggest
 from ckrepo.settings import load_settings
 from ckrepo.terminal import say
@@ -118,7 +118,7 @@ class Registry:
         modules = [str(action.module) for action in named]
         if known:
             raise CkError(f"{name} works on {' or '.join(modules)}, not on {module}")
-        if os.path.exists(module) and _takes_path(named[0]):  # noqa: PTH110 (never raises)
+        if os.path.exists(module) and "path" in signature_of(named[0]).flags:  # noqa: PTH110 (never raises)
             advice = f"; for that path, write --path={module}"
         else:
             advice = f"; did you mean '{nearest(module, modules) or f'{modules[0]}:{module}'}'?"
@@ -183,8 +183,8 @@ class Registry:
         return found
 
 
-def _takes_path(action: Action) -> bool:
-    return "path" in read_signature(load_from_plugin(action.function, action.name)).flags
+def signature_of(action: Action) -> Signature:
+    return read_signature(load_from_plugin(action.function, action.name))
 
 
 def load_from_plugin(reference: Any, plugin: str) -> Any:

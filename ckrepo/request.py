@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from ckrepo.actions import Action, Flag, OtherKeys, Signature, read_signature, resolve, spell_flag
+from ckrepo.actions import Action, OtherKeys, Signature, read_signature, spell_flag
 from ckrepo.entries import Entry
 from ckrepo.errors import CkError, nearest, suggest
 from ckrepo.heavy_hitters import DEFAULT_ROWS
 from ckrepo.lookup import find_entry
 from ckrepo.names import Target, module_name
-from ckrepo.registry import registry
+from ckrepo.registry import registry, signature_of
 from ckrepo.values import Count, convert, to_integer
 
 ADDRESS_KEYS = ("action", "cid", "repo_uoa", "module_uoa", "data_uoa")
@@ -40,7 +40,7 @@ class CommonFlags(NamedTuple):
 
     out: Literal["", "con", "json", "json_file"] = ""
     out_file: Path | None = None
-    stats: Annotated[int, _to_row_count] = 0
+    stats: Annotated[int, _to_row_count] = False  # so it is a switch, and takes a number only with =
     fine_grained: bool = False
     wrap: Count | None = None
     quiet: bool = False
@@ -70,27 +70,15 @@ def read_common_flags(request: Mapping[str, Any]) -> CommonFlags:
 
 def advise_on_flag(flag: str, known: Collection[str], module: str, otherwise: str | None = None) -> str:
     """The end of a message about an unknown flag: the module's actions that have it, or else the nearest known one."""
-    if owners := _owners(flag, module):
-        return f"; {flag} is a flag of {', '.join(owners)}"
-    return suggest(flag, known) if otherwise is None or nearest(flag, known) else otherwise
-
-
-def _owners(spelling: str, module: str) -> dict[str, Flag]:
-    """The module's actions that have this flag."""
-    signatures = {
-        action.name: read_signature(resolve(action.function)) for action in registry().builtin_actions(module)
+    owners = {
+        action.name: own.is_required
+        for action in registry().builtin_actions(module)
+        for own in signature_of(action).flags.values()
+        if own.spelling == flag
     }
-    return {name: flag for name in signatures for flag in signatures[name].flags.values() if flag.spelling == spelling}
-
-
-def _refuse_flag(action: Action, target: Target, key: str, value: Any, known: Collection[str]) -> CkError:
-    """An action that cannot do without the flag is probably the one that was meant."""
-    flag = spell_flag(key)
-    needing = [name for name, own in _owners(flag, target.module).items() if own.default is inspect.Parameter.empty]
-    if len(needing) == 1:
-        return CkError(f"{action.name} has no flag {flag}; use `ck-lite {needing[0]} {target} {flag}={value}`")
-    flags = [spell_flag(key) for key in known if key not in ADDRESS_KEYS]
-    return CkError(f"{action.name} has no flag {flag}{advise_on_flag(flag, flags, target.module)}")
+    if owners:  # an action that cannot do without the flag is probably the one that was meant
+        return f"; {flag} is a flag of {', '.join(list(filter(owners.get, owners)) or owners)}"
+    return suggest(flag, known) if otherwise is None or nearest(flag, known) else otherwise
 
 
 def call_action(action: Action, function: Any, target: Target, request: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -98,15 +86,15 @@ def call_action(action: Action, function: Any, target: Target, request: Mapping[
     known = {*ADDRESS_KEYS, *COMMON.flags, *signature.flags}
     rest = {key: value for key, value in request.items() if key not in known}
     if "cids" in rest:
-        # A flag that takes another entry says so in its help: "The experiment to compare with."
-        fitting = [flag.spelling for flag in signature.flags.values() if flag.help.startswith(f"The {target.module} ")]
         names = ",".join(convert(rest["cids"], list[str], "cids"))
-        advice = f"did you mean {fitting[0]}={names}?" if fitting else "flags start with --"
-        raise CkError(f"{action.name} takes one name, but got {rest['cids']!r} too; {advice}")
+        meant = action.second_name
+        advice = f"did you mean {spell_flag(meant)}={names}?" if meant else "flags start with --"
+        raise CkError(f"{action.name} takes one name, but got {names!r} too; {advice}")
     if rest and not signature.takes_rest:
-        raise _refuse_flag(action, target, *next(iter(rest.items())), known)
+        flag, flags = spell_flag(next(iter(rest))), [spell_flag(key) for key in known if key not in ADDRESS_KEYS]
+        raise CkError(f"{action.name} has no flag {flag}{advise_on_flag(flag, flags, target.module)}")
     for own in signature.flags.values():
-        if own.default is inspect.Parameter.empty and own.key not in request:
+        if own.is_required and own.key not in request:
             raise CkError(f"{action.name} needs {own.spelling}: {own.help}")
     arguments = _convert_flags(signature, request)
     for name, group in signature.groups.items():

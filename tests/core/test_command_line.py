@@ -59,6 +59,7 @@ def test_json_output_is_strict_and_alone_on_stdout(ck, cli):
         ("list program --tgs=a", 1, "did you mean '--tags'?"),
         ("list program --tags", 1, "--tags needs a value"),
         ("list program dataset", 1, "takes one name"),
+        ("run program:sgemm program:spmv", 1, "got 'program:spmv' too; flags start with --"),
         ("list program --tags=a --tags=b", 1, "given twice"),
         ("run program:sgemm --repetitons=3", 1, "did you mean '--repetitions'?"),
         ("run program:sgemm --repetitions=0", 1, "1 or more"),

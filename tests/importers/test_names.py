@@ -143,7 +143,7 @@ def test_a_sheet_with_a_column_for_each_variant_is_imported_once_for_each(bring,
 
 @pytest.mark.parametrize("module", ["dataset", "experiment"])
 def test_adding_a_file_is_pointed_to_import(ck, module):
-    assert f"`ck-lite import {module}:x --file=f`" in ck("add", f"{module}:x", file="f", expect=1)["error"]
+    assert "--file is a flag of import" in ck("add", f"{module}:x", file="f", expect=1)["error"]
 
 
 @pytest.mark.parametrize("name", ["../m.npy", "m.npy"])

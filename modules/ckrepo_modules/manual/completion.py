@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from ckrepo import CkError, Target
 from ckrepo.lookup import list_entries
-from ckrepo.registry import registry
+from ckrepo.registry import registry, signature_of
 from ckrepo.request import COMMON
-from ckrepo_modules.manual.help import signature_of
 
 # Bash breaks words at : and =, so each reply loses what precedes the last of them.
 _BASH = """\

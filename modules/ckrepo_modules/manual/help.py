@@ -1,7 +1,6 @@
 """Help and the command reference, generated from the actions."""
 
 import ast
-import inspect
 import textwrap
 import typing
 from collections.abc import Iterable
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ckrepo import Action, CkError, Target, version
-from ckrepo.actions import Flag, Signature, read_signature
-from ckrepo.registry import load_from_plugin, registry
+from ckrepo.actions import Flag, Signature
+from ckrepo.registry import registry, signature_of
 from ckrepo.request import COMMON
 from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.manual.groups import in_groups
@@ -52,10 +51,6 @@ def help_(*, topic: str = "", format_: Literal["text", "markdown"] = "text") -> 
     registry().load_outside()
     actions = [registry().find_action(name, Target.parse(cid).module)] if cid else registry().actions_named(name)
     return {"text": "\n\n".join(map(_explain, actions))}
-
-
-def signature_of(action: Action) -> Signature:
-    return read_signature(load_from_plugin(action.function, action.name))
 
 
 def title_of(action: Action) -> str:
@@ -114,7 +109,7 @@ def _usage(flag: Flag) -> str:
 
 
 def _meaning(flag: Flag) -> str:
-    if flag.default is inspect.Parameter.empty:
+    if flag.is_required:
         return f"{flag.help} Required."
     if not flag.default:
         return flag.help

@@ -7,10 +7,9 @@ from typing import Any
 
 from ckrepo import CkError, Target
 from ckrepo.lookup import list_entries
-from ckrepo.registry import registry
+from ckrepo.registry import registry, signature_of
 from ckrepo.request import COMMON
 from ckrepo_modules.common.point import Point, problem_of
-from ckrepo_modules.manual.help import signature_of
 
 _PATH = "--path="
 
