@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from programs import simulated
 from recorded import point, record
 
 BUNDLED = sorted(path.name for path in (Path(__file__).parents[2] / "entries/experiment").glob("*-h100"))
@@ -40,3 +41,13 @@ def test_the_winner_of_an_imported_search_is_named_without_its_constants(ck):
     Path("f.csv").write_text("block,filter_width,time_ms\n16,15,2\n32,15,1\n")
     ck("import", "experiment:e", file="f.csv")
     assert "Best: <strong>block=32</strong>" in conclusion(ck, "e")
+
+
+def test_the_rule_is_the_one_that_choose_follows(ck, gpu):
+    fast, slow = ({"time": f"{pace} * n * X", "tune": {"X": [2, 1]}} for pace in (1, 2))
+    path = simulated(variants={"fast": fast, "slow": slow})
+    Path("shapes.csv").write_text("n\n16\n8\n")
+    for variant in ("all", "slow"):
+        ck("autotune", path=path, cases="shapes.csv", keep=1, variant=variant, record="e")
+    assert ck("choose", path=path, n=8)["variant"] == "fast"
+    assert re.findall("<li>(#.*?)</li>", conclusion(ck, "e")) == ["#1 fast X=1"]

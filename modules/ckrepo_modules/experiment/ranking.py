@@ -21,8 +21,7 @@ Key = tuple[Any, ...]
 
 def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
     """What the flags name; else what the latest choice was made for; else the time, or the only metrics there are."""
-    choices = sorted((choice for choice, _, _ in _choices_in(table)), key=lambda choice: choice["order"])
-    stored = list(map(choice_objective, choices))
+    stored = [choice_objective(choice) for choice, _, _ in _choices_in(table)]
     usual = stored[-1].expression if stored else recorded_name(table, "time_ms")
     usual = usual if stored or usual in table.metrics else next(iter(table.metrics), usual)
     expression = recorded_name(table, flags.objective or usual)
@@ -89,8 +88,7 @@ def group_columns(table: Table, by: Sequence[str] | None) -> list[str]:
 def split_by_objective(table: Table, flags: ObjectiveFlags) -> dict[Objective, Table]:
     """With no flag, each problem is ranked by what its own latest choice was made for."""
     usual = objective_of(table, flags)
-    choices = [] if flags.given else sorted(_choices_in(table), key=lambda item: item[0]["order"])
-    own = {problem: choice_objective(choice) for choice, problem, _ in choices}
+    own = {} if flags.given else {problem: choice_objective(choice) for choice, problem, _ in _choices_in(table)}
     if set(own.values()) <= {usual}:
         return {usual: table}
     objectives = [own.get(problem, usual) for problem in table.keys(table.problem_columns)]

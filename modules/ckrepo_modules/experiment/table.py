@@ -144,12 +144,10 @@ class Table:
 
     @cached_property
     def choices(self) -> list[Choice]:
-        """Those of the whole experiments."""
-        return (
-            self.whole.choices
-            if self._whole is not None
-            else [one for entry in self.entries for one in read_choices(entry)]
-        )
+        """Those of the whole experiments, oldest first."""
+        if self._whole is not None:
+            return self._whole.choices
+        return sorted((one for entry in self.entries for one in read_choices(entry)), key=lambda one: one["order"])
 
     @cached_property
     def names(self) -> list[str]:

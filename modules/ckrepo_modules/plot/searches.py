@@ -4,7 +4,7 @@ from functools import partial
 
 from ckrepo_modules.common.front import front_objectives, front_of
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
-from ckrepo_modules.experiment.choices import choice_objective
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective
 from ckrepo_modules.experiment.labels import labelled_groups
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
 from ckrepo_modules.experiment.rules import check_rule
@@ -37,7 +37,7 @@ def is_one_workload(table: Table) -> bool:
 
 
 def rule_of(table: Table, objective: Objective) -> Rule | None:
-    """The latest for this device and objective, and among all variants if there is such a one."""
+    """The latest for this device and objective, and among all variants if the table has several."""
     devices, revisions = set(table.column("device")), set(table.column("source_hash"))
     found = [
         choice
@@ -49,5 +49,6 @@ def rule_of(table: Table, objective: Objective) -> Rule | None:
     ]
     if not found:
         return None
-    check_rule(rule := max(found, key=lambda choice: choice["order"])["rule"])
+    overall = [choice for choice in found if choice["among"] == ALL_VARIANTS] if table.varying(["variant"]) else []
+    check_rule(rule := (overall or found)[-1]["rule"])
     return rule

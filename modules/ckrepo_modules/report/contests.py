@@ -61,7 +61,7 @@ def _contests(table: Table, trials: Table, objective: Objective) -> Iterator[Con
     places, quick = list(map(rank(table, objective), range(len(table)))), table.column("quick")
     is_baseline, ids, values = baseline_rows(table), table.column("point"), table.column(objective.expression)
     beside, choices = beside_gpus(table)[0], defaultdict(list)
-    for choice in sorted(table.choices, key=lambda one: (not one["among"], one["order"])):
+    for choice in sorted(table.choices, key=lambda one: not one["among"]):
         choices[choice["point"]].append(choice)
     names, tried = beside.varying(table.problem_columns), defaultdict(list)
     keys = beside_gpus(trials)[0].keys(names)

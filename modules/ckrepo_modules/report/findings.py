@@ -193,7 +193,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
         return {"As JSON": shlex.join(words)}
     address = address_of(winner.get("program", ""))
     commands = {"Run it": run_command(address, winner, winner["params"], winner["variant"], *_as_flags(device))}
-    choices = sorted(contest.table.choices, key=lambda one: one["order"])
+    choices = contest.table.choices
     # With --keep, `choose` follows the rule, also where another configuration did better.
     if contest.is_chosen and all(one["rule"]["keep"] is None for one in choices if "rule" in one):
         flags = device | ({} if contest.is_overall else {"variant": winner["variant"]})
