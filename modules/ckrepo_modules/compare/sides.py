@@ -1,12 +1,90 @@
 """Which experiments, variant and devices the two sides of a comparison are."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
 from ckrepo import CkError, Entry, Target
-from ckrepo_modules.experiment.host_baselines import beside_gpus, without_hosts
+from ckrepo.errors import NotFoundError
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.compare.case_pairs import match_cases
+from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts, without_hosts
 from ckrepo_modules.experiment.labels import some
+from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.revisions import revision_notes
+from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, require_points, select_entries
 from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.verdict.judge import CasePair
 
 
-def choose_devices(
+class Baseline(NamedTuple):
+    experiment: str | None
+    variant: str | None
+    device: str | None
+
+
+class Sides(NamedTuple):
+    pairs: list[CasePair]
+    objective: Objective
+    entries: list[Entry]
+    title: str
+    names: Sequence[str] = ("new", "old")
+    notes: Sequence[str] = ()
+    captions: Sequence[str] = ()  # for a picture: what the terminal was told on the way
+
+
+def choose_sides(
+    table: Table,
+    baseline: Baseline,
+    selection: Selection,
+    ranking: ObjectiveFlags,
+    metric: str | None,
+    ignore: list[str],
+) -> Sides:
+    new, old, variant = _experiments(table, baseline)
+    within_one, device = old is new, baseline.device or selection.device
+    objective = choose_objective(narrow_with_hosts(old, Filters(device=device)), ranking, metric)
+    theirs = replace(selection, device=device, status=None, variant=[variant] if variant else selection.variant)
+    old, new = require_points(narrow_with_hosts(old, theirs)), require_points(narrow_with_hosts(new, selection))
+    old = without_hosts(old) or old if baseline.device else old
+    if within_one:
+        taken = set(old.column("point"))
+        if not (new := new.filter(point not in taken for point in new.column("point"))):
+            raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
+    captions, new = revision_notes(new), newest_runs(new)
+    # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
+    old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
+    new, old, winners, notes = _devices(new, old, ignore, asked=bool(baseline.device), gate=not within_one)
+    pairs, more = match_cases(new, old, objective, ignore, across_variants=bool(variant), winners=winners)
+    against = " ".join(dict.fromkeys(filter(None, (baseline.experiment, variant, baseline.device))))
+    title = f"{', '.join(entry.name for entry in new.entries)} against {against}"
+    sides = Sides(pairs, objective, [*new.entries, *old.entries], title, notes=[*notes, *more], captions=captions)
+    if variant:
+        return sides._replace(names=("variant", variant))
+    if baseline.device and within_one:
+        return sides._replace(names=(selection.device or "device", baseline.device))
+    return sides
+
+
+def _experiments(table: Table, baseline: Baseline) -> tuple[Table, Table, str | None]:
+    """Each side's points before any filter, and the baseline's variant. --baseline can name a variant too."""
+    if not baseline.experiment:
+        return table, table, baseline.variant if any(baseline) else _own_baseline(table)
+    if (target := Target.parse(baseline.experiment, "experiment")).module != "experiment":
+        advice = "to time two programs, use `run --against`"
+        raise CkError(f"--baseline names an experiment, not {baseline.experiment!r}; {advice}")
+    try:
+        theirs = _others(select_entries(target), table.entries)
+    except NotFoundError:
+        if baseline.variant or baseline.experiment not in table.column("variant"):
+            raise
+        return table, table, baseline.experiment
+    ours = _others(table.entries, theirs)
+    new = table if ours == table.entries else require_points(Table.load(ours))
+    return new, require_points(Table.load(theirs)), baseline.variant
+
+
+def _devices(
     new: Table, old: Table, ignore: list[str], *, asked: bool, gate: bool
 ) -> tuple[Table, Table, bool, list[str]]:
     """The sides, whether their winners are compared, and notes. A device that both sides have meets itself."""
@@ -33,18 +111,12 @@ def choose_devices(
     return new, old, False, notes
 
 
-def other_entries(entries: list[Entry], taken: list[Entry]) -> list[Entry]:
+def _others(entries: list[Entry], taken: list[Entry]) -> list[Entry]:
+    """A wildcard or a tag can name the other side too, and a point would then vouch for itself."""
     return [entry for entry in entries if all(entry.directory != one.directory for one in taken)] or entries
 
 
-def baseline_target(name: str) -> Target:
-    target = Target.parse(name, "experiment")
-    if target.module != "experiment":
-        raise CkError(f"--baseline names an experiment, not {name!r}; to time two programs, use `run --against`")
-    return target
-
-
-def own_baseline(table: Table) -> str:
+def _own_baseline(table: Table) -> str:
     named = {provenance.get("baseline") for provenance in table.provenances} & set(table.column("variant"))
     if len(named) != 1:
         raise CkError("say what to compare with: --baseline=EXPERIMENT, --baseline-variant or --baseline-device")
