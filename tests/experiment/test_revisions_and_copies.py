@@ -171,3 +171,9 @@ def test_moving_onto_a_namesake_loses_no_metadata(ck, shared, by_ck):
     give("team", compiler="gcc")
     ck("mv", "local:experiment:x", new_repo_uoa="team")
     assert ck("load", "experiment:x")["dict"] == {"compiler": "gcc", "note": "mine", "tags": ["ours"]}
+
+
+def test_best_tells_a_renamed_copy_from_its_original(ck):
+    record("a", [point()])
+    ck("cp", "experiment:a", new_data_uoa="b")
+    assert [row["experiment"] for row in ck("best", "experiment:a,b", top=2)["rows"]] == ["a", "b"]

@@ -244,6 +244,13 @@ class Table:
     def where(self, expression: str) -> "Table":
         return self.filter(self.column(expression))
 
+    def rows_of(self, part: "Table") -> Sequence[int]:
+        """Where each row of `part` is in this table. Copies of an experiment share their points' ids."""
+        if part is self:
+            return range(len(self))
+        places = {key: row for row, key in enumerate(self.keys(["experiment", "point"]))}
+        return list(map(places.__getitem__, part.keys(["experiment", "point"])))
+
     def of_entry(self, entry: Entry) -> "Table":
         return self.filter(owner is entry for owner in self._columns[ENTRY])
 

@@ -1,6 +1,6 @@
 """For each point, what a reader must know before setting it beside the conclusion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, compress
 
 from ckrepo_modules.common.point import is_failure
@@ -28,7 +28,7 @@ def mark_rows(table: Table, current: Table, newest: Table, contests: list[Contes
 
 
 def _roles(table: Table, contests: list[Contest]) -> Iterator[tuple[int, str]]:
-    places = {part: _rows_of(part, table) for part in {contest.table for contest in contests}}
+    places = {part: table.rows_of(part) for part in {contest.table for contest in contests}}
     for contest in contests:
         rows = places[contest.table]
         if contest.outcome != MEASURED:
@@ -41,10 +41,10 @@ def _doubts(table: Table, current: Table, newest: Table) -> Iterator[tuple[int, 
     yield from ((row, _QUICK) for row in compress(range(len(table)), table.column("quick")))
     if len(newest) == len(table):
         return
-    of_current, cases = set(_rows_of(current, table)), table.keys(table.distinguishing_columns)
+    of_current, cases = set(table.rows_of(current)), table.keys(table.distinguishing_columns)
     last = {cases[row]: row for row in sorted(range(len(table)), key=table.orders.__getitem__)}
     statuses, origins, runs = map(table.column, ("status", "origin", "run_id"))
-    for row in set(range(len(table))).difference(_rows_of(newest, table)):
+    for row in set(range(len(table))).difference(table.rows_of(newest)):
         later = last[cases[row]]
         is_repetition = origins[row] == "imported" and runs[row] == runs[later]  # such rows count together
         if row not in of_current:
@@ -53,11 +53,3 @@ def _doubts(table: Table, current: Table, newest: Table) -> Iterator[tuple[int, 
             yield row, _REPEATED
         if is_failure(statuses[row]) and statuses[later] == "ok" and not is_repetition:
             yield row, MENDED
-
-
-def _rows_of(part: Table, table: Table) -> Sequence[int]:
-    """Where each row of `part` is in `table`."""
-    if part is table:
-        return range(len(table))
-    places = {key: row for row, key in enumerate(table.keys(["experiment", "point"]))}
-    return list(map(places.__getitem__, part.keys(["experiment", "point"])))

@@ -13,7 +13,6 @@ from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import ranked_axes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import choose_kind, is_search
@@ -89,13 +88,8 @@ def _of_search(chart: Chart) -> Iterator[Plan]:
         own = table.filter(name == device for name in table.column("device"))
         if is_one_workload(own):
             title = _TITLES["winners"] + f" on {device}" * (len(devices) > 1)
-            yield replace(chart, table=_with_points(chart.table, own)), "winners", title
+            yield replace(chart, table=chart.table.take(chart.table.rows_of(own))), "winners", title
     yield chart, "progress", ""
-
-
-def _with_points(table: Table, others: Table) -> Table:
-    ids = set(others.column("point"))
-    return table.filter(point in ids for point in table.column("point"))
 
 
 def _map_of_tunables(chart: Chart, contests: list[Contest]) -> Iterator[Plan]:

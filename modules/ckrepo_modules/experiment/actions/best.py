@@ -36,12 +36,11 @@ def best(
         top: Show this many points for each.
     """
     points = with_asked_speedups(newest_runs(select_table(target, selection)), layout)
-    rows, objectives, place = [], [], {point: row for row, point in enumerate(points.column("point"))}
+    rows, objectives = [], []
     for objective, part in split_by_objective(points, ranking).items():
         objectives.append(objective.expression)
-        ids = part.column("point")
-        groups = best_rows(part, objective, by=by, top=top)
-        rows += [place[ids[row]] for group in groups for row in group]
+        groups, places = best_rows(part, objective, by=by, top=top), points.rows_of(part)
+        rows += [places[row] for group in groups for row in group]
         if untimed := untimed_rows(part, objective):
             say(f"left out {count_of(len(untimed), 'point')} with a time of 0; `table` shows all")
         if beaten := _behind_baseline(part, objective, by, [group[0] for group in groups]):
