@@ -116,12 +116,8 @@ def _same_point(entry: Entry, point: Point, patterns: list[str] | None) -> Point
     """The newest added point from this machine whose identity agrees."""
 
     def identity(one: Point) -> dict[str, Any]:
-        flat = flat_identity(one)
-        return {
-            key: flat[key]
-            for key in flat
-            if flat[key] != "" and any(matches(pattern, key) for pattern in patterns or "*")
-        }
+        flat = {key: value for key, value in flat_identity(one).items() if value != ""}
+        return {key: flat[key] for key in flat if any(matches(pattern, key) for pattern in patterns or ["*"])}
 
     wanted, names = identity(point), column_names(series_of(point))
     # The table narrows the search, so that few whole points are read.

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from ckrepo import CkError, Target
-from ckrepo.documents import read_mapping
 from ckrepo.lookup import find_entry
 
 _KEY = "all_compiler_flags_desc"
@@ -12,15 +11,14 @@ _VALUES_OF_A_RANGE = 5
 
 
 def described_flags(name: str) -> list[str]:
-    entry = find_entry(Target.parse(name)._replace(module="compiler") if ":" in name else Target("", "compiler", name))
-    file = entry.path / ".cm" / "desc.json"
-    described = (read_mapping(file) if file.is_file() else {}).get(_KEY)
+    entry = find_entry(Target.parse(name, "compiler")._replace(module="compiler"))
+    described = entry.read_cm("desc.json").get(_KEY)
     if not described or not isinstance(described, dict):
         raise CkError(f"{entry} describes no flags: its .cm/desc.json has no {_KEY}")
     try:
         return [flag for keys in described.values() for flag in _flags_of(keys) if flag]
     except (AttributeError, TypeError, ValueError) as error:
-        raise CkError(f"{file}: a flag needs 'choice', or 'explore_prefix' with whole numbers ({error})") from error
+        raise CkError(f"{entry}: a flag needs 'choice', or 'explore_prefix' with whole numbers ({error})") from error
 
 
 def _flags_of(keys: dict[str, Any]) -> Iterator[str]:

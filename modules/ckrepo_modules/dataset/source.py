@@ -33,10 +33,8 @@ def open_dataset(name: str) -> Dataset:
         raise NotFoundError(
             f"--dataset takes an entry's name, not a file; first run `ck-lite import dataset:NAME --file={name}`"
         )
-    target = Target.parse(name) if ":" in name else Target("", "dataset", name)
-    if target.module not in ("", "dataset"):
+    if (target := Target.parse(name, "dataset")).module != "dataset":
         raise CkError(f"{name} is not a dataset; give NAME or REPO:dataset:NAME")
-    target = target._replace(module="dataset")
     entry = find_entry(target)
     if entry.meta.get("generator"):  # it is code, so a second entry of its name must not pass for it
         entry = find_entry(target, only=True)

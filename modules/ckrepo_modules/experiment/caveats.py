@@ -6,7 +6,7 @@ from typing import Any
 
 from ckrepo.terminal import first_few, format_value
 from ckrepo_modules.experiment.labels import some
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 
 _MOST_NOTES = 5
 
@@ -16,13 +16,9 @@ def unswept_notes(table: Table, shown: Collection[str]) -> list[str]:
     hidden = table.varying(name for name in (*table.tunables, "driver") if name not in (*table.swept, *shown))
     if not hidden:
         return []
-    groups = defaultdict(list)
-    for row, key in enumerate(table.keys(["variant", "program", "device", "status"])):
-        if key[-1] == "ok":
-            groups[key].append(row)
-    notes = []
-    for (variant, *_), rows in groups.items():
-        own = table.take(rows)
+    notes, good = [], table.where("status == 'ok'")
+    for (variant, *_), rows in group_rows(good, ["variant", "program", "device"]).items():
+        own = good.take(rows)
         if names := own.varying(hidden):
             where = own.varying(["dataset", *own.parameters]) or own.varying(["experiment"])
             places: dict[str, list[str]] = defaultdict(list)

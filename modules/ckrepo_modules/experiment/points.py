@@ -6,12 +6,7 @@ from contextlib import suppress
 from ckrepo import CkError, Entry
 from ckrepo.gc_pause import paused_gc
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.experiment.columns import (
-    ENTRY,
-    FILE,
-    LINE,
-    Columns,
-)
+from ckrepo_modules.experiment.columns import ENTRY, FILE, LINE, Columns
 from ckrepo_modules.experiment.point_files import find_point_files, read_point_files
 from ckrepo_modules.experiment.repetitions import REPETITIONS, pool_points
 from ckrepo_modules.experiment.storage.contents import living_points, read_segments, report_damage

@@ -9,10 +9,7 @@ from ckrepo import CkError, Entry, Target
 from ckrepo.files import is_settled, stamp_of
 from ckrepo.lookup import list_entries
 from ckrepo_modules.experiment.storage.cache import cache_path, load_cached, store_cached
-from ckrepo_modules.experiment.storage.contents import (
-    despite_compaction,
-    read_headers,
-)
+from ckrepo_modules.experiment.storage.contents import despite_compaction, read_headers
 from ckrepo_modules.experiment.storage.layout import SEGMENTS
 from ckrepo_modules.experiment.storage.spool import recover_spools
 

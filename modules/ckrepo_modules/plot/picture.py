@@ -57,13 +57,8 @@ def _title(table: Table) -> str:
 def _constants(table: Table) -> list[str]:
     """What all points share, which no axis or legend tells."""
     names = ["program", "variant", "dataset", *table.parameters, *table.conditions]
-    varying = table.varying(names)
-    (first,) = table.take([0]).rows([name for name in names if name not in varying] or ["status"])
-    shared = {
-        name: value
-        for name, value in first.items()
-        if name != "status" and (name, value) != ("variant", UNNAMED_VARIANT)
-    }
+    shared = {name: table.column(name)[0] for name in names if not table.varying([name])}
+    shared = {name: value for name, value in shared.items() if (name, value) != ("variant", UNNAMED_VARIANT)}
     if len(shared) > _MOST_CONSTANTS + 3:
         shared = {name: value for name, value in shared.items() if name in IDENTITY}
     return [label] if (label := label_of(shared)) else []

@@ -4,15 +4,9 @@ from pathlib import Path
 
 from ckrepo import Entry
 from ckrepo.locks import locked
-from ckrepo_modules.experiment.storage.contents import despite_compaction, latest_turns, living_order, report_damage
-from ckrepo_modules.experiment.storage.layout import clear_leftovers, list_segments
-from ckrepo_modules.experiment.storage.segments import (
-    SMALL_BYTES,
-    Segment,
-    points_with_lines,
-    read_or_report,
-    rewrite_segments,
-)
+from ckrepo_modules.experiment.storage.contents import latest_turns, living_order, read_sealed
+from ckrepo_modules.experiment.storage.layout import clear_leftovers
+from ckrepo_modules.experiment.storage.segments import SMALL_BYTES, Segment, points_with_lines, rewrite_segments
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
 
@@ -20,11 +14,7 @@ def compact_segments(entry: Entry) -> None:
     """Damaged segments stay as they are, for `check` to explain."""
     recover_spools(entry)
     clear_leftovers(entry)
-    segments = despite_compaction(
-        lambda: {file.path: read_or_report(file.path) for file in list_segments(entry.directory)}
-    )
-    report_damage(entry, {path: segment.damage for path, segment in segments.items() if segment.damage})
-    sound = {path: segment for path, segment in segments.items() if not segment.damage}
+    sound = {path: segment for path, segment in read_sealed(entry).items() if not segment.damage}
     turns = latest_turns(sound.values())
     sources = {path: segment for path, segment in sound.items() if _gains_from_merging(segment, turns)}
     pairs = [pair for segment in sources.values() for pair in points_with_lines(segment)]

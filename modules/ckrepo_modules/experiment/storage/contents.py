@@ -10,12 +10,7 @@ from ckrepo.terminal import say
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.experiment.order import order_of
 from ckrepo_modules.experiment.storage.layout import list_segments
-from ckrepo_modules.experiment.storage.segments import (
-    Header,
-    Segment,
-    read_header,
-    read_or_report,
-)
+from ckrepo_modules.experiment.storage.segments import Header, Segment, read_header, read_or_report
 from ckrepo_modules.experiment.storage.spool import recover_spools
 
 _ATTEMPTS = 20
@@ -35,15 +30,18 @@ def despite_compaction(read: Callable[[], _Result]) -> _Result:
 
 def read_segments(entry: Entry, *, ids_only: bool = False) -> list[Segment]:
     """Spools come before the listing, so that one that is sealed meanwhile is seen at least once."""
-
-    def read() -> list[Segment]:
-        spooled = recover_spools(entry)
-        sealed = {file.path: read_or_report(file.path, ids_only=ids_only) for file in list_segments(entry.directory)}
-        report_damage(entry, {path: segment.damage for path, segment in sealed.items() if segment.damage})
-        return [*sealed.values(), *spooled]
-
     with timer("read segments"):
-        return despite_compaction(read)
+        spooled = despite_compaction(lambda: recover_spools(entry))
+        return [*read_sealed(entry, ids_only=ids_only).values(), *spooled]
+
+
+def read_sealed(entry: Entry, *, ids_only: bool = False) -> dict[str, Segment]:
+    """By path. The user is told of any damage."""
+    sealed = despite_compaction(
+        lambda: {file.path: read_or_report(file.path, ids_only=ids_only) for file in list_segments(entry.directory)}
+    )
+    report_damage(entry, {path: segment.damage for path, segment in sealed.items() if segment.damage})
+    return sealed
 
 
 def report_damage(entry: Entry, damage: dict[str, str]) -> None:

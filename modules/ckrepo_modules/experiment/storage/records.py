@@ -65,9 +65,8 @@ class Rule(TypedDict):
     """Picks a configuration for any sizes. `experiment/rules.py` says how."""
 
     keep: int | None  # None: a shape that was tuned takes its own best
-    params: dict[
-        str, dict[str, Any]
-    ]  # each size's `default`; perhaps an expression that it is `like`, or its `only` value
+    # Each size's `default`; perhaps an expression that it is `like`, or its `only` value.
+    params: dict[str, dict[str, Any]]
     when: str  # where it applies at all
     options: list[Option]
     kept: int  # the options after these are spares, for sizes at which none of these is valid

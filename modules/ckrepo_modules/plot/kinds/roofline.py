@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.figures import GREY, number_axis
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.host_baselines import without_hosts
 from ckrepo_modules.experiment.labels import IDENTITY, labelled_groups
-from ckrepo_modules.experiment.table import recorded_name
 from ckrepo_modules.plot.ceilings import Ceilings, find_ceilings
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES, contenders
@@ -17,16 +17,13 @@ from ckrepo_modules.plot.marks import MANY, add_legend, axis_label, colour_of, m
 
 
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
-    table = chart.table
-    rates, bandwidths = results_of(table, recorded_name(table, "gflops")), results_of(table, "gbps")
-    known = (rates > 0) & (bandwidths > 0)
-    if not known.any():
+    known = chart.table.filter(np.minimum(*(results_of(chart.table, name) for name in ("gflops", "gbps"))) > 0)
+    if not known:
         raise CkError("a roofline needs gflops and gbps; give the program both `flops` and `bytes`, and run it again")
-    hosts = np.array(["beside" in provenance for provenance in table.provenances])
-    if (known & ~hosts).any() and hosts.any():
-        known &= ~hosts
+    if len(table := without_hosts(known) or known) < len(known):
         chart.captions.append("variants that ran on the host are left out")
-    table, rates, intensities = table.filter(known), rates[known], rates[known] / bandwidths[known]
+    rates = results_of(table, "gflops")
+    intensities = rates / results_of(table, "gbps")
     devices = set(table.column("device"))
     if None in devices:
         raise CkError("a roofline needs the device's ceilings, and these points name no device")
