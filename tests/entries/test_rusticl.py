@@ -17,6 +17,7 @@ def right_variants(result):
     return {point["variant"] for point in result["points"]}
 
 
+INPUTS = "normal,positive,spread,special"
 MATRIX_UNITS = {"wgmma", "mma", "onepass_wgmma", "onepass_mma"}
 CUDA = {f"{name}_cuda" for name in (*MATRIX_UNITS, "dots", "tiled")}
 
@@ -24,7 +25,7 @@ CUDA = {f"{name}_cuda" for name in (*MATRIX_UNITS, "dots", "tiled")}
 @pytest.mark.parametrize(
     ("name", "keys", "others"),
     [
-        ("sgemm", {"m": 35, "n": 67, "k": "37,68", "inputs": "normal,positive,spread,special"}, MATRIX_UNITS),
+        ("sgemm", {"m": 35, "n": 67, "k": "37,68", "inputs": INPUTS, "THREADS": 64}, MATRIX_UNITS),
         ("transpose", {"rows": "1,149", "cols": "3,531"}, set()),
         ("spmv", {"dataset_tags": "generated", "rows": 1000, "LOCAL_KB": 16}, set()),
     ],
