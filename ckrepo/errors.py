@@ -45,10 +45,12 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or else the choices."""
+    """The end of a message about an unknown name: the nearest known one, those that contain it, or else all."""
     choices = sorted(set(known))
-    if near := nearest(name, choices):
+    containing = [choice for choice in choices if len(name) > 2 and name.casefold() in choice.casefold()]
+    if near := nearest(name, choices) or (containing[0] if len(containing) == 1 else None):
         return f"; did you mean {near!r}?"
+    choices = containing or choices
     if not choices:
         return ""
     more = ", ..." if len(choices) > _MOST_NAMES_LISTED else ""

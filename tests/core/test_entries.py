@@ -151,3 +151,11 @@ def test_of_several_adds_of_one_name_exactly_one_wins():
     assert sorted(result["return"] for result in results) == [0] + [16] * 7
     winner = next(result for result in results if not result["return"])
     assert ckrepo.access("load script:one")["data_uid"] == winner["data_uid"]
+
+
+def test_a_part_of_a_name_suggests_the_entries_that_contain_it(ck):
+    for name in ("cbench-automotive-susan", "cbench-automotive-bitcount"):
+        ck("add", f"dataset:{name}")
+    assert ck("find", "dataset:susan", expect=16)["error"].endswith("did you mean 'cbench-automotive-susan'?")
+    assert ck("find", "dataset:cbench", expect=16)["error"].count("cbench-") == 2
+    assert "banded" not in ck("find", "dataset:cbench", expect=16)["error"]
