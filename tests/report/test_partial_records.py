@@ -34,7 +34,8 @@ def test_any_subset_of_points_has_a_row_for_each_problem_with_a_rival(ck, seed):
 
 @pytest.mark.parametrize("name", [name for name in BUNDLED if not name.startswith("ceilings")])
 def test_a_bundled_experiment_states_the_ratio_to_its_baseline(ck, name):
-    assert re.search(r'<dd class="baseline">\s*<div><strong>[\d.,]+× as fast', conclusion(ck, name))
+    assert re.search(r'<dd class="baseline">\s*<div><strong>[\d.,]+× as fast', text := conclusion(ck, name))
+    assert f"ck_lite.kernel(&#39;program:{name.removesuffix('-h100')}&#39;" in text
 
 
 def test_the_winner_of_an_imported_search_is_named_without_its_constants(ck):
@@ -51,3 +52,11 @@ def test_the_rule_is_the_one_that_choose_follows(ck, gpu):
         ck("autotune", path=path, cases="shapes.csv", keep=1, variant=variant, record="e")
     assert ck("choose", path=path, n=8)["variant"] == "fast"
     assert re.findall("<li>(#.*?)</li>", conclusion(ck, "e")) == ["#1 fast X=1"]
+
+
+def test_the_runner_up_is_the_second_best_even_as_a_quick_trial(ck):
+    full, quick = ({"tunables": ["X"], "swept": ["X"], "quick": is_quick} for is_quick in (False, True))
+    record("e", [point(time=x, noise=0, source=quick if x == 2 else full, X=x) for x in (1, 2, 6)])
+    page = Path(ck("report", "experiment:e")["file"]).read_text()
+    assert "a X=2, 2 ms (quick trial)" in page.partition('<dd class="runner-up">')[2].partition("</dd>")[0]
+    assert "What matters" not in page  # one tunable explains all

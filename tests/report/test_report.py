@@ -202,6 +202,8 @@ def test_it_says_what_was_not_measured_and_what_is_not_certain(open_report):
     assert page.inner_text("dd.baseline pre") == "ck-lite run --path=./p --variant=lib --param.timeout=8 --record=e"
     assert "not certain" in page.inner_text("dd.runner-up")
     assert "not verified" in page.inner_text(".finding")
+    assert "Its time is noisy ±" in page.inner_text(".finding")
+    assert "(noisy ±" in page.inner_text("dd.runner-up")
 
 
 def test_failures_are_grouped_and_what_was_replaced_is_marked(open_report):

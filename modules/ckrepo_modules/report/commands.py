@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ckrepo import CkError, Target
+from ckrepo import CkError, Entry, Target
 from ckrepo.lookup import list_entries
 from ckrepo.registry import registry, signature_of
 from ckrepo.request import COMMON
 from ckrepo_modules.common.point import Point, problem_of
+from ckrepo_modules.program.runner import Runner, find_runner
+from ckrepo_modules.run.tuned_program import find_program
 
 _PATH = "--path="
 
@@ -44,13 +47,22 @@ def baseline_command(point: Point, experiment: str, *more: str) -> str:
     )
 
 
-def python_call(point: Point, flags: Mapping[str, str]) -> str:
-    """It gives the standing choice for this point's problem."""
-    keys = {_flag_for(name): value for name, value in problem_of(point).items()}
+def python_call(point: Point, flags: Mapping[str, str], experiments: list[Entry]) -> str:
+    """It gives the tuned program as a function, or where there can be none, the choice for this point's problem."""
+    function = "kernel" if _can_be_called(point, experiments) else "choose"
+    keys = {_flag_for(name): value for name, value in problem_of(point).items() if function == "choose"}
     keys |= {"dataset": point["dataset"], **flags} if point.get("dataset") else flags
     words = (f"{name}={value!r}" if name.isidentifier() else f"**{ {name: value}!r}" for name, value in keys.items())
     program = address_of(point.get("program", "")).removeprefix(_PATH)
-    return f"ck_lite.choose({', '.join([repr(program), *words])})"
+    return f"ck_lite.{function}({', '.join([repr(program), *words])})"
+
+
+def _can_be_called(point: Point, experiments: list[Entry]) -> bool:
+    """Only the program tells, so it must be on this machine."""
+    with suppress(CkError, KeyError):
+        if program := find_program(experiments, point.get("program", "")):
+            return type(find_runner(program.variants[point["variant"]].runner)).launcher is not Runner.launcher
+    return False
 
 
 def cid_of(experiment: str) -> str:

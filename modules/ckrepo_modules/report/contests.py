@@ -84,12 +84,9 @@ def _contests(table: Table, trials: Table, objective: Objective) -> Iterator[Con
             if defaults := _defaults(table, rows, own):
                 rivals["default"] = defaults[0]
         if problem in tried:  # the leaders were measured again because a quick trial can be lucky
-            others = [row for row in others if quick[winner] or not quick[row]] or others
-            luckier = [
-                value
-                for cost, value in sorted(tried[problem], key=itemgetter(0))
-                if cost < objective.cost(values[winner])
-            ]
+            least = objective.cost(values[winner])
+            luckier = [value for cost, value in sorted(tried[problem], key=itemgetter(0)) if cost < least]
+            others = [row for row in others if not quick[row] or objective.cost(values[row]) >= least]
         if others:
             rivals["runner-up"] = others[0]
         promotion = places[winner][1]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import Objective, describe_value, find_metric
 from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, tunables_of
+from ckrepo_modules.common.statistics import NOISY, noise
 from ckrepo_modules.compare.spread import points_with
 from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
@@ -134,13 +135,21 @@ def _absent(role: str, winner: Point, experiment: str, device: dict[str, str]) -
 
 def _remarks(point: Point) -> str:
     provenance = point["provenance"]
-    return " on the host" * ("beside" in provenance) + " (quick trial)" * provenance.get("quick", False)
+    remarks = ", ".join(filter(None, ["quick trial" * provenance.get("quick", False), _noise_of(point)]))
+    return " on the host" * ("beside" in provenance) + (remarks and f" ({remarks})")
+
+
+def _noise_of(point: Point) -> str:
+    """As `run` marks it."""
+    reach = noise(point["samples"].get("time_ms", []), point.get("processes")) or 0
+    return f"noisy ±{reach:.0%}" if reach > NOISY else ""
 
 
 def _doubts(winner: Point) -> list[str]:
     provenance = winner["provenance"]
     doubts = {
         "It is only a quick trial, which can be lucky.": provenance.get("quick"),
+        f"Its time is {_noise_of(winner)}.": _noise_of(winner),
         "Its result was not verified.": provenance.get("origin") == "measured" and not winner.get("verified"),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
@@ -162,9 +171,10 @@ def _weigh(winner: Point, rival: Point, ours: float, theirs: float, objective: O
     ratio = ours / theirs if objective.maximize else theirs / ours
     together = True if _final_of(winner) and _final_of(winner) == _final_of(rival) else None
     (row,) = compare_pairs([("", winner, rival)], objective=objective, interleaved=together)["rows"]
+    rule = f"the change is over {DEFAULT_THRESHOLD:.0%}, and its interval excludes 1×"
     certainty = {
-        "faster": "significant",
-        "slower": "significantly worse",
+        "faster": f"significant: {rule}",
+        "slower": f"significantly worse: {rule}",
         "same": f"within {DEFAULT_THRESHOLD:.0%} of each other, so either will do",
         "inconclusive": f"not certain: {row['reason']}",
     }[row["verdict"]]
@@ -199,7 +209,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
         flags = device | ({} if contest.is_overall else {"variant": winner["variant"]})
         if len({one["objective"] for one in choices}) > 1:
             flags["objective"] = contest.objective.expression
-        commands["In Python"] = python_call(winner, flags)
+        commands["In Python"] = python_call(winner, flags, contest.table.entries)
     return commands
 
 

@@ -50,14 +50,14 @@ def _listed(values: list[Any]) -> str:
 
 
 def shares(table: Table, metric: str, contests: list[Contest]) -> dict[str, list[Share]]:
-    """By variant, the most frequent winner first. A loser's only tunable would tell nothing: it explains all."""
+    """By variant, the most frequent winner first. A variant's only tunable would tell nothing: it explains all."""
     try:
         variants = by_variant(rank_tunables(table, metric))
     except CkError as error:
         say(f"the ranking of the tunables is left out: {error}")
         return {}
     wins = Counter(contest.table.column("variant")[contest.winner] for contest in contests) if variants else Counter()
-    telling = [name for name, own in variants.items() if len(own) > 1 or wins[name]] or list(variants)
+    telling = [name for name, own in variants.items() if len(own) > 1]
     return {name: variants[name] for name in sorted(telling, key=lambda name: -wins[name])}
 
 

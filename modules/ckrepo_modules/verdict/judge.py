@@ -178,8 +178,9 @@ def _judge(evidence: Evidence, threshold: float) -> tuple[Finding, str]:
     if 1 / limit <= low and high <= limit:
         return "same", ""
     if 1 / limit <= evidence.ratio <= limit:
-        cause = "too noisy to rule out a change" if low <= 1 <= high else "the interval includes the threshold"
-        return "inconclusive", f"{cause} of {threshold * 100:g}%"
+        if low <= 1 <= high:
+            return "inconclusive", f"too noisy to rule out a change of {threshold * 100:g}%"
+        return "inconclusive", f"the change is under {threshold * 100:g}%, but its interval reaches past that"
     if evidence.p is not None and evidence.p >= ALPHA:
         return "inconclusive", f"not significant (p = {evidence.p:.2g})"
     if low <= 1 <= high:
