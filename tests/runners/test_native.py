@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ckrepo_modules.run.action import FAILED_POINT
+from ckrepo_modules.verdict.judge import BROKEN_CODE
 from programs import edit, statuses, write_program
 
 pytestmark = pytest.mark.skipif(not all(map(shutil.which, ("cc", "c++", "gfortran"))), reason="needs the compilers")
@@ -30,7 +30,7 @@ def native(variants, files, *, arrays=VECTORS, reference="2 * x"):
 
 def run_all(ck, path, **keys):
     return {
-        point["variant"]: point for point in ck("run", path=path, variant="all", expect=FAILED_POINT, **keys)["points"]
+        point["variant"]: point for point in ck("run", path=path, variant="all", expect=BROKEN_CODE, **keys)["points"]
     }
 
 
@@ -113,7 +113,7 @@ def test_a_dict_program_takes_sources_from_text_and_from_the_working_directory(c
 def test_a_function_may_return_its_own_time(ck):
     source = HEAD.replace("void", "double") + LOOP + "return TIME; }"
     path = native({"v": {"source": "k.c", "returns": "time_ms", "tune": {"TIME": [0.25, 0]}}}, {"k_c": source})
-    timed, zero = ck("run", path=path, TIME="0.25,0", repetitions=2, expect=FAILED_POINT)["points"]
+    timed, zero = ck("run", path=path, TIME="0.25,0", repetitions=2, expect=BROKEN_CODE)["points"]
     assert timed["metrics"]["time_ms"] == 0.25
     assert zero["message"] == "it returns 0 as its time"
 

@@ -12,8 +12,7 @@ from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.recorded import RecordedSpace
 from ckrepo_modules.common.front import front_of
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
-
-_NOTHING_WORKED = 4
+from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 
 def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> dict[str, Any]:
@@ -40,7 +39,7 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
         result |= describe_front([points[at] for at in front], recorded.front_objectives)
     if min(costs, default=math.inf) == math.inf:
         message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"
-        raise VerdictError(message, code=_NOTHING_WORKED, result=result)
+        raise VerdictError(message, code=BROKEN_CODE, result=result)
     at = costs.index(min(costs))
     return result | {
         "best": points[at],

@@ -1,25 +1,20 @@
 """`run`."""
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target
 from ckrepo.actions import OtherKeys
-from ckrepo.errors import VerdictError
-from ckrepo.settings import load_settings
-from ckrepo.values import Count, Fraction, Seconds
 from ckrepo_modules.common.metrics import ObjectiveFlags
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.observer import observed_metrics
-from ckrepo_modules.engine.protocol import MAX_REPETITIONS, Protocol
+from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
-from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import find_runner, taking_flags
+from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.runner import taking_flags
 from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
 from ckrepo_modules.run.commits import LEAST_PASSES, CommitFlags, measure_commits, raise_if_none_ran
 from ckrepo_modules.run.decisions import record_sweep
@@ -27,55 +22,12 @@ from ckrepo_modules.run.fallback import with_fallbacks
 from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.pairs import Pair, pair_up
+from ckrepo_modules.run.result import describe_run, raise_on_failure
 from ckrepo_modules.run.several import run_several, several_programs
 from ckrepo_modules.run.sweep import Sweep
+from ckrepo_modules.run.timing_flags import TimingFlags
 from ckrepo_modules.run.tuned import Tuning
 from ckrepo_modules.verdict.significance import processes_needed
-
-FAILED_POINT = 4
-MAX_PROCESSES = 32
-
-
-@dataclass(frozen=True)
-class TimingFlags:
-    """
-    Args:
-        repetitions: Samples of each point. By default 10 to 100, by how long one takes, and fewer of a very slow one.
-        processes: Processes to spread the samples over. By default one; with --record, enough for a verdict.
-        max_noise: Keep sampling until the median's interval is this tight, or --max-time is up.
-        max_time: How long --max-noise may spend on the points of one problem, --against on reaching its verdicts,
-            or --commits on further passes.
-        cold_cache: Flush the device's caches before each repetition.
-        save_outputs: A directory in which to keep each point's output arrays, as .npz.
-    """
-
-    repetitions: Count | None = None
-    processes: Count | None = None
-    max_noise: Fraction | None = None
-    max_time: Seconds = 30.0
-    cold_cache: bool = False
-    save_outputs: Path | None = None
-
-    def __post_init__(self) -> None:
-        if (self.repetitions or 0) > MAX_REPETITIONS or (self.processes or 0) > MAX_PROCESSES:
-            raise CkError(f"a point can have at most {MAX_REPETITIONS:,} repetitions, in {MAX_PROCESSES} processes")
-
-    def protocol(self, timeout: float, *, planned: int | None, verdicts: int) -> Protocol:
-        """`verdicts` is the number of cases that may be compared later, or 0."""
-        fixed = self.repetitions or planned
-        processes = self.processes or (processes_needed(verdicts) if verdicts and not fixed else 1)
-        repetitions = fixed or load_settings().repetitions
-        if self.save_outputs:
-            self.save_outputs.mkdir(parents=True, exist_ok=True)
-        return Protocol(
-            repetitions=repetitions,
-            processes=min(processes, fixed or processes),
-            max_noise=self.max_noise,
-            max_time=self.max_time,
-            timeout=timeout,
-            cold_cache=self.cold_cache,
-            save_outputs=self.save_outputs.absolute() if self.save_outputs else None,
-        )
 
 
 def run(
@@ -161,7 +113,7 @@ def run(
     result["notes"] += dict.fromkeys(note for tuning in tunings.values() for note in tuning.notes)
     result |= {"objective": ranking.objective} if ranking.objective else {}
     if history.commits is not None:
-        raise_if_none_ran(result, FAILED_POINT)
+        raise_if_none_ran(result)
         return result
     if opponent:
         result |= versus.write(result["comparison"], program.name)
@@ -194,36 +146,3 @@ def _tuned_lines(tunings: list[Tuning]) -> Iterator[str]:
         place = f" on {tuning.device.name} ({tuning.device.facts['platform']})" if len(tunings) > 1 else ""
         for job, origin in tuning.origins.items():
             yield f"{job.variant.name}{place}: the best recorded configuration, from {origin}"
-
-
-def describe_run(program: Program, executors: list[Executor], points: list[Point], record: RunRecord) -> dict[str, Any]:
-    ran = {point["variant"] for point in points if point["status"] == "ok"}
-    return {
-        "program": program.name,
-        "device": executors[0].device.record(),
-        "devices": [executor.device.record() for executor in executors],
-        "points": points,
-        "notes": [
-            f"{name}: {note}" for name in program.variants if name in ran for note in _notes(program, name, points)
-        ],
-        **({"experiment": record.entry.cid, "path": str(record.entry.path)} if record.entry else {}),
-    }
-
-
-def _notes(program: Program, name: str, points: list[Point]) -> list[str]:
-    variant = program.variants[name]
-    own = [point["params"] for point in points if point["variant"] == name]
-    varied = [tunable for tunable in variant.tune if len({params.get(tunable) for params in own}) > 1]
-    varied = [one for one in varied if one not in find_runner(variant.runner).tunables_taken(variant.settings)]
-    return [
-        *([variant.note] if variant.note else []),
-        *(f"nothing uses {tunable}, so its values differ only by noise" for tunable in program.unused(variant, varied)),
-    ]
-
-
-def raise_on_failure(result: dict[str, Any], among: list[Point] | None = None) -> None:
-    failures = Counter(point["status"] for point in among or result["points"] if is_failure(point["status"]))
-    if failures:
-        counts = ", ".join(f"{count} {status}" for status, count in failures.items())
-        message = f"{failures.total()} of {len(result['points'])} points failed: {counts}"
-        raise VerdictError(message, code=FAILED_POINT, result=result)

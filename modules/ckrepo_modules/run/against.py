@@ -27,7 +27,7 @@ from ckrepo_modules.run.pairs import Pair
 from ckrepo_modules.run.recorded import allowed_values, flags_of, point_anywhere, program_as_recorded
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.verdict.files import check_file, write_comparison
-from ckrepo_modules.verdict.judge import Comparison, compare_pairs, pair_label, raise_on_bad_news
+from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, Comparison, compare_pairs, pair_label, raise_on_bad_news
 
 _GIT, _POINT = "git:", "point:"
 
@@ -45,7 +45,7 @@ class AgainstFlags:
     """
 
     against: str | dict[str, Any] | None = None
-    threshold: Fraction = 0.05
+    threshold: Fraction = DEFAULT_THRESHOLD
     strict: bool = False
     format: Literal["text", "markdown"] | None = None
     file: Path | None = None

@@ -23,6 +23,7 @@ from ckrepo_modules.repo.git import commit_of
 from ckrepo_modules.run.commit_programs import CommitPrograms, open_commits
 from ckrepo_modules.run.measure import progress
 from ckrepo_modules.run.passes import Passes
+from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 MAX_COMMITS = 2000
 LEAST_PASSES = 6
@@ -85,10 +86,10 @@ def measure_commits(
     return points, {"commits": commits, "rows": rows, "benchmark": programs.note}
 
 
-def raise_if_none_ran(result: dict[str, Any], code: int) -> None:
+def raise_if_none_ran(result: dict[str, Any]) -> None:
     if all(point["status"] != "ok" for point in result["points"]):
         message = f"the program ran at none of {count_of(len(result['commits']), 'commit')}"
-        raise VerdictError(message, code=code, result=result)
+        raise VerdictError(message, code=BROKEN_CODE, result=result)
 
 
 def _chosen(programs: CommitPrograms, flags: CommitFlags) -> list[str]:

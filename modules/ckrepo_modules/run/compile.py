@@ -16,10 +16,10 @@ from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import runner_of, runs_on_host
-from ckrepo_modules.run.action import raise_on_failure
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.output import describe_device
+from ckrepo_modules.run.result import raise_on_failure
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 

@@ -9,11 +9,12 @@ from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.action import TimingFlags, describe_run, raise_on_failure
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.recorded import check_repeatable, flags_of, point_in, program_as_recorded, sweep_of
-from ckrepo_modules.verdict.judge import compare_pairs
+from ckrepo_modules.run.result import describe_run, raise_on_failure
+from ckrepo_modules.run.timing_flags import TimingFlags
+from ckrepo_modules.verdict.judge import DEFAULT_THRESHOLD, compare_pairs
 
 
 def replay(
@@ -25,7 +26,7 @@ def replay(
     device: str | None = None,
     repetitions: Count | None = None,
     timeout: Seconds = DEFAULT_TIMEOUT,
-    threshold: Fraction = 0.05,
+    threshold: Fraction = DEFAULT_THRESHOLD,
     record: str | None = None,
 ) -> dict[str, Any]:
     """Measure a recorded point again, say what differs, and compare. This executes the program's code.

@@ -16,10 +16,11 @@ from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.runner import runner_of, taking_flags
-from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
 from ckrepo_modules.run.measure import plan_jobs
+from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.run.sweep import Sweep
+from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 
 def tune_flags(
@@ -63,7 +64,7 @@ def tune_flags(
     result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
     if failed := [one["default"] for one in searches if not one["best"]]:
         message = f"nothing was searched, as {USUAL_LEVEL} gives {failed[0]['status']}: {failed[0].get('message', '')}"
-        raise VerdictError(message, code=FAILED_POINT, result=result)
+        raise VerdictError(message, code=BROKEN_CODE, result=result)
     return result
 
 

@@ -29,8 +29,9 @@ from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.action import FAILED_POINT, describe_run
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.result import describe_run
+from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 Result = dict[str, Any]
 
@@ -90,7 +91,7 @@ def tune_program(
                 if "ok" in one["statuses"] and one["objective"].endswith(NO_VALUE)
                 else f"no configuration worked: {counts_text or 'none was tried'}"
             )
-            raise VerdictError(message, code=FAILED_POINT, result=result)
+            raise VerdictError(message, code=BROKEN_CODE, result=result)
     return result
 
 

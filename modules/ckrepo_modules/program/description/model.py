@@ -1,8 +1,6 @@
 """A checked program, and a job: one configuration of it on one problem and device."""
 
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -102,16 +100,6 @@ class Program:
         if file_digest(self.files[name]) != self.digests[name]:
             raise SourceChangedError(f"{self.files[name]} changed while it was being measured; run the command again")
         return self.files[name]
-
-    def unused(self, variant: Variant, names: list[str]) -> list[str]:
-        """Those that the variant's files hold only once, where they are defined."""
-        sources = [
-            self.files[file] for file in {DESCRIPTION_FILE, *variant.files} if not file.endswith((".npy", ".npz"))
-        ]
-        with suppress(OSError):  # it may have been moved since the run began
-            text = b"\n".join(path.read_bytes() for path in sources if names)
-            return [name for name in names if len(re.findall(rb"\b%b\b" % name.encode(), text)) == 1]
-        return []
 
     def variant(self, name: str) -> Variant:
         if name not in self.variants:
