@@ -10,14 +10,14 @@ from ck_lite.calling.libraries import Array, Form, Library
 from ck_lite.calling.staging import Staging
 from ckrepo import CkError
 from ckrepo_modules.device.backend import find_backend
-from ckrepo_modules.program.data.arrays import JobData, is_random
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.description.schema import Array as Declared
 from ckrepo_modules.program.runner import Launcher, backend_of, runner_of
 
 
 def can_be_left_out(array: Declared) -> bool:
     """True of an output, unless it is also an input."""
-    return array.output and array.sources in ([], ["fill"]) and not is_random(array)
+    return array.output and array.is_filled and not array.is_random
 
 
 class Call:

@@ -185,12 +185,10 @@ class _Loader:
             self._define(Reader(reader.origin, reader.key, reader.names), [name], "arrays")
             if len(array.sources) > 1 or (array.scratch and array.output):
                 raise reader.error(key, "give one of fill, generator, file and dataset, and one of output and scratch")
-            if (array.min, array.max) != (None, None) and not (
-                array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random")
-            ):
+            if (array.min, array.max) != (None, None) and not (array.is_random and array.fill in (None, "random")):
                 raise reader.error(key, "'min' and 'max' go with 'fill: random'")
             reader.expressions({"min": array.min, "max": array.max}, key)
-            if array.shape is None and array.sources in ([], ["fill"]):
+            if array.shape is None and array.is_filled:
                 raise reader.error(key, "add the key 'shape'")
             if isinstance(array.fill, str) and array.fill not in FILLS:
                 raise reader.error(f"{key}.fill", f"no fill {array.fill!r}{suggest(array.fill, FILLS)}")

@@ -210,10 +210,15 @@ def _with_flags(program: Program) -> Program:
 def has_setup(program: Program) -> bool:
     """Whether any variant prepares something once. All then have a `setup_ms`, so that they can be ranked with it."""
     return any(
-        find_runner(variant.runner).has_setup(variant.settings)
-        or any(array.generator for name, array in variant.arrays.items() if name not in program.arrays)
+        find_runner(variant.runner).has_setup(variant.settings) or program.generates_own_arrays(variant)
         for variant in program.variants.values()
     )
+
+
+def runners_metrics(program: Program) -> set[str] | None:
+    """What its runners report beside the time. None if that is not known before a job has run."""
+    reported = [find_runner(variant.runner).metrics for variant in program.variants.values()]
+    return None if None in reported else {name for own in reported for name in own or ()}
 
 
 def runs_on_host(job: Job) -> bool:

@@ -20,7 +20,7 @@ def record_sweep(record: RunRecord, tuning: Tuning, points: Mapping[Job, Point])
     """A sweep decides only among the values that `run` may take."""
     problems: dict[object, dict[Job, Point]] = defaultdict(dict)
     for job, point in points.items():
-        if all(value in job.variant.tune[name] for name, value in job.tuning.items()):
+        if not job.variant.unlisted(job.tuning):
             problems[job.problem.key][job] = point
     contested = [
         own for own in problems.values() if len(own) > 1 or any(is_failure(one["status"]) for one in own.values())

@@ -93,7 +93,7 @@ def open_program(target: Target, flags: ProgramFlags) -> Program:
 @contextmanager
 def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Executor]]:
     """One executor for each model of device that the flags name."""
-    chosen = [one for name, one in program.variants.items() if not flags.variant or {name, "all"} & {*flags.variant}]
+    chosen = program.variants_named(flags.variant)
     # Variants for the host alone still run beside the device of the program's others, if there is one.
     backends = _backends(chosen) or _backends(program.variants.values())
     needed = _backends(variant for variant in chosen if not find_runner(variant.runner).also_on_host)
@@ -121,7 +121,6 @@ def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Execu
 
 def program_values(program: Program | None, keys: OtherKeys) -> OtherKeys:
     """The values of parameters and tunables. `--param.NAME` reaches one that has the name of a flag."""
-    names = {*program.params, *(name for one in program.variants.values() for name in one.tune)} if program else set()
     values = OtherKeys({}, keys.flags)
     for key, value in keys.items():
         nested = key in ("param", "env", "compiler_vars") and isinstance(value, Mapping)
@@ -130,7 +129,7 @@ def program_values(program: Program | None, keys: OtherKeys) -> OtherKeys:
             if name in values:
                 raise CkError(f"the parameter {name} is given twice")
             values[name] = item
-    for name in sorted(names - values.keys()):
+    for name in sorted(program.settable - values.keys()) if program else ():
         if keys.flags.get(name):
             say(f"note: {spell_flag(name)} is ck-lite's own flag; --param.{name} sets the program's {name}")
     return values

@@ -46,7 +46,7 @@ def guard_of(job: Job, free: Collection[str], *, suited: bool) -> str:
 
 def reach_of(winner: Job, default: Job, among: str) -> Reach | None:
     """None if `run` would not take the winner, or the conditions are too long to state."""
-    if any(value not in winner.variant.tune[name] for name, value in winner.tuning.items()):
+    if winner.variant.unlisted(winner.tuning):
         return None
     sizes = sizes_of(default.problem)
     with suppress(CkError, RecursionError):

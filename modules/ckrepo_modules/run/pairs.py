@@ -116,8 +116,7 @@ def _default(job: Job, given: dict[str, Scalar] | None = None) -> Job:
 def _alike(tuned: Job, untuned: Job) -> tuple[Job, Job]:
     """A side that was never tuned, as a fresh edit is, takes the other's configuration; or else both their defaults."""
     shared = {name: value for name, value in tuned.tuning.items() if name in untuned.tuning}
-    is_listed = all(value in untuned.variant.tune[name] for name, value in shared.items())
-    if is_listed and not skip_reason(borrowed := _default(untuned, shared)):
+    if not untuned.variant.unlisted(shared) and not skip_reason(borrowed := _default(untuned, shared)):
         return tuned, borrowed
     return _default(tuned), untuned
 

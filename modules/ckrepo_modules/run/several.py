@@ -85,8 +85,7 @@ def run_several(
 
 def _share(program: Program, flags: ProgramFlags, params: OtherKeys) -> tuple[ProgramFlags, OtherKeys]:
     names = flags.variant and [name for name in flags.variant if name == "all" or name in program.variants]
-    variants = [one for name, one in program.variants.items() if not names or {name, "all"} & {*names}]
-    known = {*program.params, *(name for variant in variants for name in variant.tune)}
+    known = {*program.params, *(name for variant in program.variants_named(names) for name in variant.tune)}
     own = {key: value for key, value in program_values(None, params).items() if parameter_named(program, key) in known}
     flags = replace(flags, variant=names)
     if not program.reads_dataset:

@@ -93,9 +93,9 @@ class Tuning:
     @cached_property
     def recorded(self) -> list[ChoiceGroup]:
         """The program's choices for this device, of any revision."""
-        hashes = {one for variant in self.program.variants.values() for one in variant.hashes}
         device = list(Case.of(self.device.facts, "", False, {}).device)
-        return [group for group in find_choices(self.program.name, hashes) if group.latest["device"] == device]
+        groups = find_choices(self.program.name, self.program.hashes)
+        return [group for group in groups if group.latest["device"] == device]
 
     @cached_property
     def _groups(self) -> dict[tuple[str, str, bool], list[ChoiceGroup]]:

@@ -71,9 +71,7 @@ def _current(table: Table) -> Table:
     programs = [find_program(table.entries, name) if name else None for name in set(table.column("program"))]
     if not all(programs):
         return latest_revisions(table)
-    hashes = {
-        one for program in filter(None, programs) for variant in program.variants.values() for one in variant.hashes
-    }
+    hashes = {one for program in filter(None, programs) for one in program.hashes}
     return table.filter(source in hashes for source in table.column("source_hash"))
 
 

@@ -15,7 +15,7 @@ from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.program.runner import runners_metrics
 
 _MOST_ENTRANTS = 16
 
@@ -61,9 +61,8 @@ class FrontTuner(Tuner):
 def observers_for(metrics: Iterable[str], program: Program, named: Collection[str]) -> Iterator[str]:
     """The observers that give these metrics, where nothing else can."""
     known = {*BUILT_IN, *program.metrics, *observed_metrics(named)}
-    reported = [find_runner(variant.runner).metrics for variant in program.variants.values()]
     wanted = {name for metric in metrics for name in parse_expression(metric).names} - known
-    if None not in reported and (wanted := wanted.difference(*filter(None, reported))):
+    if (reported := runners_metrics(program)) is not None and (wanted := wanted - reported):
         for name, _ in registry().each_provided("ck_observers"):
             if given := wanted & observed_metrics([name]).keys():
                 wanted -= given

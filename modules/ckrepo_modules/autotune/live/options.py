@@ -46,7 +46,7 @@ class Options:
     def _may_be_given(self, configuration: Configuration) -> bool:
         job = self.job(configuration)
         competes = job.variant.name == self._among or not (self._among or job.variant.baseline)
-        return competes and all(value in job.variant.tune[name] for name, value in job.tuning.items())
+        return competes and not job.variant.unlisted(job.tuning)
 
     def _has_met_all(self, configuration: Configuration) -> bool:
         return all(configuration in one.points or configuration not in one.task.space for one in self.shapes)

@@ -149,7 +149,6 @@ def _tune_together(
 
 def _describe(tuner: Tuner, seconds: float) -> Result:
     best, default, objective = tuner.best, tuner.default, tuner.objective
-    listed = tuner.task.program.variants[best["variant"]].tune if best else {}
     return _count(tuner.task) | {
         "best": best,
         "points": list(tuner.points.values()),
@@ -164,5 +163,5 @@ def _describe(tuner: Tuner, seconds: float) -> Result:
         "seconds": seconds,
         "warm_start": [source.label for source in tuner.history.experience],
         "unmet": tuner.unmet,
-        "unlisted": [name for name, values in listed.items() if best and best["params"][name] not in values],
+        "unlisted": tuner.task.program.variants[best["variant"]].unlisted(best["params"]) if best else [],
     }

@@ -179,7 +179,7 @@ class Tuner:
         variant = job.variant
         if variant.name in self._quickest:
             return self._quickest[variant.name]
-        own_data = any(array.generator for name, array in variant.arrays.items() if name not in job.program.arrays)
+        own_data = job.program.generates_own_arrays(variant)
         return math.inf if own_data or runs_on_host(job) else min(self._quickest.values(), default=math.inf)
 
     def _learn(self, configuration: Configuration, point: Point) -> None:

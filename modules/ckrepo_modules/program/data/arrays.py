@@ -23,7 +23,7 @@ from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.data.setup_time import timed_setup
 from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.description.reader import Function
-from ckrepo_modules.program.description.schema import Array, split_member
+from ckrepo_modules.program.description.schema import RANDOM_FILLS, split_member
 
 T = TypeVar("T")
 Values = NDArray[Any]
@@ -185,7 +185,7 @@ class JobData(Mapping[str, Any]):
                     array.fill,
                     self.range_of(name),
                     job.problem.seed,
-                    is_random(array) and (self.draw, name in self.sparse),
+                    array.is_random and (self.draw, name in self.sparse),
                 )
             )
         return name, self._shape(name), job.dtype(name), origin
@@ -261,14 +261,9 @@ class JobData(Mapping[str, Any]):
     def _fill(self, name: str, fill: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Values:
         if fill == "arange":
             return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
-        if fill not in ("random", "normal", "positive"):
+        if fill not in RANDOM_FILLS:
             return np.full(shape, conform(name, np.asarray({"zeros": 0, "ones": 1}.get(fill, fill)), None, dtype.name))
         return random_array(shape, dtype, fill, self.range_of(name), lambda start: self.rng(name, start))
-
-
-def is_random(array: Array) -> bool:
-    """Whether ck-lite fills it with random values."""
-    return array.has_data and array.sources in ([], ["fill"]) and array.fill in (None, "random", "normal", "positive")
 
 
 def _file_key(reference: str) -> str:

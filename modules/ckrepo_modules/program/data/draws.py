@@ -11,7 +11,7 @@ import numpy as np
 from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values, is_random
+from ckrepo_modules.program.data.arrays import JobData, Values
 from ckrepo_modules.program.data.comparison import run_check
 from ckrepo_modules.program.data.dtypes import kind_of
 from ckrepo_modules.program.data.elements import would_pass
@@ -135,7 +135,7 @@ def _sparse_draws(data: JobData, expected: dict[str, Expected]) -> list[JobData]
     reduced = [
         name
         for name in data.job.program.arrays
-        if is_random(arrays[name]) and math.prod(data.job.shape(name) or ()) >= _REDUCTION * max(outputs, 1)
+        if arrays[name].is_random and math.prod(data.job.shape(name) or ()) >= _REDUCTION * max(outputs, 1)
     ]
     # Counts and indices would jump if many values came to lie at one bin's edge, or were tied.
     are_counts = bool(reduced) and any(map(holds_whole_numbers, expected.values()))

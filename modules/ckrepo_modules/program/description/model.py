@@ -1,6 +1,6 @@
 """A checked program, and a job: one configuration of it on one problem and device."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +63,10 @@ class Variant:
     def hashes(self) -> tuple[str, str]:
         return self.source_hash, self.format_1_hash
 
+    def unlisted(self, values: Mapping[str, Any]) -> list[str]:
+        """The tunables to which these give a value that `tune` does not list. `run` takes none such from a record."""
+        return [name for name, listed in self.tune.items() if name in values and values[name] not in listed]
+
     def meaning(self, name: str, value: Scalar) -> Any:
         """What expressions get for a value: one typed as `OFF` is false, and prints as OFF."""
         return self.spellings[name].get(value, value) if name in self.spellings else value
@@ -94,6 +98,23 @@ class Program:
     @property
     def reads_dataset(self) -> bool:
         return bool(self.spec.dataset) or any(variant.dataset_tags for variant in self.variants.values())
+
+    @property
+    def hashes(self) -> set[str]:
+        """Those by which records know today's revisions of its variants."""
+        return {one for variant in self.variants.values() for one in variant.hashes}
+
+    @property
+    def settable(self) -> set[str]:
+        """The names of its parameters, and of all its variants' tunables."""
+        return {*self.params, *(name for variant in self.variants.values() for name in variant.tune)}
+
+    def variants_named(self, names: Collection[str] | None) -> list[Variant]:
+        """In the program's order. With no names, or `all` among them, it is every one."""
+        return [one for name, one in self.variants.items() if not names or name in names or "all" in names]
+
+    def generates_own_arrays(self, variant: Variant) -> bool:
+        return any(array.generator for name, array in variant.arrays.items() if name not in self.arrays)
 
     def checked_file(self, name: str) -> Path:
         """Results are cached and recorded under the hash that the file had when the program was loaded."""
@@ -209,7 +230,7 @@ class Job:
         """numpy's name for the declared type. None where the data brings its own."""
         spec = self.variant.arrays[array]
         if spec.dtype is None:
-            return None if spec.generator or spec.file or spec.dataset else "float32"
+            return "float32" if spec.is_filled else None
         return self.type_named(spec.dtype)
 
     def type_named(self, formula: str) -> str:

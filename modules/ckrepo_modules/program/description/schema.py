@@ -10,7 +10,8 @@ Formula = int | float | str | bool  # an expression; YAML reads the simplest one
 
 VARIANT_PREFIX = "variant:"  # of a reference that is another variant
 BFLOAT16 = "bfloat16"
-FILLS = ("random", "normal", "positive", "arange", "zeros", "ones")
+RANDOM_FILLS = ("random", "normal", "positive")
+FILLS = (*RANDOM_FILLS, "arange", "zeros", "ones")
 
 _OPENCL_TYPES = {"half": "float16", "float": "float32", "double": "float64", "char": "int8", "uchar": "uint8"}
 _OPENCL_TYPES |= {"short": "int16", "ushort": "uint16", "int": "int32", "uint": "uint32"}
@@ -66,6 +67,15 @@ class Array(Section):
     def has_data(self) -> bool:
         """True of an input, and of an output or work space that starts each repetition with given values."""
         return bool(self.sources) or not self.is_written
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether the description alone gives its shape, its type and any values."""
+        return self.sources in ([], ["fill"])
+
+    @property
+    def is_random(self) -> bool:
+        return self.has_data and self.is_filled and self.fill in (None, *RANDOM_FILLS)
 
     @property
     def is_written(self) -> bool:

@@ -61,7 +61,7 @@ def read_settings(keys: NativeKeys, arrays: Mapping[str, Array], reader: Reader)
     if keys.returns not in (None, OWN_TIME, *outputs):
         near = suggest(str(keys.returns), outputs)
         raise reader.error("returns", f"{keys.returns!r} is neither an output array nor {OWN_TIME}{near}")
-    if (returned := arrays.get(keys.returns or "")) and not returned.dtype and returned.sources not in ([], ["fill"]):
+    if (returned := arrays.get(keys.returns or "")) and not returned.dtype and not returned.is_filled:
         raise reader.error("returns", f"give {keys.returns} a 'dtype'")
     arguments, by_reference = [], set()
     for place, text in enumerate(map(str, keys.args)):
