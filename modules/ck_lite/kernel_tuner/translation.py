@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,8 @@ from ckrepo_modules.device.description import HOST, Device
 from ckrepo_modules.device.selection import all_backends, choose_devices, find_devices
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Measurement, Protocol
-from ckrepo_modules.program.description.inline import write_inline_program
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Problem, Program
-from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.program.description.model import Job, Problem, Program
+from ckrepo_modules.program.loader import load_inline_program
 from ckrepo_modules.program.runner import find_runner
 
 VARIANT = "kernel"
@@ -44,11 +42,8 @@ class Translation:
     def job(self, params: Params) -> Job:
         name, text, tuning = self.kernel.configure(params)
         if (name, text) not in self._programs:
-            directory = write_inline_program(self.describe(name, text, tuning), self._folder)
-            try:
-                self._programs[name, text] = replace(load_program(directory, VARIANT), is_inline=True)
-            except CkError as error:  # the user never wrote that file
-                raise CkError(str(error).replace(str(directory / DESCRIPTION_FILE), name)) from error
+            description = self.describe(name, text, tuning)
+            self._programs[name, text] = load_inline_program(description, VARIANT, name, self._folder)
         program = self._programs[name, text]
         return Job(program, program.variants[VARIANT], Problem({}), tuning, self.device)
 

@@ -1,7 +1,7 @@
 """Reads a program's directory into a checked `Program`, running none of its code."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -14,6 +14,7 @@ from ckrepo_modules.common.digests import digest_of, file_digest
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.common.metrics import Direction, Metric, find_metric
 from ckrepo_modules.program.description.commas import with_expressions_whole
+from ckrepo_modules.program.description.inline import write_inline_program
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
 from ckrepo_modules.program.description.reader import Function, Reader
 from ckrepo_modules.program.description.revision import revision_of
@@ -49,13 +50,22 @@ def load_program(directory: Path, name: str) -> Program:
         return _Loader(origin).load(name)
 
 
+def load_inline_program(description: Mapping[str, Any], name: str, title: str, under: Path | None = None) -> Program:
+    """One that is given as a dict. A mistake in it is reported under `title`."""
+    return replace(_load_generated(write_inline_program(description, under), name, title), is_inline=True)
+
+
+def _load_generated(directory: Path, name: str, title: str) -> Program:
+    try:
+        return load_program(directory, name)
+    except CkError as error:  # the user never wrote that file
+        raise CkError(str(error).replace(str(directory / DESCRIPTION_FILE), title)) from error
+
+
 def _load_translated(directory: Path, name: str) -> Program:
     if not (place := write_translated_program(directory)):
         raise _no_description(directory, name)
-    try:
-        program = load_program(place, name)
-    except CkError as error:  # the user never wrote that file
-        raise CkError(str(error).replace(str(place / DESCRIPTION_FILE), f"the translation of {name}")) from error
+    program = _load_generated(place, name, f"the translation of {name}")
     own = {file: directory / file for file in program.files if (directory / file).is_file()}
     return replace(program, directory=directory, files=program.files | own)
 

@@ -1,21 +1,20 @@
 """`run --against`: two programs or revisions, interleaved, with verdicts."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ckrepo import CkError, Target, home
+from ckrepo import CkError, Target
 from ckrepo.actions import OtherKeys
 from ckrepo.errors import NotFoundError
-from ckrepo.files import staged_directory
 from ckrepo.values import Fraction, convert
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RunRecord
+from ckrepo_modules.program.description.layout import cached_program, laid_out_once
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo.commits import files_at, resolve_commit, top_of, write_files
@@ -126,10 +125,8 @@ def _at_revision(program: Program, revision: str) -> Opponent:
     outside = {path.resolve() for file, path in program.files.items() if file.startswith("..")}
     places = [path.relative_to(top).parts for path in outside if path.is_relative_to(top)]
     folders = sorted({str(own), *(parts[0] if parts[1:] else "." for parts in places)})
-    tree = home.cache_dir() / "programs" / digest_of(commit, folders)
-    if not tree.exists():
-        with suppress(FileExistsError), staged_directory(tree) as stage:
-            write_files(files_at(top, commit, folders), stage.resolve(), {})
+    tree = cached_program(digest_of(commit, folders))
+    laid_out_once(tree, lambda stage: write_files(files_at(top, commit, folders), stage.resolve(), {}))
     description = DESCRIPTION_FILE if (program.directory / DESCRIPTION_FILE).exists() else ".cm/meta.json"  # CK's
     has_it = (tree / own / description).exists()
     if not has_it and not run_git(program.directory, "ls-files", description):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,8 @@ from ckrepo_modules.device.selection import choose_devices
 from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.engine.multi_device import group_by_model
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
-from ckrepo_modules.program.description.inline import write_inline_program
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
-from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.program.loader import load_inline_program, load_program
 from ckrepo_modules.program.runner import find_runner
 
 
@@ -75,11 +74,7 @@ def open_program(target: Target, flags: ProgramFlags) -> Program:
     if flags.program is not None:
         if flags.path:
             raise CkError("give the program as a dict or with --path, not both")
-        directory = write_inline_program(flags.program)
-        try:
-            return replace(load_program(directory, target.name or "inline"), is_inline=True)
-        except CkError as error:  # the user never wrote that file
-            raise CkError(str(error).replace(str(directory / DESCRIPTION_FILE), "the program")) from error
+        return load_inline_program(flags.program, target.name or "inline", "the program")
     if flags.path:
         directory = flags.path.resolve()
         directory = directory.parent if directory.name == DESCRIPTION_FILE else directory

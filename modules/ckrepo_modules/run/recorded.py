@@ -2,13 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError, Entry, Target, home
-from ckrepo.files import staged_directory
+from ckrepo import CkError, Entry, Target
 from ckrepo.lookup import list_entries
 from ckrepo_modules.common.point import Point, run_device
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
@@ -17,7 +15,7 @@ from ckrepo_modules.experiment.search import find_experiments
 from ckrepo_modules.experiment.selection import match_point
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.compiler_flags import only_optimises
-from ckrepo_modules.program.description.layout import nested_root
+from ckrepo_modules.program.description.layout import cached_program, laid_out_once, nested_root
 from ckrepo_modules.program.description.model import ENV_PREFIX, Program
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.loader import load_program
@@ -89,10 +87,7 @@ def write_sources(sources: Sources, root: Path) -> Path:
 
 def program_as_recorded(point: Point, entries: Iterable[Entry], name: str) -> Program:
     sources = sources_of(point, entries)
-    root = home.cache_dir() / "programs" / sources.id
-    if not root.exists():
-        with suppress(FileExistsError), staged_directory(root) as stage:
-            write_sources(sources, stage)
+    root = laid_out_once(cached_program(sources.id), lambda stage: write_sources(sources, stage))
     program = load_program(nested_root(root, sources.listing), name)
     if point["provenance"]["source_hash"] not in program.variant(point["variant"]).hashes:
         changed = ", ".join(file for file in program.files if file not in sources.listing) or "a file"

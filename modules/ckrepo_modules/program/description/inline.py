@@ -3,17 +3,17 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from ckrepo import CkError, home
+from ckrepo import CkError
 from ckrepo.documents import strict_json
-from ckrepo.files import staged_directory, write_atomically
+from ckrepo.files import write_atomically
 from ckrepo.limits import MAX_NESTING
 from ckrepo_modules.common.digests import PICKLED, digest_of
+from ckrepo_modules.program.description.layout import cached_program, laid_out_once, place_files
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.schema import BFLOAT16
 from ckrepo_modules.program.description.triton_source import is_triton_kernel, triton_source
@@ -45,12 +45,8 @@ def write_inline_program(description: Mapping[str, Any], under: Path | None = No
     pickles = {name: content for name, content in writer.files.items() if name.endswith(PICKLED)}
     hashed = writer.files | {name: content.partition(b"\n")[0] for name, content in pickles.items()}
     digest = digest_of({name: sha256(content).hexdigest() for name, content in hashed.items()})
-    directory = (under or home.cache_dir() / "programs") / digest
-    if not directory.exists():
-        with suppress(FileExistsError), staged_directory(directory) as stage:
-            for name, content in writer.files.items():
-                (stage / name).parent.mkdir(parents=True, exist_ok=True)
-                (stage / name).write_bytes(content)
+    directory = under / digest if under else cached_program(digest)
+    laid_out_once(directory, lambda stage: place_files(stage, writer.files))
     for name, content in pickles.items():  # the same code may now stand on other lines
         if (directory / name).read_bytes() != content:
             write_atomically(directory / name, content, durable=False)

@@ -1,8 +1,12 @@
 """Lays a program's files out in another directory."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePath
+
+from ckrepo import home
+from ckrepo.files import staged_directory
 
 
 def nested_root(root: Path, names: Iterable[str]) -> Path:
@@ -16,6 +20,23 @@ def place_for(directory: Path, name: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     directory.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def laid_out_once(directory: Path, fill: Callable[[Path], object]) -> Path:
+    """A directory that is named by its content. If it is missing, `fill` writes it, and others see it only whole."""
+    if not directory.exists():
+        with suppress(FileExistsError), staged_directory(directory) as stage:
+            fill(stage)
+    return directory
+
+
+def cached_program(digest: str) -> Path:
+    return home.cache_dir() / "programs" / digest
+
+
+def place_files(directory: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        place_for(directory, name).write_bytes(content)
 
 
 def import_root(file: Path) -> Path:

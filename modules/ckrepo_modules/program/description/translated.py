@@ -1,16 +1,13 @@
 """A program in another tool's form. Its translation is written to the cache, beside links to its files."""
 
-from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from ckrepo import home
 from ckrepo.documents import strict_json
-from ckrepo.files import staged_directory
 from ckrepo.registry import registry
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.program.description.layout import place_for
+from ckrepo_modules.program.description.layout import cached_program, laid_out_once, place_files
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 
 
@@ -27,12 +24,12 @@ def write_translated_program(directory: Path) -> Path | None:
     files = translation[1] | {DESCRIPTION_FILE: strict_json(translation[0]).encode()}
     own = sorted(path.name for path in directory.iterdir())
     digest = digest_of(str(directory.resolve()), own, {name: sha256(file).hexdigest() for name, file in files.items()})
-    if not (place := home.cache_dir() / "programs" / digest).exists():
-        with suppress(FileExistsError), staged_directory(place) as stage:
-            for name, content in files.items():
-                place_for(stage, name).write_bytes(content)
-            _link(directory.resolve(), stage)
-    return place
+
+    def fill(stage: Path) -> None:
+        place_files(stage, files)
+        _link(directory.resolve(), stage)
+
+    return laid_out_once(cached_program(digest), fill)
 
 
 def _link(source: Path, target: Path) -> None:
