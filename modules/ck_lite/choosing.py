@@ -12,11 +12,11 @@ from ckrepo.registry import refresh_registry
 from ckrepo.request import ADDRESS_KEYS, COMMON, read_target
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.device.description import Device
+from ckrepo_modules.engine.executor import LocalExecutor
 from ckrepo_modules.program.description import model
 from ckrepo_modules.run.choose import answer_of, choose
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
-from ckrepo_modules.run.sweep import Sweep, check_some_fit
-from ckrepo_modules.run.tuned import Tuning
+from ckrepo_modules.run.sweep import Sweep
 
 _FLAGS = {*ADDRESS_KEYS, *COMMON.flags, *read_signature(choose).flags}
 
@@ -41,11 +41,6 @@ def look_up(program: Program, keys: dict[str, Any]) -> dict[str, Any]:
     if _FLAGS.isdisjoint(keys) and all(value is not None for value in keys.values()):
         opened, devices = remembered(_with_devices, program, {})
         if keys.keys() <= opened.params.keys() and not opened.reads_dataset:
-            sweep, chosen = Sweep(opened, ProgramFlags(), keys), []
-            for device in devices:
-                tuning = Tuning(opened, device, ObjectiveFlags())
-                jobs = [job for case in sweep.cases for job in sweep.jobs(case, device, tuning.choose)]
-                check_some_fit(jobs)
-                chosen.append((tuning, jobs))
-            return {"return": 0, **answer_of(chosen)}
+            sweep = Sweep(opened, ProgramFlags(), keys)
+            return {"return": 0, **answer_of(sweep, list(map(LocalExecutor, devices)), ObjectiveFlags())}
     return perform({**keys, "action": "choose", **address_of(program)})

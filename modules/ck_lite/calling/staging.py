@@ -11,6 +11,7 @@ import numpy as np
 from ckrepo import CkError
 from ckrepo_modules.device.backend import Device, find_backend
 from ckrepo_modules.engine.buffers import open_context
+from ckrepo_modules.program.data.dtypes import as_bytes
 from ckrepo_modules.program.runner import Job, Launcher, backend_of
 
 
@@ -40,7 +41,7 @@ class Staging:
     def upload(self, values: Any) -> Any:
         buffer = self.allocator(values.shape, values.dtype)()
         if values.size:
-            self._context.write(buffer, values.reshape(-1).view(np.uint8))
+            self._context.write(buffer, as_bytes(values))
         return buffer
 
     def copier(self, values: Any) -> Callable[[], Any]:
@@ -57,7 +58,7 @@ class Staging:
                 self._context.wait()
                 for name, array in arrays.items():
                     if self._arrays[name].output:
-                        self._context.read(buffers[name], array.reshape(-1).view(np.uint8))
+                        self._context.read(buffers[name], as_bytes(array))
                 buffers.clear()  # while the device is still entered
 
         return staged

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from ckrepo import CkError
-from ckrepo_modules.program.data.arrays import Values
 from ckrepo_modules.program.data.comparison import changed_input
+from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.description.schema import DTYPES
 

@@ -10,7 +10,8 @@ import numpy as np
 from ckrepo_modules.backends.nvml import sensors_at
 from ckrepo_modules.device.backend import Context, Sample
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.program.data.arrays import Store, Values
+from ckrepo_modules.program.data.arrays import Store
+from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.elements import Errors
 from ckrepo_modules.program.data.expected import Expected
 
@@ -43,7 +44,7 @@ class DeviceChecks(Context):
 
     def _share(self, values: Values) -> Any:
         """A buffer from which kernels can read these values."""
-        self.write(buffer := self.allocate(values.nbytes), values.reshape(-1).view(np.uint8))
+        self.write(buffer := self.allocate(values.nbytes), as_bytes(values))
         return buffer
 
     def _is_large(self, size: int) -> bool:

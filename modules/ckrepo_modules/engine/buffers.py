@@ -10,8 +10,9 @@ import numpy as np
 
 from ckrepo import timer
 from ckrepo_modules.device.backend import EVICTION_BYTES, Context, Device, find_backend
-from ckrepo_modules.program.data.arrays import JobData, Store, Values
+from ckrepo_modules.program.data.arrays import JobData, Store
 from ckrepo_modules.program.data.comparison import changed_input, same_bytes
+from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.poison import Poison
 from ckrepo_modules.program.runner import PointFailure, backend_of, runs_on_gpu
 
@@ -52,10 +53,6 @@ def _guard(size: int, written: str) -> Values:
     if not written:
         return np.full(size, 0xFF, np.uint8)
     return np.frombuffer(shake_128(written.encode()).digest(size), np.uint8) % 8 + 0x3C
-
-
-def _as_bytes(values: Values) -> Values:
-    return values.reshape(-1).view(np.uint8)
 
 
 @dataclass
@@ -141,11 +138,11 @@ class GuardedBuffers:
         if not values.size:
             return
         if not is_kept or values.nbytes * _ROOM > device.facts["global_mem_size"]:
-            self.context.write(original.buffer, _as_bytes(values))
+            self.context.write(original.buffer, as_bytes(values))
             return
         if (key := ("copy", self.data.key(name))) not in store:
             store[key] = self.context.allocate(values.nbytes)
-            self.context.write(store[key], _as_bytes(values))
+            self.context.write(store[key], as_bytes(values))
         self.context.copy(original.buffer, store[key], values.nbytes)
 
     def upload_again(self) -> None:
@@ -184,7 +181,7 @@ class GuardedBuffers:
         values = np.empty(shape if first is None else min(first, math.prod(shape)), dtype)
         if values.size:
             with timer("transfer"):
-                self.context.read(self[name], _as_bytes(values))
+                self.context.read(self[name], as_bytes(values))
         return values
 
     def check_intact(self, names: list[str]) -> None:

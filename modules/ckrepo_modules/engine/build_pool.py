@@ -10,7 +10,8 @@ from ckrepo_modules.device.description import Device, usable_cores
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.engine.worker_pool import WorkerPool, order_for, session_in
 from ckrepo_modules.program.description.model import Job
-from ckrepo_modules.program.runner import runner_of
+from ckrepo_modules.program.limits import skip_reason
+from ckrepo_modules.program.runner import build_path, runner_of
 
 if TYPE_CHECKING:
     from ckrepo_modules.engine.session import Session
@@ -26,6 +27,11 @@ def builders_for(device: Device) -> int:
     if device.type == "cpu":
         return min(MOST_BUILDERS, usable_cores())
     return max(1, min(MOST_BUILDERS, usable_cores() - 1, device.facts["global_mem_size"] // _GPU_BYTES_FOR_EACH))
+
+
+def needs_build(job: Job) -> bool:
+    build_id = None if skip_reason(job) else runner_of(job).build_id(job)
+    return bool(build_id and not build_path(build_id).exists())
 
 
 class BuildPool:

@@ -14,12 +14,12 @@ from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.device.worker import PointFailure
 from ckrepo_modules.engine.batch import Batch, measure_in_turns
-from ckrepo_modules.engine.build_pool import Build, BuildPool, builders_for
+from ckrepo_modules.engine.build_pool import Build, BuildPool, builders_for, needs_build
 from ckrepo_modules.engine.protocol import PREPARATION_SECONDS, Measurement, Protocol
 from ckrepo_modules.engine.worker_pool import WorkerPool, session_in
 from ckrepo_modules.program.description.model import Job, Problem, Program
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import build_path, runner_of, runs_on_host
+from ckrepo_modules.program.runner import runner_of, runs_on_host
 
 _WORTH_BUILDERS = 3  # fewer builds than this take less time than starting processes for them
 BATCH_SIZE = 8  # jobs that finish together, and so the most that an interruption costs
@@ -129,8 +129,7 @@ class LocalExecutor(Executor):
 
     def _build_together(self, jobs: list[Job], timeout: float) -> dict[Job, PointFailure]:
         valid = [job for job in jobs if not skip_reason(job)]
-        build_ids = {runner_of(job).build_id(job): job for job in valid}
-        unbuilt = [job for build_id, job in build_ids.items() if build_id and not build_path(build_id).exists()]
+        unbuilt = {runner_of(job).build_id(job): job for job in valid if needs_build(job)}.values()
         with timer("build in parallel"):
             if len(unbuilt) >= _WORTH_BUILDERS and self.build_slots > 1:
                 wait([self._builders.submit(job, timeout) for job in unbuilt])

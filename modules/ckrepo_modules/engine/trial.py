@@ -12,9 +12,10 @@ from typing import Any
 from ckrepo import timer
 from ckrepo_modules.engine.buffers import GuardedBuffers, evict_caches
 from ckrepo_modules.engine.protocol import SETTLED_MS
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.comparison import judge
 from ckrepo_modules.program.data.draws import plain_draws
+from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.elements import would_pass
 from ckrepo_modules.program.data.expected import Expected, expected_outputs
 from ckrepo_modules.program.data.poison import OTHER_FILLS, Poison, holds_poison, poison_byte
@@ -170,7 +171,7 @@ class BufferTrial(Trial):
         with timer("verify"):
             return tuple(
                 (self.is_in_buffer(name) and self.context.checksum(self.buffers[name], self.buffers.size(name)))
-                or zlib.crc32(fetch(name).reshape(-1).view("u1").data)
+                or zlib.crc32(as_bytes(fetch(name)).data)
                 for name in self.data.outputs
             )
 

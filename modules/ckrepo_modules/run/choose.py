@@ -6,6 +6,7 @@ from typing import Any
 from ckrepo import CkError, Target
 from ckrepo.actions import OtherKeys
 from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
@@ -46,15 +47,18 @@ def choose(
     if sweep.swept:
         raise CkError(f"{min(sweep.swept)} is a tunable, which `choose` picks; give only the problem's parameters")
     with open_executors(opened, flags) as executors:
-        tunings = {executor: Tuning(opened, executor.device, ranking, cold_cache=cold_cache) for executor in executors}
-        return answer_of([(tuning, plan_jobs(sweep, executor, tuning.choose)) for executor, tuning in tunings.items()])
+        return answer_of(sweep, executors, ranking, cold_cache=cold_cache)
 
 
-def answer_of(chosen: list[tuple[Tuning, list[Job]]]) -> dict[str, Any]:
-    """`chosen` has each device's tuning, and the jobs that it gave."""
-    answers = [_answer(job, tuning) for tuning, jobs in chosen for job in jobs]
-    notes = dict.fromkeys(note for tuning, _ in chosen for note in tuning.notes)
-    return {"program": chosen[0][0].program.name, **answers[0], "choices": answers, "notes": list(notes)}
+def answer_of(
+    sweep: Sweep, executors: list[Executor], ranking: ObjectiveFlags, *, cold_cache: bool = False
+) -> dict[str, Any]:
+    answers, notes = [], dict[str, None]()
+    for executor in executors:
+        tuning = Tuning(sweep.program, executor.device, ranking, cold_cache=cold_cache)
+        answers += [_answer(job, tuning) for job in plan_jobs(sweep, executor, tuning.choose)]
+        notes |= tuning.notes
+    return {"program": sweep.program.name, **answers[0], "choices": answers, "notes": list(notes)}
 
 
 def _answer(job: Job, tuning: Tuning) -> dict[str, Any]:

@@ -10,10 +10,9 @@ from ckrepo import timer
 from ckrepo_modules.autotune.live.task import Task
 from ckrepo_modules.device.backend import find_backend
 from ckrepo_modules.device.lock import hold_hardware
-from ckrepo_modules.engine.build_pool import Build
+from ckrepo_modules.engine.build_pool import Build, needs_build
 from ckrepo_modules.program.description.model import Job
-from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.program.runner import PointFailure, backend_of, build_path, runner_of
+from ckrepo_modules.program.runner import PointFailure, backend_of
 
 _BLIND_DEPTH = 16  # jobs for each builder; proposals that wait for no result cannot go stale
 
@@ -62,7 +61,7 @@ class Pipeline:
         if first and (len(jobs) == 1 or find_backend(backend_of(first)).builds_on_device):
             self._executor.get_ready(first)
             first, jobs = None, jobs[1:]  # the measuring worker builds the first, while the builders start
-        unbuilt = list(filter(_needs_build, jobs)) if self._executor.is_local else []
+        unbuilt = list(filter(needs_build, jobs)) if self._executor.is_local else []
         with hold_hardware(["cpu"] if unbuilt and not self._overlapped else []):
             for job in unbuilt:
                 self._flight[job] = self._executor.prebuild(job, self._timeout)
@@ -90,8 +89,3 @@ class Pipeline:
         if (for_good or not self._overlapped) and any(one and not one.done() for one in self._flight.values()):
             self._executor.stop_building()
         self._flight.clear()
-
-
-def _needs_build(job: Job) -> bool:
-    build_id = None if skip_reason(job) else runner_of(job).build_id(job)
-    return build_id is not None and not build_path(build_id).exists()

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ckrepo import CkError, timer
 from ckrepo.errors import suggest
@@ -16,7 +15,7 @@ from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
 from ckrepo_modules.dataset.source import load_dataset
-from ckrepo_modules.program.data.dtypes import with_saved_type
+from ckrepo_modules.program.data.dtypes import Values, with_saved_type
 from ckrepo_modules.program.data.given_values import conform, only_array, read_arrays
 from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
@@ -26,7 +25,6 @@ from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import RANDOM_FILLS, split_member
 
 T = TypeVar("T")
-Values = NDArray[Any]
 
 _ALONE = ""  # the name of what a generator returns by itself
 _SETUP_MS = "setup ms"  # how long it took, which is cached with its arrays

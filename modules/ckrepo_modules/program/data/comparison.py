@@ -11,7 +11,8 @@ import numpy as np
 from ckrepo import timer
 from ckrepo_modules.common.user_code import UserCodeError, call_with
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.elements import Errors, compare
 from ckrepo_modules.program.data.expected import (
     Expected,
@@ -26,7 +27,7 @@ from ckrepo_modules.program.runner import Sample, Verdict
 
 def same_bytes(first: Values, second: Values) -> bool:
     word = np.uint64 if first.nbytes % 8 == 0 else np.uint8
-    return np.array_equal(first.reshape(-1).view(np.uint8).view(word), second.reshape(-1).view(np.uint8).view(word))
+    return np.array_equal(as_bytes(first).view(word), as_bytes(second).view(word))
 
 
 def changed_input(name: str) -> PointFailure:

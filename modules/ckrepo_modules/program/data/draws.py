@@ -11,9 +11,9 @@ import numpy as np
 from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.comparison import run_check
-from ckrepo_modules.program.data.dtypes import kind_of
+from ckrepo_modules.program.data.dtypes import Values, kind_of
 from ckrepo_modules.program.data.elements import would_pass
 from ckrepo_modules.program.data.expected import Expected, expected_outputs, holds_whole_numbers
 from ckrepo_modules.program.data.poison import Poison, poison_byte

@@ -7,6 +7,13 @@ from numpy.typing import NDArray
 
 from ckrepo_modules.program.description.schema import BFLOAT16
 
+Values = NDArray[Any]
+
+
+def as_bytes(values: Values) -> Values:
+    """A flat view of a contiguous array."""
+    return values.reshape(-1).view(np.uint8)
+
 
 def kind_of(dtype: np.dtype[Any]) -> str:
     """`dtype.kind`, except that bfloat16 is a float."""
@@ -21,7 +28,7 @@ def float_info(dtype: np.dtype[Any]) -> Any:
     return np.finfo(dtype)
 
 
-def with_saved_type(values: NDArray[Any]) -> NDArray[Any]:
+def with_saved_type(values: Values) -> Values:
     """A .npy file cannot name bfloat16, and holds it as plain pairs of bytes."""
     if values.dtype.type is np.void and values.itemsize == 2 and not values.dtype.names:
         import ml_dtypes

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import Values
-from ckrepo_modules.program.data.dtypes import kind_of
+from ckrepo_modules.program.data.dtypes import Values, kind_of
 from ckrepo_modules.program.data.expected import Expected
 from ckrepo_modules.program.data.mismatch import describe_mismatch
 

@@ -16,8 +16,8 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.device.worker import PointFailure
-from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.dtypes import float_info, kind_of
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values, float_info, kind_of
 from ckrepo_modules.program.data.given_values import fits_shape
 from ckrepo_modules.program.data.libraries import as_array, find_library
 from ckrepo_modules.program.defaults import default_job

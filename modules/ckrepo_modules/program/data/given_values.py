@@ -8,8 +8,7 @@ import numpy as np
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.program.data.dtypes import kind_of
-from ckrepo_modules.program.data.libraries import Values
+from ckrepo_modules.program.data.dtypes import Values, kind_of
 from ckrepo_modules.program.description.schema import split_member
 
 

@@ -8,12 +8,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ckrepo import CkError, timer
-from ckrepo_modules.program.data.dtypes import kind_of, with_saved_type
-
-Values = NDArray[Any]
+from ckrepo_modules.program.data.dtypes import Values, as_bytes, kind_of, with_saved_type
 
 
 def import_library(name: str) -> Any:
@@ -70,7 +67,7 @@ class Torch(Library):
         self._device = "cpu" if gpu is None else f"cuda:{gpu}"
 
     def put(self, values: Values) -> Any:
-        content = self.module.tensor(values.reshape(-1).view(np.uint8), device=self._device)
+        content = self.module.tensor(as_bytes(values), device=self._device)
         return self.view(content, values.shape, values.dtype)
 
     def view(self, content: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
@@ -98,7 +95,7 @@ class Cupy(Library):
             raise CkError("CuPy needs an NVIDIA GPU, and ck-lite's extra [cuda]")
 
     def put(self, values: Values) -> Any:
-        return self.view(self.module.array(values.reshape(-1).view(np.uint8)), values.shape, values.dtype)
+        return self.view(self.module.array(as_bytes(values)), values.shape, values.dtype)
 
     def view(self, content: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return self.module.asarray(content).view(dtype).reshape(shape)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ckrepo_modules.program.data.arrays import JobData, Values
-from ckrepo_modules.program.data.dtypes import kind_of
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values, kind_of
 from ckrepo_modules.program.data.expected import Expected
 from ckrepo_modules.program.data.poison import holds_poison, poison_word
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ckrepo_modules.program.data.arrays import Values
-from ckrepo_modules.program.data.dtypes import kind_of
+from ckrepo_modules.program.data.dtypes import Values, kind_of
 
 Poison = Callable[[np.dtype[Any]], int]  # the byte that fills an array of that type
 

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ckrepo_modules.program.data.arrays import Values
+from ckrepo_modules.program.data.dtypes import Values
 
 # For each draw: the place of the greatest and of the least element, and how far each stands out. None: in between.
 _EXTREMES = [((0, 1.0), (-1, 0.7)), ((-1, 0.9), (0, 1.0)), ((None, 0.8), (None, 0.85))]

@@ -42,15 +42,19 @@ class Results:
         return path
 
 
+def title_of(name: str) -> str:
+    return {"stdout": "its output", "stderr": "its standard error"}.get(name, f"its {name}")
+
+
 def check_expected(job: Job, results: Results) -> None:
     settings: Settings = job.variant.settings
-    for title, template in (("output", settings.expect), ("standard error", settings.expect_stderr)):
+    for stream, template in zip(STREAMS, (settings.expect, settings.expect_stderr), strict=True):
         pattern = fill_in_pattern(template or "", job.names)
-        text = results.printed if pattern and title == "output" else results.errors
+        text = results.printed if pattern and stream == "stdout" else results.errors
         if pattern and not re.search(_with_whole_numbers(pattern), text, re.MULTILINE):
             is_part = re.search(pattern, text, re.MULTILINE)
             advice = ", except in a part of a longer number" if is_part else ""
-            raise PointFailure("wrong_result", f"its {title} does not match {pattern!r}{advice}")
+            raise PointFailure("wrong_result", f"{title_of(stream)} does not match {pattern!r}{advice}")
     for name, file in settings.expect_files.items():
         check_same(name := fill_in(name, job.names), results.path_of(name), job.program.files[file], file)
 
@@ -78,7 +82,7 @@ def check_same(name: str, found: Path, wanted: Path, source: str) -> None:
     filecmp.clear_cache()
     if filecmp.cmp(found, wanted, shallow=False):
         return
-    title = {"stdout": "its output", "stderr": "its standard error"}.get(name, f"its {name}")
+    title = title_of(name)
     texts = [_as_text(path.read_bytes()) for path in (found, wanted)]
     if texts[0] is None or texts[1] is None:
         sizes = f"{found.stat().st_size:,} and {wanted.stat().st_size:,} bytes"

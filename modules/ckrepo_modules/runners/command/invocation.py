@@ -20,7 +20,8 @@ from ckrepo_modules.common.dependencies import UNSEEN, Dependencies, report
 from ckrepo_modules.dataset.source import plain_files
 from ckrepo_modules.device.work_directory import work_directory
 from ckrepo_modules.device.worker import describe_exit
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.description.layout import import_roots, nested_root
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample

@@ -11,8 +11,9 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker_main import renew_step
 from ckrepo_modules.engine.buffers import evict_caches, open_context
-from ckrepo_modules.program.data.arrays import JobData, Store, Values
+from ckrepo_modules.program.data.arrays import JobData, Store
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
+from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
@@ -113,7 +114,7 @@ class CommandTrial(Trial):
                 ):
                     raise changed_input(name)
             arrays = {name: self.command.read_array(name, self.data) for name in self.data.outputs}
-            checksums = [zlib.crc32(values.reshape(-1).view("u1").data) for values in arrays.values()]
+            checksums = [zlib.crc32(as_bytes(values).data) for values in arrays.values()]
             offered: dict[str, Any] = {}
             if self.job.program.spec.check:
                 offered = {

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from ckrepo_modules.program.description.compiler_flags import FLAGS, UNOPTIMISED
 from ckrepo_modules.program.description.schema import Tolerance
 from ckrepo_modules.program.runner import Job, PointFailure
-from ckrepo_modules.runners.command.expectations import Results
+from ckrepo_modules.runners.command.expectations import Results, title_of
 
 Outputs = dict[str, bytes]
 
@@ -20,7 +20,6 @@ _OPTIMISES = re.compile(r"-O|--param|--use_fast_math|-f(?!openmp)|-m(?!32$|64$)"
 _NUMBER = re.compile(rb"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,4})?")
 _TOKEN = re.compile(_NUMBER.pattern + rb"|-?nan\b|[^\s\d.+-]+|\S")
 _SAYS_NOTHING = re.compile(rb"(?:\s|-?nan|-?inf)*+", re.IGNORECASE)
-_TITLES = {"stdout": "its output", "stderr": "its standard error"}
 
 
 def unoptimised_job(job: Job) -> Job:
@@ -72,7 +71,7 @@ class Unoptimised:
         if not all(map(_SAYS_NOTHING.fullmatch, self.expected.values())):
             return ""
         if self._unstable:
-            return f"{_title(self._unstable[0])} differs between two runs of the unoptimised build"
+            return f"{title_of(self._unstable[0])} differs between two runs of the unoptimised build"
         state = "holds no finite number" if any(map(bytes.strip, self.expected.values())) else "is empty"
         return self._failure or f"what it is checked by ({', '.join(self.expected)}) {state}"
 
@@ -87,12 +86,8 @@ class Unoptimised:
         rtol, atol = job.amount(_RTOL if given.rtol is None else given.rtol), job.amount(given.atol or 0)
         for name, wanted in self.expected.items():
             if difference := first_difference(found[name], wanted, rtol, atol):
-                return f"{_title(name)} {difference}"
+                return f"{title_of(name)} {difference}"
         return ""
-
-
-def _title(name: str) -> str:
-    return _TITLES.get(name, f"its {name}")
 
 
 def first_difference(found: bytes, wanted: bytes, rtol: float, atol: float) -> str:

@@ -14,7 +14,8 @@ from ckrepo_modules.backends.cuda.driver import DriverError, call, cu
 from ckrepo_modules.backends.cuda.launch import Launch, Module
 from ckrepo_modules.common.expressions import evaluate
 from ckrepo_modules.engine.trial import BufferTrial
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.runner import PointFailure, Verdict
 from ckrepo_modules.runners.cuda import settings
 from ckrepo_modules.runners.cuda.inspection import resources_of

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ckrepo_modules.backends.opencl.parameters import Parameter
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.runners.kernels.arguments import LOCAL, NULL, value_of
 from ckrepo_modules.runners.opencl.settings import Launch
 

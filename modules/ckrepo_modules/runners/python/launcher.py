@@ -10,6 +10,7 @@ import numpy as np
 
 from ckrepo_modules.common.user_code import call_guarded, wanted_names
 from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import as_bytes
 from ckrepo_modules.program.data.expected import by_output
 from ckrepo_modules.program.data.libraries import Library, lies_in
 from ckrepo_modules.program.runner import Launcher
@@ -64,7 +65,7 @@ def library_launcher(data: JobData, library: Library) -> Launcher:
 
     def viewed(name: str, buffer: Any) -> Any:
         shape, dtype = data.layout(name)
-        content = buffer.reshape(-1).view(np.uint8) if isinstance(buffer, np.ndarray) else buffer
+        content = as_bytes(buffer) if isinstance(buffer, np.ndarray) else buffer
         return library.view(content[: math.prod(shape) * dtype.itemsize], shape, dtype)
 
     def launch(buffers: dict[str, Any], _: Any) -> None:

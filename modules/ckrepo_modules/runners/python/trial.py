@@ -11,7 +11,8 @@ import numpy as np
 from ckrepo import CkError, timer
 from ckrepo_modules.common.user_code import UserCodeError, call_guarded, explain, wanted_names
 from ckrepo_modules.engine.trial import BufferTrial
-from ckrepo_modules.program.data.arrays import JobData, Values
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.data.expected import by_output
 from ckrepo_modules.program.data.libraries import lies_in
 from ckrepo_modules.program.data.setup_time import timed_setup
