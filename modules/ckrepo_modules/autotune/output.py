@@ -10,7 +10,13 @@ from ckrepo_modules.autotune.workload.output import show_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.run.output import explain_failures, show_run
+from ckrepo_modules.run.output import (
+    describe_statuses,
+    explain_failures,
+    left_out,
+    show_points,
+    where_recorded,
+)
 
 _EXPLAINED_OF_A_KIND = 2
 _TOO_FEW = 6  # the model's first five are not chosen for their promise
@@ -55,8 +61,7 @@ def show_tuning(result: dict[str, Any]) -> str:
         parts = [_show_effort(result), *map(show_rule, result["rules"])]
     else:
         parts = [_show_search(result["program"], search) for search in result["searches"]]
-    lines = [*_some_failures(result), *result["notes"]]
-    lines += [f"recorded in {result['path']}"] if "path" in result else []
+    lines = [*_some_failures(result), *result["notes"], *where_recorded(result)]
     return "\n\n".join(filter(None, [*parts, "\n".join(lines)]))
 
 
@@ -90,7 +95,7 @@ def _show_effort(result: dict[str, Any]) -> str:
     return (
         f"evaluated {count_of(statuses.total(), 'point')} of {count_of(len(searches), 'shape')} in "
         f"{sum(search['seconds'] for search in searches):.1f} s: "
-        + ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+        + describe_statuses(statuses)
         + f"; {reused:,} reused from the experiment" * bool(reused)
         + f"\n{unsearched:,} shapes were not searched, only timed with the other shapes' winners; raise --budget"
         * bool(unsearched)
@@ -104,11 +109,10 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
     if search.get("front"):
         lines += _show_front(search)
     elif search["finalists"]:
-        table = show_run({"program": program, "points": search["finalists"], "notes": []})
-        lines += [table.partition("\n\n")[0], ""]
+        lines += [show_points(program, search["finalists"]), ""]
     lines.append(
         f"evaluated {tried:,} of {describe_size(search['space_size'], search['exact'])} "
-        f"in {search['seconds']:.1f} s: {', '.join(f'{count:,} {status}' for status, count in statuses.items())}"
+        f"in {search['seconds']:.1f} s: {describe_statuses(statuses)}"
     )
     if search["resumed"]:
         stuck = search["resumed"] == tried < search["space_size"]
@@ -165,5 +169,4 @@ def _some_failures(result: dict[str, Any]) -> list[str]:
         if is_failure(point["status"]) or (hopeless and point["status"] == "skipped"):
             seen[point["status"]] += 1
             shown += [point] if seen[point["status"]] <= _EXPLAINED_OF_A_KIND else []
-    more = seen.total() - len(shown)
-    return [*explain_failures(shown), *([f"... and {more:,} more; --out=json has them all"] if more else [])]
+    return explain_failures(shown) + left_out(seen.total() - len(shown))

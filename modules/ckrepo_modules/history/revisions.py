@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Entry, Target
-from ckrepo.terminal import count_of, format_table
+from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.labels import HASH_DIGITS
@@ -14,6 +14,7 @@ from ckrepo_modules.experiment.ranking import best_first, objective_of
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.repo.sources import Sources, is_kept
+from ckrepo_modules.run.output import show_columns
 from ckrepo_modules.run.recorded import point_in, sources_of, write_sources
 
 
@@ -110,8 +111,7 @@ def show_revisions(result: dict[str, Any]) -> str:
         "sources": ["not kept" * (not row["kept"]) for row in rows],
         "note": [row["note"] for row in rows],
     }
-    shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
-    return format_table(list(shown), zip(*shown.values(), strict=True))
+    return show_columns(columns)
 
 
 def checkout(entry: Entry, *, path: Path, point: str = "", revision: str = "") -> dict[str, Any]:

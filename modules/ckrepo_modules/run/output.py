@@ -1,5 +1,6 @@
 """The table that `run` prints."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
@@ -31,21 +32,43 @@ def show_run(result: dict[str, Any]) -> str:
         return _show_several(result)
     if "commits" in result:
         return _show_commits(result)
-    by_device: dict[str, list[Point]] = {}
-    for point in result["points"]:
-        by_device.setdefault(describe_device(run_device(point)), []).append(point)
-    parts = [_show_device(result, device, points) for device, points in by_device.items()]
-    parts.append("\n".join(_footnotes(result)))
+    parts = [show_points(result["program"], result["points"], result.get("objective")), "\n".join(_footnotes(result))]
     if "comparison" in result:
         parts.append(show_comparison(result["comparison"]))
     return "\n\n".join(filter(None, parts))
+
+
+def show_points(program: str, points: list[Point], objective: str | None = None) -> str:
+    """A table for each device."""
+    by_device: dict[str, list[Point]] = {}
+    for point in points:
+        by_device.setdefault(describe_device(run_device(point)), []).append(point)
+    return "\n\n".join(_show_device(program, device, own, objective) for device, own in by_device.items())
+
+
+def show_columns(columns: Mapping[str, list[Any]]) -> str:
+    """A table of those that are not empty."""
+    shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
+    return format_table(list(shown), zip(*shown.values(), strict=True))
+
+
+def describe_statuses(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in counts.items())
+
+
+def where_recorded(result: Mapping[str, Any]) -> list[str]:
+    return [f"recorded in {result['path']}"] if "path" in result else []
+
+
+def left_out(count: int) -> list[str]:
+    return [f"... and {count:,} more; --out=json has them all"] if count > 0 else []
 
 
 def _show_several(result: dict[str, Any]) -> str:
     """What all share is said once, at the end."""
     parts = [show_run({key: value for key, value in one.items() if key not in _SAID_ONCE}) for one in result["results"]]
     lines = [*(f"{name} did not run: {error}" for name, error in result["errors"].items()), *result["notes"]]
-    parts.append("\n".join([*lines, *([f"recorded in {result['path']}"] if "path" in result else ())]))
+    parts.append("\n".join([*lines, *where_recorded(result)]))
     parts.append(show_comparison(result["comparison"]) if "comparison" in result else "")
     return "\n\n".join(filter(None, parts))
 
@@ -92,8 +115,7 @@ def _words(values: dict[str, Any]) -> str:
     return " ".join(f"{name}={format_value(value)}" for name, value in values.items())
 
 
-def _show_device(result: dict[str, Any], device: str, points: list[Point]) -> str:
-    program, objective = result["program"], result.get("objective")
+def _show_device(program: str, device: str, points: list[Point], objective: str | None) -> str:
     problems = [_problem(point) for point in points]
     names = list(dict.fromkeys(name for problem in problems for name in problem))
     varying = [name for name in names if any(problem.get(name) != problems[0].get(name) for problem in problems)]
@@ -114,9 +136,7 @@ def _show_device(result: dict[str, Any], device: str, points: list[Point]) -> st
     columns[f"vs {points[0]['provenance'].get('baseline')}"] = _speed_ups(points)
     columns["note"] = [", ".join(_remarks(point)) for point in points]
     columns["configuration"] = [_words(tunables_of(point)) for point in points]
-    shown = {name: cells for name, cells in columns.items() if any(cell not in (None, "") for cell in cells)}
-    title = f"{program} on {device}{': ' if fixed else ''}{fixed}"
-    return f"{title}\n{format_table(list(shown), zip(*shown.values(), strict=True))}"
+    return f"{program} on {device}{': ' if fixed else ''}{fixed}\n{show_columns(columns)}"
 
 
 def _variant(point: Point) -> str:
@@ -175,9 +195,7 @@ def _footnotes(result: dict[str, Any]) -> list[str]:
             f"{count_of(reused, 'point')} reused from the experiment; "
             "--again measures them again, and --retry-failed only the failed ones."
         )
-    if "path" in result:
-        lines.append(f"recorded in {result['path']}")
-    return lines
+    return lines + where_recorded(result)
 
 
 def explain_failures(points: list[Point]) -> list[str]:
@@ -196,6 +214,4 @@ def explain_failures(points: list[Point]) -> list[str]:
             lines += [
                 f"    {row}" for row in (rows[:_LOG_LINES] if point["status"] == "build_failed" else rows[-_LOG_LINES:])
             ]
-    if len(unwell) > _MOST_EXPLAINED:
-        lines.append(f"... and {len(unwell) - _MOST_EXPLAINED:,} more; --out=json has them all")
-    return lines
+    return lines + left_out(len(unwell) - _MOST_EXPLAINED)

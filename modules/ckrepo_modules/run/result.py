@@ -13,6 +13,7 @@ from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 from ckrepo_modules.program.description.schema import is_array_file
 from ckrepo_modules.program.runner import find_runner
+from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 
@@ -47,6 +48,5 @@ def _notes(program: Program, name: str, points: list[Point]) -> Iterator[str]:
 def raise_on_failure(result: dict[str, Any], among: list[Point] | None = None) -> None:
     failures = Counter(point["status"] for point in among or result["points"] if is_failure(point["status"]))
     if failures:
-        counts = ", ".join(f"{count} {status}" for status, count in failures.items())
-        message = f"{failures.total()} of {len(result['points'])} points failed: {counts}"
+        message = f"{failures.total()} of {len(result['points'])} points failed: {describe_statuses(failures)}"
         raise VerdictError(message, code=BROKEN_CODE, result=result)

@@ -4,21 +4,21 @@ from typing import Any
 
 from ckrepo.terminal import count_of
 from ckrepo_modules.program.description.compiler_flags import USUAL_LEVEL
-from ckrepo_modules.run.output import explain_failures, show_run
+from ckrepo_modules.run.output import explain_failures, show_points, where_recorded
 
 
 def show_flags(result: dict[str, Any]) -> str:
     if "searches" not in result:
         return f"{count_of(result['space_size'], 'flag')} of {count_of(len(result['options']), 'option')}"
     parts = [_show_search(result["program"], search) for search in result["searches"]]
-    return "\n\n".join([*parts, *([f"recorded in {result['path']}"] if "path" in result else [])])
+    return "\n\n".join([*parts, *where_recorded(result)])
 
 
 def _show_search(program: str, search: dict[str, Any]) -> str:
     if not (best := search["best"]):
         return "\n".join(explain_failures([search["default"]]))
-    shown = {"program": program, "points": search.get("front", search["finalists"]), "notes": []}
-    lines = [*(["the Pareto front:"] if "front" in search else []), show_run(shown).partition("\n\n")[0], ""]
+    table = show_points(program, search.get("front", search["finalists"]))
+    lines = [*(["the Pareto front:"] if "front" in search else []), table, ""]
     lines.append(
         f"tried {count_of(search['built'], 'set')} of {search['space_size']:,} flags in {search['seconds']:.1f} s, "
         f"and measured the {search['measured']:,} that gave distinct code"

@@ -23,6 +23,7 @@ from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
 from ckrepo_modules.common.metrics import NO_VALUE
+from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
@@ -30,6 +31,7 @@ from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 
@@ -82,17 +84,16 @@ def tune_program(
     result["notes"] = [note for note in result["notes"] if note.partition(": ")[0] in winners]
     for one in searches:
         if not one["best"]:
-            counts_text = ", ".join(f"{count} {status}" for status, count in one["statuses"].items())
-            doubt = next((point["message"] for point in points if point["status"] == "ok" and "message" in point), "")
-            message = (
-                f"no configuration can win: {doubt}"
-                if doubt
-                else f"no configuration that worked has a value of {one['objective'].removesuffix(NO_VALUE)}"
-                if "ok" in one["statuses"] and one["objective"].endswith(NO_VALUE)
-                else f"no configuration worked: {counts_text or 'none was tried'}"
-            )
-            raise VerdictError(message, code=BROKEN_CODE, result=result)
+            raise VerdictError(_why_none_won(one, points), code=BROKEN_CODE, result=result)
     return result
+
+
+def _why_none_won(search: Result, points: list[Point]) -> str:
+    if doubt := next((point["message"] for point in points if point["status"] == "ok" and "message" in point), ""):
+        return f"no configuration can win: {doubt}"
+    if "ok" in search["statuses"] and search["objective"].endswith(NO_VALUE):
+        return f"no configuration that worked has a value of {search['objective'].removesuffix(NO_VALUE)}"
+    return f"no configuration worked: {describe_statuses(search['statuses']) or 'none was tried'}"
 
 
 def _count(task: Task) -> Result:

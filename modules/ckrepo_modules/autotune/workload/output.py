@@ -5,6 +5,7 @@ from typing import Any
 
 from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.experiment.rules import ALWAYS, DEFAULT, describe_option
+from ckrepo_modules.run.output import left_out
 
 _MOST_SHAPES = 60
 _TOO_UNSURE = 0.1  # a standard error of the mean loss
@@ -76,5 +77,4 @@ def _show_shapes(rule: dict[str, Any]) -> list[str]:
         for row, shape in zip(rows, shapes[:_MOST_SHAPES], strict=False)
     ]
     table = format_table([*map(str.strip, varying), f"best {rule['objective']}", "rule", "loss"], cells)
-    more = len(shapes) - len(cells)
-    return [table, *([f"... and {more:,} more; --out=json has them all"] if more else [])]
+    return [table, *left_out(len(shapes) - len(cells))]
