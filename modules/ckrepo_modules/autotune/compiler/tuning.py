@@ -11,28 +11,19 @@ from ckrepo_modules.autotune.compiler.task import FlagTask, Result
 from ckrepo_modules.autotune.flags import USUAL_SECONDS, CompilerFlags, SearchFlags
 from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.ck.compilers import described_flags
-from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
+from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
-from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import runner_of, taking_flags
-from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.flags import open_executors
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 
 
-def tune_flags(
-    program: Program,
-    flags: ProgramFlags,
-    search: SearchFlags,
-    compiler: CompilerFlags,
-    observers: tuple[str, ...],
-    recording: RecordFlags,
-    params: OtherKeys,
-) -> Result:
-    started = time.monotonic()
+def tune_flags(setup: Setup, compiler: CompilerFlags, params: OtherKeys) -> Result:
+    program, flags, search = setup.program, setup.flags, setup.search
     if flags.cluster or search.space or search.warm_start or search.strategy != SearchFlags.strategy:
         raise CkError("--compiler-flags has a search of its own: drop --cluster, --space, --warm-start and --strategy")
     fixed = str(params.get(FLAGS, ""))
@@ -42,7 +33,6 @@ def tune_flags(
     if not any(FLAGS in variant.tune for variant in taking_flags(program, [FLAGS]).variants.values()):
         raise _no_compiler(program.name)
     sweep = Sweep(program, flags, OtherKeys({**params, FLAGS: USUAL_LEVEL}, params.flags))
-    setup = Setup(program, search, Protocol(timeout=flags.timeout, observers=observers), recording)
     with open_executors(sweep.program, flags) as executors:
         work = [(job, executor) for executor in executors for job in plan_jobs(sweep, executor)]
         spaces = [find_space(_compiler_of(job), listed) for job, _ in work]
@@ -51,15 +41,12 @@ def tune_flags(
         searches = []
         with RunRecord("autotune", setup.recording, [FLAGS]) as record:
             for done, ((job, executor), space) in enumerate(zip(work, spaces, strict=True)):
-                left = search.budget and (started + search.budget - time.monotonic()) / (len(work) - done)
+                left = search.budget and (setup.started + search.budget - time.monotonic()) / (len(work) - done)
                 task = FlagTask(
                     job, fixed, executor, setup.tuning(executor.device), setup.protocol, record, given=params
                 )
-                searches.append(
-                    task.run(
-                        space, setup.search, setup.front, left or (USUAL_SECONDS if search.unbounded else math.inf)
-                    )
-                )
+                seconds = left or (USUAL_SECONDS if search.unbounded else math.inf)
+                searches.append(task.run(space, search, setup.front, seconds))
     points = [point for one in searches for point in one.pop("points")]
     result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
     if failed := [one["default"] for one in searches if not one["best"]]:

@@ -7,6 +7,7 @@ from ckrepo.actions import OtherKeys
 from ckrepo_modules.autotune.constraints import ConstrainedGrid
 from ckrepo_modules.autotune.flags import CompilerFlags, SearchFlags, WorkloadFlags
 from ckrepo_modules.autotune.live.searches import tune_program
+from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.engine.run_record import RecordFlags
 from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_program, program_values
@@ -33,10 +34,11 @@ def autotune(
         grid = ConstrainedGrid(*read_t1(search.space))
         return {"space_size": grid.size, "exact": grid.size == grid.listed, "variants": {}, "best": None, "points": []}
     program = open_program(target, flags)
+    setup, given = Setup(program, flags, search, observing.names, recording), program_values(program, params)
     if compiler.compiler_flags or compiler.flag_space:
         from ckrepo_modules.autotune.compiler.tuning import tune_flags
 
         if workload.given:
             raise CkError("--compiler-flags makes no rule for many shapes: drop --plan, --cases and --keep")
-        return tune_flags(program, flags, search, compiler, observing.names, recording, program_values(program, params))
-    return tune_program(program, flags, search, workload, observing.names, recording, program_values(program, params))
+        return tune_flags(setup, compiler, given)
+    return tune_program(setup, workload, given)

@@ -1,21 +1,16 @@
 """A live search for the Pareto front of two or three metrics."""
 
-from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from ckrepo.registry import registry
 from ckrepo_modules.autotune.live.final import Final, final_of
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.space import Configuration
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.front import front_of
-from ckrepo_modules.common.metrics import BUILT_IN, Objective
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
-from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.program.description.model import Job, Program
-from ckrepo_modules.program.runner import runners_metrics
+from ckrepo_modules.program.description.model import Job
 
 _MOST_ENTRANTS = 16
 
@@ -56,14 +51,3 @@ class FrontTuner(Tuner):
         entrants = [one for one in dict.fromkeys(entrants) if one in self.points and one not in self.finalists]
         working = [one for one in entrants if self.points[one]["status"] == "ok"]
         return final_of(working, self.points, allowance, self.task.profile)
-
-
-def observers_for(metrics: Iterable[str], program: Program, named: Collection[str]) -> Iterator[str]:
-    """The observers that give these metrics, where nothing else can."""
-    known = {*BUILT_IN, *program.metrics, *observed_metrics(named)}
-    wanted = {name for metric in metrics for name in parse_expression(metric).names} - known
-    if (reported := runners_metrics(program)) is not None and (wanted := wanted - reported):
-        for name, _ in registry().each_provided("ck_observers"):
-            if given := wanted & observed_metrics([name]).keys():
-                wanted -= given
-                yield name

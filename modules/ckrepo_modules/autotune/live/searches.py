@@ -11,9 +11,9 @@ from ckrepo.actions import OtherKeys
 from ckrepo.errors import VerdictError
 from ckrepo_modules.autotune.experience import named_tables
 from ckrepo_modules.autotune.explorer import find_strategy
-from ckrepo_modules.autotune.flags import SearchFlags, WorkloadFlags
+from ckrepo_modules.autotune.flags import WorkloadFlags
 from ckrepo_modules.autotune.live.baseline import Baseline
-from ckrepo_modules.autotune.live.front import FrontTuner, observers_for
+from ckrepo_modules.autotune.live.front import FrontTuner
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
 from ckrepo_modules.autotune.live.shapes import tune_shapes
@@ -25,12 +25,10 @@ from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
 from ckrepo_modules.common.metrics import NO_VALUE
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.multi_device import merged
-from ckrepo_modules.engine.protocol import Protocol
-from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
+from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.flags import open_executors
 from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.verdict.judge import BROKEN_CODE
@@ -38,24 +36,14 @@ from ckrepo_modules.verdict.judge import BROKEN_CODE
 Result = dict[str, Any]
 
 
-def tune_program(
-    program: Program,
-    flags: ProgramFlags,
-    search: SearchFlags,
-    workload: WorkloadFlags,
-    observers: tuple[str, ...],
-    recording: RecordFlags,
-    params: OtherKeys,
-) -> Result:
-    started = time.monotonic()
+def tune_program(setup: Setup, workload: WorkloadFlags, params: OtherKeys) -> Result:
+    program, flags, search = setup.program, setup.flags, setup.search
     plan = read_cases(workload.cases, program) if workload.cases else workload.plan
     request = TuningRequest(program, flags, search, params, plan)
     if workload.given and len(request.problems) > MAX_SHAPES:
         raise CkError(f"{len(request.problems):,} shapes are more than the limit of {MAX_SHAPES:,}; take a sample")
     if search.pareto and workload.given:
         raise CkError("--pareto is for one problem at a time; leave out --plan, --cases and --keep")
-    observers = (*observers, *observers_for(search.pareto or (), program, observers))
-    setup = Setup(program, search, Protocol(timeout=flags.timeout, observers=observers), recording)
     find_strategy(search.strategy)
     named_tables(search.warm_start or ())
     with open_executors(program, flags) as executors:
@@ -75,7 +63,7 @@ def tune_program(
             # On one machine, builds for one device would disturb the timings of another.
             queues = [[own] for own in by_executor] if flags.cluster else [by_executor]
             tune = partial(_tune_together, request, workload.keep) if workload.given else _tune_each
-            found = list(merged([tune(queue, setup, record, started) for queue in queues]))
+            found = list(merged([tune(queue, setup, record) for queue in queues]))
     searches, rules = [one for one in found if "best" in one], [one for one in found if "best" not in one]
     points = [point for one in searches for point in one.pop("points")]
     result: Result = searches[0] | describe_run(program, executors, points, record) | {"searches": searches}
@@ -105,9 +93,9 @@ def _count(task: Task) -> Result:
     }
 
 
-def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord, started: float) -> Iterator[Result]:
+def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord) -> Iterator[Result]:
     """Each task gets an equal share of the time that is left, and learns from those before it."""
-    search, protocol, front = setup.search, setup.protocol, setup.front
+    search, protocol, front, started = setup.search, setup.protocol, setup.front, setup.started
     deadline, tasks = search.budget and started + search.budget, [task for own in by_device for task in own]
     for done, task in enumerate(tasks):
         keys = task, search, record, protocol, setup.tuning(task.executor.device)
@@ -129,14 +117,10 @@ def _tune_each(by_device: list[list[Task]], setup: Setup, record: RunRecord, sta
 
 
 def _tune_together(
-    request: TuningRequest,
-    keep: int | None,
-    by_device: list[list[Task]],
-    setup: Setup,
-    record: RunRecord,
-    started: float,
+    request: TuningRequest, keep: int | None, by_device: list[list[Task]], setup: Setup, record: RunRecord
 ) -> Iterator[Result]:
     """For each device, a result for each shape and then one for each rule."""
+    started = setup.started
     deadline = setup.search.budget and started + setup.search.budget
     for done, tasks in enumerate(by_device):
         tuning = setup.tuning(tasks[0].executor.device)
