@@ -35,7 +35,7 @@ from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.run.flags import ProgramFlags
 from ckrepo_modules.run.sweep import Sweep
-from ckrepo_modules.runners.command.settings import arguments_from, build_steps, fill_in
+from ckrepo_modules.runners.command.arguments import arguments_from, build_steps, fill_in
 
 Options = dict[str, list[str]]
 LEVELS = ["-O3", "-O2"]

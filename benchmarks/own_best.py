@@ -21,11 +21,13 @@ from ckrepo import Target
 from ckrepo.actions import OtherKeys
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.autotune.live.task import TuningRequest
-from ckrepo_modules.program.data.arrays import JobData, Store
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.store import Store
 from ckrepo_modules.program.description.schema import Plan
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import PointFailure, runner_of
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program
 
 SAMPLE = 48
 LEADERS = 3

@@ -22,7 +22,7 @@ from ck_lite.calling.data import CallData
 from ckrepo_modules.device.backend import EVICTION_BYTES, Context
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.buffers import open_context
-from ckrepo_modules.program.data.arrays import Store
+from ckrepo_modules.program.data.store import Store
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import backend_of, runner_of
 

@@ -13,7 +13,8 @@ import ckrepo
 from ckrepo_modules.dataset.source import load_dataset, open_dataset
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.device.selection import all_backends, choose_devices
-from ckrepo_modules.program.data.arrays import JobData, Store
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.store import Store
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Problem
 from ckrepo_modules.program.loader import load_program

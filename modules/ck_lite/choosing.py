@@ -15,7 +15,8 @@ from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.executor import LocalExecutor
 from ckrepo_modules.program.description import model
 from ckrepo_modules.run.choose import answer_of, choose
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.sweep import Sweep
 
 _FLAGS = {*ADDRESS_KEYS, *COMMON.flags, *read_signature(choose).flags}

@@ -16,7 +16,8 @@ from scipy.sparse import csr_array, save_npz
 import ckrepo
 from ckrepo_modules.dataset.source import open_dataset
 from ckrepo_modules.device.selection import choose_devices
-from ckrepo_modules.program.data.arrays import JobData, Store, dataset_contents
+from ckrepo_modules.program.data.arrays import JobData
+from ckrepo_modules.program.data.store import Store, dataset_contents
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import Problem
 from ckrepo_modules.program.loader import load_program

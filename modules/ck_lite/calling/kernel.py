@@ -20,12 +20,13 @@ from ckrepo.errors import describe_os_error, suggest
 from ckrepo.values import Count, convert
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.device.backend import HOST, Device
-from ckrepo_modules.program.data.arrays import Store, dataset_facts
+from ckrepo_modules.program.data.store import Store, dataset_facts
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.program.runner import REFUSED, PointFailure, backend_of, find_runner
+from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.fallback import fallback_note
-from ckrepo_modules.run.flags import ProgramFlags, open_executors
+from ckrepo_modules.run.flags import ProgramFlags
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 

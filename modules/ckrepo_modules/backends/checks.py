@@ -10,10 +10,10 @@ import numpy as np
 from ckrepo_modules.backends.nvml import sensors_at
 from ckrepo_modules.device.backend import Context, Sample
 from ckrepo_modules.device.description import Device
-from ckrepo_modules.program.data.arrays import Store
 from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.elements import Errors
 from ckrepo_modules.program.data.expected import Expected
+from ckrepo_modules.program.data.store import Store
 
 SOURCE = Path(__file__).with_suffix(".cl").read_text()
 GROUP = 64

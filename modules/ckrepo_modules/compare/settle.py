@@ -11,7 +11,7 @@ from ckrepo_modules.common.point import Point, problem_of, run_device
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.run.against import AgainstFlags, measure_against
-from ckrepo_modules.run.flags import open_executors
+from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.recorded import flags_of, program_as_recorded, sweep_of
 from ckrepo_modules.verdict.judge import CasePair

@@ -1,11 +1,13 @@
 """Measures a batch of jobs on one problem, interleaved, so that drift falls on all of them alike."""
 
 import math
+import os
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,7 @@ from ckrepo_modules.engine.protocol import (
     Protocol,
     repetition_seconds,
 )
-from ckrepo_modules.engine.stopping_rule import crowding, is_settled, is_steady
+from ckrepo_modules.engine.stopping_rule import is_settled, is_steady
 from ckrepo_modules.engine.worker_pool import WorkerPool, order_for, session_in
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
@@ -59,7 +61,7 @@ def measure_in_turns(
             yield from batch.take_turn(index, turn)
         if protocol.processes > 1:
             workers.release(index)
-            others = crowding()
+            others = _crowding()
             for progress in (progress for batch in wanting for progress in batch.unfinished if others is not None):
                 progress.measurement.crowding.append(others or 0)
         turn += 1
@@ -270,3 +272,11 @@ class Batch:
             progress.keep([launch], self._process)
             progress.measurement.complete = False
             progress.finished = True
+
+
+def _crowding() -> float | None:
+    """Other tasks that want a core at this instant, for each core. Ask while our workers are idle."""
+    with suppress(OSError):  # only Linux tells
+        runnable = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
+        return max(0, runnable - 1) / (os.cpu_count() or 1)
+    return None

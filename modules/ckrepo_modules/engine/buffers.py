@@ -10,10 +10,11 @@ import numpy as np
 
 from ckrepo import timer
 from ckrepo_modules.device.backend import EVICTION_BYTES, Context, Device, find_backend
-from ckrepo_modules.program.data.arrays import JobData, Store
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.comparison import changed_input, same_bytes
 from ckrepo_modules.program.data.dtypes import Values, as_bytes
 from ckrepo_modules.program.data.poison import Poison
+from ckrepo_modules.program.data.store import Store
 from ckrepo_modules.program.runner import PointFailure, backend_of, runs_on_gpu
 
 GUARD_BYTES = 4096

@@ -31,10 +31,11 @@ from ckrepo_modules.engine.protocol import (
     Protocol,
 )
 from ckrepo_modules.engine.saved_outputs import save_arrays
-from ckrepo_modules.program.data.arrays import JobData, Store, dataset_facts
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.draws import ONE_SIGN, checking_draws, plain_draws
 from ckrepo_modules.program.data.expected import expected_outputs
 from ckrepo_modules.program.data.libraries import import_library
+from ckrepo_modules.program.data.store import Store, dataset_facts
 from ckrepo_modules.program.description.model import Job, Problem, Program, SourceChangedError
 from ckrepo_modules.program.runner import PointFailure, Sample, Trial, backend_of, runner_of, runs_on_gpu, runs_on_host
 

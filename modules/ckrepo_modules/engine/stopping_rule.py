@@ -1,9 +1,6 @@
-"""When an interleaved pair has enough samples for a verdict, and how crowded the machine is."""
+"""When an interleaved pair has enough samples for a verdict."""
 
 import math
-import os
-from contextlib import suppress
-from pathlib import Path
 
 from ckrepo_modules.common.statistics import median_interval
 from ckrepo_modules.engine.protocol import Measurement
@@ -32,11 +29,3 @@ def is_settled(new: Measurement, old: Measurement, threshold: float, cases: int)
 
 def _differences(new: Measurement, old: Measurement) -> list[list[float]]:
     return paired_differences(new.samples["time_ms"], old.samples["time_ms"], new.processes, old.processes)
-
-
-def crowding() -> float | None:
-    """Other tasks that want a core at this instant, for each core. Ask while our workers are idle."""
-    with suppress(OSError):  # only Linux tells
-        runnable = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])
-        return max(0, runnable - 1) / (os.cpu_count() or 1)
-    return None

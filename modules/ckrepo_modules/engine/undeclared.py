@@ -7,14 +7,13 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from ckrepo import CkError
 from ckrepo_modules.common import python_reads
 from ckrepo_modules.common.dependencies import report
-from ckrepo_modules.program.description.layout import import_root, import_roots
+from ckrepo_modules.program.description.layout import import_root, import_roots, work_tree
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Program
 
 _MODULE_SUFFIXES = (".py", ".so")
@@ -73,11 +72,6 @@ def _is_source_in(path: str, folder: Path) -> bool:
 def _is_imported(path: str) -> bool:
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     return any(isinstance(file, str) and os.path.normpath(file) == path for file in files)
-
-
-@cache
-def work_tree(directory: Path) -> Path | None:
-    return next((folder for folder in (directory, *directory.parents) if (folder / ".git").exists()), None)
 
 
 def _undeclared(verb: str, name: str) -> CkError:

@@ -16,7 +16,8 @@ from ckrepo_modules.repo.commits import commits_in, resolve_commit, subjects_of
 from ckrepo_modules.repo.git import run_git
 from ckrepo_modules.run.commit_programs import CommitPrograms, open_commits
 from ckrepo_modules.run.commits import BenchmarkFlags
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning

@@ -11,6 +11,7 @@ from ckrepo import CkError, home
 from ckrepo.documents import read_json
 from ckrepo.files import write_atomically
 from ckrepo_modules.common.point import Provenance
+from ckrepo_modules.program.description.layout import work_tree
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.repo.git import run_git
 
@@ -26,7 +27,7 @@ def work_tree_state(directory: Path, files: Iterable[Path] = ()) -> Provenance:
     """It is dirty if one of `files` is untracked, or a tracked file was changed, which also keeps it out of history."""
     # Our own directories and a Python environment may lie in a work tree.
     is_apart = directory.is_relative_to(sys.prefix) or directory.is_relative_to(home.cache_dir())
-    if not is_apart and any((folder / ".git").exists() for folder in (directory, *directory.parents)):
+    if not is_apart and work_tree(directory):
         with suppress(CkError, OSError):
             status = run_git(directory, "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno")
             tracked = run_git(directory, "ls-files", "-z").split("\0")

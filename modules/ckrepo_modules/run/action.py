@@ -15,12 +15,14 @@ from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import taking_flags
-from ckrepo_modules.run.against import AgainstFlags, measure_against, open_opponent, points_that_count, sweep_like
+from ckrepo_modules.run.against import AgainstFlags, measure_against, points_that_count
 from ckrepo_modules.run.commits import LEAST_PASSES, CommitFlags, measure_commits, raise_if_none_ran
 from ckrepo_modules.run.decisions import record_sweep
+from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.fallback import with_fallbacks
-from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_executors, open_program, program_values
+from ckrepo_modules.run.flags import ObserverFlags, ProgramFlags, open_program, program_values
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
+from ckrepo_modules.run.opponent import open_opponent, sweep_like
 from ckrepo_modules.run.pairs import Pair, pair_up
 from ckrepo_modules.run.result import describe_run, raise_on_failure
 from ckrepo_modules.run.several import run_several, several_programs

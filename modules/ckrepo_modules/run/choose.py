@@ -9,7 +9,8 @@ from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning

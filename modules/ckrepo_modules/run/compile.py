@@ -16,7 +16,8 @@ from ckrepo_modules.engine.executor import Executor, LocalExecutor
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import runner_of, runs_on_host
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program, program_values
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.output import describe_device
 from ckrepo_modules.run.result import raise_on_failure

@@ -1,7 +1,6 @@
-"""The flags that say which program runs, on what and where; and opening what they name."""
+"""The flags that say which program runs, on what and where, and the program and values that they name."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,11 @@ from typing import Any
 from ckrepo import CkError, Target
 from ckrepo.actions import OtherKeys, spell_flag
 from ckrepo.lookup import find_entry
-from ckrepo.settings import load_settings
 from ckrepo.terminal import say
 from ckrepo.values import Seconds
-from ckrepo_modules.device.description import HOST
-from ckrepo_modules.device.selection import choose_devices
-from ckrepo_modules.engine.executor import Executor, LocalExecutor
-from ckrepo_modules.engine.multi_device import group_by_model
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program, Variant
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
 from ckrepo_modules.program.loader import load_inline_program, load_program
-from ckrepo_modules.program.runner import find_runner
 
 
 @dataclass(frozen=True)
@@ -85,35 +78,6 @@ def open_program(target: Target, flags: ProgramFlags) -> Program:
     return load_program(entry.path, entry.name)
 
 
-@contextmanager
-def open_executors(program: Program, flags: ProgramFlags) -> Iterator[list[Executor]]:
-    """One executor for each model of device that the flags name."""
-    chosen = program.variants_named(flags.variant)
-    # Variants for the host alone still run beside the device of the program's others, if there is one.
-    backends = _backends(chosen) or _backends(program.variants.values())
-    needed = _backends(variant for variant in chosen if not find_runner(variant.runner).also_on_host)
-    if backends and program.spec.library:  # the reference runs where a variant of that library would
-        backends = list(dict.fromkeys([*backends, find_runner(program.spec.library).backend]))
-    usual = (load_settings().device or "").split(",") if backends else []
-    wishes = flags.device or [wish.strip() for wish in usual if wish]
-    with ExitStack() as stack:
-
-        def find(wishes: list[str], backends: list[str]) -> list[Executor]:
-            if not flags.cluster:
-                return list(map(LocalExecutor, choose_devices(wishes, backends)))
-            from ckrepo_modules.engine.cluster.client import cluster_executors
-
-            return stack.enter_context(cluster_executors(flags.cluster, program, wishes, backends))
-
-        try:
-            executors = find(wishes, backends)
-        except CkError:
-            if needed or not backends:
-                raise
-            executors = find(flags.device or [], [])
-        yield [stack.enter_context(executor) for executor in group_by_model(executors)]
-
-
 def program_values(program: Program | None, keys: OtherKeys) -> OtherKeys:
     """The values of parameters and tunables. `--param.NAME` reaches one that has the name of a flag."""
     values = OtherKeys({}, keys.flags)
@@ -134,7 +98,3 @@ def parameter_named(program: Program, key: str) -> str:
     """CK's `env.X` and `compiler_vars.X` set the parameter that `ck_keys` gives for them, if there is one."""
     name = str(program.spec.ck_keys.get(f"##choices#{key.replace('.', '#')}")) if "." in key else None
     return name if name in program.params else key.removeprefix("param.")
-
-
-def _backends(variants: Iterable[Variant]) -> list[str]:
-    return list(dict.fromkeys(name for variant in variants if (name := find_runner(variant.runner).backend) != HOST))

@@ -11,7 +11,7 @@ from ckrepo import CkError, home
 from ckrepo_modules.common.dependencies import UNKNOWN
 from ckrepo_modules.common.digests import file_digest
 from ckrepo_modules.engine.protocol import Measurement
-from ckrepo_modules.engine.undeclared import work_tree
+from ckrepo_modules.program.description.layout import work_tree
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Job, Program
 from ckrepo_modules.repo.git import run_git
 

@@ -9,7 +9,8 @@ from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
-from ckrepo_modules.run.flags import ProgramFlags, open_executors, open_program
+from ckrepo_modules.run.executors import open_executors
+from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
 from ckrepo_modules.run.recorded import check_repeatable, flags_of, point_in, program_as_recorded, sweep_of
 from ckrepo_modules.run.result import describe_run, raise_on_failure

@@ -15,7 +15,7 @@ from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS, USUAL_LEVEL
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.runner import runner_of, taking_flags
-from ckrepo_modules.run.flags import open_executors
+from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.run.sweep import Sweep

@@ -28,7 +28,7 @@ from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.run.flags import open_executors
+from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.run.result import describe_run
 from ckrepo_modules.verdict.judge import BROKEN_CODE

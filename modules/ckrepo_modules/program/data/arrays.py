@@ -4,7 +4,7 @@ import math
 import os
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,47 +14,18 @@ from ckrepo.words import plain
 from ckrepo_modules.common.array_cache import cached_arrays
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.user_code import call_guarded, load_function, wanted_names
-from ckrepo_modules.dataset.source import load_dataset
 from ckrepo_modules.program.data.dtypes import Values, with_saved_type
 from ckrepo_modules.program.data.given_values import conform, only_array, read_arrays
 from ckrepo_modules.program.data.libraries import as_array
 from ckrepo_modules.program.data.random_inputs import random_array, random_range
 from ckrepo_modules.program.data.setup_time import timed_setup
-from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.data.store import Store, dataset_contents
+from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.description.reader import Function
 from ckrepo_modules.program.description.schema import RANDOM_FILLS, split_member
 
-T = TypeVar("T")
-
 _ALONE = ""  # the name of what a generator returns by itself
 _SETUP_MS = "setup ms"  # how long it took, which is cached with its arrays
-
-
-class Store(dict[Any, Any]):
-    """What the jobs of one problem share, by a key that covers all it depends on."""
-
-    def get_or_make(self, key: Any, make: Callable[[], T]) -> T:
-        if key not in self:
-            self[key] = make()
-        made: T = self[key]
-        return made
-
-
-def dataset_contents(problem: Problem, store: Store) -> dict[str, Any]:
-    if (dataset := problem.dataset) is None:
-        return {}
-
-    def load() -> dict[str, Any]:
-        with timer("load dataset"):
-            return load_dataset(dataset, {name: problem.params[name] for name in dataset.params}, problem.seed)
-
-    return store.get_or_make(("dataset", problem.key), load)
-
-
-def dataset_facts(problem: Problem, store: Store) -> dict[str, Any]:
-    return {
-        name: value for name, value in dataset_contents(problem, store).items() if not isinstance(value, np.ndarray)
-    }
 
 
 class _Lengths(dict[str, range]):

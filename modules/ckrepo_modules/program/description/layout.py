@@ -1,4 +1,4 @@
-"""Lays a program's files out in another directory."""
+"""Where a program's files lie: in a copy of it, on Python's path and in a work tree."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -48,3 +48,7 @@ def import_roots(files: Iterable[Path], directory: Path) -> list[str]:
     """Those of the modules among a program's files that lie outside its directory."""
     modules = sorted(Path(os.path.normpath(file)) for file in files if file.suffix == ".py")
     return list(dict.fromkeys(str(import_root(file)) for file in modules if not file.is_relative_to(directory)))
+
+
+def work_tree(directory: Path) -> Path | None:
+    return next((folder for folder in (directory, *directory.parents) if (folder / ".git").exists()), None)

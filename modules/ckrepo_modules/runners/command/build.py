@@ -21,9 +21,9 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root, place_for
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.runner import Job, PointFailure
+from ckrepo_modules.runners.command.arguments import missing_file_advice
 from ckrepo_modules.runners.command.binary import binary_digest
 from ckrepo_modules.runners.command.process import Watch, raise_if_disk_is_full, run_command
-from ckrepo_modules.runners.command.settings import missing_file_advice
 
 _COMPILED = (b"\x7fELF", b"!<arch>")  # how programs, objects and libraries begin
 _KEPT_SECONDS = 24 * 3600  # for which another process may still be using an outdated build

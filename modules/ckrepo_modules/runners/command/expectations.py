@@ -7,7 +7,8 @@ from itertools import zip_longest
 from pathlib import Path
 
 from ckrepo_modules.program.runner import Job, PointFailure
-from ckrepo_modules.runners.command.settings import STREAMS, Settings, fill_in, fill_in_pattern
+from ckrepo_modules.runners.command.arguments import fill_in, fill_in_pattern
+from ckrepo_modules.runners.command.settings import STREAMS, Settings
 from ckrepo_modules.runners.command.workspace import Workspace
 
 MAX_OUTPUT_BYTES = 64 << 20  # of a longer output, patterns see the end

@@ -25,6 +25,7 @@ from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.description.layout import import_roots, nested_root
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample
+from ckrepo_modules.runners.command.arguments import arguments_from, fill_in, missing_file_advice
 from ckrepo_modules.runners.command.binary import binary_size
 from ckrepo_modules.runners.command.build import Build
 from ckrepo_modules.runners.command.expectations import (
@@ -40,13 +41,7 @@ from ckrepo_modules.runners.command.process import (
     run_command,
 )
 from ckrepo_modules.runners.command.reports import for_one_pass, metrics_in_file, metrics_in_text, with_reported
-from ckrepo_modules.runners.command.settings import (
-    STREAMS,
-    Settings,
-    arguments_from,
-    fill_in,
-    missing_file_advice,
-)
+from ckrepo_modules.runners.command.settings import STREAMS, Settings
 from ckrepo_modules.runners.command.workspace import Workspace
 
 _LOG_CHARACTERS = 8000

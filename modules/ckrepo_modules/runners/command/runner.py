@@ -5,27 +5,17 @@ A command sees only the files that count as its source. So an undeclared file is
 
 import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
-from ckrepo_modules.runners.command.settings import (
-    CommandKeys,
-    Settings,
-    baseline_of,
-    build_steps,
-    names_flags,
-    read_settings,
-    tool_named,
-)
+from ckrepo_modules.runners.command.arguments import baseline_of, build_steps
+from ckrepo_modules.runners.command.settings import CommandKeys, Settings, names_flags, read_settings
+from ckrepo_modules.runners.compilers import compiler_version, tool_named
 from ckrepo_modules.runners.environment import build_variables, run_variables
 
 if TYPE_CHECKING:
@@ -91,16 +81,3 @@ class CommandRunner(Runner):
         files, once = job.variant.files, build_steps(job, once=True)
         base = find_or_build(job, build_path(self._id_of(job, once)), Recipe(files, once)) if once else None
         return find_or_build(job, build_path(self.build_id(job)), Recipe(files, build_steps(job), base=base))
-
-
-def compiler_version(command: str) -> str:
-    """Empty if it is not installed."""
-    path = shutil.which(command)
-    return _version_of(path, Path(path).stat().st_mtime_ns) if path else ""
-
-
-@cache
-def _version_of(compiler: str, changed: int) -> str:
-    """`changed` is its date, which lets an upgrade past the cache."""
-    printed = subprocess.run([compiler, "--version"], capture_output=True, text=True, errors="replace", check=False)
-    return next((line for line in printed.stdout.splitlines() if re.search(r"\d\.\d", line)), Path(compiler).name)

@@ -1,4 +1,4 @@
-"""A command variant's keys, and the argument lists that they come to for one job."""
+"""A command variant's keys."""
 
 import os
 import re
@@ -8,24 +8,18 @@ from itertools import pairwise
 from typing import Any, Literal
 
 from ckrepo import CkError
-from ckrepo.values import split_words
-from ckrepo_modules.common.expressions import evaluate, parse_expression
-from ckrepo_modules.device.worker import inherited_environment
-from ckrepo_modules.program.defaults import default_job
+from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.program.description.compiler_flags import FLAGS
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE
 from ckrepo_modules.program.description.reader import include_folders
 from ckrepo_modules.program.description.schema import Array, Formula, as_list
-from ckrepo_modules.program.runner import Job, Reader, Section
+from ckrepo_modules.program.runner import Reader, Section
 
 STREAMS = ("stdout", "stderr")  # the names by which they stand among files
 
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
-_SPREAD = re.compile(r"\{\*([^{}]+)\}")
+PLACEHOLDER = re.compile(r"\{\{|\}\}|\{\*?([^{}]+)\}")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".h", ".hpp", ".cl", ".F90", ".S")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".rb", ".js", ".jl", ".lua", ".R", ".jar")
 _SHELL_WORDS = ("|", "<", ">", ">>", "2>&1", "&&")
-_COMPILERS = {"$CC": "cc", "$CXX": "c++", "$FC": "gfortran", "$CUDACXX": "nvcc"}
 _WRITING_OPTIONS = ("-o", "-C", "--build")  # a compiler's, make's and CMake's
 
 
@@ -138,7 +132,7 @@ def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> 
         raise reader.error(key, f"give the arguments as a list, as no shell reads them: {words.split()}")
     if not all(isinstance(word, Formula) for word in words):
         raise reader.error(key, 'put quotes around an argument that has braces, as in "{n}"')
-    for placeholder in (match for word in words for match in _PLACEHOLDER.finditer(str(word))):
+    for placeholder in (match for word in words for match in PLACEHOLDER.finditer(str(word))):
         try:
             reader.expression(placeholder[1], key, arrays)
         except CkError as error:
@@ -151,7 +145,7 @@ def _read_words(words: Any, key: str, reader: Reader, arrays: Iterable[str]) -> 
 
 def _check_braces(words: list[str], names: set[str], reader: Reader) -> None:
     """A bare name is a slip, unless it labels the value that the command gets too."""
-    formulas = [match[1] for word in words for match in _PLACEHOLDER.finditer(word) if match[1]]
+    formulas = [match[1] for word in words for match in PLACEHOLDER.finditer(word) if match[1]]
     used = {name for formula in formulas for name in parse_expression(formula).names}
     for word in sorted(names.intersection(words) - used):
         advice = f'write "{{{word}}}" for its value, or "{{{word!r}}}" for the word itself'
@@ -192,54 +186,3 @@ def _note_files(words: list[str], reader: Reader, *, builds: bool) -> None:
             reader.note_includes(found, folders)
         elif found.endswith(".py"):
             reader.note_imports(found)
-
-
-def fill_in(text: str, names: Mapping[str, Any]) -> str:
-    return _PLACEHOLDER.sub(lambda match: str(evaluate(match[1], names)) if match[1] else match[0][0], text)
-
-
-def fill_in_pattern(pattern: str, names: Mapping[str, Any]) -> str:
-    """Only a plain name in braces is a value, as `{2,3}` counts repeats."""
-    return re.sub(
-        r"(?<!\\)\{(\w+)\}", lambda match: re.escape(str(names[match[1]])) if match[1] in names else match[0], pattern
-    )
-
-
-def arguments_from(words: list[str], names: Mapping[str, Any]) -> list[str]:
-    """A value is one argument, whatever it holds, unless `{*NAME}` asks to split it."""
-    arguments = []
-    for word in words:
-        if spread := _SPREAD.fullmatch(word):
-            value = evaluate(spread[1], names)
-            arguments += [str(item) for item in value] if isinstance(value, list | tuple) else split_words(str(value))
-        else:
-            arguments.append(fill_in(word, names))
-    return arguments
-
-
-def build_steps(job: Job, *, once: bool = False) -> list[list[str]]:
-    """Those of `build`, or of `build_once`."""
-    own: Settings = job.variant.settings
-    steps = [arguments_from(words, job.names) for words in (own.builds_once if once else own.builds)]
-    return [[*tool_named(step[0]), *step[1:]] for step in steps if step]
-
-
-def tool_named(word: str) -> list[str]:
-    return (inherited_environment().get(word[1:], "").split() or [_COMPILERS[word]]) if word in _COMPILERS else [word]
-
-
-def baseline_of(job: Job) -> Job:
-    """The job whose output `same_as_baseline` means: the baseline's default configuration, on the same problem."""
-    variant = job.program.variants.get(job.program.baseline or "")
-    if not variant or not isinstance(variant.settings, Settings):
-        raise CkError("'same_as_baseline' needs a command variant that has 'baseline: true'")
-    return default_job(job.program, variant, job.problem, job.device)
-
-
-def missing_file_advice(job: Job, output: str) -> str:
-    """Name a file that the failed step seems to want, and that the program has but does not declare."""
-    declared = {DESCRIPTION_FILE, *(name.partition("/")[0] for name in job.variant.files)}
-    for path in job.program.directory.iterdir():
-        if path.name not in declared and re.search(rf"(?<![\w.]){re.escape(path.name)}\b", output, re.IGNORECASE):
-            return f"; if it needs {path.name}, list that under 'files' in program.yaml"
-    return ""

@@ -11,12 +11,14 @@ from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.device.description import HOST
 from ckrepo_modules.device.worker_main import renew_step
 from ckrepo_modules.engine.buffers import evict_caches, open_context
-from ckrepo_modules.program.data.arrays import JobData, Store
+from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.comparison import changed_input, judge, same_bytes
 from ckrepo_modules.program.data.dtypes import Values, as_bytes
+from ckrepo_modules.program.data.store import Store
 from ckrepo_modules.program.defaults import default_job
 from ckrepo_modules.program.description.model import ENV_PREFIX
 from ckrepo_modules.program.runner import Job, PointFailure, Sample, Trial, Verdict, runner_of
+from ckrepo_modules.runners.command.arguments import baseline_of, fill_in
 from ckrepo_modules.runners.command.build import Build
 from ckrepo_modules.runners.command.expectations import (
     Results,
@@ -27,11 +29,7 @@ from ckrepo_modules.runners.command.expectations import (
 )
 from ckrepo_modules.runners.command.invocation import Invocation
 from ckrepo_modules.runners.command.passes import LONG_ENOUGH_MS, remembered_passes, repeats_its_work
-from ckrepo_modules.runners.command.settings import (
-    Settings,
-    baseline_of,
-    fill_in,
-)
+from ckrepo_modules.runners.command.settings import Settings
 from ckrepo_modules.runners.command.unoptimised import (
     Outputs,
     Unoptimised,

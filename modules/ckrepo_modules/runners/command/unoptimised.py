@@ -8,6 +8,7 @@ from decimal import Decimal
 from hashlib import sha256
 from itertools import zip_longest
 
+from ckrepo.values import split_words
 from ckrepo_modules.program.description.compiler_flags import FLAGS, UNOPTIMISED
 from ckrepo_modules.program.description.schema import Tolerance
 from ckrepo_modules.program.runner import Job, PointFailure
@@ -23,7 +24,7 @@ _SAYS_NOTHING = re.compile(rb"(?:\s|-?nan|-?inf)*+", re.IGNORECASE)
 
 
 def unoptimised_job(job: Job) -> Job:
-    words = shlex.split(re.sub(r"--param\s+", "--param=", str(job.tuning[FLAGS])))
+    words = split_words(re.sub(r"--param\s+", "--param=", str(job.tuning[FLAGS])))
     flags = shlex.join([UNOPTIMISED, *(word for word in words if not _OPTIMISES.match(word))])
     return replace(job, tuning=job.tuning | {FLAGS: flags})
 

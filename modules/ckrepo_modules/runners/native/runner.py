@@ -12,8 +12,8 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.layout import nested_root
 from ckrepo_modules.program.description.schema import Array, is_array_file
 from ckrepo_modules.program.runner import Job, Launcher, Reader, Runner, build_path
-from ckrepo_modules.runners.command.runner import compiler_version
-from ckrepo_modules.runners.command.settings import names_flags, tool_named
+from ckrepo_modules.runners.command.settings import names_flags
+from ckrepo_modules.runners.compilers import compiler_version, tool_named
 from ckrepo_modules.runners.environment import build_variables, run_variables
 from ckrepo_modules.runners.kernels.keys import define_macros
 from ckrepo_modules.runners.kernels.options import fill_in
