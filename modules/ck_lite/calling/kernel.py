@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ck_lite.calling.adapters import Adapter, Form, adapter_of, form_of, kind_of
 from ck_lite.calling.call import Call, can_be_left_out
 from ck_lite.calling.data import CallData, UncallableError, callers_arrays, keeping_imports
-from ck_lite.calling.libraries import Form, Library, form_of, kind_of, library_of
 from ck_lite.calling.sizes import infer_params
 from ck_lite.calling.staging import is_same_device, reached_here
 from ck_lite.choosing import read_program
@@ -86,10 +86,10 @@ class Kernel:
         arrays = {name: value for name, value in arguments.items() if name in self._arrays}
         given = {name: value for name, value in arguments.items() if name not in arrays}
         self._check_names(arrays, given)
-        library = library_of(arrays)
+        adapter = adapter_of(arrays)
         forms = {name: form_of(name, array) for name, array in arrays.items()}
-        layouts = {name: (tuple(form.shape), library.type_name(form.dtype)) for name, form in forms.items()}
-        return self._first_callable(infer_params(self._program, given, layouts), library, forms)
+        layouts = {name: (tuple(form.shape), adapter.type_name(form.dtype)) for name, form in forms.items()}
+        return self._first_callable(infer_params(self._program, given, layouts), adapter, forms)
 
     def _check_names(self, arrays: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         program, known = self._program, [*self._arrays, *self._program.params]
@@ -104,25 +104,25 @@ class Kernel:
             if name not in arrays and not can_be_left_out(program.arrays[name]):
                 raise CkError(f"{program.name} needs the array {name}")
 
-    def _first_callable(self, params: dict[str, Any], library: Library, forms: dict[str, Form]) -> Call:
+    def _first_callable(self, params: dict[str, Any], adapter: Adapter, forms: dict[str, Form]) -> Call:
         """What `run` would take, if the program had only the variants that can run on these arrays."""
-        device, program, refused = self._device(library), self._program, {}
+        device, program, refused = self._device(adapter), self._program, {}
         names = self._flags.variant or list(program.variants)
-        for name in names if library.backend != HOST else ():
+        for name in names if adapter.backend != HOST else ():
             runner = find_runner(program.variants[name].runner)
-            if (backend := runner.backend_on(device)) != library.backend:
-                refused[name] = f"it runs on {backend}, but the arrays are on {library.backend}"
-            elif runner.library not in ("", library.name):
+            if (backend := runner.backend_on(device)) != adapter.backend:
+                refused[name] = f"it runs on {backend}, but the arrays are on {adapter.backend}"
+            elif runner.library not in ("", adapter.name):
                 refused[name] = f"it takes the arrays of {runner.library}"
         by_driver: dict[str, str] = {}
         while left := [name for name in names if name not in refused]:
             job, source = self._choose(left, params, device)
             if by_driver and not suits(job):
                 break
-            if (backend := backend_of(job)) != library.backend:
+            if (backend := backend_of(job)) != adapter.backend:
                 job = replace(job, device=reached_here(device, backend))
             try:
-                call = Call(CallData(job, self._store), library, forms, source)
+                call = Call(CallData(job, self._store), adapter, forms, source)
             except UncallableError as error:
                 refused[job.variant.name] = str(error)
             except PointFailure as failure:
@@ -158,8 +158,8 @@ class Kernel:
             raise CkError(f"{job.variant.name} cannot run here: {reason}")
         return job, str(sources.get(job) or "the program's default")
 
-    def _device(self, library: Library) -> Device:
-        device = library.device() or self._usual_device
+    def _device(self, adapter: Adapter) -> Device:
+        device = adapter.device() or self._usual_device
         if self._flags.device and not is_same_device(device, self._usual_device):
             raise CkError(f"the arrays are on {device.name}, but this kernel is for {self._usual_device.name}")
         return replace(device, host=device.host | {"memory": 2**63})  # a call needs no room for a reference

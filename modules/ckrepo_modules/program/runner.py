@@ -92,6 +92,7 @@ class Runner(ABC):
     imports: Sequence[str] = ()  # slow modules that its jobs need, which the workers then import side by side
     library = ""  # the one whose arrays its `launcher` takes as they are, in place of their buffers
     is_isolated = False  # its jobs run on a device or in a process of their own
+    runs_commands = False  # each run is a new process, which `--env.X` reaches and a warm-up does not
     metrics: Collection[str] | None = None  # those of its own, if they are known before a job has run
 
     def backend_on(self, device: Device) -> str:

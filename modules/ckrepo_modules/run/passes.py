@@ -11,16 +11,12 @@ from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Measurement, Protocol, repetition_seconds
 from ckrepo_modules.engine.worker_pool import python_code
 from ckrepo_modules.program.description.model import Job, Program
+from ckrepo_modules.program.runner import runner_of
 from ckrepo_modules.run.own_code import OwnCode
 
 _MOST_JOBS, _MOST_WORKERS = 64, 8  # at a time
 _PASS_SECONDS = 0.1  # for each job
 _FEWEST_SAMPLES, _MOST_SAMPLES = 2, 8  # in a pass
-
-
-def needs_warm_up(job: Job) -> bool:
-    """Each run of a command is a new process, which a warm-up would not reach."""
-    return job.variant.runner != "command"
 
 
 class Passes:
@@ -54,7 +50,7 @@ class Passes:
     def take(self, jobs: Sequence[Job]) -> None:
         share = self.protocol.samples_in(self.count, 0) if self.protocol.repetitions else self.share
         protocol = replace(self.protocol, processes=1, paired=True, threshold=None, max_noise=None, repetitions=share)
-        warms_up = any(map(needs_warm_up, jobs))
+        warms_up = not all(runner_of(job).runs_commands for job in jobs)
         protocol = replace(protocol, warms_up=warms_up)
         for group in _groups(self.working(jobs)):
             for job, measurement in self.executor.measure([group], protocol):

@@ -23,7 +23,7 @@ from ckrepo_modules.program.description.model import ENV_PREFIX, Job, Problem, P
 from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
-from ckrepo_modules.program.runner import taking_flags
+from ckrepo_modules.program.runner import find_runner, taking_flags
 from ckrepo_modules.run.datasets import chosen_datasets, readers_of
 from ckrepo_modules.run.flags import ProgramFlags
 
@@ -110,7 +110,7 @@ class Sweep:
 
     def _variables(self, names: Iterable[str]) -> set[str]:
         """`--env.X` is a parameter of any command."""
-        has_command = any(variant.runner == "command" for variant in self.variants)
+        has_command = any(find_runner(variant.runner).runs_commands for variant in self.variants)
         variables = {name for name in names if has_command and re.fullmatch(rf"{re.escape(ENV_PREFIX)}\w+", name)}
         if secrets := [name for name in variables if re.fullmatch(SECRET_NAME, name.removeprefix(ENV_PREFIX))]:
             raise CkError(

@@ -17,7 +17,7 @@ from ckrepo_modules.engine.protocol import SETTLED_MS, Protocol, repetition_seco
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.program.description.compiler_flags import FLAGS
 from ckrepo_modules.program.description.model import Job
-from ckrepo_modules.run.passes import needs_warm_up
+from ckrepo_modules.program.runner import runner_of
 
 _CUTOFF = 1.15  # times the best; a short first run that is slower gets no more samples
 _QUICK_SECONDS, _DUEL_SECONDS = 0.02, 0.05  # of samples of each side, where those are short
@@ -58,7 +58,7 @@ class FlagBench:
         self, job: Job, fixed: str, executor: Executor, objective: Objective, protocol: Protocol, record: RunRecord
     ) -> None:
         self._job, self._fixed, self._executor, self._record = job, fixed, executor, record
-        self._protocol = replace(protocol, warms_up=needs_warm_up(job))
+        self._protocol = replace(protocol, warms_up=not runner_of(job).runs_commands)
         self.objective, self.width = objective, executor.build_slots
         self.points: dict[str, Point] = {}
         self.binaries: dict[Flags, str] = {}

@@ -29,7 +29,7 @@ _GCC_OR_CLANG = re.compile(r"^\$(CC|CXX|FC)$|(^|[/-])(cc|c\+\+|gcc|g\+\+|clang(\
 
 class CommandRunner(Runner):
     Keys = CommandKeys
-    is_isolated = True
+    is_isolated = runs_commands = True
 
     def read(self, keys: CommandKeys, arrays: Mapping[str, Array], reader: Reader) -> Settings:
         return read_settings(keys, arrays, reader)

@@ -28,7 +28,7 @@ class Form(NamedTuple):
     is_writable: bool = True
 
 
-class Library(ABC):
+class Adapter(ABC):
     """One library's arrays on one device."""
 
     name: str
@@ -82,7 +82,7 @@ class Library(ABC):
         return
 
 
-class Numpy(Library):
+class NumpyAdapter(Adapter):
     name = "numpy"
 
     @staticmethod
@@ -103,7 +103,7 @@ class Numpy(Library):
         return np.asarray(array)
 
 
-class Torch(Library):
+class TorchAdapter(Adapter):
     name = "torch"
     remedy = "its method contiguous()"
 
@@ -125,7 +125,7 @@ class Torch(Library):
         return content.numpy().view(self.type_name(array.dtype)).reshape(array.shape)
 
 
-class OnCuda(Library):
+class CudaAdapter(Adapter):
     """A buffer is an address."""
 
     backend = "cuda"
@@ -138,7 +138,7 @@ class OnCuda(Library):
         return replace(devices[self.ordinal], backends={self.backend: self.ordinal})
 
 
-class TorchOnCuda(OnCuda, Torch):
+class TorchCudaAdapter(CudaAdapter, TorchAdapter):
     def __init__(self, example: Array) -> None:
         super().__init__(example)
         self.ordinal = example.get_device()
@@ -152,7 +152,7 @@ class TorchOnCuda(OnCuda, Torch):
         return self._stream(self.ordinal)
 
 
-class Cupy(OnCuda):
+class CupyAdapter(CudaAdapter):
     name = "cupy"
     remedy = "cupy.ascontiguousarray"
 
@@ -186,7 +186,7 @@ class Cupy(OnCuda):
         return self._cupy.cuda.get_current_stream(self.ordinal).ptr
 
 
-class PyOpenCl(Library):
+class OpenClAdapter(Adapter):
     name = "pyopencl"
     backend = "opencl"
     remedy = "an array of its own, with no offset"
@@ -235,15 +235,15 @@ class PyOpenCl(Library):
                 one.add_event(event)
 
 
-_KINDS: dict[tuple[str, str], type[Library]] = {
-    ("numpy", "ndarray"): Numpy,
-    ("torch", "Tensor"): Torch,
-    ("cupy", "ndarray"): Cupy,
-    ("pyopencl.array", "Array"): PyOpenCl,
+_KINDS: dict[tuple[str, str], type[Adapter]] = {
+    ("numpy", "ndarray"): NumpyAdapter,
+    ("torch", "Tensor"): TorchAdapter,
+    ("cupy", "ndarray"): CupyAdapter,
+    ("pyopencl.array", "Array"): OpenClAdapter,
 }
 
 
-def kind_of(value: type) -> type[Library] | None:
+def kind_of(value: type) -> type[Adapter] | None:
     """The library whose arrays have this type."""
     classes = ((getattr(sys.modules.get(module), name, ()), kind) for (module, name), kind in _KINDS.items())
     return next((kind for base, kind in classes if issubclass(value, base)), None)
@@ -258,21 +258,21 @@ def form_of(name: str, array: Array) -> Form:
         raise CkError(f"{name} must be a dense array: {error}") from error
 
 
-def library_of(arrays: dict[str, Array]) -> Library:
+def adapter_of(arrays: dict[str, Array]) -> Adapter:
     """The one that holds all of these, on one device."""
     places: dict[str, Any] = {
         name: (kind_of(type(array)), form_of(name, array).place) for name, array in arrays.items()
     }
     if not places:
-        return Numpy(None)
+        return NumpyAdapter(None)
     first, (kind, place) = next(iter(places.items()))
     for name, other in places.items():
         if other != (kind, place):
             where = [f"{one.name} on {device}" for one, device in (places[first], other)]
             raise CkError(f"{first} is an array of {where[0]}, but {name} of {where[1]}; put them in one place")
-    if kind is Torch and place.type != "cpu":
+    if kind is TorchAdapter and place.type != "cpu":
         if place.type != "cuda":
             raise CkError(f"{first} is on the device {place}; a kernel takes torch tensors on cpu or cuda")
-        kind = TorchOnCuda
-    library: Library = kind(arrays[first])
-    return library
+        kind = TorchCudaAdapter
+    adapter: Adapter = kind(arrays[first])
+    return adapter
