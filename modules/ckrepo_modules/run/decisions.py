@@ -12,7 +12,8 @@ from ckrepo_modules.experiment.order import offset_past, shifted, timestamp_now
 from ckrepo_modules.experiment.storage.records import Choice, Rule
 from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.run.guards import reach_of
-from ckrepo_modules.run.tuned import Tuning, job_id
+from ckrepo_modules.run.stored_choices import job_id
+from ckrepo_modules.run.tuned import Tuning
 from ckrepo_modules.run.tuned_program import note_program
 
 
