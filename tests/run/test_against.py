@@ -153,3 +153,14 @@ def test_compiler_flags_reach_the_old_side_and_each_commit(ck):
     assert times(ck("run", against="git:HEAD", flags="-Os", **keys)) == [7, 7]
     assert times(result := ck("run", commits="HEAD", flags="-Os", record="e", **keys)) == [7]
     assert times(ck("run", against=f"point:{result['points'][0]['point']}", **keys)) == [7, 7]
+
+
+def test_against_a_point_takes_the_file_of_its_dataset_and_its_variables(ck):
+    Path("times").mkdir()
+    for name, text in (("a", "5"), ("b", "9")):
+        Path("times", name).write_text(text)
+    ck("import", "dataset:times", file="times", plain=True, tags="time")
+    variant = {"dataset_tags": "time", "command": ["sh", "v.sh", "{dataset.file}"], "metrics": {"time_ms": r"(\d+)"}}
+    keys = {"path": write_program("p", {"variants": {"v": variant}}, v_sh="echo $(cat $1)$DIGIT"), "repetitions": 1}
+    (point,) = ck("run", **keys, dataset_file="b", env={"DIGIT": 3}, record="e")["points"]
+    assert times(ck("run", **keys, against=f"point:{point['point']}")) == [93, 93]

@@ -10,9 +10,9 @@ from ckrepo.actions import OtherKeys
 from ckrepo.errors import NotFoundError
 from ckrepo.values import convert
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.point import Point, problem_of
 from ckrepo_modules.program.description.layout import cached_program, laid_out_once
-from ckrepo_modules.program.description.model import DESCRIPTION_FILE, Program
+from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX, Program
 from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo.commits import files_at, resolve_commit, top_of, write_files
 from ckrepo_modules.repo.git import run_git
@@ -49,9 +49,13 @@ def sweep_like(
     """Against a point, what the flags leave open is as the point had it."""
     if opponent and opponent.program and (point := opponent.point) and not plan:
         values, own = allowed_values(opponent.program, point), flags_of(point, "all")
-        given = OtherKeys({name: values[name] for name in values if name in program.params} | given, given.flags)
         variant = own.variant if point["variant"] in program.variants else None
         dataset = None if flags.dataset_tags or not program.reads_dataset else own.dataset
+        kept = set(program.params)
+        for name in problem_of(point).keys() - opponent.program.params.keys():  # a command's variable, or a dataset's
+            theirs, named = (variant, flags.variant) if name.startswith(ENV_PREFIX) else (dataset, flags.dataset)
+            kept |= {name} if theirs and named in (None, theirs) else set()
+        given = OtherKeys({name: values[name] for name in values if name in kept} | given, given.flags)
         flags = replace(flags, variant=flags.variant or variant, dataset=flags.dataset or dataset)
     return Sweep(program, flags, given, plan=plan, seed=seed)
 
