@@ -77,3 +77,8 @@ def test_a_t1_file_narrows_the_space(ck):
     file = t1_file({"X": "[2, 3, 9]", "most": "[5]", "n": "[3]"}, "X + Y <= most")
     result = ck("autotune", path=simulated(**BOWL), space=file)
     assert (result["space_size"], result["best"]["params"]) == (5, {"n": 3, "X": 3, "Y": 2})
+
+
+def test_a_configuration_that_fails_only_in_the_final_counts_as_failed(ck):
+    path = simulated(tune={"X": [1]}, fault="'crash' if launch > 60 else ''")
+    assert ck("autotune", path=path, expect=4)["error"] == "no configuration worked: 1 crashed"

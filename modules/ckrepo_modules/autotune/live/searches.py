@@ -143,7 +143,7 @@ def _describe(tuner: Tuner, seconds: float) -> Result:
         "maximize": objective.maximize,
         "value": best and objective.value(best),
         "default_value": default and objective.value(default),
-        "statuses": dict(Counter(point["status"] for point in tuner.points.values())),
+        "statuses": dict(Counter(point["status"] for point in tuner.results.values())),
         "resumed": len(tuner.history.resumed),
         "seconds": seconds,
         "warm_start": [source.label for source in tuner.history.experience],
