@@ -50,7 +50,9 @@ def changes(
     found = [
         (step, one) for one in timeline.series for step in find_steps(one.readings, threshold) if step.after >= first
     ]
-    rows = [_row(step, series, timeline, objective) for step, series in sorted(found, key=lambda pair: pair[0].after)]
+    rows = [
+        step_row(step, series, timeline, objective) for step, series in sorted(found, key=lambda pair: pair[0].after)
+    ]
     subjects = subjects_of(path, (row["commit"] for row in rows))
     result = {
         "rows": [row | {"subject": subjects.get(row["commit"], "")} for row in rows],
@@ -59,14 +61,14 @@ def changes(
         "least_visible": max((least_visible(one.readings) for one in timeline.series), default=0),
         "commits": len(timeline.commits),
         "cases": len(timeline.series),
-        "notes": list(_notes(timeline, rows, len(chosen) - len(table))),
+        "notes": list(step_notes(timeline, rows, len(chosen) - len(table))),
     }
     if slower := {row["commit"] for row in rows if row["verdict"] == "slower"}:
         raise VerdictError(f"slower at {count_of(len(slower), 'commit')}", code=SLOWER_CODE, result=result)
     return result
 
 
-def _row(step: Step, series: Series, timeline: Timeline, objective: Objective) -> dict[str, Any]:
+def step_row(step: Step, series: Series, timeline: Timeline, objective: Objective) -> dict[str, Any]:
     before, commit = timeline.commits[step.before], timeline.commits[step.after]
     ratio = step.old / step.new if objective.maximize else step.new / step.old
     is_numbered = before in timeline.numbers and commit in timeline.numbers
@@ -86,7 +88,7 @@ def _row(step: Step, series: Series, timeline: Timeline, objective: Objective) -
     }
 
 
-def _notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Iterator[str]:
+def step_notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Iterator[str]:
     for before, commit, count in dict.fromkeys((row["previous"], row["commit"], row["unmeasured"]) for row in rows):
         if count:
             yield (
