@@ -237,19 +237,21 @@ def test_a_front_a_map_of_shapes_and_several_devices(ck, gpu, open_report, monke
     assert page.inner_text("details[open] .use pre").endswith("--n=16 --X=1 --device=Two")
 
 
-def test_a_history_opens_with_its_steps(open_report):
-    for number in range(8):
+def test_a_history_opens_with_its_steps_and_its_table_agrees(open_report):
+    for number in (7, *range(7)):
         source = {"git": {"commit": str(number) * 40}, "history": {"number": number, "date": number}, "run_id": "r"}
-        record("e", [point(time=1.5 if number > 4 else 1, noise=0, source=source) | {"point": str(number) * 16}])
+        made = point(time=3 if number > 4 else 2, noise=0, source=source | {"source_hash": str(number)})
+        made["samples"]["time_ms"][:2] = [made["metrics"]["time_ms"] / 2] * 2
+        record("e", [made | {"point": str(number) * 16}])
     page = open_report()
     for _ in at_each_width(page):
-        assert page.inner_text(".statement li").startswith("5555555555")
-    assert page.inner_text(".statement li").endswith("time_ms +50%, worse")
+        assert page.inner_text(".statement li") == "5555555555, a: fastest_tenth_ms from 1 to 1.5, +50%, worse"
+    assert "time_ms is their median" in page.inner_text("#conclusion")
     assert kinds(page)[0] == "history"
-    assert "fastest tenth of samples. All other results here are medians" in page.inner_text("#conclusion")
-    assert page.inner_text(".answer") == "Measured: a"
-    assert "at commit 7777777777" in page.inner_text(".finding")
-    assert set(column(page, "mark")) == {"run again", ""}
+    assert column(page, "commit") == [str(number) * 10 for number in range(8)]
+    assert (column(page, "fastest_tenth_ms")[4:6], column(page, "time_ms")[4:6]) == (["1", "1.5"], ["2", "3"])
+    assert not page.locator(".finding, #marks").count()
+    assert "Replaced" not in page.inner_text("#summary")
 
 
 def test_the_table_by_keyboard_on_a_phone_and_in_print(open_report):

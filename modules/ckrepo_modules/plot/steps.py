@@ -7,15 +7,16 @@ from weakref import WeakKeyDictionary
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Step, find_steps
-from ckrepo_modules.history.timeline import Series, in_history, timeline_of
+from ckrepo_modules.history.timeline import Timeline, in_history, timeline_of
 from ckrepo_modules.plot.contract import Chart
+
+FLOOR = "fastest_tenth_ms"  # what commits are told apart by, in place of the median
 
 
 class Steps(NamedTuple):
-    commits: list[str]
-    series: list[Series]
+    timeline: Timeline
     steps: list[list[Step]]  # for each series
-    are_floors: bool  # whether the values are means of the fastest tenth of samples, in place of medians
+    name: str  # of the values
 
 
 _found: WeakKeyDictionary[Table, dict[str, Steps]] = WeakKeyDictionary()
@@ -24,7 +25,7 @@ _found: WeakKeyDictionary[Table, dict[str, Steps]] = WeakKeyDictionary()
 def steps_of(chart: Chart) -> Steps:
     known = _found.setdefault(chart.history, {})
     if chart.y not in known:
-        commits, _, series = timeline_of(table := in_history(chart.history), Objective(chart.y), Path())
-        are_floors = chart.y == "time_ms" and max(table.column("samples")) > 1
-        known[chart.y] = Steps(commits, series, [find_steps(one.readings) for one in series], are_floors)
+        timeline = timeline_of(table := in_history(chart.history), Objective(chart.y), Path())
+        name = FLOOR if chart.y == "time_ms" and max(table.column("samples")) > 1 else chart.y
+        known[chart.y] = Steps(timeline, [find_steps(one.readings) for one in timeline.series], name)
     return known[chart.y]

@@ -18,11 +18,13 @@ from ckrepo_modules.experiment.host_baselines import select_points
 from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection
+from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.report import sections
 from ckrepo_modules.report.contests import ROLES, find_contests
 from ckrepo_modules.report.failures import describe_causes, group_failures
 from ckrepo_modules.report.findings import describe_contests
+from ckrepo_modules.report.history import floors, in_commit_order, with_every_commit
 from ckrepo_modules.report.marks import MEANINGS, mark_rows
 from ckrepo_modules.report.pictures import draw_pictures
 from ckrepo_modules.report.rows import rows_as_json
@@ -56,11 +58,16 @@ def report(
     file = file or Path(history.entries[0].name + ".html")
     current = latest_revisions(history)
     newest, superseded = current.newest()
-    superseded += len(history) - len(current)
     chart = Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)
     contests, failures = find_contests(newest, current, ranking), group_failures(history)
-    findings, marks = describe_contests(contests, newest), mark_rows(history, current, newest, contests)
-    objectives = list(dict.fromkeys([chart.y, *(contest.objective.expression for contest in contests)]))
+    objectives = dict.fromkeys([chart.y, *(contest.objective.expression for contest in contests)])
+    results, order, counted = {name: history.column(name) for name in objectives}, None, newest
+    if apart := ["commit"] * is_history(history):
+        contests = [contest for contest in contests if "runner-up" in contest.rivals]  # else the steps say it all
+        results, order, current = floors(chart) | results, in_commit_order(chart), with_every_commit(history, current)
+        counted, superseded = current.newest(apart)
+    superseded += len(history) - len(current)
+    findings, marks = describe_contests(contests, newest), mark_rows(history, current, counted, contests, apart)
     used = {mark for own in set(marks) for mark in own.split(", ")}
     context = {
         "title": title or ", ".join(entry.name for entry in history.entries),
@@ -79,7 +86,7 @@ def report(
         "more_causes": len(failures[_MOST_CAUSES:]),
         "runs": sections.runs(history),
         "hitters": sections.heavy_hitters(history),
-        "rows": Markup(rows_as_json(history, objectives, marks, failures)),
+        "rows": Markup(rows_as_json(history, results, marks, failures, order)),
     }
     with timer("write page"):
         write_atomically(file, _render(context).encode(errors="replace"), durable=False)

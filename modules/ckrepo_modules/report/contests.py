@@ -35,7 +35,7 @@ class Contest(NamedTuple):
 
     @property
     def outcome(self) -> str:
-        """What the winner is called. With no rival it is not the best of anything, such as a history's commits."""
+        """What the winner is called. With no rival it is not the best of anything."""
         return CHOSEN if self.is_chosen else BEST if set(self.rows) != {self.winner} else MEASURED
 
 

@@ -19,10 +19,10 @@ MEANINGS = {
 }
 
 
-def mark_rows(table: Table, current: Table, newest: Table, contests: list[Contest]) -> list[str]:
-    """`current` has the rows of the latest revisions, and `newest` one of those for each case."""
+def mark_rows(table: Table, current: Table, newest: Table, contests: list[Contest], apart: list[str]) -> list[str]:
+    """`current` has the rows of the latest revisions, and `newest` one of those for each case and `apart`."""
     marks = [""] * len(table)
-    for row, mark in chain(_roles(table, contests), _doubts(table, current, newest)):
+    for row, mark in chain(_roles(table, contests), _doubts(table, current, newest, apart)):
         marks[row] = f"{marks[row]}, {mark}" if marks[row] else mark
     return marks
 
@@ -37,11 +37,11 @@ def _roles(table: Table, contests: list[Contest]) -> Iterator[tuple[int, str]]:
             yield rows[row], role
 
 
-def _doubts(table: Table, current: Table, newest: Table) -> Iterator[tuple[int, str]]:
+def _doubts(table: Table, current: Table, newest: Table, apart: list[str]) -> Iterator[tuple[int, str]]:
     yield from ((row, _QUICK) for row in compress(range(len(table)), table.column("quick")))
     if len(newest) == len(table):
         return
-    of_current, cases = set(table.rows_of(current)), table.keys(table.distinguishing_columns)
+    of_current, cases = set(table.rows_of(current)), table.keys([*table.distinguishing_columns, *apart])
     last = {cases[row]: row for row in sorted(range(len(table)), key=table.orders.__getitem__)}
     statuses, origins, runs = map(table.column, ("status", "origin", "run_id"))
     for row in set(range(len(table))).difference(table.rows_of(newest)):

@@ -10,8 +10,9 @@ const marks = data.columns.find((column) => column.name === data.marks);
 const marksOf = (row) => (marks ? valueAt(marks, row) : "");
 const isWinner = (row) => /^(chosen|best)/.test(marksOf(row));
 
-let ordered = Array.from({ length: data.count }, (_, row) => row);
-const precedence = ordered.map((row) => (isWinner(row) ? 0 : /^(baseline|default|runner-up)/.test(marksOf(row)) ? 1 : 2));
+const rows = Array.from({ length: data.count }, (_, row) => row);
+let ordered = data.order ?? rows;
+const precedence = rows.map((row) => (isWinner(row) ? 0 : /^(baseline|default|runner-up)/.test(marksOf(row)) ? 1 : 2));
 ordered.sort((a, b) => precedence[a] - precedence[b]);
 let shown = ordered;
 let first = 0;

@@ -10,7 +10,7 @@ from ckrepo import timer
 from ckrepo.terminal import printable
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.experiment.actions.layout import NO_RESULTS
-from ckrepo_modules.experiment.columns import STANDARD_METRICS
+from ckrepo_modules.experiment.columns import STANDARD_METRICS, Columns
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.standard_metrics import standard_metrics
 from ckrepo_modules.report.commands import address_of, reproduce
@@ -19,15 +19,19 @@ _MOST_OTHER_METRICS = 4
 _EXACT_IN_JAVASCRIPT = 2**53
 
 
-def rows_as_json(table: Table, objectives: list[str], marks: list[str], failures: list[list[int]]) -> str:
-    """Safe inside a <script> element. A column of one value has it once. `failures` has the rows of each cause."""
+def rows_as_json(
+    table: Table, results: Columns, marks: list[str], failures: list[list[int]], order: list[int] | None
+) -> str:
+    """Safe inside a <script> element. A column of one value has it once.
+
+    The `results` are shown first. `failures` has the rows of each cause, and `order` any other than the recorded one.
+    """
     with timer("table for the page"):
         mark, cause = (f"{name}_" if table.has(name) else name for name in ("mark", "cause"))
         numbers = {row: number for number, rows in enumerate(failures, 1) for row in rows}
-        added = {name: table.column(name) for name in objectives}
-        added |= {mark: marks, cause: list(map(numbers.get, range(len(table))))}
+        added: Columns = {**results, mark: marks, cause: list(map(numbers.get, range(len(table))))}
         table = table.with_columns(added, list(dict.fromkeys([*table.names, *added])))
-        main = dict.fromkeys(_main_columns(table, objectives, mark))
+        main = dict.fromkeys(_main_columns(table, list(results), mark))
         names = [
             name for name in {**main, **dict.fromkeys(table.names)} if not {None, ""}.issuperset(table.column(name))
         ]
@@ -40,7 +44,14 @@ def rows_as_json(table: Table, objectives: list[str], marks: list[str], failures
             }
             for name in names
         ]
-        document = {"count": len(table), "columns": columns, "marks": mark, "causes": cause, **_details(table)}
+        document = {
+            "count": len(table),
+            "order": order,
+            "columns": columns,
+            "marks": mark,
+            "causes": cause,
+            **_details(table),
+        }
         return msgspec.json.encode(document).decode().replace("<", "\\u003c")
 
 

@@ -8,42 +8,20 @@ from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.rules import describe_option
 from ckrepo_modules.experiment.table import group_rows
-from ckrepo_modules.history.changes import SHORT
-from ckrepo_modules.history.steps import DEFAULT_THRESHOLD
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.searches import find_fronts, front_metrics, has_rule, rule_of
-from ckrepo_modules.plot.steps import steps_of
+from ckrepo_modules.report.history import describe_steps
 
 Statement = tuple[str, list[str]]  # a sentence, and a list under it
 _MOST_LINES = 12
 
 
 def make_statements(chart: Chart) -> list[Statement]:
-    found = [*_steps(chart), *_rules(chart), *_fronts(chart)][:_MOST_LINES]
+    found = [*(describe_steps(chart) if is_history(chart.history) else ()), *_rules(chart), *_fronts(chart)][
+        :_MOST_LINES
+    ]
     return [(sentence, first_few(lines, _MOST_LINES + 1)) for sentence, lines in found]
-
-
-def _steps(chart: Chart) -> Iterator[Statement]:
-    if not is_history(chart.history):
-        return
-    commits, every, found, are_floors = steps_of(chart)
-    pairs = ((step, one) for one, own in zip(every, found, strict=True) for step in own)
-    steps = sorted(pairs, key=lambda pair: -pair[0].after)
-    maximizes, lines = chart.maximizes_y(), []
-    for step, series in steps:
-        verdict = "" if maximizes is None else ", better" if (step.new > step.old) == maximizes else ", worse"
-        where = commits[step.after][:SHORT] + f", {series.label}" * bool(series.label)
-        lines.append(f"{where}: {chart.y} {step.new / step.old - 1:+.0%}{verdict}")
-    count = count_of(len(steps), "step") if steps else "no step"
-    span = f"{count_of(len(commits), 'commit')} from {commits[0][:SHORT]} to {commits[-1][:SHORT]}"
-    yield (
-        f"In the {span}, ck-lite finds {count} of over {DEFAULT_THRESHOLD:.0%}{', newest first:' if steps else '.'}",
-        lines,
-    )
-    if are_floors:
-        floors = "The steps and the plot along the commits use the mean of each commit's fastest tenth of samples"
-        yield f"{floors}. All other results here are medians, which are higher.", []
 
 
 def _rules(chart: Chart) -> Iterator[Statement]:

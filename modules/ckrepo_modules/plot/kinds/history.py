@@ -14,7 +14,7 @@ from ckrepo_modules.history.timeline import in_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
-from ckrepo_modules.plot.steps import steps_of
+from ckrepo_modules.plot.steps import FLOOR, steps_of
 
 _MOST_LABELS = 20
 _MOST_MARKERS = 200  # on a line; more would only thicken it
@@ -23,7 +23,7 @@ _MOST_MARKERS = 200  # on a line; more would only thicken it
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if not (table := in_history(chart.history)):
         raise CkError("no point was measured at a clean git commit; record some with `run --commits=A..B`")
-    commits, every, steps, are_floors = steps_of(chart)
+    (commits, _, every), steps, name = steps_of(chart)
     shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])
     if len(shown) < len(every):
         chart.captions.append(f"{len(shown)} of {len(every):,} cases, those with steps first; choose with --where")
@@ -52,11 +52,10 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
                     **place,
                 )
         numbers += [
-            {"commit": commits[at], **series.key, chart.y: value, "step": ratios.get(at)}
-            for at, value in values.items()
+            {"commit": commits[at], **series.key, name: value, "step": ratios.get(at)} for at, value in values.items()
         ]
     names_across(axes, [commit[:7] for commit in commits])
-    log = wants_log(chart, np.array([row[chart.y] for row in numbers], dtype=float))
+    log = wants_log(chart, np.array([row[name] for row in numbers], dtype=float))
     axes.margins(y=0.12)
     if not log:
         axes.set_ylim(0, None)
@@ -66,7 +65,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     chart.captions.append(f"{count_of(count, 'step')} marked, as `changes` finds them")
     if is_scaled:
         chart.captions.append("an earlier run is scaled to agree with a later one on the commits that they share")
-    if are_floors:
+    if name == FLOOR:
         axes.set_ylabel(f"{axes.get_ylabel()}, fastest tenth")
         chart.captions.append("each time is the mean of the fastest tenth of its samples, so lower than its median")
     return numbers
