@@ -61,3 +61,13 @@ def test_a_baseline_on_the_host_shares_the_rows_of_its_gpu(ck):
     cells = [(row["device"], round(row["k"]), round(row["numpy"])) for row in result["rows"]]
     assert cells == [("EPYC", 4, 5), ("H100", 1, 9)]
     assert "numpy ran on Xeon (host)" in result["caption"]
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_a_history_says_when_it_scales_an_earlier_run(ck, shared):
+    for run, (time, numbers) in enumerate([(1, range(2 + shared)), (2, range(2, 4))]):
+        commits = ({"git": {"commit": str(n) * 40}, "history": {"number": n}, "run_id": str(run)} for n in numbers)
+        record("e", [point(time=time, noise=0, source=source) for source in commits])
+    figure = ck("plot", "experiment:e", file="e.svg")["figure"]
+    assert list(figure.axes[0].lines[0].get_ydata()) == pytest.approx([1 + shared] * 2 + [2, 2])
+    assert ("is scaled" in figure.get_supxlabel().replace("\n", " ")) == bool(shared)
