@@ -47,7 +47,7 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, those that contain it, or else all."""
     choices = sorted(set(known))
-    containing = [choice for choice in choices if len(name) > 2 and name.casefold() in choice.casefold()]
+    containing = [one for one in choices if len(name) > 2 and one != name and name.casefold() in one.casefold()]
     if near := nearest(name, choices) or (containing[0] if len(containing) == 1 else None):
         return f"; did you mean {near!r}?"
     choices = containing or choices
