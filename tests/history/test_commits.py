@@ -59,7 +59,9 @@ def test_a_range_is_measured_without_touching_the_work_tree_and_its_steps_are_fo
     assert [row["commit"] for row in ck("table", "experiment:h")["rows"]] == commits[1:]
     assert steps(ck, 3) == [(commits[4], 1.2), (commits[6], 0.5)]
     assert steps(ck, 0, last=2) == steps(ck, 0, threshold="30%") == [(commits[6], 0.5)]
-    assert f"bisect --good={commits[2][:10]} --bad={commits[4][:10]}" in cli("changes", "experiment:h", expect=3).stdout
+    printed = cli("changes", "experiment:h", expect=3).stdout
+    assert f"bisect --good={commits[2][:10]} --bad={commits[4][:10]}" in printed
+    assert "old fastest_tenth_ms" in printed and "in 6 commits" in printed
     (axes,) = ck("plot", "experiment:h", file="h.svg")["figure"].axes
     assert [label.get_text() for label in axes.get_xticklabels()] == [one[:7] for one in commits[1:]]
     assert [line.get_xdata()[0] for line in axes.lines if line.get_gid() == "step"] == [3, 5]
@@ -111,6 +113,12 @@ def test_bisect_steps_round_broken_commits_and_names_none_if_nothing_changed(ck,
     assert result["commit"] == (commits[culprits[-1]] if culprits else None)
 
 
+def test_bisect_gives_the_times_that_its_ratio_comes_from(ck):
+    commits = history("$(( 1000 + $$ % 97 ))", "$(( 3000 + $$ * $$ % 499 ))")
+    step = ck("bisect", path="bench", good=commits[0], expect=3)["step"]
+    assert step["new"] / step["old"] == pytest.approx(step["ratio"], rel=1e-9)
+
+
 def test_mistakes_name_their_cause(ck):
     commits = history(None, None)
     for keys, cause in [
@@ -121,6 +129,7 @@ def test_mistakes_name_their_cause(ck):
     ]:
         assert cause in ck("run", path="bench", expect=1, **keys)["error"]
     assert "none of 2 commits" in follow(ck, "all", expect=4)["error"]
+    assert [ck("changes", "experiment:h")[key] for key in ("commits", "cases")] == [0, 0]
     assert "not an ancestor" in ck("bisect", path="bench", good="HEAD", bad=commits[0], expect=1)["error"]
     assert "fewer than two" in ck("bisect", path="bench", good=commits[0], expect=4)["error"]
 

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
-from statistics import stdev
+from contextlib import suppress
+from statistics import StatisticsError, geometric_mean, stdev
 
 from ckrepo import CkError
 from ckrepo.terminal import is_watched, say
@@ -82,6 +83,8 @@ class Bisection:
             (row,) = compare_pairs([pair], threshold=threshold, interleaved=True)["rows"]
             if is_late or row["verdict"] == expected or is_settled(*floors, threshold, cases):
                 self.noise = stdev(_differences(*floors))
+                with suppress(StatisticsError):  # a time of 0. The ratio is that of these means, not of the medians
+                    row["new"], row["old"] = (geometric_mean(one.samples["time_ms"]) for one in floors)
                 is_chance = row["verdict"] in CHANGED and (row["p"] or 0) * cases >= ALPHA
                 return row | {"verdict": "inconclusive"} if is_chance else row
         return None

@@ -13,7 +13,7 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.ranking import choose_objective
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps, least_visible
-from ckrepo_modules.history.timeline import Series, Timeline, in_history, timeline_of
+from ckrepo_modules.history.timeline import Series, Timeline, in_history, level_name, timeline_of
 from ckrepo_modules.repo.commits import subjects_of
 from ckrepo_modules.verdict.judge import SLOWER_CODE
 
@@ -57,10 +57,11 @@ def changes(
     result = {
         "rows": [row | {"subject": subjects.get(row["commit"], "")} for row in rows],
         "metric": objective.expression,
+        "statistic": level_name(table, objective.expression),
         "threshold": threshold,
         "least_visible": max((least_visible(one.readings) for one in timeline.series), default=0),
-        "commits": len(timeline.commits),
-        "cases": len(timeline.series),
+        "commits": len({reading.place for one in timeline.series for reading in one.readings}),
+        "cases": sum(bool(one.readings) for one in timeline.series),
         "notes": list(step_notes(timeline, rows, len(chosen) - len(table))),
     }
     if slower := {row["commit"] for row in rows if row["verdict"] == "slower"}:
@@ -106,8 +107,8 @@ def step_notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) ->
 
 
 def show_changes(result: dict[str, Any]) -> str:
-    metric, rows = result["metric"], result["rows"]
-    headings = ["commit", "case", f"old {metric}", f"new {metric}", "ratio", "verdict", "subject"]
+    name, rows = result["statistic"], result["rows"]
+    headings = ["commit", "case", f"old {name}", f"new {name}", "ratio", "verdict", "subject"]
     cells = [
         [row["commit"][:SHORT], *(row[key] for key in ("case", "old", "new", "ratio", "verdict")), row["subject"][:60]]
         for row in rows
@@ -120,6 +121,4 @@ def show_changes(result: dict[str, Any]) -> str:
     )
     if result["least_visible"] > result["threshold"]:
         summary += f"; the noise can hide steps of under {result['least_visible']:.0%}"
-    if rows and metric == "time_ms":
-        summary += "\nthese times are the mean of each commit's fastest tenth of samples"
     return "\n".join([*table, summary, *(f"note: {note}" for note in result["notes"])])

@@ -13,6 +13,7 @@ from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Reading
 from ckrepo_modules.repo.commits import in_git_order
 
+FLOOR = "fastest_tenth_ms"  # what commits are told apart by, in place of the median
 _DEVIATIONS_IN_INTERVAL = 4
 
 
@@ -100,6 +101,11 @@ def _in_order(places: dict[str, dict[str, Any]], repository: Path) -> list[str]:
     return in_git_order(repository, list(places)) or sorted(
         places, key=lambda commit: (places[commit].get("date", 0), places[commit].get("number", 0))
     )
+
+
+def level_name(table: Table, metric: str) -> str:
+    """What the readings of this metric are called."""
+    return FLOOR if metric == "time_ms" and max(table.column("samples"), default=0) > 1 else metric
 
 
 def _level(point: Point, metric: str, value: Any) -> Level | None:
