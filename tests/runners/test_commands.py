@@ -67,6 +67,8 @@ def test_a_file_that_did_not_change_is_not_copied_again():
     [
         (shell("sort -n < in.txt | tail -1"), "crashed", "cannot read in.txt; list that under 'files'"),
         (shell("cat in.txt 2> /dev/null | wc"), "crashed", "cannot read in.txt"),
+        (shell("cat in.txt 2> /dev/null || kill -SEGV $$"), "crashed", "cannot read in.txt"),
+        ({"command": ["cat"], "stdin": "{'in.txt'}"}, "crashed", "cannot read in.txt"),
         (shell("cat nowhere.txt | wc -l", expect=r"\d"), "crashed", "nowhere.txt: No such file"),
         (shell("no-such-tool | wc"), "crashed", "no-such-tool"),
         (shell("cat nowhere.txt | wc", expect_stderr="nowhere"), "ok", ""),

@@ -143,20 +143,25 @@ class Invocation:
         watch, self.was_watched = Watch(self.workspace.root), True
         try:
             outcome = self._launch(watch, lambda: None)
-        except PointFailure:
+        except PointFailure as failure:
             if not watch.hindered(self.results.errors):
+                if not failure.fatal:
+                    self._check_none_missed(watch)
                 raise
             report(UNSEEN)
             watch.dependencies |= UNSEEN
             return None
         finally:
             self.read |= watch.dependencies
+        self._check_none_missed(watch)
+        return outcome if outcome.time_ms > _WATCHED_MS * outcome.opens or outcome.opens < _FEW_OPENS else None
+
+    def _check_none_missed(self, watch: Watch) -> None:
         for path in watch.missed():
             name = os.path.relpath(path, self.directory)
             is_own = name not in (DESCRIPTION_FILE, *self.job.variant.files) and not path.name.startswith(".")
             if is_own and "__pycache__" not in name and (self.job.program.directory / name).is_file():
                 raise PointFailure("crashed", f"it cannot read {name}; list that under 'files' in {DESCRIPTION_FILE}")
-        return outcome if outcome.time_ms > _WATCHED_MS * outcome.opens or outcome.opens < _FEW_OPENS else None
 
     def _launch(self, watch: Watch | None, before: Callable[[], None]) -> Outcome:
         started = time.perf_counter()
@@ -172,7 +177,7 @@ class Invocation:
             watch.note({str(self.stdin): READ})
         if self.stdin and (not os.access(self.stdin, os.R_OK) or self.stdin.is_dir()):
             name = str(self.stdin).removeprefix(f"{self.directory}/")
-            raise PointFailure("launch_failed", f"its stdin {name} cannot be read{missing_file_advice(self.job, name)}")
+            raise PointFailure("launch_failed", f"its stdin {name} cannot be read")
         before()
         with timer(f"command {self.job.variant.name}"):
             stdout = self.results.streams / "stdout"
