@@ -200,3 +200,11 @@ def test_a_winner_that_fails_in_the_final_stays_out_of_the_rule(ck):
     path = simulated(time="X", tune={"X": [1, 2, 3, 4, 5, 6, 7]}, fault=fault)
     result = ck("autotune", path=path, n=[100], keep=1, strategy="exhaustive")
     assert [one["tunables"] for one in result["rule"]["configurations"]] == [{"X": 6}]
+
+
+def test_a_rule_for_one_variant_does_not_undo_a_rule_that_keeps_another(ck):
+    path = simulated(variants={"slow": {"time": "10 + X"}, "fast": {"time": "X"}}, tune={"X": [2, 1]})
+    for variant in ("all", "slow"):
+        ck("autotune", path=path, n=[100, 200], keep=1, variant=variant)
+    assert [one["variant"] for one in ck("choose", path=path, n=[100, 150])["choices"]] == ["fast", "fast"]
+    assert chosen(ck, path, [150], variant="slow") == [1]

@@ -21,6 +21,7 @@ from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.nearest import distance
+from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.tuned import Tuning
 
 _SEARCH_SHARE = 0.55  # of a budget; the rest is for trying the winners everywhere, and the finals
@@ -97,11 +98,17 @@ def _outcome(shape: Shape) -> str:
     return f"{where}, and none worked"
 
 
-def scopes_of(shapes: Sequence[Shape]) -> list[str]:
-    """Who competes in each rule: all variants only if the default's was searched everywhere, as for any choice."""
+def scopes_of(shapes: Sequence[Shape], tuning: Tuning) -> list[str]:
+    """Who competes in each rule. As for any choice, it is all variants only if the default's was searched everywhere,
+    and none that the last such rule keeps was left out, though it suits.
+    """
     variants = list(dict.fromkeys(name for shape in shapes for name in shape.task.space.grids))
+    rules = [origin.choice["rule"] for origin in tuning.rules if origin.choice["among"] == ALL_VARIANTS][:1]
+    left_out = {one["variant"] for rule in rules for one in rule["options"][: rule["kept"]]} - {*variants}
     for shape in shapes:
         if not (usual := shape.untuned_job(ALL_VARIANTS, {})) or usual.variant.name not in shape.task.space.grids:
+            return variants
+        if any((job := shape.untuned_job(name, {})) and suits(job) and not skip_reason(job) for name in left_out):
             return variants
     return [ALL_VARIANTS, *variants] if len(variants) == 1 else [ALL_VARIANTS]
 
@@ -110,7 +117,7 @@ def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
     task, is_new = shapes[0].task, any(shape.is_new for shape in shapes)
     # On a CPU the quickest trial is too often luck for the runner-up to be left out.
     each = 2 if is_new and task.profile.paired else 1
-    scopes = scopes_of(shapes)
+    scopes = scopes_of(shapes, tuning)
     winners = [one for among in (ALL_VARIANTS, *scopes) for shape in shapes for one in shape.leaders(among)[:each]]
     defaults = (one for among in scopes for shape in shapes if (one := shape.untuned(among)))
     winners = list(dict.fromkeys([*winners, *defaults, *_kept_before(shapes, tuning)]))
