@@ -57,7 +57,7 @@ def complaint(program, **keys):
         (axpy(["int32(n)", "float32(a)", "y", "x"]), "takes the output y as `const float* x`"),
         (axpy(dtype="float64"), "takes `float* x`, and 'args' gives it x, an array of float64"),
         (axpy(source=AXPY.replace("const float", "const double")), "takes `double* x`, and 'args' gives it x"),
-        (axpy(dtype="int32"), "at most; axpy takes `float* x`, and 'args' gives it x, an array of int32"),
+        (axpy(dtype="int32"), "axpy takes `float* x`, and 'args' gives it x, an array of int32; y["),
         (axpy(source=AXPY.replace("float a", "float unused")), "add 'defines: [a]'"),
         (axpy(dtype="float4"), "give the dtype float and a last dimension of 4"),
         (histogram(), "give that array 'fill: zeros'"),

@@ -93,7 +93,7 @@ def test_the_template_shows_its_ptx_and_sass(ck, cli):
     assert [point["ptx"].count("st.global") for point in points] == [1, 8]
     assert ".target sm_90" in points[0]["ptx"]
     text = cli("compile", "program:mine", "--arch=sm_90", "--show=sass").stdout
-    assert "FFMA" in text and "registers" in text and "axpy<1>" in text
+    assert "FFMA" in text and "registers" in text and "axpy<1>" in text and "100%" in text
 
 
 def test_compile_tells_of_spills_shared_memory_and_occupancy(ck):
@@ -140,6 +140,12 @@ def test_occupancy(capability, threads, registers, shared, share):
 def test_a_mistake_is_named(ck, source, launch, status, words):
     (point,) = ck("compile", path=cuda(source, launch=launch), arch="sm_90", expect=4 * (status != "skipped"))["points"]
     assert point["status"] == status and words in point["message"]
+
+
+def test_a_build_error_is_shown_once_and_names_only_the_users_file(ck, capsys):
+    ck("compile", path=cuda(HEAD + "y[i] = z; }"), arch="sm_90", out="con", expect=4)
+    printed = capsys.readouterr().out
+    assert printed.count("k.cu(1): error") == 1 and "kernel.cu" not in printed
 
 
 def test_a_header_that_an_option_names_is_part_of_the_build(ck):

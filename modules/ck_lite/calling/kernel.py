@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
@@ -55,11 +55,14 @@ class Kernel:
         self._calls: dict[tuple[Any, ...], Call] = {}
         self._tunings: dict[tuple[str, ...], Tuning] = {}  # for each model of device
         self._store = Store()
+        self._told: set[str] = set()
 
     def __repr__(self) -> str:
         return f"<kernel {self._program.name}({', '.join(self._arrays)})>"
 
-    def __call__(self, /, **arguments: Any) -> Any:
+    def __call__(self, /, *unnamed: Never, **arguments: Any) -> Any:
+        if unnamed:
+            raise CkError(f"{self._program.name} takes its arrays by name: {', '.join(self._arrays)}")
         return self._call_for(arguments).run(arguments)
 
     def choose(self, /, **arguments: Any) -> dict[str, Any]:
@@ -116,7 +119,7 @@ class Kernel:
                 refused[name] = f"it takes the arrays of {runner.library}"
         by_driver: dict[str, str] = {}
         while left := [name for name in names if name not in refused]:
-            job, source = self._choose(left, params, device)
+            job, source, notes = self._choose(left, params, device)
             if by_driver and not suits(job):
                 break
             if (backend := backend_of(job)) != adapter.backend:
@@ -130,13 +133,16 @@ class Kernel:
                     raise
                 refused[job.variant.name] = by_driver[job.variant.name] = str(failure)
             else:
-                for name, reason in by_driver.items():
-                    warnings.warn(fallback_note(name, reason, job.variant.name), RuntimeWarning, stacklevel=5)
+                notes += [fallback_note(name, reason, job.variant.name) for name, reason in by_driver.items()]
+                for note in (note for note in notes if note not in self._told):
+                    self._told.add(note)
+                    warnings.warn(note, RuntimeWarning, stacklevel=5)
                 return call
         name, reason = next(iter((by_driver or refused).items()))
         raise CkError(f"no variant of {program.name} can run on these arrays; {name}: {reason}")
 
-    def _choose(self, variants: list[str], params: dict[str, Any], device: Device) -> tuple[Job, str]:
+    def _choose(self, variants: list[str], params: dict[str, Any], device: Device) -> tuple[Job, str, list[str]]:
+        """The job, where it comes from, and if it is the default, why a recorded choice was passed over."""
         if device.model not in self._tunings:
             self._tunings[device.model] = Tuning(self._program, device, self._ranking)
         tuning, sources = self._tunings[device.model].among(variants), {}
@@ -156,7 +162,7 @@ class Kernel:
         job = sweep.jobs(replace(case, problem=problem), device, verified)[0]
         if reason := skip_reason(job):
             raise CkError(f"{job.variant.name} cannot run here: {reason}")
-        return job, str(sources.get(job) or "the program's default")
+        return (job, str(sources[job]), []) if sources.get(job) else (job, "the program's default", list(tuning.notes))
 
     def _device(self, adapter: Adapter) -> Device:
         device = adapter.device() or self._usual_device

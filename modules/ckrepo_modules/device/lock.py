@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 from ckrepo import timer
 from ckrepo.names import derived_uid
@@ -13,6 +14,7 @@ from ckrepo.terminal import say
 # Not TMPDIR or the user's home, which differ between users and between the jobs of a cluster.
 _DIRECTORY = "/tmp"
 _PATIENCE_SECONDS = 3
+_say_once = cache(say)  # a search takes the lock for each configuration
 
 
 @contextmanager
@@ -49,7 +51,9 @@ def _wait(descriptor: int, slot: str) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while not _try_lock(descriptor):
         if time.monotonic() > deadline:
-            say(f"waiting for another ck-lite process, which is measuring on the {'CPU' if slot == 'cpu' else 'GPU'}")
+            _say_once(
+                f"waiting for another ck-lite process, which is measuring on the {'CPU' if slot == 'cpu' else 'GPU'}"
+            )
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         time.sleep(0.005)
 

@@ -19,7 +19,7 @@ from ckrepo_modules.program.runner import runner_of, runs_on_host
 from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.flags import ProgramFlags, open_program, program_values
 from ckrepo_modules.run.measure import plan_jobs
-from ckrepo_modules.run.output import describe_device
+from ckrepo_modules.run.output import describe_device, rest_of_log
 from ckrepo_modules.run.result import raise_on_failure
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
@@ -99,5 +99,6 @@ def _show_build(point: Any) -> str:
     lines = [f"{describe_point(point)} on {point['device']}: {outcome}"]
     if resources := point.get("resources"):
         headings = [key.replace("_", " ") for key in resources[0]]
-        lines.append(format_table(headings, [list(kernel.values()) for kernel in resources]))
-    return "\n".join(filter(None, [*lines, point.get("log"), point.get("ptx"), point.get("sass")]))
+        rows = [[f"{one[key]:.0%}" if key == "occupancy" else one[key] for key in one] for one in resources]
+        lines.append(format_table(headings, rows))
+    return "\n".join(filter(None, [*lines, rest_of_log(point), point.get("ptx"), point.get("sass")]))

@@ -198,6 +198,13 @@ def _footnotes(result: dict[str, Any]) -> list[str]:
     return lines + where_recorded(result)
 
 
+def rest_of_log(point: Mapping[str, Any]) -> str:
+    """A compiler's first line is often the message, which is shown already."""
+    log: str = point.get("log", "")
+    first, _, rest = log.partition("\n")
+    return rest if first.strip() == point.get("message") else log
+
+
 def explain_failures(points: list[Point]) -> list[str]:
     """Failures first, each with the start of its log unless that was just shown."""
     unwell = sorted(
@@ -208,7 +215,7 @@ def explain_failures(points: list[Point]) -> list[str]:
     for point in unwell[:_MOST_EXPLAINED]:
         name = " ".join(filter(None, (point["variant"], _words(_problem(point)), _words(tunables_of(point)))))
         lines.append(f"{point['status']}: {name}: {point.get('message', '')}")
-        if is_failure(point["status"]) and (log := point.get("log", "")) not in logs:
+        if is_failure(point["status"]) and (log := rest_of_log(point)) not in logs:
             logs.add(log)
             rows = log.splitlines()
             lines += [

@@ -3,6 +3,7 @@
 import ctypes
 import re
 from contextlib import AbstractContextManager
+from functools import cached_property
 from importlib.util import find_spec
 
 from ckrepo import CkError
@@ -13,8 +14,12 @@ from ckrepo_modules.device.backend import Backend, Context, Device, new_device
 
 class CudaBackend(Backend):
     title = "CUDA"
-    advice = f"for CUDA, {INSTALL} and NVIDIA's driver; `compile --arch=sm_90` needs no GPU"
     builds_on_device = False
+
+    @cached_property
+    def advice(self) -> str:  # type: ignore[override]
+        step = "check that NVIDIA's driver is installed and sees a GPU" if has_bindings() else INSTALL
+        return f"for CUDA, {step}; `compile --arch=sm_90` needs no GPU"
 
     def find_devices(self) -> list[Device]:
         try:

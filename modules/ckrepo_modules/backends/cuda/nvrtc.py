@@ -89,6 +89,7 @@ def _failure(log: str) -> PointFailure:
     if excess := re.search("uses too much shared data.*", log):
         return PointFailure("skipped", f"its static shared memory is beyond the limit: {excess[0]}", log)
     first = next((line.strip() for line in log.splitlines() if re.search(r"\b(error|fatal)\b", line)), log[:200])
+    log = log.replace(' in the compilation of "kernel.cu"', "")  # the user has no such file
     return PointFailure(
         "build_failed", re.sub(r"^__nv_name_map\(\d+\): error", "a name under 'launch' is wrong", first), log
     )

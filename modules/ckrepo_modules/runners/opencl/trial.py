@@ -101,7 +101,7 @@ class OpenClTrial(BufferTrial):
             verdict = super().verify()
         except PointFailure as failure:
             if failure.status == "wrong_result" and (doubt := self._signatures.misfit(strictly=True)):
-                raise PointFailure(failure.status, f"{failure}; {doubt}", failure.log, failure.fatal) from failure
+                raise PointFailure(failure.status, f"{doubt}; {failure}", failure.log, failure.fatal) from failure
             raise
         verdict.metrics["kernel_work_group_size"] = self._work_group_limit(self.steps[-1])
         return verdict
