@@ -207,24 +207,15 @@ def test_it_takes_the_default_and_then_what_was_tuned(ck):
     assert tuned["params"]["V"] == 2 and tuned["source"].startswith("local:experiment:e")
     with pytest.raises(ck_lite.CkError, match="V is a tunable"):
         before(x=X, V=2)
+    with pytest.raises(ck_lite.CkError, match="by name: x, y"):
+        before(X)
     edit(path / "slow.py", "2 * x", "3 * x")
     ck_lite.refresh()
     after = ck_lite.kernel(path)
-    assert after.choose(x=X)["params"]["V"] == 1 and np.array_equal(after(x=X), 3 * X)
-    assert np.array_equal(before(x=X), 2 * X)
-
-
-def test_it_warns_once_when_an_edit_has_outdated_the_tuning_and_wants_arrays_by_name(ck):
-    ck("autotune", path=(path := sleeper()))
-    (file := next(path.glob("*.py"))).write_text(file.read_text() + "\n# edited\n")
-    ck_lite.refresh()
-    kernel = ck_lite.kernel(path)
     with pytest.warns(RuntimeWarning, match="counts as untuned") as caught:
-        for n in (3, 4):
-            kernel(x=np.ones(n, np.float32))
+        assert after.choose(x=X[:2])["params"]["V"] == 1 and np.array_equal(after(x=X), 3 * X)
     assert [one.filename for one in caught] == [__file__]
-    with pytest.raises(ck_lite.CkError, match="by name: x, y"):
-        kernel(np.ones(3, np.float32))
+    assert np.array_equal(before(x=X), 2 * X)
 
 
 def test_a_winner_that_was_not_verified_is_not_taken(ck):

@@ -7,10 +7,8 @@ from weakref import WeakKeyDictionary
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Step, find_steps
-from ckrepo_modules.history.timeline import Timeline, in_history, timeline_of
+from ckrepo_modules.history.timeline import FLOOR, Timeline, in_history, timeline_of
 from ckrepo_modules.plot.contract import Chart
-
-FLOOR = "fastest_tenth_ms"  # what commits are told apart by, in place of the median
 
 
 class Steps(NamedTuple):

@@ -8,9 +8,9 @@ from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.changes import SHORT, step_notes, step_row
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, least_visible
-from ckrepo_modules.history.timeline import in_history
+from ckrepo_modules.history.timeline import FLOOR, in_history
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.steps import FLOOR, steps_of
+from ckrepo_modules.plot.steps import steps_of
 
 
 def describe_steps(chart: Chart) -> list[tuple[str, list[str]]]:

@@ -10,11 +10,11 @@ from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.figures import names_across, number_axis
 from ckrepo_modules.history.steps import tied_together
-from ckrepo_modules.history.timeline import in_history
+from ckrepo_modules.history.timeline import FLOOR, in_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
-from ckrepo_modules.plot.steps import FLOOR, steps_of
+from ckrepo_modules.plot.steps import steps_of
 
 _MOST_LABELS = 20
 _MOST_MARKERS = 200  # on a line; more would only thicken it
