@@ -125,6 +125,9 @@ def test_occupancy(capability, threads, registers, shared, share):
     [
         (HEAD + "\ny[i] = z; }", {}, "build_failed", 'k.cu(2): error: identifier "z" is undefined'),
         (HEAD + "}", {"kernel": "kk"}, "build_failed", "a name under 'launch' is wrong"),
+        (HEAD + "}", {"args": ["x", "y"]}, "launch_failed", "k takes 3 arguments, but 'args' lists 2"),
+        (HEAD + "}", {"args": ["int64(n)", "x", "y"]}, "launch_failed", "argument 1 of k has 4 bytes"),
+        ("struct S { int n; float* x; }; __global__ void k(S s) {}", {"args": ["x"]}, "launch_failed", "has 16 bytes"),
         (HEAD + "}", {"block": 2048}, "skipped", "beyond the device's limit of 1024"),
         (HEAD + "}", {"block": [1, 1, 128]}, "skipped", "limits of [1024, 1024, 64]"),
         (HEAD + "}", {"block": 0}, "skipped", "cannot be launched"),

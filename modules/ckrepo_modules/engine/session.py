@@ -114,6 +114,7 @@ class Session:
     def inspect(self, order: Order, show: str | None) -> dict[str, Any]:
         """The report of its build, with the built code of that kind."""
         job = self._job(order)
+        runner_of(job).check_launches(job)
         report, text = self.build(order), show and runner_of(job).listing(job, show)
         return report | ({str(show): text} if text else {})
 

@@ -154,6 +154,10 @@ class Runner(ABC):
         """
         return {}
 
+    def check_launches(self, job: Job) -> None:
+        """For `compile`: raise PointFailure if the build already shows that a launch would fail. In a worker."""
+        return
+
     def listing(self, job: Job, kind: str) -> str | None:
         """The built code as text, of the kind that `compile --show` names; None if it has none such. In a worker."""
         return None

@@ -1,12 +1,14 @@
 """What the runners share whose builds give a CUDA binary, which ck-lite then launches itself."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from typing import Any
 
 from ckrepo_modules.backends.cuda.binary import Binary
+from ckrepo_modules.common.expressions import UnknownNameError
 from ckrepo_modules.program.runner import Job, Launcher, PointFailure, Runner, Trial
 from ckrepo_modules.runners.cuda.inspection import disassemble, resources_of
-from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS, shared_memory_objection
+from ckrepo_modules.runners.cuda.job import RESOURCE_METRICS, kernel_name, shared_memory_objection
 from ckrepo_modules.runners.cuda.settings import Launch
 
 
@@ -33,6 +35,16 @@ class BinaryRunner(Runner):
         rows = resources_of(job, binary, self.launches(job, binary))
         objection = shared_memory_objection(job, max((row["shared_bytes"] for row in rows), default=0))
         return {"log": binary.log, "resources": rows, "objection": objection}
+
+    def check_launches(self, job: Job) -> None:
+        from ckrepo_modules.runners.cuda.arguments import check_sizes, pack, parameter_sizes
+
+        binary = self.binary(job)
+        for launch in self.launches(job, binary):
+            with suppress(UnknownNameError):  # it names an array's length, which only a run has
+                name = kernel_name(job, launch)
+                values = [pack(job, argument, job.names, lambda _: 0)[0] for argument in launch.arguments]
+                check_sizes(name, parameter_sizes(binary.ptx, binary.symbols[name]), values)
 
     def listing(self, job: Job, kind: str) -> str | None:
         binary = self.binary(job)

@@ -34,7 +34,7 @@ class CudaLauncher:
                 for pointer, name in self._pointers:
                     pointer[0] = addresses[name]
                 for value, struct in self._structs:
-                    value[:] = self._trial.pack(struct, addresses)[0]
+                    value[:] = self._trial.pack(struct, addresses)
                 if self._has_state:
                     if stream != self._stream:  # its last launch may still be using that
                         call(cu.cuCtxSynchronize())

@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ckrepo import timer
 from ckrepo_modules.backends.cuda.architectures import STATIC_SHARED_BYTES
 from ckrepo_modules.backends.cuda.binary import Binary
@@ -18,9 +16,10 @@ from ckrepo_modules.program.data.arrays import JobData
 from ckrepo_modules.program.data.dtypes import Values
 from ckrepo_modules.program.runner import PointFailure, Verdict
 from ckrepo_modules.runners.cuda import settings
+from ckrepo_modules.runners.cuda.arguments import check_sizes, pack, parameter_sizes
 from ckrepo_modules.runners.cuda.inspection import resources_of
 from ckrepo_modules.runners.cuda.job import kernel_name, shared_memory_objection
-from ckrepo_modules.runners.kernels.arguments import NULL, value_of
+from ckrepo_modules.runners.kernels.arguments import Argument
 
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _VARIABLE = re.compile(r"^(\.\w+ )?\.global ", re.MULTILINE)  # in which a kernel could keep something
@@ -34,6 +33,7 @@ class _Step(NamedTuple):
     block: list[int]
     shared: int
     arguments: list[settings.Value]
+    sizes: list[int] | None  # of the kernel's parameters
 
 
 class CudaTrial(BufferTrial):
@@ -75,7 +75,8 @@ class CudaTrial(BufferTrial):
         if total > STATIC_SHARED_BYTES:  # a kernel must ask for more, once for its largest launch
             allowed = _ATTRIBUTE.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             call(cu.cuFuncSetAttribute(function, allowed, max(shared, call(cu.cuFuncGetAttribute(allowed, function)))))
-        return _Step(name, function, grid, block, shared, launch.arguments)
+        sizes = parameter_sizes(self._binary.ptx, self._binary.symbols[name])
+        return _Step(name, function, grid, block, shared, launch.arguments, sizes)
 
     def bind(self) -> None:
         buffers = {name: self.buffers[name] for name in self.used}
@@ -85,8 +86,8 @@ class CudaTrial(BufferTrial):
     def packed(self, buffers: Mapping[str, Any]) -> list[Launch]:
         launches, self.work_space = [], []
         for step in self.steps:
-            values = [self.pack(argument, buffers)[0] for argument in step.arguments]
-            _check_sizes(step, values)
+            values = [self.pack(argument, buffers) for argument in step.arguments]
+            check_sizes(step.name, step.sizes, values)
             launches.append(Launch(step.function, step.grid, step.block, step.shared, values))
         return launches
 
@@ -97,23 +98,14 @@ class CudaTrial(BufferTrial):
                 raise PointFailure("launch_failed", f"the array {name} has {size:,} bytes, but {symbol} only {room:,}")
             call(cu.cuMemcpyDtoDAsync(address, int(buffers[name]), size, stream))
 
-    def pack(self, argument: settings.Value, buffers: Mapping[str, Any]) -> tuple[Values, int]:
-        """Its bytes and their alignment, as CUDA C++ lays them out."""
-        if isinstance(argument, list):
-            members, content = [self.pack(member, buffers) for member in argument], b""
-            for member, alignment in members:
-                content += bytes(-len(content) % alignment) + member.tobytes()
-            alignment = max(alignment for _, alignment in members)
-            return np.frombuffer(content + bytes(-len(content) % alignment), np.uint8), alignment
-        if argument.kind == settings.WORK_SPACE:
-            self.work_space.append(self.context.allocate(self.job.size(argument.value, self._names)))
-            return np.array([self.work_space[-1].address], np.uint64), 8
-        if argument.kind in (None, NULL):
-            return np.array([0 if argument.kind else int(buffers[argument.value])], np.uint64), 8
-        value = value_of(self.job, argument, self._names)
-        if str(argument.kind).endswith("3"):  # unlike OpenCL's, it is not padded
-            return value[:3], value.itemsize
-        return value, min(value.nbytes, 16)
+    def pack(self, argument: settings.Value, buffers: Mapping[str, Any]) -> Values:
+        def address(pointer: Argument) -> int:
+            if pointer.kind is None:
+                return int(buffers[pointer.value])
+            self.work_space.append(self.context.allocate(self.job.size(pointer.value, self._names)))
+            return int(self.work_space[-1].address)
+
+        return pack(self.job, argument, self._names, address)[0]
 
     def launch(self) -> None:
         for launch in self._launches:
@@ -138,17 +130,3 @@ def arrays_in(arguments: Sequence[settings.Value]) -> Iterator[str]:
             yield from arrays_in(argument)
         elif argument.kind is None:
             yield argument.value
-
-
-def _check_sizes(step: _Step, values: list[Values]) -> None:
-    """The driver would read as many bytes as the kernel takes, whatever it is given."""
-    sizes: list[int] = []
-    while not (answer := cu.cuFuncGetParamInfo(step.function, len(sizes)))[0]:
-        sizes.append(answer[2])
-    if len(sizes) != len(values):
-        raise PointFailure("launch_failed", f"{step.name} takes {len(sizes)} arguments, but 'args' lists {len(values)}")
-    for place, (size, value) in enumerate(zip(sizes, values, strict=True), 1):
-        if size != value.nbytes:
-            raise PointFailure(
-                "launch_failed", f"argument {place} of {step.name} has {size} bytes, but 'args' gives it {value.nbytes}"
-            )
