@@ -60,6 +60,14 @@ def test_a_change_that_mends_or_adds_a_program_passes(ck):
     assert ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]["counts"] == {"unmatched": 3}
 
 
+def test_the_record_of_a_change_that_mends_its_base_passes_again(ck):
+    failing = add(ck, "mine", "exit 1")
+    init_and_commit(failing.parent, ".")
+    edit(failing / "v.sh", "exit 1", "echo 10")
+    counts = ck("run", "program:mine", **SIDE_BY_SIDE, record="gate")["comparison"]["counts"]
+    assert ck("compare", "experiment:gate")["counts"] == counts == {"unmatched": 1}
+
+
 def test_compare_settles_by_measuring_only_when_asked(ck):
     log = Path("log").absolute()
     path = add(ck, "mine", f"echo >> {log}; echo 100")

@@ -56,12 +56,13 @@ def compare(
     check_file(file)
     table = require_points(Table.load(select_entries(target, selection.tags)))
     against = Baseline(baseline, baseline_variant, baseline_device)
-    if not any(against) and (paired := paired_rows(table)):
+    if paired := not any(against) and paired_rows(table):
         sides = recorded_sides(require_points(narrow_with_hosts(paired, selection)), ranking, metric)
     else:
         sides = choose_sides(table, against, selection, ranking, metric, ignore or [])
     comparison = _judge(sides, threshold, strict, settle)
-    if not comparison["exit_code"] and all(None in (row["new"], row["old"]) for row in comparison["rows"]):
+    is_empty = all(None in (row["new"], row["old"]) for row in comparison["rows"])
+    if is_empty and not comparison["exit_code"] and not paired:  # as in `run --against`, a mended base passes
         row = comparison["rows"][0]
         raise CkError(f"no case has a result on both sides; the first is {row['case']}: {row['reason']}")
     comparison["notes"][:0], comparison["sides"] = sides.notes, list(sides.names)

@@ -73,8 +73,7 @@ class LibraryRunner(PythonRunner):
         from ckrepo_modules.program.data.libraries import find_library
         from ckrepo_modules.runners.python.launcher import library_launcher
 
-        library = find_library(self.imports[0], job.device.backends.get(self.backend))
-        return library_launcher(data, library) if library.is_writable else None
+        return library_launcher(data, find_library(self.imports[0], job.device.backends.get(self.backend)))
 
 
 class TorchRunner(LibraryRunner):
@@ -87,3 +86,4 @@ class CupyRunner(LibraryRunner):
 
 class JaxRunner(LibraryRunner):
     imports = ("jax",)
+    launcher = Runner.launcher  # none, since its arrays cannot be written
