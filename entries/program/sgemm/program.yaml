@@ -247,8 +247,8 @@ variants:
       PREFETCH: [1, 0]
     defaults:
       VW: &native 16 if device.vector_width >= 16 else 8 if device.vector_width >= 8 else 4
-      WIDE: 6 if VW == 16 and min(m, n) > 1 else 4
-      THIN: 4 if VW == 16 else 3
+      WIDE: 4 if VW < 16 else 6 if min(m, n) > 1 else 8
+      THIN: 3 if VW < 16 else 4 if min(m, n) > 1 else 2
       HELD: 512 if VW == 16 else 256
       PREFETCH: int(min(m, n) > 1 and device.platform != 'Oclgrind')  # with one row, it only adds loads
     constraints: ["WIDE * THIN + THIN < 32"]
