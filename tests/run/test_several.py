@@ -31,6 +31,16 @@ def test_programs_are_chosen_by_list_wildcard_or_tags_and_one_failure_stops_no_o
     assert "none of these programs" in ck("run", program_tags="ci", m=5, expect=1)["error"]
 
 
+def test_a_program_takes_among_several_all_that_it_takes_alone(ck):
+    add(ck, "my-script", "echo $MS")
+    built = {"build": ["cc", "-o", "v", "v.c"], "command": ["./v"], "metrics": {"time_ms": r"(\d+)"}}
+    code = '#include <stdio.h>\nint main(void) { printf("%d", MS); }'
+    write_program(ck("add", "program:my-built")["path"], {"variants": {"v": built}}, v_c=code)
+    keys = {"flags": "-DMS=7", "env.MS": 3, "rows": 50}
+    *own, spmv = ck("run", "program:my-built,my-script,spmv", repetitions=1, **keys)["points"]
+    assert ([point["metrics"]["time_ms"] for point in own], spmv["params"]["rows"]) == ([7, 3], 50)
+
+
 def test_several_programs_give_one_table_that_can_be_compared_again(ck, cli):
     paths = [add(ck, "my-a"), add(ck, "my-b")]
     init_and_commit(paths[0].parent, ".")

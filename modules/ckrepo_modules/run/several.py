@@ -11,8 +11,11 @@ from ckrepo.errors import NotFoundError, VerdictError
 from ckrepo.lookup import find_entries, having_tags, list_entries
 from ckrepo.terminal import count_of
 from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.program.runner import taking_flags
 from ckrepo_modules.run.against import AgainstFlags
+from ckrepo_modules.run.datasets import chosen_datasets
 from ckrepo_modules.run.flags import ProgramFlags, open_program, parameter_named, program_values
+from ckrepo_modules.run.sweep import settable_names
 from ckrepo_modules.verdict.judge import BROKEN_CODE, compare_pairs, headline
 
 
@@ -42,13 +45,12 @@ def run_several(
     versus: AgainstFlags,
 ) -> dict[str, Any]:
     """A parameter, variant or dataset goes to the programs that have it."""
-    programs, errors, results, failed = {}, {}, [], []
+    shares, errors, results, failed = {}, {}, [], []
     for target in targets:
         try:
-            programs[target] = open_program(target, flags)
+            shares[target] = _share(open_program(target, flags), flags, params)
         except CkError as error:
             errors[target.name] = str(error)
-    shares = {target: _share(program, flags, params) for target, program in programs.items()}
     if not errors:  # one that cannot be read might have had it
         _check_all_used(list(shares.values()), flags, params)
     notes = []
@@ -85,11 +87,14 @@ def run_several(
 
 def _share(program: Program, flags: ProgramFlags, params: OtherKeys) -> tuple[ProgramFlags, OtherKeys]:
     names = flags.variant and [name for name in flags.variant if name == "all" or name in program.variants]
-    known = {*program.params, *(name for variant in program.variants_named(names) for name in variant.tune)}
-    own = {key: value for key, value in program_values(None, params).items() if parameter_named(program, key) in known}
     flags = replace(flags, variant=names)
     if not program.reads_dataset:
         flags = replace(flags, dataset=None, dataset_tags=None)
+    given = program_values(None, params)
+    variants = taking_flags(program, given).variants_named(names)
+    datasets = chosen_datasets(program, variants[: None if names else 1], flags, [])
+    known = settable_names(program, variants, datasets, given)
+    own = {key: value for key, value in given.items() if parameter_named(program, key) in known}
     return flags, OtherKeys(own, params.flags)
 
 

@@ -93,8 +93,7 @@ class Sweep:
         return cases or [{}]
 
     def _check_names(self, names: set[str], given: Given, datasets: list[Dataset | None]) -> None:
-        known = {*self.program.params, *self.tunables, *(name for one in datasets if one for name in one.params)}
-        known |= self._variables(names)
+        known = settable_names(self.program, self.variants, datasets, names)
         if "choices_order" in names - known:
             raise CkError("CK's autotuning input is a plan here: give its file as `run --plan=FILE.json`")
         for name in sorted(names - known):
@@ -107,16 +106,6 @@ class Sweep:
                 flags = [spell_flag(one) for one in (*known, *(given.flags if isinstance(given, OtherKeys) else ()))]
                 advice = advise_on_flag(spell_flag(name), flags, "program", otherwise=suggest(name, known))
                 raise CkError(f"program {self.program.name!r} has no parameter {name!r}{advice}")
-
-    def _variables(self, names: Iterable[str]) -> set[str]:
-        """`--env.X` is a parameter of any command."""
-        has_command = any(find_runner(variant.runner).runs_commands for variant in self.variants)
-        variables = {name for name in names if has_command and re.fullmatch(rf"{re.escape(ENV_PREFIX)}\w+", name)}
-        if secrets := [name for name in variables if re.fullmatch(SECRET_NAME, name.removeprefix(ENV_PREFIX))]:
-            raise CkError(
-                f"--{secrets[0]} would be recorded with each point; pass a secret as an environment variable instead"
-            )
-        return variables
 
     def _count_tunings(self, tunables: Given) -> int:
         counts = [math.prod(map(len, self._values(variant, tunables).values())) for variant in self.variants]
@@ -132,7 +121,7 @@ class Sweep:
     def _problems(self, setting: Given, dataset: Dataset | None, tunings: int) -> Iterator[dict[str, Scalar]]:
         defaults, choices = (dataset.params, dataset.choices) if dataset else ({}, {})
         own = {name: Parameter(default=value, choices=choices.get(name)) for name, value in defaults.items()}
-        own |= {name: Parameter(default="") for name in sorted(self._variables(setting))}
+        own |= {name: Parameter(default="") for name in sorted(_variables(self.variants, setting))}
         declared = self.program.params | {name: item for name, item in own.items() if name not in self.program.params}
         examples = with_defaults(declared, {})
         values = {
@@ -179,6 +168,26 @@ class Sweep:
         values = self._values(variant, case.tunables)
         tunings = (dict(zip(values, combination, strict=True)) for combination in itertools.product(*values.values()))
         return [default_job(self.program, variant, case.problem, device, tuning) for tuning in tunings]
+
+
+def settable_names(
+    program: Program, variants: list[Variant], datasets: list[Dataset | None], wanted: Iterable[str]
+) -> set[str]:
+    """The parameters and tunables, and the environment variables among the `wanted` names."""
+    tunables = (name for variant in variants for name in variant.tune)
+    of_datasets = (name for dataset in datasets if dataset for name in dataset.params)
+    return {*program.params, *tunables, *of_datasets, *_variables(variants, wanted)}
+
+
+def _variables(variants: list[Variant], names: Iterable[str]) -> set[str]:
+    """`--env.X` is a parameter of any command."""
+    has_command = any(find_runner(variant.runner).runs_commands for variant in variants)
+    variables = {name for name in names if has_command and re.fullmatch(rf"{re.escape(ENV_PREFIX)}\w+", name)}
+    if secrets := [name for name in variables if re.fullmatch(SECRET_NAME, name.removeprefix(ENV_PREFIX))]:
+        raise CkError(
+            f"--{secrets[0]} would be recorded with each point; pass a secret as an environment variable instead"
+        )
+    return variables
 
 
 def _take_weight(setting: dict[str, Any], given: Given) -> float:
