@@ -2,9 +2,10 @@
 
     python benchmarks/compiler_flags.py DIR [DIR ...] --seconds=60
 
-Each directory holds a program with a command variant that GCC or Clang builds. The peer gets `--seconds`, and
-ck-lite half of that, with its pruning and confirmation. The peer chooses among the same flags, by a plain loop that
-compiles, runs once and checks nothing. All answers are then checked, and timed in turns with -O3, by one `run`.
+Each directory holds a program with a command variant that GCC or Clang builds. The peer gets `--seconds`.
+ck-lite searches once in that time and once in half of it, with its pruning and confirmation.
+The peer chooses among the same flags, by a plain loop that compiles, runs once and checks nothing. All answers are then
+checked, and timed in turns with -O3, by one `run`.
 """
 
 import argparse
@@ -120,27 +121,29 @@ def by_opentuner(loop: PlainLoop, options: Options, seconds: float, seed: int) -
             manager.report_result(wanted, opentuner.Result(time=took, state="OK" if took < math.inf else "ERROR"))
 
 
-def contest(path: Path, peer: Any, seconds: float, seed: int) -> tuple[float, float]:
+def contest(path: Path, peer: Any, seconds: float, seed: int) -> list[float]:
     usual = access("run", path, flags="-O3", repetitions=3)["points"][0]
     options = access("autotune", path, compiler_flags=True, dry_run=True)["options"]
     with tempfile.TemporaryDirectory() as directory, chdir(directory):
         peer(loop := PlainLoop(path, usual, Path(directory)), options, seconds, seed)
-    ours = access("autotune", path, compiler_flags=True, budget=seconds / 2, seed=seed, record="none")
+    ours = [  # with one seed, the second search would find the first one's builds in the cache
+        access("autotune", path, compiler_flags=True, budget=seconds * halves / 2, seed=seed + halves, record="none")
+        for halves in (1, 2)
+    ]
     # The peer's best of those that are right. Its five leaders all take part, as one run each ranks them badly.
     theirs = sorted(loop.times, key=loop.times.__getitem__)[:5]
-    points = access("run", path, flags=["-O3", ours["compiler_flags"], *theirs], repetitions=40)["points"]
+    sets = list(dict.fromkeys(["-O3", *(one["compiler_flags"] for one in ours), *theirs]))
+    points = access("run", path, flags=sets, repetitions=40)["points"]
     times = {
         point["params"]["flags"]: median(undisturbed_times(point)) if point["status"] == "ok" else math.inf
         for point in points
     }
     winner = min(theirs, key=times.__getitem__)
-    gains = times["-O3"] / times[ours["compiler_flags"]], max(times["-O3"] / times[winner], 1)
-    print(
-        f"{path.name}: ck-lite {gains[0]:.2f}x in {ours['seconds']:.0f} s, {ours['built']} sets: "
-        f"{ours['compiler_flags']}; peer {gains[1]:.2f}x in {seconds:.0f} s, "
-        f"{len(loop.times)} sets, {len(winner.split())} flags",
-        flush=True,
-    )
+    gains = [times["-O3"] / times[one["compiler_flags"]] for one in ours] + [max(times["-O3"] / times[winner], 1)]
+    print(path.name)
+    for gain, one in zip(gains, ours, strict=False):
+        print(f"  ck-lite {gain:.2f}x in {one['seconds']:.0f} s, {one['built']} sets: {one['compiler_flags']}")
+    print(f"  peer {gains[-1]:.2f}x in {seconds:.0f} s, {len(loop.times)} sets, {len(winner.split())} flags")
     return gains
 
 
@@ -154,7 +157,8 @@ def main() -> None:
     print(f"beside {'random search' if given.random else 'OpenTuner'}, seed {given.seed}")
     peer = by_random if given.random else by_opentuner
     gains = [contest(path.resolve(), peer, given.seconds, given.seed) for path in given.paths]
-    print("geometric mean: ck-lite {:.2f}x, peer {:.2f}x".format(*map(geometric_mean, zip(*gains, strict=True))))
+    means = map(geometric_mean, zip(*gains, strict=True))
+    print("geometric mean: ck-lite {:.2f}x in half the time and {:.2f}x in the same, peer {:.2f}x".format(*means))
     print(f"{len(os.sched_getaffinity(0))} usable cores, and a load average of {os.getloadavg()[1]:.1f}")
 
 
