@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ckrepo_modules.device import idle_worker
 from programs import copy_program, edit, statuses, write_program
 from work_trees import init_and_commit
 
@@ -206,6 +207,13 @@ def test_compile_shows_resources_and_builds_each_binary_once(ck, cli, double):
     rows = [row["name"] for row in ck("run", path=double, stats=100)["stats"]["rows"]]
     assert "load binary" in rows
     assert "build" not in rows
+
+
+def test_compile_hands_the_idle_worker_on(ck, double):
+    ck("run", path=double, repetitions=1)
+    (worker,) = idle_worker._idle
+    ck("compile", path=double)
+    assert list(idle_worker._idle) == [worker] and worker.alive
 
 
 def test_the_heavy_hitters_include_the_workers_and_add_up(ck, double, home):

@@ -39,7 +39,7 @@ class BuildPool:
 
     def __init__(self, device: Device, *, takes_idle: bool = False) -> None:
         """The idle worker may have a device open and torch imported, so it is usually left for measuring."""
-        self.size = builders_for(device)
+        self.size, self._takes_idle = builders_for(device), takes_idle
         self._threads = ThreadPoolExecutor(self.size, "build")
         self._pools = [WorkerPool(device, measures=False, takes_idle=takes_idle) for _ in range(self.size)]
         self._free: queue.LifoQueue[WorkerPool] = queue.LifoQueue()
@@ -82,8 +82,10 @@ class BuildPool:
         return outcome if isinstance(outcome, PointFailure) else None
 
     def close(self) -> None:
-        for workers in self._pools:
-            workers.abort()
+        """A pool that took the idle worker leaves one for the next action, unless a build has to be cut short."""
+        if not (self._takes_idle and self._free.qsize() == self.size):
+            for workers in self._pools:
+                workers.abort()
         self._threads.shutdown(cancel_futures=True)
         for workers in self._pools:
             workers.close()
