@@ -204,7 +204,8 @@ def test_save_outputs(ck, double):
 def test_compile_shows_resources_and_builds_each_binary_once(ck, cli, double):
     assert [point["params"]["V"] for point in ck("compile", path=double, V="1,2", n="256,512")["points"]] == [1, 2]
     assert "local bytes" in cli("compile", "--path", double).stdout
-    rows = [row["name"] for row in ck("run", path=double, stats=100)["stats"]["rows"]]
+    elsewhere = json.loads(cli("run", "--path", double, "--stats=100", "--out=json").stdout)
+    rows = [row["name"] for row in elsewhere["stats"]["rows"]]
     assert "load binary" in rows
     assert "build" not in rows
 
