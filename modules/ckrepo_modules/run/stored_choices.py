@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,13 +11,7 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import NO_VALUE, Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices
-from ckrepo_modules.experiment.choices import (
-    Case,
-    choice_objective,
-    configuration_id,
-    decide,
-    standing_choice,
-)
+from ckrepo_modules.experiment.choices import Case, choice_objective, configuration_id, decide, standing_choice
 from ckrepo_modules.experiment.rules import check_rule, holds
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.experiment.table import Table, group_rows
@@ -52,28 +46,28 @@ class Scope(NamedTuple):
     case: Case
 
 
+@dataclass(eq=False)
 class StoredChoices:
     """A program's choices for one device. Each is read only when it is asked for."""
 
-    def __init__(
-        self,
-        program: Program,
-        device: Device,
-        flags: ObjectiveFlags,
-        *,
-        observed: Metrics | None = None,
-        cold_cache: bool = False,
-    ) -> None:
-        self.program, self.device, self.cold_cache = program, device, cold_cache
+    program: Program
+    device: Device
+    flags: ObjectiveFlags
+    _: KW_ONLY
+    observed: Metrics | None = None
+    cold_cache: bool = False
+
+    def __post_init__(self) -> None:
         self.notes: dict[str, None] = {}  # why a choice was passed over
         self._standing: dict[Scope, Origin | None] = {}
         self._defaults: dict[Scope, Job | None] = {}
         self._current: dict[Scope, list[Origin]] = {}
         self._rivals: dict[Entry, tuple[Table, dict[str, list[int]]]] = {}  # for each point, the rows of its problem
         self.objective: Objective | None = None  # None: each case follows its own latest choice
-        if flags.given:
+        if self.flags.given:
             stored = sorted((group.latest for group in self.recorded), key=lambda choice: choice["order"])
-            self.objective = program_objective(program, flags, observed or {}, list(map(choice_objective, stored)))
+            objectives = list(map(choice_objective, stored))
+            self.objective = program_objective(self.program, self.flags, self.observed or {}, objectives)
 
     @cached_property
     def recorded(self) -> list[ChoiceGroup]:

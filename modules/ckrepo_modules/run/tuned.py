@@ -1,42 +1,28 @@
 """The configuration that `run` takes: the winner of a program's standing choice on one device."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ckrepo import CkError
-from ckrepo_modules.common.metrics import NO_VALUE, Metrics, ObjectiveFlags
+from ckrepo_modules.common.metrics import NO_VALUE, ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
-from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import nearest_problems
-from ckrepo_modules.experiment.choices import (
-    ALL_VARIANTS,
-    overrules,
-)
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, overrules
 from ckrepo_modules.experiment.rules import valid_options
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimises
-from ckrepo_modules.program.description.model import Job, Problem, Program
+from ckrepo_modules.program.description.model import Job, Problem
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.guards import sizes_of
 from ckrepo_modules.run.stored_choices import Origin, Scope, StoredChoices
 
 
+@dataclass(eq=False, kw_only=True)
 class Tuning(StoredChoices):
     """`origins` says where each job that `choose` gave came from. If `ignored`, it gives the defaults."""
 
-    def __init__(
-        self,
-        program: Program,
-        device: Device,
-        flags: ObjectiveFlags,
-        *,
-        observed: Metrics | None = None,
-        cold_cache: bool = False,
-        ignored: bool = False,
-    ) -> None:
-        super().__init__(program, device, flags, observed=observed, cold_cache=cold_cache)
-        self.ignored = ignored
-        self.origins: dict[Job, Origin] = {}
+    ignored: bool = False
+    origins: dict[Job, Origin] = field(default_factory=dict, init=False)
 
     def among(self, variants: Iterable[str]) -> "Tuning":
         """A new one, as if the program had only these variants. It does not read the choices again."""
