@@ -12,6 +12,7 @@ from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.recorded_pairs import paired_rows, recorded_sides
 from ckrepo_modules.compare.sides import Baseline, Sides, choose_sides
 from ckrepo_modules.experiment.host_baselines import narrow_with_hosts
+from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Selection, require_points, select_entries
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.repo.sources import is_kept
@@ -68,7 +69,8 @@ def compare(
     comparison["notes"][:0], comparison["sides"] = sides.notes, list(sides.names)
     result = {**comparison, "format": format_}
     if file:
-        result |= write_comparison(comparison, file, sides.title, [*sides.captions, *sides.notes])
+        revisions = revision_notes(sides.history) if sides.history else []
+        result |= write_comparison(comparison, file, sides.title, [*revisions, *sides.notes])
     raise_on_bad_news(comparison, result)
     return result
 

@@ -11,7 +11,6 @@ from ckrepo_modules.compare.case_pairs import match_cases
 from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts, without_hosts
 from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.experiment.ranking import choose_objective
-from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, require_points, select_entries
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.verdict.judge import CasePair
@@ -30,7 +29,7 @@ class Sides(NamedTuple):
     title: str
     names: Sequence[str] = ("new", "old")
     notes: Sequence[str] = ()
-    captions: Sequence[str] = ()  # for a picture: what the terminal was told on the way
+    history: Table | None = None  # the new side with its older revisions, of which a picture must tell
 
 
 def choose_sides(
@@ -51,14 +50,14 @@ def choose_sides(
         taken = set(old.column("point"))
         if not (new := new.filter(point not in taken for point in new.column("point"))):
             raise CkError("every chosen point belongs to the baseline; choose others with --variant or --device")
-    captions, new = revision_notes(new), newest_runs(new)
+    history, new = new, newest_runs(new)
     # A baseline is of an older source by its nature, and a case that it lost would pass unseen.
     old = newest_runs(old, of_any_source=not within_one, whose="the baseline: ")
     new, old, winners, notes = _devices(new, old, ignore, asked=bool(baseline.device), gate=not within_one)
     pairs, more = match_cases(new, old, objective, ignore, across_variants=bool(variant), winners=winners)
     against = " ".join(dict.fromkeys(filter(None, (baseline.experiment, variant, baseline.device))))
     title = f"{', '.join(entry.name for entry in new.entries)} against {against}"
-    sides = Sides(pairs, objective, [*new.entries, *old.entries], title, notes=[*notes, *more], captions=captions)
+    sides = Sides(pairs, objective, [*new.entries, *old.entries], title, notes=[*notes, *more], history=history)
     if variant:
         return sides._replace(names=("variant", variant))
     if baseline.device and within_one:
