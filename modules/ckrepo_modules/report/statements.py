@@ -18,9 +18,8 @@ _MOST_LINES = 12
 
 
 def make_statements(chart: Chart) -> list[Statement]:
-    found = [*(describe_steps(chart) if is_history(chart.history) else ()), *_rules(chart), *_fronts(chart)][
-        :_MOST_LINES
-    ]
+    steps = describe_steps(chart) if is_history(chart.history) else []
+    found = [*steps, *_rules(chart), *_fronts(chart)][:_MOST_LINES]
     return [(sentence, first_few(lines, _MOST_LINES + 1)) for sentence, lines in found]
 
 
