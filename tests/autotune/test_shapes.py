@@ -208,3 +208,16 @@ def test_a_rule_for_one_variant_does_not_undo_a_rule_that_keeps_another(ck):
         ck("autotune", path=path, n=[100, 200], keep=1, variant=variant)
     assert [one["variant"] for one in ck("choose", path=path, n=[100, 150])["choices"]] == ["fast", "fast"]
     assert chosen(ck, path, [150], variant="slow") == [1]
+
+
+def test_narrower_values_do_not_undo_a_rule(ck):
+    path = simulated(**BY_SIZE)
+    ck("autotune", path=path, n=[100, 1600], keep=2)
+    narrow = {"n": [100, 1500], "keep": 2, "X": [1, 2]}
+    assert "leaves out v X=16 Y=0" in ck("autotune", path=path, **narrow, expect=1)["error"]
+    ck("autotune", path=path, **narrow, record="none")
+    ck("autotune", path=path, n=[100, 1600], keep=2, X=[1, 16])
+    assert chosen(ck, path, [100, 1600]) == [1, 16]
+    path = simulated(**BY_SIZE | {"tune": {"X": [1, 2, 4], "Y": [0, 1]}})
+    ck("autotune", path=path, n=[100, 1600], keep=2, X=[1, 2])
+    assert chosen(ck, path, [100, 1600]) == [1, 2]

@@ -9,12 +9,22 @@ from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.experiment.choice_index import nearest_problems
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, overrules
 from ckrepo_modules.experiment.rules import valid_options
-from ckrepo_modules.experiment.storage.records import Choice
+from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimises
-from ckrepo_modules.program.description.model import Job, Problem
+from ckrepo_modules.program.description.model import Job, Problem, Variant
+from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.limits import skip_reason, suits
 from ckrepo_modules.run.guards import sizes_of
 from ckrepo_modules.run.stored_choices import Origin, Scope, StoredChoices
+
+
+def listed_values(variant: Variant, winner: Choice | Option) -> dict[str, Scalar]:
+    """Only listed values are taken from a record, since they reach a compiler and may be a stranger's."""
+    given = recorded_params(winner["tunables"])
+    listed = {name: {recorded_value(value): value for value in values} for name, values in variant.tune.items()}
+    if only_optimises(FLAGS, given.get(FLAGS), variant.tune.get(FLAGS, ())):
+        listed[FLAGS][given[FLAGS]] = given[FLAGS]
+    return {name: values[given[name]] for name, values in listed.items() if given.get(name) in list(values)}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,7 +63,8 @@ class Tuning(StoredChoices):
         for origin, exact in self._candidates(default, among):
             if origin.choice["value"] is None:  # the winner failed when it ran again
                 return None
-            if (job := self._job(origin.choice, default)) and (exact or job.variant is default.variant or suits(job)):
+            job = self.job_of(origin.choice, default)
+            if job and (exact or job.variant is default.variant or suits(job)):
                 return job, origin
         return None
 
@@ -84,17 +95,14 @@ class Tuning(StoredChoices):
         problems = nearest_problems(self.groups(wanted), case.problem)
         return (Scope(among, case._replace(problem=one)) for one in problems if one != case.problem)
 
-    def _job(self, choice: Choice, default: Job) -> Job | None:
-        """Only listed values are taken from a record, since they reach a compiler and may be a stranger's."""
-        variant, given = self.program.variants[choice["variant"]], recorded_params(choice["tunables"])
-        listed = {name: {recorded_value(value): value for value in values} for name, values in variant.tune.items()}
-        if only_optimises(FLAGS, given.get(FLAGS), variant.tune.get(FLAGS, ())):
-            listed[FLAGS][given[FLAGS]] = given[FLAGS]
-        if unlisted := [name for name in listed if given.get(name) not in list(listed[name])]:
+    def job_of(self, winner: Choice | Option, like: Job) -> Job | None:
+        """None if `run` would not take this configuration in place of `like`."""
+        variant = self.program.variants[winner["variant"]]
+        tuning = listed_values(variant, winner)
+        if unlisted := [name for name in variant.tune if name not in tuning]:
             self.notes[f"the chosen value of {unlisted[0]} is not used, because program.yaml does not list it"] = None
             return None
-        tuning = {name: listed[name][given[name]] for name in listed}
-        job = replace(default, variant=variant, tuning=tuning)
+        job = replace(like, variant=variant, tuning=tuning)
         return None if skip_reason(job) else job
 
     def _explain(self, job: Job, among: str) -> None:

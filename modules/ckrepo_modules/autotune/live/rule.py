@@ -28,7 +28,7 @@ def make_rules(
     shapes: list[Shape], request: TuningRequest, keep: int | None, record: RunRecord, tuning: Tuning
 ) -> Iterator[dict[str, Any]]:
     """Yields what `autotune` reports of each."""
-    scopes = scopes_of(shapes, tuning)
+    scopes = scopes_of([shape.task for shape in shapes], tuning)
     for among in [ALL_VARIANTS] if ALL_VARIANTS in scopes else scopes:
         weights = {one: weight for one, weight in zip(shapes, request.weights, strict=True) if one.leaders(among)}
         if not (options := Options(list(weights), among, request.named)).candidates:

@@ -16,7 +16,7 @@ from ckrepo_modules.autotune.live.baseline import Baseline
 from ckrepo_modules.autotune.live.front import FrontTuner
 from ckrepo_modules.autotune.live.progress import progress_of
 from ckrepo_modules.autotune.live.rule import make_rules
-from ckrepo_modules.autotune.live.shapes import tune_shapes
+from ckrepo_modules.autotune.live.shapes import check_rivals, tune_shapes
 from ckrepo_modules.autotune.live.task import Task, TuningRequest
 from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_front
@@ -56,8 +56,10 @@ def tune_program(setup: Setup, workload: WorkloadFlags, params: OtherKeys) -> Re
             if not task.space.size:
                 where = label_of(task.setting)
                 raise CkError(f"no configuration meets the constraints on {where}; list more values, or loosen them")
-        for executor in executors:
-            setup.tuning(executor.device)  # checks the objective
+        for own in by_executor:
+            tuning = setup.tuning(own[0].executor.device)  # checks the objective
+            if workload.given and setup.recording.record:
+                check_rivals(own, tuning)
         swept = {name for task in tasks for variant in task.variants for name in variant.tune}
         with RunRecord("autotune", setup.recording, swept) as record:
             # On one machine, builds for one device would disturb the timings of another.

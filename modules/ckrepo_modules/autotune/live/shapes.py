@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from statistics import fmean
 
+from ckrepo import CkError
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.autotune.experience import MOST_SOURCES
 from ckrepo_modules.autotune.flags import SearchFlags
@@ -21,7 +22,11 @@ from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.nearest import distance
+from ckrepo_modules.experiment.rules import describe_option
+from ckrepo_modules.experiment.storage.records import Option
+from ckrepo_modules.program.description.model import Job
 from ckrepo_modules.program.limits import skip_reason, suits
+from ckrepo_modules.run.stored_choices import Origin
 from ckrepo_modules.run.tuned import Tuning
 
 _SEARCH_SHARE = 0.55  # of a budget; the rest is for trying the winners everywhere, and the finals
@@ -98,29 +103,61 @@ def _outcome(shape: Shape) -> str:
     return f"{where}, and none worked"
 
 
-def scopes_of(shapes: Sequence[Shape], tuning: Tuning) -> list[str]:
+def scopes_of(tasks: Sequence[Task], tuning: Tuning) -> list[str]:
     """Who competes in each rule. As for any choice, it is all variants only if the default's was searched everywhere,
     and none that the last such rule keeps was left out, though it suits.
     """
-    variants = list(dict.fromkeys(name for shape in shapes for name in shape.task.space.grids))
-    rules = [origin.choice["rule"] for origin in tuning.rules if origin.choice["among"] == ALL_VARIANTS][:1]
-    left_out = {one["variant"] for rule in rules for one in rule["options"][: rule["kept"]]} - {*variants}
-    for shape in shapes:
-        if not (usual := shape.untuned_job(ALL_VARIANTS, {})) or usual.variant.name not in shape.task.space.grids:
+    variants = list(dict.fromkeys(name for task in tasks for name in task.space.grids))
+    left_out = {one["variant"] for _, one in _kept_before(tasks, tuning, [ALL_VARIANTS])} - {*variants}
+    for task in tasks:
+        usual, *others = (_untuned(task, tuning, among) for among in (ALL_VARIANTS, *left_out))
+        if not usual or usual.variant.name not in task.space.grids:
             return variants
-        if any((job := shape.untuned_job(name, {})) and suits(job) and not skip_reason(job) for name in left_out):
+        if any(job and suits(job) and not skip_reason(job) for job in others):
             return variants
     return [ALL_VARIANTS, *variants] if len(variants) == 1 else [ALL_VARIANTS]
+
+
+def _untuned(task: Task, tuning: Tuning, among: str) -> Job | None:
+    return tuning.default(tuning.scope(among, task.problem), task.problem)
+
+
+def check_rivals(tasks: Sequence[Task], tuning: Tuning) -> None:
+    """A new rule replaces the last one at every size, so a narrow search would undo a wide one."""
+    for origin, option in _kept_before(tasks, tuning, scopes_of(tasks, tuning)):
+        name = option["variant"]
+        if not any(task.space.find(name, option["tunables"]) for task in tasks):
+            searched = (_untuned(task, tuning, name) for task in tasks if name in task.space.grids)
+            if any(job and tuning.job_of(option, job) for job in searched):
+                raise CkError(
+                    f"the new rule would replace that of {origin.entry.cid}, but the search leaves out "
+                    f"{describe_option(option)}, which that keeps; search its values too, take them out of "
+                    "program.yaml, or give --record=none"
+                )
+
+
+def _kept_before(tasks: Sequence[Task], tuning: Tuning, scopes: Sequence[str]) -> Iterator[tuple[Origin, Option]]:
+    """What the rules keep that now apply to these shapes."""
+    found = (tuning.rule(tuning.scope(among, task.problem), task.problem) for among in scopes for task in tasks)
+    for origin in {id(one): one for one in found if one}.values():
+        rule = origin.choice["rule"]
+        yield from ((origin, option) for option in rule["options"][: rule["kept"]])
 
 
 def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
     task, is_new = shapes[0].task, any(shape.is_new for shape in shapes)
     # On a CPU the quickest trial is too often luck for the runner-up to be left out.
     each = 2 if is_new and task.profile.paired else 1
-    scopes = scopes_of(shapes, tuning)
+    tasks = [shape.task for shape in shapes]
+    scopes = scopes_of(tasks, tuning)
     winners = [one for among in (ALL_VARIANTS, *scopes) for shape in shapes for one in shape.leaders(among)[:each]]
     defaults = (one for among in scopes for shape in shapes if (one := shape.untuned(among)))
-    winners = list(dict.fromkeys([*winners, *defaults, *_kept_before(shapes, tuning)]))
+    # A new rule replaces the last one, so it has to measure what that kept.
+    earlier = (
+        next(filter(None, (own.space.find(option["variant"], option["tunables"]) for own in tasks)), None)
+        for _, option in _kept_before(tasks, tuning, [ALL_VARIANTS, *scopes])
+    )
+    winners = list(dict.fromkeys([*winners, *defaults, *filter(None, earlier)]))
     searched = [shape for shape in shapes if shape.was_searched]
     if is_new:
         winners += _all_rounders(searched, winners)
@@ -135,14 +172,6 @@ def _meet(shapes: list[Shape], tuning: Tuning, deadline: float | None) -> None:
         shape.meet(
             sorted(winners, key=lambda one: -near.get(one, 0)), min(_FINAL_SHARE * task.profile.final_seconds, left)
         )
-
-
-def _kept_before(shapes: list[Shape], tuning: Tuning) -> Iterator[Configuration]:
-    """A new rule replaces the last one, so it has to measure what that kept."""
-    for rule in (origin.choice["rule"] for origin in tuning.rules[:1]):
-        for option in rule["options"][: rule["kept"]]:
-            found = (shape.task.space.find(option["variant"], option["tunables"]) for shape in shapes)
-            yield from islice(filter(None, found), 1)
 
 
 def _all_rounders(shapes: list[Shape], winners: list[Configuration]) -> list[Configuration]:
