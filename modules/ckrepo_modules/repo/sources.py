@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -41,6 +41,14 @@ class Sources(NamedTuple):
     id: str
     listing: Listing
     contents: dict[str, bytes]  # by name
+
+
+@runtime_checkable
+class KeepsSources(Protocol):
+    """A kind of entry that may have a store, as an experiment does. In any other, `sources` is a plain directory."""
+
+    def source_ids(self, entry: Entry) -> set[str]:
+        """Those of the sources that the entry refers to."""
 
 
 def own_store() -> Path:

@@ -19,7 +19,7 @@ from ckrepo.repos import Repo, write_description
 from ckrepo.terminal import count_of, say
 from ckrepo_modules.repo.archive import MAX_EXPANSION, check_members, expands_absurdly, is_shared
 from ckrepo_modules.repo.repositories import find_repo
-from ckrepo_modules.repo.sources import NotKeptError, add_sources, read_sources, store_of
+from ckrepo_modules.repo.sources import KeepsSources, NotKeptError, add_sources, read_sources, store_of
 
 # Each with its name in the archive. Of two with one name, the first counts.
 Files = Generator[tuple[str, Path], None, None]
@@ -85,15 +85,15 @@ def _files(entries: list[Entry], repo: Repo | None, follow_links: bool, with_sou
         with locked(entry.path):
             kind.settle(entry)
             bounds = None if follow_links else [entry.repo.path.resolve(), entry.path.resolve()]
-            source_ids = getattr(kind, "source_ids", None)  # an experiment's kind has it
-            files = dict(_walk(entry.path, prefix, bounds, without=[store_of(entry)] if source_ids else ()))
+            stores = [store_of(entry)] if isinstance(kind, KeepsSources) else []
+            files = dict(_walk(entry.path, prefix, bounds, without=stores))
             if type(kind).complete_copy is not EntryKind.complete_copy:  # it may use files that lie elsewhere
                 copy.path.parent.mkdir(exist_ok=True)
                 copy_contents(entry.path, copy.path)
                 kind.complete_copy(copy)
-            if source_ids and with_sources:
-                _add_sources(source_ids(entry), entry, copy)
-            elif source_ids and store_of(entry).is_dir():
+            if with_sources and isinstance(kind, KeepsSources):
+                _add_sources(kind.source_ids(entry), entry, copy)
+            elif any(store.is_dir() for store in stores):
                 say(f"the sources in {entry} are left out; --with-sources packs them")
             yield from files.items()
     if repo:  # its own description and alias files come before those made up
