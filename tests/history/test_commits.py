@@ -205,3 +205,13 @@ def test_nights_of_shallow_clones_are_ordered_by_date(ck, monkeypatch):
     for night in (2, 1):
         ck("run", path=f"night{night}/bench", repetitions=1, record="h")
     assert [ratio for _, ratio in steps(ck, 3, path="/")] == [3]
+
+
+def test_changes_and_the_report_say_alike_what_the_noise_can_hide(ck, cli):
+    history(100)
+    for text in ("t=100", "t=101", "t=102"):  # a few nights tell little about the drift between nights
+        commit(time_sh=text)
+        ck("run", path="bench", repetitions=2, record="h")
+    caveat = f"the noise can hide steps of under {ck('changes', 'experiment:h')['least_visible']:.0%}"
+    assert caveat in cli("changes", "experiment:h").stdout
+    assert caveat in Path(ck("report", "experiment:h")["file"]).read_text()

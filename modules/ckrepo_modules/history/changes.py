@@ -59,7 +59,7 @@ def changes(
         "metric": objective.expression,
         "statistic": level_name(table, objective.expression),
         "threshold": threshold,
-        "least_visible": max((least_visible(one.readings) for one in timeline.series), default=0),
+        "least_visible": largest_hidden(timeline),
         "commits": len({reading.place for one in timeline.series for reading in one.readings}),
         "cases": sum(bool(one.readings) for one in timeline.series),
         "notes": list(step_notes(timeline, rows, len(chosen) - len(table))),
@@ -87,6 +87,15 @@ def step_row(step: Step, series: Series, timeline: Timeline, objective: Objectiv
         "sharp": step.is_sharp,
         "unmeasured": max(distance - 1, 0),  # commits between the two, of which any may be the cause
     }
+
+
+def largest_hidden(timeline: Timeline) -> float:
+    """The size up to which a step can go unseen in the noisiest case."""
+    return max((least_visible(series.readings) for series in timeline.series), default=0)
+
+
+def noise_caveats(hidden: float, threshold: float) -> list[str]:
+    return [f"the noise can hide steps of under {hidden:.0%}"] if hidden > threshold else []
 
 
 def step_notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) -> Iterator[str]:
@@ -119,6 +128,5 @@ def show_changes(result: dict[str, Any]) -> str:
         f"{count_of(len(rows), 'step') if rows else 'no step'} of over {result['threshold'] * 100:g}% "
         f"in {count_of(result['commits'], 'commit')} and {count_of(result['cases'], 'case')}"
     )
-    if result["least_visible"] > result["threshold"]:
-        summary += f"; the noise can hide steps of under {result['least_visible']:.0%}"
+    summary = "; ".join([summary, *noise_caveats(result["least_visible"], result["threshold"])])
     return "\n".join([*table, summary, *(f"note: {note}" for note in result["notes"])])

@@ -6,8 +6,8 @@ from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.levels import floor_of
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.history.changes import SHORT, step_notes, step_row
-from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, least_visible
+from ckrepo_modules.history.changes import SHORT, largest_hidden, noise_caveats, step_notes, step_row
+from ckrepo_modules.history.steps import DEFAULT_THRESHOLD
 from ckrepo_modules.history.timeline import FLOOR, in_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.steps import steps_of
@@ -25,9 +25,8 @@ def describe_steps(chart: Chart) -> list[tuple[str, list[str]]]:
         + ("" if maximizes is None else ", worse" if row["ratio"] > 1 else ", better")
         for row in rows
     ]
-    notes = list(step_notes(timeline, rows, len(chart.history) - len(in_history(chart.history))))
-    if (hidden := max(least_visible(series.readings) for series in timeline.series)) > DEFAULT_THRESHOLD:
-        notes.insert(0, f"the noise can hide steps of under {hidden:.0%}")
+    notes = noise_caveats(largest_hidden(timeline), DEFAULT_THRESHOLD)
+    notes += step_notes(timeline, rows, len(chart.history) - len(in_history(chart.history)))
     if name == FLOOR:
         notes.insert(0, f"{FLOOR} is the mean of the fastest tenth of the samples; time_ms is their median")
     commits, count = timeline.commits, count_of(len(rows), "step") if rows else "no step"
