@@ -215,3 +215,21 @@ def test_changes_and_the_report_say_alike_what_the_noise_can_hide(ck, cli):
     caveat = f"the noise can hide steps of under {ck('changes', 'experiment:h')['least_visible']:.0%}"
     assert caveat in cli("changes", "experiment:h").stdout
     assert caveat in Path(ck("report", "experiment:h")["file"]).read_text()
+
+
+def test_commits_that_a_rebase_replaced_make_no_steps(ck, tmp_path_factory):
+    old = history(100, 100, 300, 300, 300)
+    follow(ck, "all")
+    git(".", "reset", "-q", "--hard", old[1])
+    assert steps(ck, 3) == [(old[2], 3)]  # a work tree that is only behind hides nothing
+    new = [commit(time_sh=f"t=100 # again {number}") for number in range(2)]
+    follow(ck, "all")
+    git(".", "clone", "-q", "--depth=2", Path.cwd().as_uri(), "shallow")
+    for path in (".", "shallow"):
+        result = ck("changes", "experiment:h", path=path)
+        assert (result["rows"], result["commits"], result["notes"][0][:18]) == ([], 4, "left out 3 commits")
+    (axes,) = ck("plot", "experiment:h", file="h.svg")["figure"].axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == [one[:7] for one in (*old[:2], *new)]
+    assert "left out 3 commits" in Path(ck("report", "experiment:h")["file"]).read_text()
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    assert "several branches" in ck("changes", "experiment:h", path=elsewhere, expect=3)["notes"][-1]

@@ -111,8 +111,18 @@ def step_notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) ->
         yield f"a case failed at {count_of(len(failed), 'commit')}; `table --where=\"status != 'ok'\"` says why"
     if all(len({one.place for one in series.readings}) < 2 for series in timeline.series):
         yield "no case has a result at two commits yet"
+    if strays := {commit for series in timeline.series for commit in series.strays}:
+        yield f"left out {count_of(len(strays), 'commit')} that the current branch does not have, as after a rebase"
+    if any(_is_forked(series, timeline) for series in timeline.series):
+        yield "the commits are of several branches, so steps may be false; run this in a work tree of one of them"
     if left_out:
         yield f"left out {count_of(left_out, 'point')} from a dirty work tree, a search or a comparison"
+
+
+def _is_forked(series: Series, timeline: Timeline) -> bool:
+    """On one branch, no two commits have the same number."""
+    commits = {timeline.commits[one.place] for one in series.readings} & timeline.numbers.keys()
+    return len({timeline.numbers[commit] for commit in commits}) < len(commits)
 
 
 def show_changes(result: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Reading
-from ckrepo_modules.repo.commits import in_git_order
+from ckrepo_modules.repo.commits import current_branch, in_git_order
 
 FLOOR = "fastest_tenth_ms"  # what commits are told apart by, in place of the median
 _DEVIATIONS_IN_INTERVAL = 4
@@ -24,6 +24,7 @@ class Series(NamedTuple):
     key: dict[str, Any]
     readings: list[Reading]  # in the order recorded
     failed: list[int]  # the places of the commits at which it never worked
+    strays: set[str]  # commits that are left out, as they are of another branch or were rewritten
 
 
 class Timeline(NamedTuple):
@@ -76,9 +77,14 @@ def timeline_of(table: Table, objective: Objective, repository: Path) -> Timelin
     places: dict[str, dict[str, Any]] = {}
     for commit, provenance in zip(names, table.provenances, strict=True):
         places[commit] = places.get(commit, {}) | provenance.get("history", {})
-    commits = _in_order(places, repository)
+    numbers = {commit: place["number"] for commit, place in places.items() if "number" in place}
+    groups, branch = _groups(table), {commit: at for at, commit in enumerate(current_branch(repository))}
+    strays = {key: _strays({names[row] for row in rows}, numbers, branch) for key, rows in groups.items()}
+    groups = {key: [row for row in rows if names[row] not in strays[key]] for key, rows in groups.items()}
+    kept = {names[row] for rows in groups.values() for row in rows}
+    commits = _in_order({commit: place for commit, place in places.items() if commit in kept}, repository)
     place_of, series = {commit: place for place, commit in enumerate(commits)}, []
-    for key, rows in _groups(table).items():
+    for key, rows in groups.items():
         readings = [
             Reading(
                 place_of[names[row]], *level, run=provenance.get("run_id", ""), source=provenance.get("source_hash")
@@ -88,10 +94,19 @@ def timeline_of(table: Table, objective: Objective, repository: Path) -> Timelin
             for provenance in [points[row]["provenance"]]
         ]
         failed = {place_of[names[row]] for row in rows if is_failure(points[row]["status"])}
-        series.append(
-            Series(label_of(dict(key)), dict(key), readings, sorted(failed - {one.place for one in readings}))
-        )
-    return Timeline(commits, {commit: place["number"] for commit, place in places.items() if "number" in place}, series)
+        failed -= {one.place for one in readings}
+        series.append(Series(label_of(dict(key)), dict(key), readings, sorted(failed), strays[key]))
+    return Timeline(commits, numbers, series)
+
+
+def _strays(commits: set[str], numbers: dict[str, int], branch: dict[str, int]) -> set[str]:
+    """Those that are not on the branch, if they would alternate with those that are. Later ones only continue it."""
+    numbered = commits & numbers.keys()
+    if (newest := max(numbered & branch.keys(), key=numbers.__getitem__, default=None)) is None:
+        return set()
+    first = numbers[newest] - branch[newest]  # a shallow clone cannot tell what came before its first commit
+    others = {commit for commit in numbered - branch.keys() if numbers[commit] >= first}
+    return others if any(numbers[commit] <= numbers[newest] for commit in others) else set()
 
 
 def _in_order(places: dict[str, dict[str, Any]], repository: Path) -> list[str]:

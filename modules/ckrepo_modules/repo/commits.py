@@ -44,6 +44,13 @@ def commits_in(top: Path, wanted: str) -> list[str]:
     return run_git(top, "rev-list", "--first-parent", "--reverse", "..".join(ends), "--").split()
 
 
+def current_branch(directory: Path) -> list[str]:
+    """HEAD and its first parents, oldest first. Empty outside a repository."""
+    with suppress(CkError):
+        return commits_in(directory, "all")
+    return []
+
+
 def in_git_order(directory: Path, commits: Sequence[str]) -> list[str] | None:
     """Parents first. None unless the repository there has them all."""
     with suppress(CkError):
