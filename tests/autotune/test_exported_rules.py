@@ -130,6 +130,22 @@ def test_a_rule_lapses_with_an_edit_and_returns_when_that_is_undone(ck):
     assert choose(n=9)["configuration"] == {"X": 2}
 
 
+@pytest.mark.parametrize("keep", [2, None])
+@pytest.mark.parametrize(
+    ("edit", "expected"), [({"constraints": ["X * n <= 64 * device.compute_units"]}, 4), ({"tune": {"X": [1]}}, 1)]
+)
+def test_a_function_heeds_an_edit_that_makes_no_new_revision(ck, keep, edit, expected):
+    keys = {"time": "1 + abs(X - (4 if n > 8 else 1))", "tune": {"X": [1, 4]}}
+    ck("autotune", path=simulated(**keys), n=[8, 16, 32], keep=keep)
+    ck("autotune", path="made", n=32, again=True)
+    answers = ck("choose", path=simulated(**keys | edit), n=[16, 32])["choices"]
+    choose = runpy.run_path(ck("export", "experiment:made", file="rule.py")["file"])["choose"]
+    assert [choose(n)["configuration"] for n in (16, 32)] == [one["configuration"] for one in answers]
+    ck("export", "experiment:made", file="rule.h")
+    source = '#include "rule.h"\nint main(void) { printf("%lld %lld", made_choose(16).X, made_choose(32).X); }'
+    assert run_c(source) == [f"{expected} 1"]
+
+
 def test_a_function_is_for_one_device(ck, monkeypatch):
     monkeypatch.setenv("SIMULATED_GPUS", "One,Two")
     path = simulated(time="1 + abs(X - (1 if device.name == 'One' else 2))", tune={"X": [1, 2]})

@@ -3,7 +3,9 @@
 import ast
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence, Set
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from ckrepo import CkError
@@ -11,6 +13,7 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import device_of_run
+from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
 from ckrepo_modules.experiment.ranking import objective_of
@@ -18,7 +21,9 @@ from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name
 from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.run.guards import all_of
+from ckrepo_modules.program.description.model import Job, Problem, Program
+from ckrepo_modules.run.guards import all_of, specialise
+from ckrepo_modules.run.tuned import listed_values
 from ckrepo_modules.run.tuned_program import find_program
 
 _MOST_PROBLEMS = 10_000
@@ -38,7 +43,9 @@ class Exported(NamedTuple):
 
 
 def exported_rule(export: Export) -> Exported:
-    table = _current(export.table)
+    entries, names = export.table.entries, set(export.table.column("program"))
+    programs = {name: find_program(entries, name) if name else None for name in names}
+    table = _current(export.table, programs.values())
     choices = _choices(table, export.ranking) if len(table) else []
     rules = [choice for choice in choices if "rule" in choice]
     if not choices:
@@ -61,14 +68,16 @@ def exported_rule(export: Export) -> Exported:
             cases[repr(Case.of_choice(choice))].append(choice)
     standing = list(filter(None, map(standing_choice, cases.values())))
     latest = max(rules or choices, key=lambda choice: choice["order"])
-    rule = _overruled(latest, standing) if rules else _nearest_choice(standing)
+    facts = next((one for one in map(device_of_run, table.distinct_provenances) if _model(one) == latest["device"]), {})
+    today = partial(_as_of_today, programs.get(latest["program"]), Device(-1, facts, {}))
+    rule = _overruled(latest, standing, today) if rules else _nearest_choice(standing)
     _check(rule, error)
+    rule["options"] = [today(option, rule) for option in rule["options"]]
     return Exported(rule, latest["program"], _about(latest, rule), bool(rules))
 
 
-def _current(table: Table) -> Table:
+def _current(table: Table, programs: Collection[Program | None]) -> Table:
     """The points of the programs as they are today, or where this machine lacks one, as they were last measured."""
-    programs = [find_program(table.entries, name) if name else None for name in set(table.column("program"))]
     if not all(programs):
         return latest_revisions(table)
     hashes = {one for program in filter(None, programs) for one in program.hashes}
@@ -78,8 +87,7 @@ def _current(table: Table) -> Table:
 def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
     """Those that the points lead to, among all variants unless one was selected."""
     objective, revisions = objective_of(table, ranking), set(table.column("source_hash"))
-    facts = map(device_of_run, table.distinct_provenances)
-    devices = [list(Case.of(one, "", False, {}).device) for one in facts]
+    devices = [_model(device_of_run(one)) for one in table.distinct_provenances]
     points, variants = set(table.column("point")), set(table.column("variant"))
     choices = [
         choice
@@ -100,6 +108,10 @@ def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
     return overall or own
 
 
+def _model(device: dict[str, Any]) -> list[str]:
+    return list(Case.of(device, "", False, {}).device)
+
+
 def _has_rule(choices: list[Choice]) -> bool:
     return any("rule" in choice for choice in choices)
 
@@ -112,7 +124,7 @@ def _option(choice: Choice, guard: str) -> Option:
     return {"variant": choice["variant"], "tunables": choice["tunables"], "source_hash": "", "guard": guard}
 
 
-def _overruled(ruling: Choice, standing: list[Choice]) -> Rule:
+def _overruled(ruling: Choice, standing: list[Choice], today: Callable[[Option, Rule], Option]) -> Rule:
     """The rule, with a branch in front for each problem whose own choice holds in its place."""
     check_rule(ruling["rule"])
     rule = ruling["rule"].copy()
@@ -123,8 +135,9 @@ def _overruled(ruling: Choice, standing: list[Choice]) -> Rule:
                 rule["when"] = all_of([rule["when"], f"not ({here})"])
             else:
                 rule["when"] = rule["when"] if rule["when"] == ALWAYS else f"{rule['when']} or {here}"
-                rule["branches"] = [{"when": here, "order": [len(rule["options"])]}, *rule["branches"]]
-                rule["options"] = [*rule["options"], _option(choice, here)]
+                option = today(_option(choice, here), rule)
+                rule["branches"] = [{"when": option["guard"], "order": [len(rule["options"])]}, *rule["branches"]]
+                rule["options"] = [*rule["options"], option]
     return rule
 
 
@@ -169,6 +182,31 @@ def _nearest_choice(standing: list[Choice]) -> Rule:
     }
 
 
+def _as_of_today(program: Program | None, device: Device, option: Option, rule: Rule) -> Option:
+    """An edit to the constraints or to the listed values makes no new revision, but `choose` heeds it."""
+    if not program:
+        return option
+    variant = program.variants.get(option["variant"])
+    if not variant or (tuning := listed_values(variant, option)).keys() != variant.tune.keys():
+        return option | {"guard": "False"}
+    fixed = {name: keys["only"] for name, keys in rule["params"].items() if "only" in keys}
+    job, free = Job(program, variant, Problem(fixed), tuning, device), rule["params"].keys() - fixed.keys()
+    conditions = _parts(option["guard"])
+    for formula in (*variant.requires, *variant.constraints):
+        with suppress(CkError, RecursionError):  # it needs a fact that was not recorded, such as the extensions
+            if _needs_only(condition := specialise(formula, job, free), free):
+                conditions += _parts(condition)
+    return option | {"guard": all_of(conditions)}
+
+
+def _parts(condition: str) -> list[str]:
+    """What its `and` joins, so that `all_of` states each part once."""
+    match parse_expression(condition).tree:
+        case ast.BoolOp(op=ast.And(), values=parts):
+            return list(map(ast.unparse, parts))
+    return [condition]
+
+
 def _is_size(value: Any) -> bool:
     return type(value) in (int, float) and 0 < value < 1e300
 
@@ -184,13 +222,15 @@ def _check(rule: Rule, error: type[CkError]) -> None:
         if not (isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))):
             raise error(f"the recorded value {str(value)[:40]!r} is no text or finite number")
     for text in (*expressions_of(rule), *(str(keys["like"]) for keys in params.values() if "like" in keys)):
-        expression = parse_expression(text)
-        nodes = list(ast.walk(expression.tree))
-        odd = any(
-            isinstance(one, ast.Attribute) or (isinstance(one, ast.Name) and not is_name(one.id)) for one in nodes
-        )
-        if odd or not expression.names <= params.keys():
+        if not _needs_only(text, params.keys()):
             raise error(f"the condition {text[:80]!r} needs more than the sizes, so it cannot be exported")
+
+
+def _needs_only(text: str, sizes: Set[str]) -> bool:
+    expression = parse_expression(text)
+    nodes = ast.walk(expression.tree)
+    odd = any(isinstance(one, ast.Attribute) or (isinstance(one, ast.Name) and not is_name(one.id)) for one in nodes)
+    return not odd and expression.names <= sizes
 
 
 def expressions_of(rule: Rule) -> list[str]:
