@@ -378,3 +378,16 @@ def test_a_repository_is_renamed_without_a_change_to_its_files(ck, upstream, com
 def test_repositories_and_devices_are_not_taken_for_entries(home, command):
     assert "works on entries" in ckrepo.access(command)["error"]
     assert not (home / "local").exists()
+
+
+def test_a_mistyped_path_is_pointed_out_and_becomes_a_repository_only_if_it_is_given_a_name(ck, capsys):
+    (meant := Path("programs").resolve()).mkdir()
+    for target, keys in (("repo", {}), ("repo:x", {"import": True})):
+        assert f"did you mean {meant}?" in ck("add", target, path="porgrams", expect=1, **keys)["error"]
+    assert not Path("porgrams").exists()
+    ck("add", "repo:x", path="porgrams")
+    said = capsys.readouterr().err
+    assert "did not exist" in said and "rm repo:x --delete-files --force" in said and f"did you mean {meant}?" in said
+    ck("rm", "repo:x", delete_files=True, force=True)
+    ck("add", "repo:x", path="programs")
+    assert not capsys.readouterr().err

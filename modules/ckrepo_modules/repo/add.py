@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ckrepo import CkError, Target, home
-from ckrepo.errors import AlreadyExistsError
+from ckrepo.errors import AlreadyExistsError, nearest
 from ckrepo.files import remove_directory, scratch_directory
 from ckrepo.names import derived_uid
 from ckrepo.repos import (
@@ -54,7 +54,11 @@ def add(
     if url is not None or zip_:
         repo = _receive(target.name, path and path.resolve(), url or "", branch, zip_)
     elif path:
-        repo = _in_place(target.name, path.resolve(), must_exist=import_)
+        is_new = not path.exists()
+        repo = _in_place(target.name, path.resolve(), must_exist=import_ or not target.name)
+        if is_new:  # it may be a slip, and the name is now taken
+            undo = f"`ck-lite rm repo:{repo.name} --delete-files --force` undoes that"
+            say(f"{repo.path} did not exist, so it is now a new, empty repository; {undo}{_near_miss(repo.path)}")
     elif target.name:
         managed_directory().mkdir(parents=True, exist_ok=True)
         repo = _in_place(target.name, managed_directory() / target.name, must_exist=False)
@@ -84,7 +88,9 @@ def _identify(directory: Path, name: str, fallback: str) -> Repo:
 
 
 def _in_place(name: str, directory: Path, *, must_exist: bool) -> Repo:
-    if not directory.is_dir() and (must_exist or directory.exists() or not directory.parent.is_dir()):
+    if not directory.exists() and must_exist:
+        raise CkError(f"there is no directory {directory}{_near_miss(directory)}")
+    if not directory.is_dir() and (directory.exists() or not directory.parent.is_dir()):
         raise CkError(f"{directory} is not a directory; give --path a repository's directory, or --zip an archive")
     for other in all_repos():
         if other.source != "working" and other.path.resolve() == directory.resolve():
@@ -92,12 +98,17 @@ def _in_place(name: str, directory: Path, *, must_exist: bool) -> Repo:
     if (directory / ".cm" / "meta.json").exists():
         raise CkError(f"{directory} is one entry, not a repository; copy it to MODULE/NAME inside a repository")
     repo = _identify(directory, name, directory.name)
-    if not directory.exists():
-        say(f"{directory} is a new, empty repository")
     # In a clone a description of our own would collide with one that comes from upstream.
     if repo.writable and not (directory / DESCRIPTION_FILE).exists() and not _is_clone(directory):
         write_description(directory, repo.name, repo.uid)
     return repo
+
+
+def _near_miss(directory: Path) -> str:
+    with suppress(OSError):
+        if near := nearest(directory.name, (one.name for one in directory.parent.iterdir() if one.is_dir())):
+            return f"; did you mean {directory.parent / near}?"
+    return ""
 
 
 def _is_clone(directory: Path) -> bool:
