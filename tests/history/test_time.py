@@ -56,3 +56,9 @@ def test_a_record_holds_no_home_or_secret(ck):
 def test_measuring_imports_no_numerical_library_into_the_command():
     modules = ", ".join(f"ckrepo_modules.{name}" for name in ("run.action", "history.timing", "history.bisect"))
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'numpy' not in sys.modules"], check=True)
+
+
+def test_cases_that_run_the_same_words_have_different_names(ck):
+    result = ck("time", commands=["true", "true"], prepare="echo {n}", n="1,2", repetitions=1)
+    assert result["commands"] == ["true (n=1)", "true (n=2)", "true (n=1) #2", "true (n=2) #2"]
+    assert {result["fastest"], *(row["case"] for row in result["rows"])} == set(result["commands"])

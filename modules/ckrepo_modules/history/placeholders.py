@@ -53,5 +53,11 @@ def filled(text: str, values: dict[str, Scalar]) -> str:
     return _PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), text)
 
 
+def shown(text: str, values: dict[str, Scalar]) -> str:
+    """As it runs, and then the values that only its --prepare takes."""
+    others = " ".join(f"{name}={value}" for name, value in values.items() if name not in _PLACEHOLDER.findall(text))
+    return filled(text, values) + (f" ({others})" if others else "")
+
+
 def may_be_unquoted(commands: list[str]) -> bool:
     return all(len(command.split()) == 1 for command in commands)

@@ -18,7 +18,7 @@ from ckrepo_modules.device.description import host_device
 from ckrepo_modules.device.lock import hold_hardware
 from ckrepo_modules.engine.privacy import scrubbed_text
 from ckrepo_modules.experiment.order import timestamp_now
-from ckrepo_modules.history.placeholders import QUOTE_THEM, command_cases, filled, may_be_unquoted
+from ckrepo_modules.history.placeholders import QUOTE_THEM, command_cases, filled, may_be_unquoted, shown
 from ckrepo_modules.history.shell_commands import Command, SamplingFlags, time_commands
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.git_state import work_tree_state
@@ -58,12 +58,13 @@ def time(
         shell_ms = time_commands(timed, sampling)
     provenance = _provenance(shell_ms, is_recorded=bool(entry))
     points = [_point(command, *case, provenance) for command, case in zip(timed, cases, strict=True)]
-    seen = Counter[str]()
-    for point in points:  # one command given twice is two cases, which shows how large the noise is
+    seen, names = Counter[str](), []
+    for point, own in zip(points, cases, strict=True):  # one command given twice is two cases, which shows the noise
         seen[case := describe_point(point)] += 1
-        point["variant"] += f" #{seen[case]}" * (seen[case] > 1)
-    result = {"points": points, "commands": [one.text for one in timed], "shell_ms": shell_ms}
-    result |= _verdicts(points, timed, sampling.threshold)
+        point["variant"] += (number := f" #{seen[case]}" * (seen[case] > 1))
+        names.append(shown(*own) + number)
+    result = {"points": points, "commands": names, "shell_ms": shell_ms}
+    result |= _verdicts(points, names, sampling.threshold)
     if entry:
         from ckrepo_modules.experiment.batches import add_points
 
@@ -111,14 +112,14 @@ def _point(command: Command, template: str, params: dict[str, Scalar], provenanc
     return point
 
 
-def _verdicts(points: list[Point], timed: list[Command], threshold: float) -> dict[str, Any]:
+def _verdicts(points: list[Point], names: list[str], threshold: float) -> dict[str, Any]:
     """Each of the others against the fastest."""
     working = [at for at, point in enumerate(points) if point["status"] == "ok"]
     if not working:
         return {"fastest": None, "rows": []}
     best = min(working, key=lambda at: points[at]["metrics"]["time_ms"])
-    pairs = [(timed[at].text, points[at], points[best]) for at in working if at != best]
-    return {"fastest": timed[best].text, "rows": compare_pairs(pairs, threshold=threshold, interleaved=True)["rows"]}
+    pairs = [(names[at], points[at], points[best]) for at in working if at != best]
+    return {"fastest": names[best], "rows": compare_pairs(pairs, threshold=threshold, interleaved=True)["rows"]}
 
 
 def _sentence(fastest: str, row: Row) -> str:
