@@ -67,7 +67,9 @@ def test_a_change_that_mends_or_adds_a_program_passes(ck):
     added = add(ck, "my-c")
     assert "does not track" in ck("run", "program:my-c", **SIDE_BY_SIDE, expect=1)["error"]
     git(added, "add", ".")
-    assert ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]["counts"] == {"unmatched": 3}
+    comparison = ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]
+    assert comparison["counts"] == {"unmatched": 3}
+    assert comparison["notes"][-1].startswith("for my-c, nothing is compared")
 
 
 def test_the_record_of_a_change_that_mends_its_base_passes_again(ck):

@@ -1,7 +1,7 @@
 """`run` of several programs: one after the other, with one table of verdicts and one exit status."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -116,5 +116,12 @@ def _one_comparison(results: list[dict[str, Any]], errors: dict[str, str], versu
     for row in comparison["rows"][len(cases) - len(errors) :]:
         row["outcome"], row["reason"] = "failed", errors[row["case"]]
     comparison["counts"] = dict(Counter(map(headline, comparison["rows"])))
-    comparison["notes"] = list(dict.fromkeys(note for one in results for note in one["comparison"]["notes"]))
+    comparison["notes"] = list(_attributed_notes(results))
     return {"rows": comparison["rows"], "comparison": comparison} | versus.write(comparison, "programs")
+
+
+def _attributed_notes(results: list[dict[str, Any]]) -> Iterator[str]:
+    """Under one table, a note seems to be about all programs unless it names some."""
+    for note in dict.fromkeys(note for one in results for note in one["comparison"]["notes"]):
+        names = [one["program"] for one in results if note in one["comparison"]["notes"]]
+        yield note if len(names) == len(results) else f"for {', '.join(names)}, {note}"
