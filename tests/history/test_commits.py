@@ -62,6 +62,7 @@ def test_a_range_is_measured_without_touching_the_work_tree_and_its_steps_are_fo
     printed = cli("changes", "experiment:h", expect=3).stdout
     assert f"bisect --good={commits[2][:10]} --bad={commits[4][:10]}" in printed
     assert "old fastest_tenth_ms" in printed and "in 6 commits" in printed
+    assert "no step of over 3% in the newest 1 of 6 commits" in cli("changes", "experiment:h", "--last=1").stdout
     (axes,) = ck("plot", "experiment:h", file="h.svg")["figure"].axes
     assert [label.get_text() for label in axes.get_xticklabels()] == [one[:7] for one in commits[1:]]
     assert [line.get_xdata()[0] for line in axes.lines if line.get_gid() == "step"] == [3, 5]

@@ -53,6 +53,7 @@ def changes(
     rows = [
         step_row(step, series, timeline, objective) for step, series in sorted(found, key=lambda pair: pair[0].after)
     ]
+    places = {reading.place for one in timeline.series for reading in one.readings}
     subjects = subjects_of(path, (row["commit"] for row in rows))
     result = {
         "rows": [row | {"subject": subjects.get(row["commit"], "")} for row in rows],
@@ -60,7 +61,8 @@ def changes(
         "statistic": level_name(table, objective.expression),
         "threshold": threshold,
         "least_visible": largest_hidden(timeline),
-        "commits": len({reading.place for one in timeline.series for reading in one.readings}),
+        "commits": len(places),
+        "last": len({place for place in places if place >= first}) if first > 0 else None,
         "cases": sum(bool(one.readings) for one in timeline.series),
         "notes": list(step_notes(timeline, rows, len(chosen) - len(table))),
     }
@@ -134,9 +136,11 @@ def show_changes(result: dict[str, Any]) -> str:
     ]
     width = len(headings) - all(not row["subject"] for row in rows)
     table = [format_table(headings[:width], (line[:width] for line in cells)), ""] if rows else []
+    span = count_of(result["commits"], "commit")
+    span = f"the newest {result['last']} of {span}" if result["last"] is not None else span
     summary = (
         f"{count_of(len(rows), 'step') if rows else 'no step'} of over {result['threshold'] * 100:g}% "
-        f"in {count_of(result['commits'], 'commit')} and {count_of(result['cases'], 'case')}"
+        f"in {span} and {count_of(result['cases'], 'case')}"
     )
     summary = "; ".join([summary, *noise_caveats(result["least_visible"], result["threshold"])])
     return "\n".join([*table, summary, *(f"note: {note}" for note in result["notes"])])
