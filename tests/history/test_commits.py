@@ -132,6 +132,7 @@ def test_mistakes_name_their_cause(ck):
     assert "none of 2 commits" in follow(ck, "all", expect=4)["error"]
     assert [ck("changes", "experiment:h")[key] for key in ("commits", "cases")] == [0, 0]
     assert "not an ancestor" in ck("bisect", path="bench", good="HEAD", bad=commits[0], expect=1)["error"]
+    assert "the same commit" in ck("bisect", path="bench", good=commits[1], expect=1)["error"]
     assert "fewer than two" in ck("bisect", path="bench", good=commits[0], expect=4)["error"]
 
 

@@ -75,7 +75,9 @@ def bisect(
 
 def _between(programs: CommitPrograms, good: str, bad: str) -> list[str]:
     first, last = (resolve_commit(programs.top, one) for one in (good, bad))
-    if first == last or run_git(programs.top, "rev-list", "-1", f"{last}..{first}", "--"):
+    if first == last:
+        raise CkError(f"--good={good} and --bad={bad} are the same commit; give an older one as --good")
+    if run_git(programs.top, "rev-list", "-1", f"{last}..{first}", "--"):
         raise CkError(
             f"--good={good} is not an ancestor of --bad={bad}; give the older as --good, also to find a speed-up"
         )
