@@ -194,6 +194,7 @@ def test_a_repository_whose_directory_is_gone_is_listed_as_missing_and_can_be_re
     shutil.rmtree(ck("add", "repo:gone", path="gone")["path"])
     assert "added, missing" in cli("list", "repo").stdout
     ck("list", "experiment")
+    assert "gone is missing" in ck("pull", "repo:gone", expect=1)["error"]
     ck("rm", "repo:gone")
     ck("add", "repo:typo", path="no/such/place", expect=1)
 

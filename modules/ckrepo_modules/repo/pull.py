@@ -43,6 +43,8 @@ def pull(target: Target, *, url: str | None = None) -> dict[str, Any]:
 
 
 def _pull(repo: Repo) -> str:
+    if repo.source == "added" and not repo.path.is_dir():
+        raise CkError(f"{repo.path} is missing; if it was moved, `rm repo:{repo.name}` and add it again with --path")
     if not (repo.path / ".git").exists():  # git would look in the directories above, and pull something else
         raise CkError(f"{repo.path} is not a git clone; add one with `add repo:NAME --url=URL`")
     if commit_of(repo.path, "MERGE_HEAD"):
