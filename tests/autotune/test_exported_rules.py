@@ -146,6 +146,17 @@ def test_a_function_heeds_an_edit_that_makes_no_new_revision(ck, keep, edit, exp
     assert run_c(source) == [f"{expected} 1"]
 
 
+def test_rules_for_different_texts_are_exported_one_at_a_time(ck):
+    params = {"n": 4, "mode": {"choices": ["a", "b"]}}
+    path = simulated(time="1 + abs(X - (2 if mode == 'a' else 3))", tune={"X": [1, 2, 3]}, program={"params": params})
+    for mode in "aab":
+        ck("autotune", path=path, n=[8, 16], mode=mode, keep=1)
+    assert "choose with --where" in ck("export", "experiment:made", format="c-header", expect=1)["error"]
+    for mode, best in {"a": 2, "b": 3}.items():
+        ck("export", "experiment:made", file="rule.py", where=f"mode == '{mode}'")
+        assert runpy.run_path("rule.py")["choose"](9, mode)["configuration"] == {"X": best}
+
+
 def test_a_function_is_for_one_device(ck, monkeypatch):
     monkeypatch.setenv("SIMULATED_GPUS", "One,Two")
     path = simulated(time="1 + abs(X - (1 if device.name == 'One' else 2))", tune={"X": [1, 2]})

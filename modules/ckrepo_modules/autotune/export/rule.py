@@ -18,7 +18,7 @@ from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
 from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.revisions import latest_revisions
-from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name
+from ckrepo_modules.experiment.rules import ALWAYS, check_rule, holds, is_at, is_name
 from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job, Problem, Program
@@ -62,6 +62,9 @@ def exported_rule(export: Export) -> Exported:
     }.items():
         if len(found) > 1:
             raise error(f"an exported function covers only one of {', '.join(sorted(found))}; choose with {flag}")
+    if len(rules := _in_force(rules, [one["problem"] for one in choices if "rule" not in one])) > 1:
+        where = "; ".join(one["rule"]["when"][:80] for one in rules)
+        raise CkError(f"an exported function follows only one of the rules for {where}; choose with --where")
     cases = defaultdict(list)
     for choice in choices:
         if "rule" not in choice and not choice["dataset"]:
@@ -106,6 +109,17 @@ def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
     ):
         return own
     return overall or own
+
+
+def _in_force(rules: list[Choice], problems: list[dict[str, Any]]) -> list[Choice]:
+    """For each problem the latest that applies. Rules for different texts or switches stand side by side."""
+    found = []
+    for choice in sorted(rules, key=lambda one: one["order"], reverse=True):
+        others = [one for one in problems if holds(f"not ({choice['rule']['when']})", one)]
+        if len(others) < len(problems) or not (problems or found):
+            found.append(choice)
+        problems = others
+    return found
 
 
 def _model(device: dict[str, Any]) -> list[str]:
