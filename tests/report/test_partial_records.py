@@ -54,6 +54,18 @@ def test_the_rule_is_the_one_that_choose_follows(ck, gpu):
     assert re.findall("<li>(#.*?)</li>", conclusion(ck, "e")) == ["#1 fast X=1"]
 
 
+@pytest.mark.usefixtures("gpu")
+def test_rules_for_different_texts_each_speak_for_their_own_shapes(ck):
+    params = {"n": 4, "mode": {"choices": ["a", "b"]}}
+    path = simulated(time="1 + abs(X - (2 if mode == 'a' else 3))", tune={"X": [1, 2, 3]}, program={"params": params})
+    for mode in "ab":
+        ck("autotune", path=path, n=[8, 16], mode=mode, keep=1, record="e")
+    assert re.findall("<li>(#.*?)</li>", conclusion(ck, "e")) == ["#1 v X=3", "#1 v X=2"]
+    assert "every shape" not in conclusion(ck, "e")
+    legend = ck("plot", "experiment:e", where="mode == 'a'")["figure"].findobj(lambda one: hasattr(one, "get_text"))
+    assert "#1 v X=2" in [one.get_text() for one in legend]
+
+
 def test_the_runner_up_is_the_second_best_even_as_a_quick_trial(ck):
     full, quick = ({"tunables": ["X"], "swept": ["X"], "quick": is_quick} for is_quick in (False, True))
     record("e", [point(time=x, noise=0, source=quick if x == 2 else full, X=x) for x in (1, 2, 6)])

@@ -6,7 +6,7 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import ExpressionError, evaluate
-from ckrepo_modules.experiment.storage.records import Neighbours, Option, Rule
+from ckrepo_modules.experiment.storage.records import Choice, Neighbours, Option, Rule
 
 Sizes = Mapping[str, Any]  # every parameter of the problem, and its dataset's facts as `dataset_NAME`
 
@@ -14,6 +14,20 @@ ALWAYS = "True"
 DEFAULT = -1  # in an order, it stands for the option that is the program's default at these sizes
 LEAST_PLACE = 1e-9  # on an axis, since places are compared by their ratio
 ALMOST_ONE = 0.999  # taken from a ratio, so that a tuned shape outvotes all others at its own place
+
+
+def rules_in_force(choices: Collection[Choice]) -> list[Choice]:
+    """Of the choices with a rule, the latest that applies to each problem of the others. The latest comes first.
+
+    Rules for different texts or switches stand side by side.
+    """
+    found, problems = list[Choice](), [one["problem"] for one in choices if "rule" not in one]
+    for choice in sorted((one for one in choices if "rule" in one), key=lambda one: one["order"], reverse=True):
+        others = [one for one in problems if holds(f"not ({choice['rule']['when']})", one)]
+        if len(others) < len(problems) or not (problems or found):
+            found.append(choice)
+        problems = others
+    return found
 
 
 def follow(rule: Rule, sizes: Sizes) -> Option | None:

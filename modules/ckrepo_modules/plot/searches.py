@@ -7,7 +7,7 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective
 from ckrepo_modules.experiment.labels import labelled_groups
 from ckrepo_modules.experiment.ranking import objective_of, row_costs
-from ckrepo_modules.experiment.rules import check_rule
+from ckrepo_modules.experiment.rules import check_rule, rules_in_force
 from ckrepo_modules.experiment.storage.records import Rule
 from ckrepo_modules.experiment.table import Table
 
@@ -36,8 +36,8 @@ def is_one_workload(table: Table) -> bool:
     return bool(varying) and varying <= {"dataset", *table.parameters}
 
 
-def rule_of(table: Table, objective: Objective) -> Rule | None:
-    """The latest for this device and objective, and among all variants if the table has several."""
+def rules_of(table: Table, objective: Objective) -> list[Rule]:
+    """Those in force for these problems, device and objective, and among all variants if the table has several."""
     devices, revisions = set(table.column("device")), set(table.column("source_hash"))
     found = [
         choice
@@ -47,8 +47,10 @@ def rule_of(table: Table, objective: Objective) -> Rule | None:
         and choice["source_hash"] in revisions
         and choice_objective(choice).agrees_with(objective)
     ]
-    if not found:
-        return None
     overall = [choice for choice in found if choice["among"] == ALL_VARIANTS] if table.varying(["variant"]) else []
-    check_rule(rule := (overall or found)[-1]["rule"])
-    return rule
+    points = set(table.column("point"))
+    singles = [choice for choice in table.choices if "rule" not in choice and choice["point"] in points]
+    rules = [choice["rule"] for choice in rules_in_force([*(overall or found), *singles])]
+    for rule in rules:
+        check_rule(rule)
+    return rules

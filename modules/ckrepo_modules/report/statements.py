@@ -6,11 +6,11 @@ from ckrepo.terminal import count_of, first_few
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import row_labels
-from ckrepo_modules.experiment.rules import describe_option
+from ckrepo_modules.experiment.rules import ALWAYS, describe_option
 from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
-from ckrepo_modules.plot.searches import find_fronts, front_metrics, has_rule, rule_of
+from ckrepo_modules.plot.searches import find_fronts, front_metrics, has_rule, rules_of
 from ckrepo_modules.report.history import describe_steps
 
 Statement = tuple[str, list[str]]  # a sentence, and a list under it
@@ -28,8 +28,9 @@ def _rules(chart: Chart) -> Iterator[Statement]:
     if not has_rule(table):
         return
     for (device,), rows in group_rows(table, ["device"]).items():
-        if rule := rule_of(table.take(rows), chart.objective()):
-            sentence = f"On {device}, a rule serves every shape with {count_of(rule['kept'], 'configuration')}"
+        for rule in rules_of(table.take(rows), chart.objective()):
+            shapes = "every shape" if rule["when"] == ALWAYS else f"the shapes where {rule['when']}"
+            sentence = f"On {device}, a rule serves {shapes} with {count_of(rule['kept'], 'configuration')}"
             if loss := rule["loss"]:
                 sentence += f". On shapes that were not tuned, it is estimated to lose {loss['mean']:.1%} on average"
                 sentence += f" and {loss['worst']:.1%} at worst"

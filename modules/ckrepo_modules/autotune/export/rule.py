@@ -18,7 +18,7 @@ from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
 from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.revisions import latest_revisions
-from ckrepo_modules.experiment.rules import ALWAYS, check_rule, holds, is_at, is_name
+from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name, rules_in_force
 from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.program.description.model import Job, Problem, Program
@@ -47,14 +47,14 @@ def exported_rule(export: Export) -> Exported:
     programs = {name: find_program(entries, name) if name else None for name in names}
     table = _current(export.table, programs.values())
     choices = _choices(table, export.ranking) if len(table) else []
-    rules = [choice for choice in choices if "rule" in choice]
+    rules = rules_in_force(choices)
     if not choices:
         if len(table) < len(export.table) and any("rule" in choice for choice in export.table.choices):
             raise CkError(
                 "the program was edited after it was tuned, so the rule no longer holds; run `autotune` again"
             )
         raise NoRuleError("the experiment has no tuning result for this objective and revision; run `autotune` first")
-    error = CkError if rules else NoRuleError
+    error = CkError if _has_rule(choices) else NoRuleError
     for flag, found in {
         "--where": {choice["program"] for choice in choices},
         "--device": {" ".join(choice["device"][:2]).strip() for choice in choices},
@@ -62,7 +62,7 @@ def exported_rule(export: Export) -> Exported:
     }.items():
         if len(found) > 1:
             raise error(f"an exported function covers only one of {', '.join(sorted(found))}; choose with {flag}")
-    if len(rules := _in_force(rules, [one["problem"] for one in choices if "rule" not in one])) > 1:
+    if len(rules) > 1:
         where = "; ".join(one["rule"]["when"][:80] for one in rules)
         raise CkError(f"an exported function follows only one of the rules for {where}; choose with --where")
     cases = defaultdict(list)
@@ -109,17 +109,6 @@ def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
     ):
         return own
     return overall or own
-
-
-def _in_force(rules: list[Choice], problems: list[dict[str, Any]]) -> list[Choice]:
-    """For each problem the latest that applies. Rules for different texts or switches stand side by side."""
-    found = []
-    for choice in sorted(rules, key=lambda one: one["order"], reverse=True):
-        others = [one for one in problems if holds(f"not ({choice['rule']['when']})", one)]
-        if len(others) < len(problems) or not (problems or found):
-            found.append(choice)
-        problems = others
-    return found
 
 
 def _model(device: dict[str, Any]) -> list[str]:

@@ -22,7 +22,7 @@ from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import add_legend, colour_of, mark_quick, marker_of
-from ckrepo_modules.plot.searches import rule_of
+from ckrepo_modules.plot.searches import rules_of
 
 _MOST_ALIGNED = 64
 _CELLS = 64  # along each side of the rule's regions
@@ -35,7 +35,8 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
         raise CkError(f"a map is for one {others[0]}; choose it with --device or --where")
     if not sizes:
         raise CkError("a map needs several shapes; tune some with `autotune --cases`, or use --kind=progress")
-    rule = rule_of(table, objective)
+    rules = rules_of(table, objective)
+    rule = rules[0] if len(rules) == 1 else None
     kept = (
         [configuration_id(one["variant"], one["tunables"]) for one in rule["options"][: rule["kept"]]] if rule else []
     )
