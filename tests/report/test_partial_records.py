@@ -66,6 +66,14 @@ def test_rules_for_different_texts_each_speak_for_their_own_shapes(ck):
     assert "#1 v X=2" in [one.get_text() for one in legend]
 
 
+@pytest.mark.parametrize(("objective", "is_doubted"), [("peak_mb", False), ("peak_mb * time_ms", True)])
+def test_a_noisy_time_casts_doubt_only_on_what_follows_from_it(ck, objective, is_doubted):
+    made = [point(name, 1, noise=0.2, count=7, seed=2) for name in "ab"]
+    record("e", [one | {"metrics": one["metrics"] | {"peak_mb": size}} for size, one in enumerate(made, 1)])
+    page = Path(ck("report", "experiment:e", objective=objective)["file"]).read_text()
+    assert ("noisy ±" in page.partition('id="summary"')[0]) == is_doubted
+
+
 def test_the_runner_up_is_the_second_best_even_as_a_quick_trial(ck):
     full, quick = ({"tunables": ["X"], "swept": ["X"], "quick": is_quick} for is_quick in (False, True))
     record("e", [point(time=x, noise=0, source=quick if x == 2 else full, X=x) for x in (1, 2, 6)])

@@ -1,5 +1,6 @@
 """What the page opens with: the configuration to take, how it compares, how sure that is, and how to use it."""
 
+import re
 import shlex
 from itertools import groupby, islice
 from typing import Any, NamedTuple
@@ -88,7 +89,7 @@ def _finding(
                 cause = ": ".join(filter(None, (points[at]["status"], points[at].get("message"))))
                 rivals.append(Rival(role, f"{labels[at]} has no result ({cause})"))
                 continue
-            text = f"{labels[at]}, {describe_value(values[at], objective.expression)}{_remarks(points[at])}"
+            text = f"{labels[at]}, {describe_value(values[at], objective.expression)}{_remarks(points[at], objective)}"
             rivals.append(Rival(role, text, *_weigh(weighed[0], weighed[at], values[0], values[at], objective)))
     cells = {name: table.column(name)[0] for name in standard_metrics(table) if name != objective.expression}
     rates = [
@@ -104,7 +105,7 @@ def _finding(
         outcome=contest.outcome,
         value=describe_value(values[0], objective.expression),
         rates=", ".join(rates),
-        doubts=_doubts(winner),
+        doubts=_doubts(winner, objective),
         remark=_of_luck(contest),
         rivals=rivals,
         commands=_commands(contest, winner, experiment, device),
@@ -133,23 +134,25 @@ def _absent(role: str, winner: Point, experiment: str, device: dict[str, str]) -
     return []
 
 
-def _remarks(point: Point) -> str:
+def _remarks(point: Point, objective: Objective) -> str:
     provenance = point["provenance"]
-    remarks = ", ".join(filter(None, ["quick trial" * provenance.get("quick", False), _noise_of(point)]))
+    remarks = ", ".join(filter(None, ["quick trial" * provenance.get("quick", False), _noise_of(point, objective)]))
     return " on the host" * ("beside" in provenance) + (remarks and f" ({remarks})")
 
 
-def _noise_of(point: Point) -> str:
-    """As `run` marks it."""
+def _noise_of(point: Point, objective: Objective) -> str:
+    """As `run` marks it. It casts no doubt on a value that does not follow from the time."""
+    if not re.search(r"\b(time_ms|gflops|gbps)\b", objective.expression):
+        return ""
     reach = noise(point["samples"].get("time_ms", []), point.get("processes")) or 0
     return f"noisy ±{reach:.0%}" if reach > NOISY else ""
 
 
-def _doubts(winner: Point) -> list[str]:
-    provenance = winner["provenance"]
+def _doubts(winner: Point, objective: Objective) -> list[str]:
+    provenance, noisy = winner["provenance"], _noise_of(winner, objective)
     doubts = {
         "It is only a quick trial, which can be lucky.": provenance.get("quick"),
-        f"Its time is {_noise_of(winner)}.": _noise_of(winner),
+        f"Its time is {noisy}.": noisy,
         "Its result was not verified.": provenance.get("origin") == "measured" and not winner.get("verified"),
     }
     return [doubt for doubt, holds in doubts.items() if holds]
