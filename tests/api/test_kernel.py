@@ -296,3 +296,8 @@ def test_a_result_that_is_another_output_is_read_before_that_is_written(runner):
     u, v = np.ones(2, np.float32), np.full(2, 10, np.float32)
     ck_lite.kernel(path)(u=convert(u), v=convert(v))
     assert (u[0], v[0]) == (11, 1)
+
+
+def test_the_two_zeros_are_different_parameters():
+    kernel = ck_lite.kernel(scaling("python"))
+    assert [str(kernel.choose(x=X, scale=zero)["params"]["scale"]) for zero in (0.0, -0.0)] == ["0.0", "-0.0"]

@@ -37,7 +37,10 @@ class _Describers(dict[type, Callable[[Any], Any]]):
     """For each type of argument, what gives all of a value that a ready call depends on."""
 
     def __missing__(self, own: type) -> Callable[[Any], Any]:
-        self[own] = kind.form if (kind := kind_of(own)) else lambda value: (own, value)
+        if issubclass(own, float | np.floating):
+            self[own] = lambda value: (own, value or str(value))  # -0.0 equals 0.0
+        else:
+            self[own] = kind.form if (kind := kind_of(own)) else lambda value: (own, value)
         return self[own]
 
 
