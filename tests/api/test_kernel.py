@@ -301,3 +301,10 @@ def test_a_result_that_is_another_output_is_read_before_that_is_written(runner):
 def test_the_two_zeros_are_different_parameters():
     kernel = ck_lite.kernel(scaling("python"))
     assert [str(kernel.choose(x=X, scale=zero)["params"]["scale"]) for zero in (0.0, -0.0)] == ["0.0", "-0.0"]
+
+
+def test_the_advice_for_an_unaligned_array_works():
+    kernel, x = ck_lite.kernel(scaling("python")), np.frombuffer(b" " + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
+    with pytest.raises(ck_lite.CkError, match=r"aligned.*copy\(\)"):
+        kernel(x=x)
+    assert np.array_equal(kernel(x=x.copy()), 2 * X)

@@ -35,7 +35,7 @@ class Adapter(ABC):
     backend = HOST
     ordinal: int | None = None  # among CUDA's devices
     alignment = 1  # of an array's address
-    remedy = "numpy.ascontiguousarray"  # what makes an array plain
+    remedy = "its method copy()"  # what makes an array plain
 
     def __init__(self, example: Array) -> None:
         return

@@ -85,7 +85,7 @@ def _check_form(name: str, form: Form, adapter: Adapter, data: CallData) -> None
         wanted = f"[{', '.join(map(str, declared))}], which is {list(shape)} here" if declared else list(shape)
         raise CkError(f"{name} must have the shape {wanted}, but it has {list(form.shape)}")
     if not form.is_plain:
-        raise CkError(f"{name} must be contiguous and in row-major order; use {adapter.remedy}")
+        raise CkError(f"{name} must be contiguous, aligned and in row-major order; use {adapter.remedy}")
     if data.job.variant.arrays[name].output and not form.is_writable:
         raise CkError(f"{name} is an output, but it is read-only")
 
