@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckrepo_modules.verdict.judge import compare_pairs
+from ckrepo_modules.verdict.output import interval_text
 from recorded import h100_or_cpu, kernel_and_numpy, on_device, point, record, scored
 
 
@@ -29,6 +30,13 @@ def test_each_case_gets_a_ratio_an_interval_and_a_verdict(ck):
     assert 1.18 < slower["interval"][0] < slower["ratio"] < slower["interval"][1] < 1.22
     assert result["geometric_mean"] == pytest.approx(math.prod(row["ratio"] for row in result["rows"]) ** 0.25)
     assert verdicts(ck("compare", "experiment:new", baseline="old", threshold="30%"))["a n=1"] == "same"
+
+
+def test_samples_of_zero_leave_an_interval_open():
+    usual, with_zeros = point(count=8), point(count=8)
+    with_zeros["samples"]["time_ms"][:3] = [0, 0, 0]
+    assert interval_text(judge(usual, with_zeros, interleaved=True)).endswith("..inf")
+    assert interval_text(judge(with_zeros, usual, interleaved=True)).startswith("0..")
 
 
 def test_a_speed_up_passes_and_doubt_fails_only_when_strict(ck):

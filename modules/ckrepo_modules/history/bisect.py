@@ -22,6 +22,7 @@ from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.sweep import Sweep
 from ckrepo_modules.run.tuned import Tuning
 from ckrepo_modules.verdict.judge import BROKEN_CODE, DEFAULT_THRESHOLD, SLOWER_CODE, Row
+from ckrepo_modules.verdict.output import interval_text
 
 
 def bisect(
@@ -122,7 +123,7 @@ def _result(search: Bisection, whole: Row | None, step: Row | None) -> dict[str,
 
 
 def _described(row: Row) -> str:
-    interval = "..".join(f"{bound:.3f}" for bound in row["interval"] or ())
+    interval = interval_text(row)
     times = f"{format_value(row['old'])} ms to {format_value(row['new'])} ms"
     return f"{times}, ratio {format_value(row['ratio'])}{f' ({interval})' if interval else ''}"
 

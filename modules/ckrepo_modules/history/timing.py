@@ -23,6 +23,7 @@ from ckrepo_modules.history.shell_commands import Command, SamplingFlags, time_c
 from ckrepo_modules.program.description.schema import Scalar
 from ckrepo_modules.program.git_state import work_tree_state
 from ckrepo_modules.verdict.judge import BROKEN_CODE, Row, compare_pairs
+from ckrepo_modules.verdict.output import interval_text
 
 
 def time(
@@ -123,8 +124,8 @@ def _verdicts(points: list[Point], names: list[str], threshold: float) -> dict[s
 
 
 def _sentence(fastest: str, row: Row) -> str:
-    interval = "..".join(f"{bound:.3g}" for bound in row["interval"] or ())
-    ratio = f"{row['ratio']:.3g} times as fast as" if row["ratio"] else "too fast to compare with"
+    interval = interval_text(row)
+    ratio = f"{format_value(row['ratio'])} times as fast as" if row["ratio"] else "too fast to compare with"
     reason = {"slower": "faster", "faster": "slower"}.get(row["verdict"], row["verdict"])
     reason += f", {row['reason']}" if row["reason"] else ""
     return f"{fastest!r} is {ratio} {row['case']!r}{f' ({interval})' if interval else ''}: {reason}"

@@ -8,6 +8,7 @@ from ckrepo_modules.experiment.text_tables import escape_markdown, format_markdo
 from ckrepo_modules.verdict.judge import Comparison, Row, headline
 
 _COUNTED = ("failed", "missing", "slower", "faster", "same", "inconclusive", "unmatched")
+_UNBOUNDED = 1e15  # only a sample of 0 takes a ratio this far
 
 
 def show_comparison(comparison: Comparison) -> str:
@@ -44,9 +45,14 @@ def _headings(comparison: Comparison) -> list[str]:
 
 
 def _cells(row: Row) -> list[Any]:
-    interval = "..".join(map(_ratio_text, row["interval"] or ()))
-    return [row["case"], row["old"], row["new"], row["ratio"], interval, headline(row), row["reason"]]
+    return [row["case"], row["old"], row["new"], row["ratio"], interval_text(row), headline(row), row["reason"]]
+
+
+def interval_text(row: Row) -> str:
+    return "..".join(map(_ratio_text, row["interval"] or ()))
 
 
 def _ratio_text(ratio: float) -> str:
+    if not 1 / _UNBOUNDED < ratio < _UNBOUNDED:
+        return "0" if ratio < 1 else "inf"
     return f"{ratio:.3f}" if 0.1 <= ratio < 100 else f"{ratio:.3g}"
