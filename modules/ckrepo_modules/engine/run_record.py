@@ -143,7 +143,7 @@ class RunRecord:
             "beside": beside_gpu and device.record(),
             **(self._git_state(program) if self._recorder or program.commit else {}),
             **({"history": details.pop("history")} if "history" in details else {}),
-            "sources": self.keep_sources(program),
+            "sources": variant.source_hash and self.keep_sources(program),
             "note": self.flags.note,
             "compiler": scrubbed(measurement.compiler, job, prose=False),
             "quick": protocol.quick,

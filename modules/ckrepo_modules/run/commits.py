@@ -130,7 +130,7 @@ def _measure_case(
             points.append(held[commit])
             continue
         if commit in unread:  # it has no source, so it is no revision
-            job = replace(like, program=replace(like.program, commit=commit, files={}))
+            job = replace(like, program=replace(like.program, commit=commit))
             job = replace(job, variant=replace(like.variant, source_hash="", format_1_hash=""))
             measurement = unread[commit]
         else:
