@@ -209,6 +209,31 @@ def test_nights_of_shallow_clones_are_ordered_by_date(ck, monkeypatch):
     assert [ratio for _, ratio in steps(ck, 3, path="/")] == [3]
 
 
+def test_commits_of_one_date_are_ordered_by_git_or_else_said_to_be_in_doubt(ck, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2030-01-01T00:00:00")
+    history(100)
+    git(".", "add", "bench")
+    for night, time in ((1, 100), (2, 300)):
+        commit(time_sh=f"t={time}")
+        git(".", "clone", "-q", "--depth=1", Path.cwd().as_uri(), f"night{night}")
+    for night in (2, 1):
+        ck("run", path=f"night{night}/bench", repetitions=1, record="h")
+    assert not any("same date" in note for note in ck("changes", "experiment:h", expect=3)["notes"])
+    assert any("same date" in note for note in ck("changes", "experiment:h", path="/")["notes"])
+
+
+@pytest.mark.parametrize("template", ["command", "c", "native", "python", "opencl"])
+def test_a_commit_from_before_the_program_is_a_failed_point_without_sources(ck, template):
+    Path("notes").write_text("")
+    init_and_commit(".", "notes")
+    ck("add", "program", path="bench", template=template)
+    git(".", "add", "bench")
+    git(".", "commit", "-qm", "Add the program")
+    points = follow(ck, "all", repetitions=1)["points"]
+    outcomes = [(one["status"], "sources" in one["provenance"]) for one in points]
+    assert outcomes == [("build_failed", False), ("ok", True)]
+
+
 def test_changes_and_the_report_say_alike_what_the_noise_can_hide(ck, cli):
     history(100)
     for text in ("t=100", "t=101", "t=102"):  # a few nights tell little about the drift between nights

@@ -117,6 +117,8 @@ def step_notes(timeline: Timeline, rows: list[dict[str, Any]], left_out: int) ->
         yield f"left out {count_of(len(strays), 'commit')} that the current branch does not have, as after a rebase"
     if any(_is_forked(series, timeline) for series in timeline.series):
         yield "the commits are of several branches, so steps may be false; run this in a work tree of one of them"
+    if timeline.is_guessed:
+        yield "some commits have the same date or none, so steps may be false or reversed; run this in their work tree"
     if left_out:
         yield f"left out {count_of(left_out, 'point')} from a dirty work tree, a search or a comparison"
 

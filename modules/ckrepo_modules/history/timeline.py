@@ -31,6 +31,7 @@ class Timeline(NamedTuple):
     commits: list[str]  # a commit's place is its index
     numbers: dict[str, int]  # along first parents, where known
     series: list[Series]
+    is_guessed: bool  # whether some commits could not be put in order
 
 
 def in_history(table: Table) -> Table:
@@ -82,7 +83,7 @@ def timeline_of(table: Table, objective: Objective, repository: Path) -> Timelin
     strays = {key: _strays({names[row] for row in rows}, numbers, branch) for key, rows in groups.items()}
     groups = {key: [row for row in rows if names[row] not in strays[key]] for key, rows in groups.items()}
     kept = {names[row] for rows in groups.values() for row in rows}
-    commits = _in_order({commit: place for commit, place in places.items() if commit in kept}, repository)
+    commits, is_guessed = _in_order({commit: place for commit, place in places.items() if commit in kept}, repository)
     place_of, series = {commit: place for place, commit in enumerate(commits)}, []
     for key, rows in groups.items():
         readings = [
@@ -96,7 +97,7 @@ def timeline_of(table: Table, objective: Objective, repository: Path) -> Timelin
         failed = {place_of[names[row]] for row in rows if is_failure(points[row]["status"])}
         failed -= {one.place for one in readings}
         series.append(Series(label_of(dict(key)), dict(key), readings, sorted(failed), strays[key]))
-    return Timeline(commits, numbers, series)
+    return Timeline(commits, numbers, series, is_guessed)
 
 
 def _strays(commits: set[str], numbers: dict[str, int], branch: dict[str, int]) -> set[str]:
@@ -109,13 +110,14 @@ def _strays(commits: set[str], numbers: dict[str, int], branch: dict[str, int]) 
     return others if any(numbers[commit] <= numbers[newest] for commit in others) else set()
 
 
-def _in_order(places: dict[str, dict[str, Any]], repository: Path) -> list[str]:
+def _in_order(places: dict[str, dict[str, Any]], repository: Path) -> tuple[list[str], bool]:
     """By their numbers. Shallow clones and imports have none: then git is asked, and failing that their dates tell."""
     if all("number" in place for place in places.values()):
-        return sorted(places, key=lambda commit: (places[commit]["number"], places[commit].get("date", 0)))
-    return in_git_order(repository, list(places)) or sorted(
-        places, key=lambda commit: (places[commit].get("date", 0), places[commit].get("number", 0))
-    )
+        return sorted(places, key=lambda commit: (places[commit]["number"], places[commit].get("date", 0))), False
+    if commits := in_git_order(repository, list(places)):
+        return commits, False
+    dates = {commit: (place.get("date", 0), place.get("number", 0)) for commit, place in places.items()}
+    return sorted(dates, key=dates.__getitem__), len(set(dates.values())) < len(dates)
 
 
 def level_name(table: Table, metric: str) -> str:

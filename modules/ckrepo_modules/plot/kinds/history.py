@@ -23,7 +23,7 @@ _MOST_MARKERS = 200  # on a line; more would only thicken it
 def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     if not (table := in_history(chart.history)):
         raise CkError("no point was measured at a clean git commit; record some with `run --commits=A..B`")
-    (commits, _, every), steps, name = steps_of(chart)
+    (commits, _, every, _), steps, name = steps_of(chart)
     shown = sorted(sorted(range(len(every)), key=lambda index: not steps[index])[:LEGIBLE_SERIES])
     if len(shown) < len(every):
         chart.captions.append(f"{len(shown)} of {len(every):,} cases, those with steps first; choose with --where")
