@@ -221,3 +221,34 @@ def test_narrower_values_do_not_undo_a_rule(ck):
     path = simulated(**BY_SIZE | {"tune": {"X": [1, 2, 4], "Y": [0, 1]}})
     ck("autotune", path=path, n=[100, 1600], keep=2, X=[1, 2])
     assert chosen(ck, path, [100, 1600]) == [1, 2]
+
+
+# A smaller X is faster and less accurate, and the error grows with the size.
+LOSSY = {"time": "X", "reports": {"error": "n / X"}, "tune": {"X": [1, 2, 4]}}
+
+
+def test_a_rule_keeps_nothing_that_broke_the_limit_at_a_shape(ck):
+    path = simulated(**LOSSY)
+    rule = ck("autotune", path=path, n=[10, 20, 100, 150], keep=2, objective="time_ms if error < 90")["rule"]
+    assert chosen(ck, path, [10, 100, 120]) == [2, 2, 2]
+    assert rule["worst_loss"] == pytest.approx(1)
+
+
+def test_a_rule_gives_nothing_where_no_configuration_met_the_limit(ck):
+    path = simulated(**LOSSY)
+    error = ck("autotune", path=path, n=[10, 20, 1000], keep=2, objective="time_ms if error < 90", expect=4)["error"]
+    assert "n=1000" in error
+    assert ["rule" in one["source"] for one in ck("choose", path=path, n=[20, 1000])["choices"]] == [True, False]
+
+
+def test_a_default_that_has_no_result_at_a_shape_counts_as_the_worst_there():
+    losses, spare = np.array([[0, 1], [0, 1], [np.nan, 0.0]]), np.array([0, 0, 0.5])
+    workload = Workload([{"n": n} for n in (1, 2, 3)], np.ones(3), losses, spare, Defaults(np.zeros(3, int), ["True"]))
+    assert np.isfinite(workload.make_rule(2)[1]).all()
+
+
+def test_a_rare_shape_gets_the_configuration_that_was_kept_for_it(ck):
+    path = simulated(time="1 + abs(X - (4 if n > 1000 else 2))", tune={"X": [1, 2, 4]})
+    shapes = cases("n,weight\n10,100\n20,100\n40,100\n2000,1\n")
+    assert len(ck("autotune", path=path, cases=shapes, keep=2, X=[2, 4])["rule"]["configurations"]) == 2
+    assert chosen(ck, path, [10, 30, 2000]) == [2, 2, 4]

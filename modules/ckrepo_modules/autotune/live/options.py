@@ -1,5 +1,6 @@
 """What a rule may give, and the conditions on the sizes under which it may."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -21,24 +22,36 @@ _LONGEST_WAVES = 500
 _PROBES = [(1, 2**power) for power in range(10, -1, -1)] + [(2.0**power, 0) for power in range(-12, 13)]  # times, plus
 
 
-class Options:
-    """`candidates` are what a rule may keep. `speeds` has each shape's, and `untuned` its default."""
+def _varying(shapes: list[Shape]) -> set[str]:
+    names = {name for shape in shapes for name in shape.sizes}
+    return {name for name in names if len({shape.sizes.get(name) for shape in shapes}) > 1}
 
-    def __init__(self, shapes: list[Shape], among: str, named: Sequence[str]) -> None:
-        self.shapes, self._among, self._named = shapes, among, named
-        self.speeds = {shape: shape.speeds() for shape in shapes}
+
+class Options:
+    """`candidates` are what a rule may keep. `shapes` have a winner, `speeds` has theirs, and `untuned` the default."""
+
+    def __init__(self, workload: list[Shape], among: str, named: Sequence[str]) -> None:
+        self.shapes = shapes = [shape for shape in workload if shape.leaders(among)]
+        self._among, self._named = among, named
+        self._all_speeds = {shape: shape.speeds() for shape in workload}
+        self._distinguishing = _varying(workload)
+        self.speeds = {shape: self._all_speeds[shape] for shape in shapes}
         self.untuned = {shape: shape.untuned(among) for shape in shapes}
         names = dict.fromkeys(name for shape in shapes for name in shape.sizes)
         values = {name: list(dict.fromkeys(shape.sizes.get(name) for shape in shapes)) for name in names}
         self._seen = {name: own for name, own in values.items() if None not in own and not all(map(is_number, own))}
-        self._varying = {name for name, own in values.items() if len(own) > 1}
+        self._varying = _varying(shapes)
         self._free = [name for name in values if name not in self._seen or name in self._varying]
         tried = dict.fromkeys(one for own in self.speeds.values() for one, speed in own.items() if speed)
         complete = [one for one in tried if self._may_be_given(one) and self._has_met_all(one)]
         # What is wrong at one shape may be wrong at any that was not tried. Being too slow is no such fault.
-        results = (result for shape in shapes for result in shape.results.items())
-        faulty = {one for one, point in results if is_failure(point["status"]) and point["status"] != "timeout"}
-        self.candidates = [one for one in complete if one not in faulty] or complete
+        results = [
+            (one, point["status"], shape.cost(point)) for shape in shapes for one, point in shape.results.items()
+        ]
+        faulty = {one for one, status, _ in results if is_failure(status) and status != "timeout"}
+        beyond_limit = {one for one, status, cost in results if status == "ok" and cost == math.inf}
+        sound = [one for one in complete if one not in faulty] or complete
+        self.candidates = [one for one in sound if one not in beyond_limit] or sound
 
     def job(self, configuration: Configuration) -> Job:
         return next(shape.task.job(configuration) for shape in self.shapes if configuration in shape.points)
@@ -60,8 +73,8 @@ class Options:
         name = job.variant.name
         suited = not self._among and name not in self._named and suits(job)
         failures = (
-            f"not ({is_at(shape.sizes, self._varying)})"
-            for shape, speeds in self.speeds.items()
+            f"not ({is_at(shape.sizes, self._distinguishing)})"
+            for shape, speeds in self._all_speeds.items()
             if (own := shape.task.space.find(name, job.tuning)) and speeds.get(own) == 0
         )
         return option_of(job, all_of([guard_of(job, self._free, suited=suited), *failures]))

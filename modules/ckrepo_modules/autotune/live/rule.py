@@ -30,10 +30,10 @@ def make_rules(
     """Yields what `autotune` reports of each."""
     scopes = scopes_of([shape.task for shape in shapes], tuning)
     for among in [ALL_VARIANTS] if ALL_VARIANTS in scopes else scopes:
-        weights = {one: weight for one, weight in zip(shapes, request.weights, strict=True) if one.leaders(among)}
-        if not (options := Options(list(weights), among, request.named)).candidates:
+        if not (options := Options(shapes, among, request.named)).candidates:
             say("no rule was made: no configuration that program.yaml lists worked and was tried on every shape")
             continue
+        weights = {one: weight for one, weight in zip(shapes, request.weights, strict=True) if one in options.speeds}
         rule, kept = _fit(options, np.array(list(weights.values()), float), keep)
         points = [next(one.results[own] for one in weights if options.speeds[one].get(own)) for own in kept]
         for scope in scopes if among == ALL_VARIANTS else [among]:

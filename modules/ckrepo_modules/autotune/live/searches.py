@@ -82,7 +82,8 @@ def _why_none_won(search: Result, points: list[Point]) -> str:
     if doubt := next((point["message"] for point in points if point["status"] == "ok" and "message" in point), ""):
         return f"no configuration can win: {doubt}"
     if "ok" in search["statuses"] and search["objective"].endswith(NO_VALUE):
-        return f"no configuration that worked has a value of {search['objective'].removesuffix(NO_VALUE)}"
+        where = label_of(search["setting"])
+        return f"no configuration that worked has a value of {search['objective'].removesuffix(NO_VALUE)} on {where}"
     return f"no configuration worked: {describe_statuses(search['statuses']) or 'none was tried'}"
 
 

@@ -100,7 +100,8 @@ def _outcome(shape: Shape) -> str:
         best = shape.results[leader]
         value = describe_value(shape.objective.value(best), shape.objective.expression)
         return f"{where}, {value}  {describe_configuration(best)}"
-    return f"{where}, and none worked"
+    is_limited = any(point["status"] == "ok" for point in shape.results.values())
+    return f"{where}, and none {'can win' if is_limited else 'worked'}"
 
 
 def scopes_of(tasks: Sequence[Task], tuning: Tuning) -> list[str]:

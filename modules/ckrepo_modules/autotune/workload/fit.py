@@ -59,12 +59,13 @@ class Workload:
         self._weights, self._spare, self._defaults = weights / weights.mean(), spare, defaults
         self._waves = as_features(waves, shapes)
         self._losses = np.column_stack([losses, losses[self._all, defaults.columns] if defaults else spare])
+        self._untuned = np.where(np.isnan(self._losses[:, DEFAULT]), spare, self._losses[:, DEFAULT])
 
     def make_rule(self, keep: int | None, finders: Array | None = None) -> tuple[Fitted, Array]:
         """The rule, and each shape's loss under one that was made without it. `finders` is as for `cross_validated`."""
         unseen, usual = self.cross_validated(keep, finders), self._usual(self._all, keep)
         if not usual or keep == 1 or len(self._all) == 1 or self._beats_default(unseen):
-            return self.fit(keep), unseen
+            return self._with_exceptions(self.fit(keep)), unseen
         # The shapes are too few to learn a pattern from. They may still show that one configuration is better.
         losses, conditions = self._losses[:, :DEFAULT], _conditions(self._shapes)
         if self._beats_default(unseen := self.cross_validated(1, finders)):
@@ -75,10 +76,19 @@ class Workload:
             ), unseen
         kept = most_useful(losses, self._weights, keep, usual)
         form = Exceptions(conditions, self._targets(self._all, [*kept, DEFAULT]), DEFAULT)
-        return Fitted(kept, True, form), self._losses[:, DEFAULT]
+        return Fitted(kept, True, form), self._untuned
+
+    def _with_exceptions(self, fitted: Fitted) -> Fitted:
+        """A tree with no split has one pick for all sizes, and would leave the other kept configurations unused."""
+        if not isinstance(tree := fitted.form, Tree) or tree.sides:
+            return fitted
+        targets = self._targets(self._all, fitted.kept + [DEFAULT] * fitted.has_default)
+        picks = np.array([*range(len(fitted.kept)), *[DEFAULT] * fitted.has_default])
+        usual = int(np.lexsort([picks, tree.totals])[0])  # the default wins a tie
+        return fitted._replace(form=Exceptions(_conditions(self._shapes), targets, usual))
 
     def _beats_default(self, losses: Array) -> bool:
-        gain, error = mean_and_error(np.log1p(self._losses[:, DEFAULT]) - np.log1p(losses), self._weights)
+        gain, error = mean_and_error(np.log1p(self._untuned) - np.log1p(losses), self._weights)
         return gain > _EVIDENCE * error
 
     def cross_validated(self, keep: int | None, finders: Array | None = None) -> Array:
