@@ -107,6 +107,33 @@ def test_macros_take_values_and_no_value_is_read_as_shell_code(ck, repo):
     assert statuses(result) == ["ok", "crashed"] and "status 1" in result["points"][1]["message"]
 
 
+def test_a_macro_outside_quotes_gives_as_many_arguments_as_in_a_shell(ck, repo):
+    (repo / "program/scale/job.sh").write_text('echo "{\\"count\\": $#}" > report.json')
+    run = {"run_cmd_main": 'sh ../job.sh $#run_cmd_key_a#$ "$#run_cmd_key_a#$"', "fine_grain_timer_file": "report.json"}
+    with_meta(repo, no_compile="yes", run_vars={}, run_cmds={"default": {"run_time": run}})
+    points = ck("run", SCALE, a=["", "-n 5"], repetitions=1)["points"]
+    assert [point["metrics"]["count"] for point in points] == [1, 3]
+
+
+def test_a_flag_overrides_a_commands_own_variable_which_overrides_the_programs(ck, repo):
+    run = {"run_cmd_main": 'test "$<<N>>$ $(cat $DATA | wc -l)" = "$WANTED 1"'}
+    commands = {"default": {"run_time": run}, "own": {"run_time": run, "run_vars": {"N": 2}}}
+    (repo / "program/scale/line").write_text("one\n")
+    with_meta(repo, no_compile="yes", run_vars={"N": 1, "DATA": "$#src_path#$line"}, run_cmds=commands)
+    keys = {"variant": "all", "repetitions": 1}
+    assert statuses(ck("run", SCALE, env={"WANTED": 2}, expect=4, **keys)) == ["crashed", "ok"]
+    assert statuses(ck("run", SCALE, env={"WANTED": 3, "N": 3}, **keys)) == ["ok", "ok"]
+
+
+def test_a_log_of_both_streams_checks_both(ck, repo):
+    source = '#include <stdio.h>\nint main() { fputs("hello", stderr);\n#ifdef __OPTIMIZE__\nputs("odd");\n#endif\n}'
+    (repo / "program/scale/scale.c").write_text(source)
+    run = {"run_cmd_main": "$#BIN_FILE#$", "run_cmd_out1": "log", "run_cmd_out2": "log"}
+    run |= {"run_correctness_output_files": ["log"], "post_process_cmd": "grep hello log"}
+    with_meta(repo, run_vars={}, compile_deps={}, run_cmds={"default": {"run_time": run}})
+    assert statuses(ck("run", SCALE, flags="-O0,-O1", repetitions=1, expect=4)) == ["ok", "wrong_result"]
+
+
 def test_each_command_gets_a_dataset_of_its_own_tags(ck, repo):
     points = ck("run", SCALE, variant="default,counted", word="{x}", repetitions=1, env={"WANTED": 0})["points"]
     assert [(point["variant"], point["dataset"]) for point in points] == [("default", "numbers"), ("counted", "count")]

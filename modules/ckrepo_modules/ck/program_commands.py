@@ -16,6 +16,8 @@ _ABOVE = re.compile(r"""(?<![^\s"'=<])\.\./""")  # CK works in tmp/, one level b
 _NEEDS_SHELL = re.compile(r"""[|&;<>()$`*?~\\\n#[]|^\s*\w+=""")
 _INPUT = re.compile(r"""\s<\s*("[^"]*"|[^\s"'<]+)\s*$""")
 _MARK = re.compile("\ue000(\\d+)\ue001")  # stands for a value while the text is split
+_QUOTED_OR_BARE_MARK = re.compile(rf""""[^"]*"|'[^']*'|(?<!\S){_MARK.pattern}(?!\S)""")
+_PATH = re.compile(r"dataset\.(file|names?|directory)\b")
 _TEXTS = {"src_path": "./", "src_path_local": "./", "dir_sep": "/", "script_ext": ".sh"}
 _DATASET = {"dataset_path": "dataset.directory + '/'", "dataset_filename": "dataset.name"}
 # What CK's descriptions of compilers set on Linux. Those with no text matter only on other systems.
@@ -61,7 +63,7 @@ class Commands:
     """Those of one of `run_cmds`. The last three fields gather what they need."""
 
     binary: str
-    variables: Mapping[str, str]  # of the environment -> their parameters
+    variables: Mapping[str, str | None]  # of the environment -> their parameters, if they are any
     in_tmp: bool
     has_dataset: bool
     params: dict[str, str] = field(default_factory=dict)
@@ -72,7 +74,7 @@ class Commands:
         """The keys `command` and `stdin`."""
         if _INPUT.search(text) and not _NEEDS_SHELL.search(_MACRO.sub("x", rest := _INPUT.sub(r" \1", text))):
             *command, stdin = self.arguments(rest)
-            return {"command": command, "stdin": stdin}
+            return {"command": command, "stdin": re.sub(r"^\{\*", "{", stdin)}
         return {"command": self.arguments(text)}
 
     def arguments(self, text: str) -> list[str]:
@@ -82,6 +84,9 @@ class Commands:
         if _NEEDS_SHELL.search(marked):
             self.reads_any_file = True
             return ["sh", "-c", literal(_MARK.sub(lambda mark: self._variable(formulas[int(mark[1])]), marked))]
+        for place in (int(found[1]) for found in _QUOTED_OR_BARE_MARK.finditer(marked) if found[1]):
+            # As in a shell, a value outside quotes gives several arguments, or none. A dataset's path stays whole.
+            formulas[place] = formulas[place] if _PATH.match(formulas[place]) else f"*{formulas[place]}"
         words = split_words(marked)
         words[:1] = ["python3" if word == "python" else word for word in words[:1]]
         self.reads_any_file |= any(word.endswith(("./", ".sh")) for word in words)
@@ -95,8 +100,10 @@ class Commands:
 
     def _expand(self, found: re.Match[str], formulas: list[str]) -> str:
         variable, macro = found["variable"] or found["spelled"], found["macro"] or ""
-        if variable in self.variables:
-            formulas.append(self.variables[variable])
+        if parameter := self.variables.get(variable):
+            formulas.append(parameter)
+        elif variable in self.variables:
+            return f"${{{variable}}}"
         elif variable:
             if variable.startswith("CK_") and variable not in CK_VARIABLES:
                 raise CkError(f"its command needs {variable}, which only CK's environment sets")

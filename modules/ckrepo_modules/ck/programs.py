@@ -19,6 +19,7 @@ Translation = tuple[Description, dict[str, bytes]]  # with the files that it nee
 _Value = str | int | float
 
 _REPEAT = "CT_REPEAT_MAIN"
+_OWN_FOLDER = "$#src_path#$"  # the one macro that a variable may hold
 _COMPILERS = {"CK_CC": "$CC", "CK_CXX": "$CXX", "CK_FC": "$FC", "CK_NVCC": "$CUDACXX"}
 _OLD_C = ["-std=gnu11", "-fcommon", "-fpermissive", "-w"]  # what compilers accepted when these programs were written
 _LEVELS = ["-O3", "-O2", "-O1", "-O0"]
@@ -159,22 +160,22 @@ class _Translator:
         if hooks := [key for key in _HOOKS if getattr(run, key)]:
             raise CkError(f"it needs a Python hook that runs inside CK ({hooks[0]})")
         list(self._libraries(meta.run_deps | command.run_deps))  # to name one that is missing
-        variables = {name: self._parameter("env#", name, one) for name, one in meta.run_vars.items() if name != _REPEAT}
-        fixed = {name: literal(value) for name, value in command.run_vars.items() if name != _REPEAT}
-        variables = {name: own for name, own in variables.items() if name not in fixed}
+        env = self._environment(command)
         tags = [tag for tag in command.dataset_tags if tag]
-        formulas = variables | {name: repr(command.run_vars[name]) for name in fixed}
-        commands = Commands(self.binary, formulas, meta.process_in_tmp == "yes", bool(tags))
-        streams = {run.run_cmd_out1: "stdout", run.run_cmd_out2: "stderr"}
+        variables = {name: self.ck_keys.get(f"##choices#env#{name}") for name in env}
+        commands = Commands(self.binary, variables, meta.process_in_tmp == "yes", bool(tags))
+        streams: dict[str, list[str]] = {}  # of each file; both may go to one
+        for file, stream in ((run.run_cmd_out1, "stdout"), (run.run_cmd_out2, "stderr")):
+            streams.setdefault(file, []).append(stream)
+        saves = [_saving(own, literal(file)) for file, own in streams.items() if file]
         finish = [commands.arguments(text) for text in (run.post_process_cmd, *run.post_process_cmds) if text]
-        checked = [literal(streams.get(name, name)) for name in run.run_correctness_output_files]
+        checked = [literal(one) for name in run.run_correctness_output_files for one in streams.get(name, [name])]
         keys = {
             "dataset_tags": tags,
             "prepare": [commands.arguments(text) for text in (run.pre_process_cmd, *run.pre_process_cmds) if text],
             **commands.main(run.run_cmd_main),
-            "finish": finish
-            and [*(["cp", stream, literal(file)] for file, stream in streams.items() if file), *finish],
-            "env": {name: f"{{{own}}}" for name, own in variables.items()} | fixed | commands.env,
+            "finish": finish and [*saves, *finish],
+            "env": env | commands.env,
             "exit_status": command.ignore_return_code == "yes" and "any",
             "timer_file": run.fine_grain_timer_file,
             "repeat_variable": _REPEAT in meta.run_vars | command.run_vars and _REPEAT,
@@ -186,8 +187,24 @@ class _Translator:
             if self._parameter("run_cmd_key_", name, value) != name:
                 raise CkError(f"its command's key {name} has the name of one of its variables")
         own = (path.name for path in sorted(self.directory.iterdir()) if not path.name.startswith((".", "tmp")))
-        self.files += own if commands.reads_any_file else filter(self._has, run.run_input_files)
+        reads_any = commands.reads_any_file or _OWN_FOLDER in str(meta.run_vars | command.run_vars)
+        self.files += own if reads_any else filter(self._has, run.run_input_files)
         return {key: value for key, value in keys.items() if value}
+
+    def _environment(self, command: _Command) -> dict[str, str]:
+        """A parameter has one default, so a variable that a command sets for itself is none. `--env.X` sets both."""
+        env = {}
+        for name, given in (self.meta.run_vars | command.run_vars).items():
+            value = given.replace(_OWN_FOLDER, "./") if isinstance(given, str) else given
+            if name != _REPEAT:
+                is_shared = not any(name in one.run_vars for one in self.meta.run_cmds.values())
+                env[name] = f"{{{self._parameter('env#', name, value)}}}" if is_shared else literal(value)
+        return env
 
     def _has(self, name: str) -> bool:
         return (self.directory / name).exists()
+
+
+def _saving(streams: list[str], file: str) -> list[str]:
+    """The step that puts the command's output where CK's later steps look for it."""
+    return ["cp", *streams, file] if len(streams) == 1 else ["sh", "-c", 'cat stdout stderr > "$0"', file]
