@@ -51,6 +51,15 @@ def test_a_growing_directory_is_a_history_with_its_steps(ck):
     assert "hush" not in stored
 
 
+def test_one_file_is_read_as_it_is_in_its_directory(ck):
+    write(0, sort(0.002))
+    (file,) = Path("project").rglob("*-env.json")
+    assert ck("import", "experiment:e", file=file)["added"] == 3
+    assert {row["n"] for row in ck("table", "experiment:e", variant="b.time_sort")["rows"]} == {10}
+    assert ck("import", "experiment:e", file="project")["added"] == 0
+    assert "benchmarks.json" in ck("import", "experiment:moved", file=file.rename("moved.json"))["warnings"][0]
+
+
 def test_the_first_format_is_read_and_damage_is_refused(ck):
     write(0, {"b.time_one": 0.5, "b.time_two": {"result": [1, None], "params": [["1", "2"]]}}, version=1)
     ck("import", "experiment:e", file="project")

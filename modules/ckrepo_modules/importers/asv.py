@@ -17,9 +17,10 @@ from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.common.privacy import anonymous
 from ckrepo_modules.importers import fields
 from ckrepo_modules.importers.contract import Importer, ImportOptions
-from ckrepo_modules.importers.document import Document, check_shape
+from ckrepo_modules.importers.document import Document, check_shape, open_document
 
 _NEWEST_VERSION = 2
+_LISTING = "benchmarks.json"
 _UNITS = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}  # by the start of the name
 
 
@@ -62,7 +63,7 @@ def recognises(document: Document) -> bool:
 def read(document: Document, options: ImportOptions) -> Iterator[Point]:
     content = check_shape(document.json, dict[str, Any])
     files = {document.name: content} if "commit_hash" in content else content
-    listed = check_shape(files.get("benchmarks.json", {}), dict[str, Any])
+    listed = check_shape(files.get(_LISTING) or _listing_above(document), dict[str, Any])
     benchmarks = {name: check_shape(one, _Benchmark) for name, one in listed.items() if isinstance(one, dict)}
     results = [_checked(name, one) for name, one in files.items() if isinstance(one, dict) and "commit_hash" in one]
     document.private.update(str(file.params.get("machine", "")) for file in results)
@@ -77,6 +78,18 @@ def read(document: Document, options: ImportOptions) -> Iterator[Point]:
                 yield from _points(name, result, benchmark, environment, provenance)
     if outdated:
         document.warn(f"{count_of(outdated, 'result')} of benchmarks that were edited since are left out, as in asv")
+
+
+def _listing_above(document: Document) -> Any:
+    """That of the results to which one machine's directory or one file belongs."""
+    folder = document.directory
+    if not (folder and (folder / "machine.json").is_file() and (file := folder.resolve().parent / _LISTING).is_file()):
+        document.warn(f"without asv's {_LISTING}, parameters are numbered and a track_ benchmark has no unit")
+        return {}
+    try:
+        return open_document(file).json
+    except CkError as error:
+        raise CkError(f"{_LISTING}: {error}") from error
 
 
 def _checked(name: str, content: dict[str, Any]) -> _File:

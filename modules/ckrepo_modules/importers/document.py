@@ -124,15 +124,13 @@ def _open_directory(path: Path, encoding: str | None) -> Document:
             f"its files take more than {MAX_BYTES >> 20} MiB, the limit; import each machine's directory alone"
         )
     named = {str(file.relative_to(root)): file for file in files if file.name not in ("machine.json", "asv.conf.json")}
-    if (root / "machine.json").is_file() and (listing := root.resolve().parent / "benchmarks.json").is_file():
-        named[listing.name] = listing
     parts = []
     for name, file in named.items():
         try:
             parts.append(f"{json.dumps(name)}:{json.dumps(open_document(file, encoding).json)}")
         except CkError as error:
             raise CkError(f"{name}: {error}") from error
-    if not (document := Document(path.name, f"{{{','.join(parts)}}}")).has_keys("commit_hash"):
+    if not (document := Document(path.name, f"{{{','.join(parts)}}}", root)).has_keys("commit_hash"):
         raise CkError("it is a directory, and holds no results of asv; name one file")
     return document
 
