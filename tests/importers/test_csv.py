@@ -82,7 +82,7 @@ def test_what_only_resembles_a_number_stays_text(import_points):
 
 
 def test_columns_are_tunables_unless_they_name_a_size(import_points):
-    text = "n,BM,threads,time_ms\n1,2,3,4\n"
+    text = "n,BM,threads,dataset_file,time_ms\n1,2,3,a.txt,4\n"
     assert import_points(text)[0]["provenance"]["tunables"] == ["BM", "threads"]
     assert import_points(text, tunables="bm")[0]["provenance"]["swept"] == ["BM"]
     assert import_points(text, tunables="none")[0]["provenance"]["tunables"] == []

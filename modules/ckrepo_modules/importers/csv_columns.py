@@ -19,7 +19,8 @@ _PROSE = {"note", "notes", "comment", "comments", "remark", "remarks"}
 _TIME_WORDS = {"time", "runtime", "duration", "elapsed"}
 _PROBLEM_NAMES = {"n", "m", "k", "size", "problem_size", "order", "rows", "cols", "nnz", "length", "elements", "bytes"}
 _PROBLEM_NAMES |= {"matrix", "input", "file", "name", "benchmark", "test", "case", "shape", "batch", "batch_size"}
-_PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu", "id"}  # nothing should be chosen across these
+# Nothing should be chosen across these.
+_PROBLEM_NAMES |= {"kernel", "machine", "host", "hostname", "gpu", "cpu", "id", "dataset_file"}
 _COUNTER = re.compile(
     r"(run|rep|repeat|repetition|replicate|trial|attempt|sample|iteration)(_?(no|nr|number)|_?(?P<id>id|idx|index))?"
 )
