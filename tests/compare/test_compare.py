@@ -124,6 +124,15 @@ def test_variants_are_compared_with_the_best_of_the_baseline_variant(ck, keys):
     record("e", [*base, point("fast", 0.5, n=1), point("fast", 0.25, n=2)])
     result = ck("compare", "experiment:e", **keys)
     assert {row["case"]: round(row["ratio"], 2) for row in result["rows"]} == {"fast n=1": 0.5, "fast n=2": 0.25}
+    assert "its best is used" in str(result["notes"])
+
+
+def test_variants_that_were_swept_alike_are_paired_like_with_like(ck):
+    source = {"tunables": ["V"], "swept": ["V"]}
+    record("e", [point(name, v * time, V=v, source=source) for name, time in (("a", 2), ("b", 1)) for v in (1, 2)])
+    result = ck("compare", "experiment:e", baseline_variant="a")
+    assert [round(row["ratio"], 2) for row in result["rows"]] == [0.5, 0.5]
+    assert "its best is used" not in str(result["notes"])
 
 
 def test_two_devices_in_one_experiment(ck):
