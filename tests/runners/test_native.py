@@ -43,6 +43,7 @@ def test_functions_of_each_language_are_found_and_verified(ck):
         "plain": {"source": "plain.f90"} | fortran,
         "module": {"source": "module.f90"} | fortran,
         "bound": {"source": "bound.f90", "args": ["value(int32(n))", "x", "y"]} | fortran,
+        "labelled": {"source": "labelled.f90"} | fortran,
     }
     files = {
         "a_c": "float step(float); static void run(long n, float *x, float *y, double one, int *none) {"
@@ -53,9 +54,10 @@ def test_functions_of_each_language_are_found_and_verified(ck):
         "plain_f90": FORTRAN.format(name="Twice", bind="", value=""),
         "module_f90": "module Own\ncontains\n" + FORTRAN.format(name="twice", bind="", value="") + "end module\n",
         "bound_f90": FORTRAN.format(name="twice", bind="bind(c)", value=", value"),
+        "labelled_f90": FORTRAN.format(name="twice", bind='&\n  BIND(C, name="forC")', value=""),
     }
     points = ck("run", path=native(variants, files), variant="all", repetitions=3)["points"]
-    assert [(point["status"], point["verified"]) for point in points] == [("ok", True)] * 5
+    assert [(point["status"], point["verified"]) for point in points] == [("ok", True)] * 6
 
 
 WRONG = {

@@ -10,6 +10,7 @@ from ckrepo_modules.program.runner import PointFailure
 
 LIBC = ctypes.CDLL(None)  # with libm, which Python itself needs
 _FORTRAN_MODULE = re.compile(r"^\s*module\s+(\w+)\s*(?:!.*)?$", re.IGNORECASE | re.MULTILINE)
+_BINDING = r"""\b(?:subroutine|function)\s+{}\b(?:[^\n&]|&\s*)*?\bbind\s*\(\s*c\s*,[\s&]*name\s*=\s*["'](\w+)"""
 _IN_MODULE = ("__{}_MOD_{}", "{}_mp_{}_", "{}_{}_", "_QM{}P{}")  # GNU's, Intel's, NVIDIA's and LLVM's
 
 
@@ -46,8 +47,9 @@ class Library:
         inside = [
             form.format(module.lower(), lower) for module in _FORTRAN_MODULE.findall(source) for form in _IN_MODULE
         ]
+        labels = re.findall(_BINDING.format(re.escape(name)), source, re.IGNORECASE)
         is_declared = re.search(rf"\b{re.escape(name)}\b", source, re.IGNORECASE)  # else libc's would be found
-        for symbol in (*inside, f"{lower}_", name, lower) if is_declared else ():
+        for symbol in (*labels, *inside, f"{lower}_", name, lower) if is_declared else ():
             if hasattr(self.handle, symbol):
                 return ctypes.cast(self.handle[symbol], ctypes.c_void_p)
         raise PointFailure("build_failed", f"the source has no public procedure {name}")

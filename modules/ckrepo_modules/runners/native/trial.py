@@ -69,7 +69,8 @@ class NativeTrial(BufferTrial):
         if self._own.returns != OWN_TIME:
             return float((self._end[0] - self._start[0]) * 1e3 + (self._end[1] - self._start[1]) / 1e6)
         if not 0 < (own_time := float(self._own_time[0])) < math.inf:
-            raise PointFailure("launch_failed", f"it returns {own_time:g} as its time")
+            advice = "; declare it as a `real` of 4 bytes" if self._own.language == FORTRAN else ""
+            raise PointFailure("launch_failed", f"it returns {own_time:g} as its time{advice}")
         return own_time
 
     def launch_on(self, arrays: dict[str, Any], _: Any) -> None:
