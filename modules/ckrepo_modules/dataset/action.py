@@ -58,7 +58,8 @@ def import_(target: Target, *, source: DataFile, tags: list[str] | None = None) 
     if source.plain:
         return _import_plain(target, source, tags or [])
     if not source.file.is_file():
-        raise CkError(f"{source.file} {'is not a regular file' if source.file.exists() else 'does not exist'}")
+        state = "is not a regular file" if source.file.exists() else "does not exist"
+        raise CkError(f"{source.file} {state}" + "; add --plain to import its files as they are" * source.file.is_dir())
     summary: dict[str, Any] = {}
 
     def fill(entry: Entry) -> None:
