@@ -118,6 +118,8 @@ def test_a_rule_picks_among_variants_unless_it_was_made_for_one(ck):
     [
         "\ufeffN;Weight;layer\r\n100;0,5;first\r\n\r\n1 600;2;last\r\n800;0;unused\r\n",
         'Shapes of the model\nn,weight\n100.0,0.5\n"1,600",2\n'.encode("utf-16"),
+        "layer,n,weight\nfirst,100,50%\nsecond,1600,200%\nTotal,,250%\n",
+        "n;weight\n100;50,0 %\n1600;200,0 %\n",
     ],
 )
 def test_cases_are_read_as_spreadsheets_save_them(ck, text):
@@ -130,6 +132,8 @@ def test_cases_are_read_as_spreadsheets_save_them(ck, text):
     [
         ("size\n1\n", "no line names a parameter"),
         ("n,mm\n1,2\n", "no parameter 'mm'"),
+        ('n,calls\n1,"1,200"\n2,3.0\n', "no parameter 'calls'"),
+        ('n,weight\n"1,024",1\n', "without a separator for thousands"),
         ("n,wieght\n1,0.5\n", "did you mean 'weight'"),
         ("n\n1\nbig\n", "line 3"),
         ("n\n1.5\n", "line 2"),
@@ -138,7 +142,7 @@ def test_cases_are_read_as_spreadsheets_save_them(ck, text):
         ("n\n", "no shapes"),
         ("n\n" + "\n".join(map(str, range(1, 1002))), "limit of 1,000"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_bad_cases_are_refused_with_the_cause(ck, text, error):
     assert error in ck("autotune", path=simulated(), cases=cases(text), expect=1)["error"]
