@@ -92,3 +92,30 @@ def test_a_front_and_a_map_are_what_their_searches_draw(ck):
     ck("autotune", path=path, n=[10, 100], m=[5, 50], keep=2, record="map")
     kind, rows = drawn("map")
     assert (kind, [(row["n"], row["m"]) for row in rows if row["X"] == "2"]) == ("winners", [("10", "50")])
+
+
+def test_a_front_within_a_limit(ck, capsys):
+    front = ck("autotune", path=simulated(**SMALL), pareto="time_ms if energy_j < 5,energy_j", out="con")["front"]
+    assert [point["params"]["X"] for point in front] == [3, 4]
+    assert "else None" not in capsys.readouterr().out
+
+
+def test_a_default_that_nothing_holds_to_the_limit_is_pointed_out(ck):
+    (note,) = ck("choose", path=simulated(**SMALL), objective="time_ms if energy_j < 5")["notes"]
+    assert "may not have energy_j < 5" in note
+
+
+def test_of_equal_results_every_view_of_the_front_has_the_one_that_the_search_named(ck):
+    path = simulated(time="X", reports={"energy_j": "12 / X"}, tune={"X": [1, 2, 3], "Y": [1, 2, 3]})
+    front = {point["point"] for point in ck("autotune", path=path, pareto=BOTH)["front"]}
+    ck("plot", "experiment:made", data=True)
+    rows = csv.DictReader(Path("made.csv").read_text().splitlines())
+    assert {row["point"] for row in rows if row["front"] == "True"} == front
+    assert {point["point"] for point in ck("autotune", "experiment:made", pareto=BOTH)["front"]} == front
+
+
+def test_the_plot_of_a_front_marks_the_best_within_a_limit(ck):
+    ck("autotune", path=simulated(**SMALL), pareto=BOTH)
+    axes = ck("plot", "experiment:made", objective="time_ms if energy_j < 5")["figure"].axes[0]
+    assert [line.get_xydata().tolist() for line in axes.lines if line.get_marker() == "*"] == [[[4, 3]]]
+    assert "loosen the limit" in ck("plot", "experiment:made", objective="time_ms if energy_j < 1", expect=1)["error"]

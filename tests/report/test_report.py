@@ -237,6 +237,20 @@ def test_a_front_a_map_of_shapes_and_several_devices(ck, gpu, open_report, monke
     assert page.inner_text("details[open] .use pre").endswith("--n=16 --X=1 --device=Two")
 
 
+def test_a_conclusion_states_its_limit_and_what_breaks_it(ck, gpu, open_report):
+    path = simulated(time="n * X", reports={"energy_j": "4 / X"}, tune={"X": [1, 2, 4]})
+    ck("autotune", path=path, objective="time_ms if energy_j < 3")
+    page = open_report("made")
+    assert page.inner_text(".answer") == "Chosen: v X=2"
+    assert "within the limit energy_j < 3." in page.inner_text(".finding")
+    assert page.inner_text("dd.default") == "v X=1 does not have energy_j < 3"
+    assert page.inner_text("dd.runner-up strong") == "2.00× as fast"
+    assert column(page, "time_ms if energy_j < 3")[0] == "8"
+    assert "else None" not in page.inner_text("main")
+    page = open_report("made", objective="time_ms if energy_j < 1")
+    assert page.inner_text(".statement") == "No configuration has energy_j < 1."
+
+
 def test_a_history_opens_with_its_steps_and_its_table_agrees(open_report):
     for number in (7, *range(7)):
         source = {"git": {"commit": str(number) * 40}, "history": {"number": number, "date": number}, "run_id": "r"}

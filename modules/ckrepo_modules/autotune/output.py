@@ -10,6 +10,7 @@ from ckrepo_modules.autotune.workload.output import show_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.experiment.labels import label_of
+from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.run.output import (
     describe_statuses,
     explain_failures,
@@ -45,7 +46,7 @@ def _show_front(search: dict[str, Any]) -> list[str]:
     heading = f"the front has {count_of(len(rows), 'configuration')}"
     return [
         heading + f" on {label_of(search['setting'])}:" if "setting" in search else f"{heading}:",
-        format_table([*search["pareto"], "configuration"], rows),
+        format_table([*map(as_typed, search["pareto"]), "configuration"], rows),
         "",
     ]
 
@@ -135,7 +136,10 @@ def _show_search(program: str, search: dict[str, Any]) -> str:
 
 def _show_baseline(search: dict[str, Any]) -> str:
     point, value = search["baseline"], search["baseline_value"]
+    ranked, limit = split_limit(search["objective"])
     if value is None:
+        if point["status"] == "ok" and limit:
+            return f"the baseline {point['variant']} does not have {limit}"
         return f"the baseline {point['variant']} has no result: {point.get('message') or search['objective']}"
     line = f"the baseline {point['variant']}: {describe_value(value, search['objective'])}"
     remarks = {
@@ -144,7 +148,7 @@ def _show_baseline(search: dict[str, Any]) -> str:
     }
     if said := [remark for remark, holds in remarks.items() if holds]:
         line += f" ({', '.join(said)})"
-    is_time = search["objective"] == "time_ms" and search["value"] > 0
+    is_time = ranked == "time_ms" and search["value"] > 0
     return f"{line}, so the best is {value / search['value']:.3g}x as fast" if is_time else line
 
 
@@ -154,7 +158,7 @@ def _gain(search: dict[str, Any]) -> str:
         return ", the default"
     if search["default_value"] is None:
         return ""
-    if search["objective"] == "time_ms" and not search["maximize"] and search["value"] > 0:
+    if split_limit(search["objective"])[0] == "time_ms" and not search["maximize"] and search["value"] > 0:
         return f", {search['default_value'] / search['value']:.2f}x as fast as the default"
     return f", against {format_value(search['default_value'])} for the default"
 

@@ -11,6 +11,7 @@ from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.recorded import RecordedSpace
 from ckrepo_modules.common.front import front_of
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 
@@ -35,10 +36,11 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
     points, costs = recorded.table.points(rows), recorded.costs[rows].tolist()
     result |= {"points": points, "objective": objective.expression, "warm_start": [one.label for one in experience]}
     if search.pareto:
-        front = front_of({at: recorded.front_costs[row].tolist() for at, row in enumerate(rows)})
+        in_full_first = sorted(range(len(rows)), key=lambda at: points[at]["provenance"].get("quick", False))
+        front = front_of({at: recorded.front_costs[rows[at]].tolist() for at in in_full_first})
         result |= describe_front([points[at] for at in front], recorded.front_objectives)
     if min(costs, default=math.inf) == math.inf:
-        message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"
+        message = f"none of the {len(points):,} points evaluated is ok and has {as_typed(objective.expression)}"
         raise VerdictError(message, code=BROKEN_CODE, result=result)
     at = costs.index(min(costs))
     return result | {

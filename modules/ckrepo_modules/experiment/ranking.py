@@ -13,6 +13,7 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
 from ckrepo_modules.experiment.host_baselines import baseline_rows
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, recorded_name
 
@@ -155,7 +156,8 @@ def choose_objective(table: Table, flags: ObjectiveFlags, metric: str | None) ->
         raise CkError("give --objective or --metric, not both")
     objective = objective_of(table, replace(flags, objective=flags.objective or metric))
     if "ok" in table.column("status") and set(table.column(objective.expression)) == {None}:
-        raise CkError(f"no point has {objective.expression}; the metrics are {', '.join(table.metrics) or 'none'}")
+        metrics = ", ".join(table.metrics) or "none"
+        raise CkError(f"no point has {as_typed(objective.expression)}; the metrics are {metrics}")
     return objective
 
 

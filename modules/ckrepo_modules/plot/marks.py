@@ -13,6 +13,7 @@ from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.figures import COLOURS, GREY, distinct_labels, picture_of, shorten
 from ckrepo_modules.common.metrics import find_metric
 from ckrepo_modules.compare.lead import Floats
+from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
@@ -35,9 +36,10 @@ _RING: dict[str, Any] = {
 
 def axis_label(name: str, table: Table) -> str:
     """Such as `Time (ms)`, or `energy (J)` for energy_j."""
+    name, limit = split_limit(name)
     unit = find_metric(name, table.declared_metrics).unit if name.isidentifier() or table.has(name) else ""
     quantity = _QUANTITIES.get(name) or re.sub(rf"(?i)[ _(]+{re.escape(unit)}\)?$", "", name)
-    return shorten(f"{quantity} ({unit})" if unit else name)
+    return shorten((f"{quantity} ({unit})" if unit else name) + (limit and f" if {limit}"))
 
 
 def is_wide(values: Floats, factor: float = _WIDE) -> bool:

@@ -13,6 +13,7 @@ from ckrepo_modules.common.point import UNNAMED_VARIANT
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.labels import IDENTITY, label_of
+from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind
@@ -37,6 +38,8 @@ def draw_chart(chart: Chart, kind: str | None = None, title: str | None = None) 
     table, shown = chart.table, [chart.x or "", *(chart.by or ())]
     statuses = Counter(table.column("status"))
     if statuses["ok"] and all(value is None for value in table.column(chart.y)):
+        if limit := split_limit(chart.y)[1]:
+            raise CkError(f"no point has {limit}; loosen the limit")
         raise CkError(f"no point has {chart.y}{suggest(chart.y, table.metrics)}")
     with timer("draw plot"), new_picture() as (picture, axes):
         draw: PlotKind = registry().find_provided("ck_plot_kinds", kind, "plot kind")

@@ -24,7 +24,11 @@ def find_fronts(
     """For each group of rows that agree in `by`: its label, its rows, and those on its front."""
     objectives = front_objectives(metrics, flags, partial(objective_of, table))
     costs = list(zip(*(row_costs(table, objective) for objective in objectives), strict=True))
-    return [(label, rows, front_of({row: costs[row] for row in rows})) for label, rows in labelled_groups(table, by)]
+    is_quick = table.column("quick").__getitem__  # of equal results, the one that was measured in full stands for all
+    return [
+        (label, rows, front_of({row: costs[row] for row in sorted(rows, key=is_quick)}))
+        for label, rows in labelled_groups(table, by)
+    ]
 
 
 def has_rule(table: Table) -> bool:

@@ -12,6 +12,7 @@ from ckrepo_modules.common.statistics import NOISY, noise
 from ckrepo_modules.compare.spread import points_with
 from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
+from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.changes import SHORT
 from ckrepo_modules.plot.standard_metrics import standard_metrics
@@ -38,6 +39,7 @@ class Finding(NamedTuple):
     outcome: str
     value: str
     rates: str
+    limit: str
     doubts: list[str]
     remark: str
     rivals: list[Rival]
@@ -77,7 +79,7 @@ def _finding(
     place = beside_gpus(table.take([0]))[0]
     (device_name,) = place.column("device")
     device = {"device": device_name} if device_name and "device" in varying else {}
-    rivals = []
+    rivals, (ranked, limit) = [], split_limit(objective.expression)
     for role in ROLES:
         if role not in contest.rivals:
             rivals += _absent(role, winner, experiment, device)
@@ -85,13 +87,16 @@ def _finding(
             rivals.append(Rival(role, "the same configuration", "1×"))
         else:
             at = 1 + list(contest.rivals).index(role)
+            if points[at]["status"] == "ok" and values[at] is None and limit:
+                rivals.append(Rival(role, f"{labels[at]} does not have {limit}"))
+                continue
             if points[at]["status"] != "ok" or values[at] is None:
                 cause = ": ".join(filter(None, (points[at]["status"], points[at].get("message"))))
                 rivals.append(Rival(role, f"{labels[at]} has no result ({cause})"))
                 continue
             text = f"{labels[at]}, {describe_value(values[at], objective.expression)}{_remarks(points[at], objective)}"
             rivals.append(Rival(role, text, *_weigh(weighed[0], weighed[at], values[0], values[at], objective)))
-    cells = {name: table.column(name)[0] for name in standard_metrics(table) if name != objective.expression}
+    cells = {name: table.column(name)[0] for name in standard_metrics(table) if name != ranked}
     rates = [
         f"{format_value(value)} {find_metric(name).unit or name}" for name, value in cells.items() if value is not None
     ]
@@ -105,6 +110,7 @@ def _finding(
         outcome=contest.outcome,
         value=describe_value(values[0], objective.expression),
         rates=", ".join(rates),
+        limit=limit,
         doubts=_doubts(winner, objective),
         remark=_of_luck(contest),
         rivals=rivals,
@@ -184,7 +190,8 @@ def _weigh(winner: Point, rival: Point, ours: float, theirs: float, objective: O
     if row["interval"]:
         low, high = min(1 / row["interval"][1], ratio), max(1 / row["interval"][0], ratio)
         certainty += f" (95% interval {_times(low)} to {_times(high)})"
-    return _times(ratio), f"{_times(ratio)} as {'fast' if objective.is_speed else 'good'}", certainty
+    is_speed = objective._replace(expression=split_limit(objective.expression)[0]).is_speed
+    return _times(ratio), f"{_times(ratio)} as {'fast' if is_speed else 'good'}", certainty
 
 
 def _final_of(point: Point) -> tuple[Any, Any] | None:
@@ -201,7 +208,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
     if winner["provenance"].get("origin") != "measured":
         words = ["ck-lite", "best", cid_of(experiment), "--format=json"]
         objective = contest.objective
-        words += [] if objective == Objective() else [f"--objective={objective.expression}"]
+        words += [] if objective == Objective() else [f"--objective={as_typed(objective.expression)}"]
         words += [] if objective.is_speed else ["--maximize" if objective.maximize else "--minimize"]
         return {"As JSON": shlex.join(words)}
     address = address_of(winner.get("program", ""))
@@ -211,7 +218,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
     if contest.is_chosen and all(one["rule"]["keep"] is None for one in choices if "rule" in one):
         flags = device | ({} if contest.is_overall else {"variant": winner["variant"]})
         if len({one["objective"] for one in choices}) > 1:
-            flags["objective"] = contest.objective.expression
+            flags["objective"] = as_typed(contest.objective.expression)
         commands["In Python"] = python_call(winner, flags, contest.table.entries)
     return commands
 

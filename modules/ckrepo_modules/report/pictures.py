@@ -13,6 +13,7 @@ from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import ranked_axes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.labels import label_of
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import choose_kind, is_search
@@ -58,7 +59,7 @@ def draw_pictures(chart: Chart, contests: list[Contest]) -> list[Image]:
         except CkError as error:
             if is_asked_for:  # else the rest of the report stands without it
                 raise
-            say(f"the {kind} plot of {one.y} is left out: {error}")
+            say(f"the {kind} plot of {as_typed(one.y)} is left out: {error}")
     for extra in (_map_of_tunables(chart, contests), _distribution(chart)):
         with suppress(CkError):  # not every table can give it
             images += [_image(*plan) for plan in extra]

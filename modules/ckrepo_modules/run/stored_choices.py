@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from ckrepo import CkError, Entry
 from ckrepo.terminal import count_of
-from ckrepo_modules.common.metrics import NO_VALUE, Metrics, Objective, ObjectiveFlags
+from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices
 from ckrepo_modules.experiment.choices import Case, choice_objective, configuration_id, decide, standing_choice
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.rules import check_rule, holds
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.experiment.table import Table, group_rows
@@ -32,7 +33,7 @@ class Origin(NamedTuple):
         facts = {
             f"measured at {sizes}": sizes,
             f"by the rule for {count_of(shapes, 'shape')}": shapes,
-            f"chosen by {choice['objective'].removesuffix(NO_VALUE)}": not choice_objective(choice).is_speed,
+            f"chosen by {as_typed(choice['objective'])}": not choice_objective(choice).is_speed,
             "a quick trial": choice["quick"],
             "not verified": not choice["verified"],
         }

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ckrepo import CkError
-from ckrepo_modules.common.metrics import NO_VALUE, ObjectiveFlags
+from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.experiment.choice_index import nearest_problems
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, overrules
+from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.rules import valid_options
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimises
@@ -43,17 +44,18 @@ class Tuning(StoredChoices):
 
     def choose(self, default: Job, among: str) -> Job:
         """The tuned job to run in place of `default`, or else that. `among` is its variant, or ALL_VARIANTS."""
-        if self.ignored or not self.recorded:
+        limit = split_limit(self.objective.expression)[1] if self.objective else ""
+        if self.ignored or not (self.recorded or limit):
             return default
         if found := self.winner(default, among):
             self.origins[found[0]] = found[1]
-        elif self.objective and self.objective.expression.endswith(NO_VALUE):
+        elif limit:
             for origin, _ in self._candidates(default, among):  # the default is among those known to break the limit
                 if origin.choice["value"] is None:
-                    limit = self.objective.expression.removesuffix(NO_VALUE).partition(" if ")[2]
                     raise CkError(
                         f"no configuration in {origin.entry.cid} has {limit}; loosen the limit, or tune for longer"
                     )
+            self.notes[f"no tuning applies here, so the default is used, which may not have {limit}"] = None
         job = found[0] if found else default
         self._explain(job, among)
         return job

@@ -13,6 +13,7 @@ from ckrepo_modules.autotune.export.rule import NoRuleError, exported_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
 from ckrepo_modules.experiment.selection import newest_runs
 
@@ -31,7 +32,7 @@ def _best_configurations(export: Export) -> list[dict[str, Any]]:
         for point in part.points(rows[0] for rows in best_rows(part, objective))
     ]
     if not bests:
-        raise CkError(f"no ok point has {next(iter(parts)).expression}, so there is no best configuration")
+        raise CkError(f"no ok point has {as_typed(next(iter(parts)).expression)}, so there is no best configuration")
     return bests
 
 

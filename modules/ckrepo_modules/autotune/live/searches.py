@@ -22,12 +22,12 @@ from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
-from ckrepo_modules.common.metrics import NO_VALUE
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
+from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.run.result import describe_run
@@ -81,9 +81,8 @@ def tune_program(setup: Setup, workload: WorkloadFlags, params: OtherKeys) -> Re
 def _why_none_won(search: Result, points: list[Point]) -> str:
     if doubt := next((point["message"] for point in points if point["status"] == "ok" and "message" in point), ""):
         return f"no configuration can win: {doubt}"
-    if "ok" in search["statuses"] and search["objective"].endswith(NO_VALUE):
-        where = label_of(search["setting"])
-        return f"no configuration that worked has a value of {search['objective'].removesuffix(NO_VALUE)} on {where}"
+    if "ok" in search["statuses"] and (limit := split_limit(search["objective"])[1]):
+        return f"no configuration that worked has {limit} on {label_of(search['setting'])}"
     return f"no configuration worked: {describe_statuses(search['statuses']) or 'none was tried'}"
 
 

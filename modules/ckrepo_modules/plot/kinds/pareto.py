@@ -9,6 +9,8 @@ from ckrepo import CkError
 from ckrepo_modules.common.figures import number_axis
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.labels import row_labels
+from ckrepo_modules.experiment.limits import as_typed, split_limit
+from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
 from ckrepo_modules.plot.marks import MANY, NEAR_BEST, add_legend, axis_label, colour_of, mark_quick, wants_log
@@ -43,10 +45,14 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
                 axes.annotate(str(number), (xs[row], ys[row]), (-5, -11), textcoords="offset points", fontsize=8)
                 handles += axes.plot([], [], linestyle="")
                 labels.append(f"{number}: {name}")
+    if split_limit(chart.y)[1]:
+        best = [rows[0] for rows in best_rows(table, chart.objective())]
+        handles += axes.plot(xs[best], ys[best], "*", color="black", ms=11)
+        labels.append(f"best {as_typed(chart.y)}")
     number_axis(axes, "x", log=wants_log(chart, xs, NEAR_BEST))
     number_axis(axes, "y", log=wants_log(chart, ys, NEAR_BEST))
     axes.set(xlabel=axis_label(x, table), ylabel=axis_label(y, table))
     add_legend(axes, handles, labels)
-    chart.captions.append(f"no configuration beats one on the front in {' and '.join(metrics)} at once")
+    chart.captions.append(f"no configuration beats one on the front in {' and '.join(map(as_typed, metrics))} at once")
     cells = table.rows([*by, "variant", *table.tunables, *metrics, "status", "quick", "point"])
     return (cell | {"front": row in members} for row, cell in enumerate(cells))
