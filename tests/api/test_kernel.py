@@ -308,3 +308,17 @@ def test_the_advice_for_an_unaligned_array_works():
     with pytest.raises(ck_lite.CkError, match=r"aligned.*copy\(\)"):
         kernel(x=x)
     assert np.array_equal(kernel(x=x.copy()), 2 * X)
+
+
+def test_threads_that_share_a_build_do_not_share_its_arguments():
+    scale, usual = ck_lite.kernel(scaling("opencl")), sys.getswitchinterval()
+
+    def is_right(factor):
+        return all(np.array_equal(scale(x=X, scale=factor), factor * X) for _ in range(1500))
+
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            assert all(threads.map(is_right, [1.0, 2.0, 3.0, 4.0]))
+    finally:
+        sys.setswitchinterval(usual)

@@ -22,6 +22,7 @@ from ckrepo_modules.runners.opencl.signature import Signatures
 
 _NVIDIA_OWN_BYTES = 128  # its driver reports a few bytes of local memory more, which do not count against the limit
 _INFO = cl.kernel_work_group_info
+_binding = threading.Lock()  # a kernel holds its arguments until it is queued, and jobs share kernels
 
 
 class _Step(NamedTuple):
@@ -49,7 +50,6 @@ class OpenClTrial(BufferTrial):
         steps = [self._plan(launch, one, names, place) for place, (launch, one) in enumerate(built)]
         self._signatures = Signatures(data, ((launch, one.parameters.get(launch.kernel, [])) for launch, one in built))
         self._regions: list[Any] = []
-        self._lock = threading.Lock()  # a kernel holds its arguments until it is queued
         if reason := self._signatures.objection():
             raise PointFailure("launch_failed", reason)
         self.steps = [step for step in steps if 0 not in step.global_size]  # OpenCL 1.2 refuses an empty launch
@@ -115,7 +115,7 @@ class OpenClTrial(BufferTrial):
         return [(f"{self.job.variant.name}:{step.name}", self._enqueue(step, self.queue)) for step in self.steps]
 
     def launch_on(self, buffers: dict[str, Any], queue: Any) -> None:
-        with self._lock:
+        with _binding:
             for step in self.steps:
                 self._bind(step, buffers, {})
                 self._enqueue(step, queue or self.queue)
