@@ -119,3 +119,10 @@ def test_the_plot_of_a_front_marks_the_best_within_a_limit(ck):
     axes = ck("plot", "experiment:made", objective="time_ms if energy_j < 5")["figure"].axes[0]
     assert [line.get_xydata().tolist() for line in axes.lines if line.get_marker() == "*"] == [[[4, 3]]]
     assert "loosen the limit" in ck("plot", "experiment:made", objective="time_ms if energy_j < 1", expect=1)["error"]
+
+
+def test_a_size_at_which_nothing_met_the_limit_does_not_get_the_winner_of_another(ck):
+    path, limit = simulated(time="X", reports={"error": "n / X"}, tune={"X": [1, 2]}), "time_ms if error < 90"
+    ck("autotune", path=path, n=[10, 1000], objective=limit, expect=4)
+    assert "has error < 90;" in ck("choose", path=path, n=1000, objective=limit, expect=1)["error"]
+    assert not ck("choose", path=path, n=1000)["tuned"]
