@@ -11,6 +11,12 @@ def axes_of(ck, **keys):
     return ck("plot", "experiment:e", **{"file": "e.svg"} | keys)["figure"].axes[0]
 
 
+def test_a_level_line_keeps_off_the_top_edge(ck):
+    record("e", [point(time=10 + n / 100, n=n, noise=0) for n in (1, 2, 3)])
+    low, high = axes_of(ck, kind="line").get_ylim()
+    assert low == 0 and 10.4 < high < 12
+
+
 @pytest.mark.parametrize("kind", ["bar", "line", "distribution"])
 def test_one_slow_sample_does_not_flatten_a_plot(ck, kind):
     points = [point(time=n, n=n, count=4) for n in (1, 2, 3)]

@@ -67,6 +67,13 @@ def reach_of(chart: Chart, results: Floats, extremes: Floats, noun: str) -> floa
     return 1.1 * float(np.max(extremes[extremes <= _FAR * top], initial=top))
 
 
+def start_at_zero(axes: Axes, top: float | None = None) -> None:
+    """The margin is a share of the whole height, so that a level line keeps off the top edge."""
+    axes.update_datalim([(0, 0)], updatex=False)
+    axes.autoscale(axis="y")
+    axes.set_ylim(0, top)
+
+
 def colour_of(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 

@@ -13,7 +13,15 @@ from ckrepo_modules.history.steps import tied_together
 from ckrepo_modules.history.timeline import FLOOR, in_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
-from ckrepo_modules.plot.marks import add_legend, axis_label, colour_of, mark_failures, marker_of, wants_log
+from ckrepo_modules.plot.marks import (
+    add_legend,
+    axis_label,
+    colour_of,
+    mark_failures,
+    marker_of,
+    start_at_zero,
+    wants_log,
+)
 from ckrepo_modules.plot.steps import steps_of
 
 _MOST_LABELS = 20
@@ -58,7 +66,7 @@ def draw(axes: Axes, chart: Chart) -> list[dict[str, Any]]:
     log = wants_log(chart, np.array([row[name] for row in numbers], dtype=float))
     axes.margins(y=0.12)
     if not log:
-        axes.set_ylim(0, None)
+        start_at_zero(axes)
     number_axis(axes, "y", log=log)
     axes.set(xlabel="Commit, oldest first", ylabel=axis_label(chart.y, table))
     add_legend(axes, handles, [every[index].label for index in shown])

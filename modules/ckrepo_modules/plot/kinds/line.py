@@ -25,6 +25,7 @@ from ckrepo_modules.plot.marks import (
     mark_quick,
     marker_of,
     reach_of,
+    start_at_zero,
     wants_log,
 )
 
@@ -50,7 +51,7 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     else:
         names_across(axes, list(places))
     if not log and not (values < 0).any():
-        axes.set_ylim(0, reach_of(chart, values, np.concatenate([one.high for one in series]), "error bar"))
+        start_at_zero(axes, reach_of(chart, values, np.concatenate([one.high for one in series]), "error bar"))
     number_axis(axes, "y", log=log)
     axes.set(xlabel=axis_label(layout.x, chart.table), ylabel=axis_label(chart.y, chart.table))
     if numeric and len(series) <= _MOST_RIVALS and (maximize := chart.maximizes_y()) is not None:
