@@ -26,6 +26,7 @@ def test_shares_are_those_of_the_variance_of_the_logarithm_at_each_size(ck, caps
     assert found == pytest.approx({"B": 0.8, "A": 0.2, "C": 0}, abs=0.005)
     assert "B 80% 2" in " ".join(capsys.readouterr().out.split())
     assert shares(ck, objective="A + 1")["A"] > 0.99
+    assert ck("importance", "experiment:e", objective="time_ms if C < 2")["objective"] == "time_ms if C < 2"
 
 
 def test_a_search_that_dwells_on_good_values_does_not_shift_the_credit(ck):

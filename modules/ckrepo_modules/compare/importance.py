@@ -10,6 +10,7 @@ from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.effects import shares_of
 from ckrepo_modules.compare.series import results_of
+from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.ranking import choose_objective
 from ckrepo_modules.experiment.selection import Selection, newest_runs, require_points, select_table
 from ckrepo_modules.experiment.table import Table, group_rows
@@ -40,7 +41,7 @@ def importance(target: Target, *, selection: Selection, objective: str | None = 
             f"no tunable of {target} has results for two values on one problem; record some with `autotune`, "
             "or name a file's tunables with `import --tunables`"
         )
-    return {"rows": rows, "objective": metric}
+    return {"rows": rows, "objective": as_typed(metric)}
 
 
 def rank_tunables(table: Table, metric: str) -> list[Share]:
