@@ -52,7 +52,7 @@ def test_functions_of_each_language_are_found_and_verified(ck):
         "t_cpp": "namespace own { template <class T, int V> void twice(int n, const T *x, T *y) {"
         "for (int i = 0; i < n; i++) y[i] = V * x[i]; } }",
         "plain_f90": FORTRAN.format(name="Twice", bind="", value=""),
-        "module_f90": "module Own\ncontains\n" + FORTRAN.format(name="twice", bind="", value="") + "end module\n",
+        "module_f90": "module Own; contains\n" + FORTRAN.format(name="twice", bind="", value="") + "end module\n",
         "bound_f90": FORTRAN.format(name="twice", bind="bind(c)", value=", value"),
         "labelled_f90": FORTRAN.format(name="twice", bind='&\n  BIND(C, name="forC")', value=""),
     }

@@ -9,7 +9,7 @@ from pathlib import Path
 from ckrepo_modules.program.runner import PointFailure
 
 LIBC = ctypes.CDLL(None)  # with libm, which Python itself needs
-_FORTRAN_MODULE = re.compile(r"^\s*module\s+(\w+)\s*(?:!.*)?$", re.IGNORECASE | re.MULTILINE)
+_FORTRAN_MODULE = re.compile(r"^\s*module\s+(\w+)\s*(?:[!;].*)?$", re.IGNORECASE | re.MULTILINE)
 _BINDING = r"""\b(?:subroutine|function)\s+{}\b(?:[^\n&]|&\s*)*?\bbind\s*\(\s*c\s*,[\s&]*name\s*=\s*["'](\w+)"""
 _IN_MODULE = ("__{}_MOD_{}", "{}_mp_{}_", "{}_{}_", "_QM{}P{}")  # GNU's, Intel's, NVIDIA's and LLVM's
 
