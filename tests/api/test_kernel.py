@@ -322,3 +322,35 @@ def test_threads_that_share_a_build_do_not_share_its_arguments():
             assert all(threads.map(is_right, [1.0, 2.0, 3.0, 4.0]))
     finally:
         sys.setswitchinterval(usual)
+
+
+def with_helper(name, factor, code):
+    variants = {"own": {"function": "code.py:own"}}
+    description = {"params": {"m": 3, "n": 5}, "arrays": ARRAYS, "variants": variants}
+    return write_program(name, description, code_py=code, helper_py=f"FACTOR = {factor}\n")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import helper\ndef own(x): return helper.FACTOR * x",
+        "from helper import FACTOR\ndef own(x): return FACTOR * x",
+        "def own(x):\n    import helper\n    return helper.FACTOR * x",
+    ],
+)
+def test_each_program_and_the_application_keep_their_own_modules(code):
+    script = """
+import numpy, ck_lite, helper
+x = numpy.ones((2, 2), "float32")
+kernels = [ck_lite.kernel("p"), ck_lite.kernel("q")]
+assert [kernel(x=x)[0, 0] for kernel in kernels * 2] == [2, 3, 2, 3]
+open("p/helper.py", "w").write("FACTOR = 4\\n")
+ck_lite.refresh()
+assert [kernel(x=x)[0, 0] for kernel in (ck_lite.kernel("p"), *kernels)] == [4, 2, 3]
+import helper
+assert helper.FACTOR == 9
+"""
+    folder = with_helper("p", 2, code).parent
+    with_helper("q", 3, code)
+    (folder / "helper.py").write_text("FACTOR = 9\n")
+    subprocess.run([sys.executable, "-c", script], check=True)

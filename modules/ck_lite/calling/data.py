@@ -47,10 +47,11 @@ class CallData(JobData):
 
 @contextmanager
 def keeping_imports() -> Iterator[None]:
-    """Loading a program's Python puts its directory first on the path, where it would hide the application's files."""
-    path, no_bytecode = list(sys.path), sys.dont_write_bytecode
+    """Loading a program's Python puts its directory first on the path, and drops the modules beside other programs."""
+    path, no_bytecode, modules = list(sys.path), sys.dont_write_bytecode, sys.modules.copy()
     try:
         yield
     finally:
         sys.path[:] = [*path, *(folder for folder in sys.path if folder not in path)]
         sys.dont_write_bytecode = no_bytecode
+        sys.modules.update(modules)

@@ -12,9 +12,10 @@ from ckrepo.errors import CkError, suggest
 from ckrepo_modules.common import python_reads
 from ckrepo_modules.common.dependencies import has_listener
 from ckrepo_modules.common.digests import PICKLED
+from ckrepo_modules.common.own_modules import OwnModules
 
 _loaded: dict[Path, types.ModuleType] = {}
-_sources: dict[Path, bytes] = {}
+_own: dict[Path, OwnModules] = {}  # for each directory, in an application
 
 
 class UserCodeError(CkError):
@@ -28,11 +29,12 @@ class UserCodeError(CkError):
 def load_function(path: Path, name: str) -> Callable[..., Any]:
     if has_listener():
         python_reads.listen()
-    elif path in _loaded and path.read_bytes() != _sources[path]:  # an application outlives an edit
-        del _loaded[path]
+    own = None if has_listener() else _own_modules(path.parent)
     if path not in _loaded:
-        source = _sources[path] = python_reads.read_source(path)
+        source = python_reads.read_source(path)
         _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
+        if own:
+            own.sources[path], vars(_loaded[path])["__builtins__"] = source, own.builtins
         try:
             _guarded(path.name, _load_module, _loaded[path], path, source, name)
         except CkError:
@@ -43,6 +45,15 @@ def load_function(path: Path, name: str) -> Callable[..., Any]:
         raise CkError(f"{path.name} has no function {name!r}{suggest(name, functions)}")
     function: Callable[..., Any] = functions[name]
     return function
+
+
+def _own_modules(directory: Path) -> OwnModules:
+    """An application outlives an edit. Functions that it has already keep their modules."""
+    if directory not in _own or _own[directory].was_edited():
+        _own[directory] = OwnModules(directory)
+        for path in [path for path in _loaded if path.parent == directory]:
+            del _loaded[path]
+    return _own[directory]
 
 
 def _is_wrapper(value: Any) -> bool:
