@@ -77,3 +77,19 @@ def test_an_output_that_shows_nothing_verifies_nothing(ck, script, reason):
     variant |= {"command": ["sh", "-c", script], "same_as_unoptimised": "stdout"}
     (point,) = ck("run", path=write_program("p", {"variants": {"v": variant}}), repetitions=1)["points"]
     assert not point["verified"] and reason in point["message"]
+
+
+@pytest.mark.parametrize(
+    ("script", "names", "verified"),
+    [
+        ("echo not a PGM file >&2", ["out", "stderr"], False),
+        ("touch out; echo not a PGM file >&2", ["out", "stdout", "stderr"], False),
+        ("echo 1 > out; echo done >&2", ["out", "stderr"], True),
+        ("echo 1 >&2", ["stdout", "stderr"], True),
+    ],
+)
+def test_a_complaint_in_place_of_the_result_verifies_nothing(ck, script, names, verified):
+    variant = {"tune": {"flags": ["-O3"]}, "build": ["sh", "-c", "echo $0 > level", "{*flags}"]}
+    variant |= {"command": ["sh", "-c", script], "same_as_unoptimised": names}
+    (point,) = ck("run", path=write_program("p", {"variants": {"v": variant}}), repetitions=1)["points"]
+    assert point["verified"] == verified and ("not a PGM file" in point.get("message", "")) != verified

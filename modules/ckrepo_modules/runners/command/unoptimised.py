@@ -13,6 +13,7 @@ from ckrepo_modules.program.description.compiler_flags import FLAGS, UNOPTIMISED
 from ckrepo_modules.program.description.schema import Tolerance
 from ckrepo_modules.program.runner import Job, PointFailure
 from ckrepo_modules.runners.command.expectations import Results, title_of
+from ckrepo_modules.runners.command.settings import STREAMS
 
 Outputs = dict[str, bytes]
 
@@ -69,7 +70,12 @@ class Unoptimised:
     @property
     def doubt(self) -> str:
         """Why it verifies nothing, if so."""
-        if not all(map(_SAYS_NOTHING.fullmatch, self.expected.values())):
+        telling = [name for name, content in self.expected.items() if not _SAYS_NOTHING.fullmatch(content)]
+        blank = [name for name, content in self.expected.items() if not content and name not in STREAMS]
+        if telling == ["stderr"] and blank:  # as when it rejects its input, and exits with 0
+            said = self.expected["stderr"].decode(errors="replace").strip().splitlines()[0]
+            return f"it writes nothing to {blank[0]}, and says: {said[:200]}"
+        if telling:
             return ""
         if self._unstable:
             return f"{title_of(self._unstable[0])} differs between two runs of the unoptimised build"
