@@ -49,3 +49,17 @@ def test_other_files_come_along_only_where_they_are_needed(ck, books):
     meta = {"tags": ["text"], "dataset_files": ["a b.txt"], "extra_dataset_files": {"a b.txt": ["more/c.txt"]}}
     (books / ".cm/meta.json").write_text(json.dumps(meta))
     assert counts(ck("run", path=reading(count, "{dataset.file}"), repetitions=1)) == [2]
+
+
+def test_each_variant_reads_only_its_own_default(ck, books):
+    ck("import", "dataset:packed", file="books/more/c.txt", plain=True, tags="zip,text")
+    tags = {"unpack": ["zip"], "pack": ["text"], "none": []}
+    variants = {name: {"dataset_tags": own, "command": ["true"]} for name, own in tags.items()}
+    program = write_program("p", {"variants": variants})
+
+    def pairs(**keys):
+        points = ck("run", path=program, repetitions=1, **keys)["points"]
+        return sorted((point["variant"], point.get("dataset") or "") for point in points)
+
+    assert pairs(variant="all") == [("none", ""), ("pack", "books"), ("unpack", "packed")]
+    assert pairs(variant="pack,unpack", dataset="packed") == [("pack", "packed"), ("unpack", "packed")]

@@ -13,7 +13,7 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.runner import taking_flags
 from ckrepo_modules.run.against import AgainstFlags
-from ckrepo_modules.run.datasets import chosen_datasets
+from ckrepo_modules.run.datasets import Datasets
 from ckrepo_modules.run.flags import ProgramFlags, open_program, parameter_named, program_values
 from ckrepo_modules.run.sweep import settable_names
 from ckrepo_modules.verdict.judge import BROKEN_CODE, compare_pairs, headline
@@ -92,7 +92,7 @@ def _share(program: Program, flags: ProgramFlags, params: OtherKeys) -> tuple[Pr
         flags = replace(flags, dataset=None, dataset_tags=None)
     given = program_values(None, params)
     variants = taking_flags(program, given).variants_named(names)
-    datasets = chosen_datasets(program, variants[: None if names else 1], flags, [])
+    datasets = Datasets(program, variants[: None if names else 1], flags, []).chosen
     known = settable_names(program, variants, datasets, given)
     own = {key: value for key, value in given.items() if parameter_named(program, key) in known}
     return flags, OtherKeys(own, params.flags)

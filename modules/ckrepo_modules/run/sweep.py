@@ -24,7 +24,7 @@ from ckrepo_modules.program.description.schema import Parameter, Plan, Scalar
 from ckrepo_modules.program.description.values import MAX_POINTS, check_parameter, parameter_values, tunable_values
 from ckrepo_modules.program.limits import can_ever_run, check_sizes, memory_objection, skip_reason, suits
 from ckrepo_modules.program.runner import find_runner, taking_flags
-from ckrepo_modules.run.datasets import chosen_datasets, readers_of
+from ckrepo_modules.run.datasets import Datasets
 from ckrepo_modules.run.flags import ProgramFlags
 
 WEIGHT = "weight"  # a key of a case, unless the program has a parameter of that name
@@ -65,7 +65,8 @@ class Sweep:
         self.tunables = {name for variant in self.variants for name in variant.tune}
         self._points = 0
         planned = convert(self.plan.dataset or [], list[str], "the plan's dataset")
-        datasets = chosen_datasets(program, self.variants[: None if self.variant_names else 1], flags, planned)
+        self._datasets = Datasets(program, self.variants[: None if self.variant_names else 1], flags, planned)
+        datasets = self._datasets.chosen
         settings = [self.plan.params | case | dict(given) for case in self._plan_cases()]
         weights = [1 if WEIGHT in {*program.params, *self.tunables} else _take_weight(one, given) for one in settings]
         self._check_names({name for setting in settings for name in setting}, given, datasets)
@@ -140,7 +141,7 @@ class Sweep:
         check_sizes(
             Job(self.program, first, case.problem, {name: listed[0] for name, listed in first.tune.items()}, device)
         )
-        readers = readers_of(case.problem.dataset, self.variants)
+        readers = self._datasets.readers_of(case.problem.dataset, self.variants)
         if self.variant_names:
             named = [one for one in readers if one.name in self.variant_names or can_ever_run(one, device)]
             groups = [self._variant_jobs(variant, case, device) for variant in named or readers]
@@ -148,7 +149,7 @@ class Sweep:
             return [job for group in jobs for job in group]
         if not case.tunables and (usual := usual_job(self.program, case.problem, device)) and usual.variant in readers:
             return [tuned(usual, ALL_VARIANTS)]
-        having = readers_of(case.problem.dataset, self.variants_with(case.tunables))
+        having = self._datasets.readers_of(case.problem.dataset, self.variants_with(case.tunables))
         rivals = [variant for variant in having if not variant.baseline] or having
         groups = [self._variant_jobs(variant, case, device) for variant in rivals]
         fitting = [group for group in groups if any(suits(job) and not skip_reason(job) for job in group)]
