@@ -295,3 +295,16 @@ def test_a_speed_up_is_over_the_first_series_at_each_x(ck):
     ck("plot", "experiment:e", kind="speedup", x="n", by="variant", data=True)
     assert [float(row["speedup"]) for row in numbers("e.csv")] == [1, 1, 4, 0.5]
     assert "two series" in ck("plot", "experiment:e", kind="speedup", variant="a", expect=1)["error"]
+
+
+def test_a_speed_up_over_several_problems_is_the_mean_of_their_ratios(ck):
+    times = {("a", 1): 1, ("b", 1): 0.5, ("a", 2): 800, ("b", 2): 100, ("b", 3): 0.01}
+    points = [point(variant, time, noise=0, m=1, n=n) for (variant, n), time in times.items()]
+    points += [point("a", 6, noise=0, m=2, n=1), point("b", 2, noise=0, m=2, n=1), point("a", 9, m=2, n=2)]
+    record("e", [*points, point("b", 1, status="wrong_result", m=2, n=2)])
+    ck("plot", "experiment:e", kind="speedup", x="m", by="variant", data=True, file="e.svg")
+    rows = numbers("e.csv")
+    assert [float(row["speedup"]) for row in rows] == pytest.approx([1, 1, 4, 3])
+    assert [row["status"] for row in rows] == ["ok", "ok", "ok", "wrong_result"]
+    said = " ".join(filter(None, texts("e.svg")))
+    assert "geometric mean over n" in said and "the best" not in said

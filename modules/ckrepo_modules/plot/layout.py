@@ -1,6 +1,6 @@
 """Chooses a kind, an x axis and series from what varies in the table, where the user has not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from operator import ne
 from typing import Any, NamedTuple
@@ -81,17 +81,22 @@ def case_labels(table: Table) -> list[str]:
     return row_labels(table, names or ["variant"])
 
 
-def lay_out(chart: Chart) -> tuple[Arrangement, list[DataSeries]]:
-    """The series with their error bars, and captions that say what they show."""
+def lay_out(chart: Chart, apart: Sequence[str] = ()) -> tuple[Arrangement, list[DataSeries]]:
+    """The series with their error bars, and captions that say what they show.
+
+    Points that differ in the columns `apart` do not compete: a series' x is then a pair of the x and their values.
+    """
     layout = choose_layout(chart)
     if chart.by and (count := len(set(chart.table.keys(chart.by)))) > _MOST_SERIES:
         raise CkError(f"--by makes {count:,} series, and at most {_MOST_SERIES} can be drawn; narrow it with --where")
-    series = split_series(chart.table, layout.xs, layout.by, chart.y, chart.objective)
+    pairs = zip(layout.xs, chart.table.keys(apart), strict=True) if apart else ()
+    xs = [(x, key) if x is not None and x == x else None for x, key in pairs] or layout.xs
+    series = split_series(chart.table, xs, layout.by, chart.y, chart.objective)
     if not series:
         raise CkError(f"no point has a value of {layout.x}; choose another axis with --x")
     if meaning := add_spread(chart.table, series, chart.y, chart.errors):
         chart.captions.append(meaning)
-    caption_omissions(chart, layout, series)
+    caption_omissions(chart, layout._replace(by=[*layout.by, *apart]), series)
     return layout, [one for one in series if set(one.statuses) != {"skipped"}] or series
 
 
