@@ -102,7 +102,7 @@ class Tuning(StoredChoices):
         variant = self.program.variants[winner["variant"]]
         tuning = listed_values(variant, winner)
         if unlisted := [name for name in variant.tune if name not in tuning]:
-            self.notes[f"the chosen value of {unlisted[0]} is not used, because program.yaml does not list it"] = None
+            self.notes[f"the chosen value of {unlisted[0]} is not used, because the program does not list it"] = None
             return None
         job = replace(like, variant=variant, tuning=tuning)
         return None if skip_reason(job) else job
