@@ -131,8 +131,7 @@ def allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
         is_free |= only_optimises(name, value, variant.tune.get(name, ()))
         if not isinstance(value, Scalar) or not (is_free or values[name]):
             raise CkError(
-                f"the point has {name}={str(value)[:80]!r}, which the program does not list; "
-                "give it to `run` as a flag"
+                f"the point has {name}={str(value)[:80]!r}, which the program does not list; give it to `run` as a flag"
             )
         values[name] = [value] if is_free else values[name]
     return values
