@@ -81,12 +81,16 @@ def case_labels(table: Table) -> list[str]:
     return row_labels(table, names or ["variant"])
 
 
-def lay_out(chart: Chart, apart: Sequence[str] = ()) -> tuple[Arrangement, list[DataSeries]]:
+def lay_out(chart: Chart) -> tuple[Arrangement, list[DataSeries]]:
+    layout = choose_layout(chart)
+    return layout, series_of(chart, layout)
+
+
+def series_of(chart: Chart, layout: Arrangement, apart: Sequence[str] = ()) -> list[DataSeries]:
     """The series with their error bars, and captions that say what they show.
 
     Points that differ in the columns `apart` do not compete: a series' x is then a pair of the x and their values.
     """
-    layout = choose_layout(chart)
     if chart.by and (count := len(set(chart.table.keys(chart.by)))) > _MOST_SERIES:
         raise CkError(f"--by makes {count:,} series, and at most {_MOST_SERIES} can be drawn; narrow it with --where")
     pairs = zip(layout.xs, chart.table.keys(apart), strict=True) if apart else ()
@@ -97,7 +101,7 @@ def lay_out(chart: Chart, apart: Sequence[str] = ()) -> tuple[Arrangement, list[
     if meaning := add_spread(chart.table, series, chart.y, chart.errors):
         chart.captions.append(meaning)
     caption_omissions(chart, layout._replace(by=[*layout.by, *apart]), series)
-    return layout, [one for one in series if set(one.statuses) != {"skipped"}] or series
+    return [one for one in series if set(one.statuses) != {"skipped"}] or series
 
 
 def caption_omissions(chart: Chart, layout: Arrangement, series: list[DataSeries]) -> None:

@@ -12,14 +12,16 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.compare.lead import Floats
 from ckrepo_modules.compare.series import DataSeries, dimensions, in_order
+from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.kinds.bar import draw_series
-from ckrepo_modules.plot.layout import choose_layout, lay_out, plotted_numbers
+from ckrepo_modules.plot.layout import Arrangement, choose_layout, plotted_numbers, series_of
 
 
 def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
-    problems = _hidden_problems(chart)
-    layout, series = lay_out(chart, problems)
+    layout = choose_layout(chart)
+    problems = _hidden_problems(chart.table, layout)
+    series = series_of(chart, layout, problems)
     if len(series) < 2:
         raise CkError("a speed-up needs two series or more; name the column that tells them apart with --by")
     if (maximizes := chart.maximizes_y()) is None:
@@ -39,9 +41,9 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     return plotted_numbers(replace(chart, y="speedup"), layout.x, ratios)
 
 
-def _hidden_problems(chart: Chart) -> list[str]:
+def _hidden_problems(table: Table, layout: Arrangement) -> list[str]:
     """The columns in which the problems behind one bar differ. The best over those would be the smallest problem."""
-    table, (x, _, by) = chart.table, choose_layout(chart)
+    x, _, by = layout
     names = [name for name in dimensions(table) if name in table.problem_columns]
     return table.free_of([x, *by], (name for name in names if name != "machine" or "device" not in by)) if by else []
 
