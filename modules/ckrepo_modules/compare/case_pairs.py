@@ -34,17 +34,17 @@ def match_cases(
     new, old = (_with_blanks(table, [*names, *read]) for table in (new, old))
     order = best_first(old, objective) if across_variants or ignore else range(len(old))[::-1]
     matches: list[_Match] = []
-    has_choice = False
+    keys: list[list[str]] = []  # the columns by which each group was paired
     for rows in group_rows(new, ["variant"] * across_variants).values():
         key = [*problem, *_swept_alike(new.take(rows), old, columns)] if across_variants else columns
         matches += _match(new, rows, old, order, key, objective)
-        has_choice |= len(set(old.keys(problem if winners and not across_variants else key))) < len(old)
+        keys.append(problem if winners and not across_variants else key)
     if winners and not across_variants:
         matches = _with_winners(matches, new, old, ["program", *problem], objective)
     if not (both := [(a, b) for a, b in matches if a is not None and b is not None]):
         raise CkError(f"no case in common: {_why_apart(new, old, problem if across_variants else columns)}")
     notes = list(_changes(new, old, both))
-    if (across_variants or winners or ignore) and has_choice:
+    if (across_variants or winners or ignore) and any(len(set(old.keys(key))) < len(old) for key in keys):
         notes.append("where the baseline has several configurations for a case, its best is used")
     constant = [name for name in names if name != "variant" and len({*new.column(name), *old.column(name)}) == 1]
     shown = [name for name in names if name not in constant or len(constant) <= _MOST_CONSTANTS_NAMED]  # CK has dozens
