@@ -7,10 +7,10 @@ from typing import Any
 from ckrepo.terminal import count_of, format_table, format_value
 from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.workload.output import show_rule
+from ckrepo_modules.common.limits import as_typed, split_limit
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.run.output import (
     describe_statuses,
     explain_failures,

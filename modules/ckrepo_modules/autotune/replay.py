@@ -11,7 +11,7 @@ from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.recorded import RecordedSpace
 from ckrepo_modules.common.front import front_of
-from ckrepo_modules.experiment.limits import as_typed
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 

@@ -4,7 +4,6 @@ import ast
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
@@ -13,10 +12,9 @@ from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo.terminal import format_value
 from ckrepo.values import Count
-from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, evaluate, parse_expression
+from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
+from ckrepo_modules.common.limits import as_expression, has_limit, split_limit
 from ckrepo_modules.common.point import Point, Provenance, can_win
-
-NO_VALUE = " else None"  # ends an objective that has a limit; users leave it out
 
 Direction = Literal["minimize", "maximize"]
 
@@ -99,12 +97,18 @@ class Objective(NamedTuple):
 
     def require(self, point: Point) -> None:
         """Raise if a point that is ok cannot be ranked."""
-        if can_win(point["status"], point.get("message")) and self.value(point) is None:
-            missing = parse_expression(self.expression).names - {*point["params"], *point["metrics"]}
-            if self.expression.endswith(NO_VALUE) and not missing:  # it is beyond the limit
-                return
-            name = min(missing, default="value")
+        is_unranked = can_win(point["status"], point.get("message")) and self.value(point) is None
+        if is_unranked and not self.is_beyond_limit(point):
+            name = min(self._missing(point), default="value")
             raise CkError(f"{point['variant']} has no metric {name!r} to rank by{suggest(name, point['metrics'])}")
+
+    def is_beyond_limit(self, point: Point) -> bool:
+        """Not so if it only lacks a metric, as in a sweep that did not observe it."""
+        is_judged = point["status"] == "ok" and has_limit(self.expression) and not self._missing(point)
+        return is_judged and self.value(point) is None
+
+    def _missing(self, point: Point) -> set[str]:
+        return parse_expression(self.expression).names - {*point["params"], *point["metrics"]}
 
     def cost(self, value: Any) -> float:
         """Less is always better. Without a finite value the cost is infinite."""
@@ -175,9 +179,8 @@ class ObjectiveFlags(DirectionFlags):
                 raise CkError("give --amortize or --objective, not both; an objective can name setup_ms itself")
             object.__setattr__(self, "objective", f"time_ms + setup_ms / {self.amortize}")
             object.__setattr__(self, "amortize", None)  # a copy of these flags has only the objective
-        if self.objective and re.search(r"\sif\s", self.objective):
-            with suppress(ExpressionError):  # it has its `else`, or is the name of a column
-                object.__setattr__(self, "objective", parse_expression(self.objective.strip() + NO_VALUE).text)
+        if self.objective:
+            object.__setattr__(self, "objective", as_expression(self.objective))
 
     @property
     def given(self) -> bool:
@@ -218,7 +221,7 @@ def direction_of(
         return None if len(pulls) > 1 else next(iter(pulls), 0)
 
     if (
-        not expression.endswith(NO_VALUE)
+        not has_limit(expression)
         and re.fullmatch(r"[\w ]+(/s(ec)?| ?\([\w/]+\))?", expression)
         and not re.match(r"\w+\(", expression)
     ):  # a name
@@ -238,5 +241,5 @@ def _without_minus(node: ast.BinOp) -> ast.BinOp | None:
 
 
 def describe_value(value: Any, expression: str) -> str:
-    name = expression.partition(" if ")[0] if expression.endswith(NO_VALUE) else expression
+    name = split_limit(expression)[0]
     return f"{format_value(value)} {'ms' if name == 'time_ms' else name}"

@@ -9,11 +9,11 @@ from typing import Any
 
 from ckrepo import CkError
 from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
 from ckrepo_modules.experiment.host_baselines import baseline_rows
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, recorded_name
 

@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 
 from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.figures import COLOURS, GREY, distinct_labels, picture_of, shorten
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.metrics import find_metric
 from ckrepo_modules.compare.lead import Floats
-from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES

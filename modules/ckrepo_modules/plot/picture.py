@@ -9,11 +9,11 @@ from ckrepo import CkError, timer
 from ckrepo.errors import suggest
 from ckrepo.registry import registry
 from ckrepo_modules.common.figures import Picture, new_picture, set_heading
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.point import UNNAMED_VARIANT
 from ckrepo_modules.experiment.caveats import tied_notes, unswept_notes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.labels import IDENTITY, label_of
-from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.revisions import revision_notes
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.plot.contract import Chart, PlotKind

@@ -12,10 +12,10 @@ from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.importance import describe_rest
 from ckrepo_modules.experiment.host_baselines import select_points
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.ranking import objective_name
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection

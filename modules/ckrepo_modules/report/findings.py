@@ -6,13 +6,13 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from ckrepo.terminal import count_of, format_value
+from ckrepo_modules.common.limits import as_typed, split_limit
 from ckrepo_modules.common.metrics import Objective, describe_value, find_metric
 from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise
 from ckrepo_modules.compare.spread import points_with
 from ckrepo_modules.experiment.host_baselines import beside_gpus
 from ckrepo_modules.experiment.labels import row_labels
-from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.changes import SHORT
 from ckrepo_modules.plot.standard_metrics import standard_metrics

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import say
 from ckrepo_modules.common.figures import Picture
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import ranked_axes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.history.timeline import is_history
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import choose_kind, is_search

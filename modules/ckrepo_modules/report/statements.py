@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ckrepo.terminal import count_of, first_few
+from ckrepo_modules.common.limits import as_typed, split_limit
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import labelled_groups, row_labels
-from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.experiment.rules import ALWAYS, describe_option
 from ckrepo_modules.experiment.table import group_rows
 from ckrepo_modules.history.timeline import is_history

@@ -8,7 +8,6 @@ from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, is_failure
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, decide, overrules, winner_id
-from ckrepo_modules.experiment.limits import breaks_limit
 from ckrepo_modules.experiment.order import offset_past, shifted, timestamp_now
 from ckrepo_modules.experiment.storage.records import Choice, Rule
 from ckrepo_modules.program.description.model import Job
@@ -73,7 +72,7 @@ def _choices(
             ids[job]: point
             for job, point in points.items()
             if (job.variant.name == among or not (among or job.variant.baseline or job.variant.suits is False))
-            and (is_failure(point["status"]) or objective.value(point) is not None or breaks_limit(point, objective))
+            and (is_failure(point["status"]) or objective.value(point) is not None or objective.is_beyond_limit(point))
         }
         if not rivals or not default:
             continue

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from ckrepo import CkError, Entry
 from ckrepo.terminal import count_of
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices
 from ckrepo_modules.experiment.choices import Case, choice_objective, configuration_id, decide, standing_choice
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.rules import check_rule, holds
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.experiment.table import Table, group_rows

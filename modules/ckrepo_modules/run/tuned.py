@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from ckrepo import CkError
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.privacy import recorded_params, recorded_value
 from ckrepo_modules.experiment.choice_index import nearest_problems
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, overrules
-from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.experiment.rules import valid_options
 from ckrepo_modules.experiment.storage.records import Choice, Option
 from ckrepo_modules.program.description.compiler_flags import FLAGS, only_optimises

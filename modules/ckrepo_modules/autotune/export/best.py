@@ -10,10 +10,10 @@ from ckrepo.documents import strict_json
 from ckrepo_modules.autotune.export.c_expressions import quoted
 from ckrepo_modules.autotune.export.c_function import c_function
 from ckrepo_modules.autotune.export.rule import NoRuleError, exported_rule
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
 from ckrepo_modules.experiment.selection import newest_runs
 

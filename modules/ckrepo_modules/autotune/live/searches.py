@@ -22,12 +22,12 @@ from ckrepo_modules.autotune.live.tuner import Tuner
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.setup import Setup
 from ckrepo_modules.autotune.workload.cases import MAX_SHAPES, read_cases
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.engine.multi_device import merged
 from ckrepo_modules.engine.run_record import RunRecord
 from ckrepo_modules.experiment.choices import rank_points
 from ckrepo_modules.experiment.labels import label_of
-from ckrepo_modules.experiment.limits import split_limit
 from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.output import describe_statuses
 from ckrepo_modules.run.result import describe_run

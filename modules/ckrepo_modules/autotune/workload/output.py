@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table
-from ckrepo_modules.experiment.limits import as_typed
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.experiment.rules import ALWAYS, DEFAULT, describe_option
 from ckrepo_modules.run.output import left_out
 

@@ -5,10 +5,10 @@ from typing import Any
 from ckrepo import CkError, Target
 from ckrepo.terminal import count_of, say
 from ckrepo.values import Count
+from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.actions.layout import Expressions, Layout, main_columns, present, with_asked_speedups
 from ckrepo_modules.experiment.host_baselines import baseline_rows
-from ckrepo_modules.experiment.limits import as_typed
 from ckrepo_modules.experiment.ranking import (
     best_rows,
     first_rows,

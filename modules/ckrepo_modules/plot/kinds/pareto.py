@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 
 from ckrepo import CkError
 from ckrepo_modules.common.figures import number_axis
+from ckrepo_modules.common.limits import as_typed, split_limit
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.labels import row_labels
-from ckrepo_modules.experiment.limits import as_typed, split_limit
 from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import LEGIBLE_SERIES
