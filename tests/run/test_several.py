@@ -72,6 +72,29 @@ def test_a_change_that_mends_or_adds_a_program_passes(ck):
     assert comparison["notes"][-1].startswith("for my-c, nothing is compared")
 
 
+def test_a_renamed_program_is_compared_with_its_old_self(ck):
+    paths = [add(ck, name, f"{f'# {name}' * 40}\necho 10") for name in ("my-a", "my-b")]
+    edit(paths[1] / "v.sh", "10", "5")
+    init_and_commit(paths[0].parent, ".")
+    ck("ren", "program:my-a", new_data_uoa="my-y")
+    ck("ren", "program:my-b", new_data_uoa="my-x")
+    edit(paths[0].with_name("my-y") / "v.sh", "10", "20")
+    git(paths[0].parent, "add", ".")
+    comparison = ck("run", "program:my-*", **SIDE_BY_SIDE, expect=3)["comparison"]
+    assert [(row["case"], round(row["ratio"], 6)) for row in comparison["rows"]] == [("my-x v", 1), ("my-y v", 2)]
+    assert "for my-y, my-y@HEAD is my-a, which git sees as renamed" in comparison["notes"]
+
+
+def test_a_program_that_takes_the_place_of_an_unrelated_one_is_new(ck):
+    old = add(ck, "my-a")
+    init_and_commit(old.parent, ".")
+    ck("rm", "program:my-a", force=True)
+    other = {"command": ["echo", "took 20"], "metrics": {"time_ms": r"took (\S+)"}}
+    write_program(ck("add", "program:my-b")["path"], {"variants": {"other": other}})
+    git(old.parent, "add", ".")
+    assert ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]["counts"] == {"unmatched": 1}
+
+
 def test_the_record_of_a_change_that_mends_its_base_passes_again(ck):
     failing = add(ck, "mine", "exit 1")
     init_and_commit(failing.parent, ".")

@@ -102,7 +102,7 @@ def run(
                     protocol = replace(protocol, processes=min(timing.repetitions, processes_needed(verdicts)))
                 points, compared = measure_against(pairs, protocol, record, versus)
                 remarks |= compared | {"against": opponent.name}
-                compared["comparison"]["notes"] += filter(None, [opponent.lack])
+                compared["comparison"]["notes"] += filter(None, [opponent.note])
             elif history.commits is not None:
                 passes = timing.processes or LEAST_PASSES
                 protocol = replace(protocol, processes=min(passes, protocol.repetitions or passes))

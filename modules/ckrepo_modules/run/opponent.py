@@ -14,7 +14,7 @@ from ckrepo_modules.common.point import Point, problem_of
 from ckrepo_modules.program.description.layout import cached_program, laid_out_once
 from ckrepo_modules.program.description.model import DESCRIPTION_FILE, ENV_PREFIX, Program
 from ckrepo_modules.program.loader import load_program
-from ckrepo_modules.repo.commits import files_at, resolve_commit, top_of, write_files
+from ckrepo_modules.repo.commits import files_at, folder_at, resolve_commit, top_of, write_files
 from ckrepo_modules.repo.git import run_git
 from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.recorded import allowed_values, flags_of, point_anywhere, program_as_recorded
@@ -29,7 +29,7 @@ class Opponent(NamedTuple):
     name: str
     program: Program | None  # None if the base lacks it, or has one that cannot be read
     point: Point | None = None  # whose configuration it runs in
-    lack: str = ""
+    note: str = ""
 
 
 def open_opponent(against: Any, program: Program) -> Opponent:
@@ -83,20 +83,22 @@ def _open_program(against: Any, program: Program) -> Program:
 def _at_revision(program: Program, revision: str) -> Opponent:
     """A change may add the program or mend its description. One that git does not track would pass unseen for ever."""
     name, top = f"{program.name}@{revision}", top_of(program.directory)
-    commit, own = resolve_commit(top, revision), program.directory.resolve().relative_to(top)
+    commit, today = resolve_commit(top, revision), program.directory.resolve().relative_to(top)
+    description = DESCRIPTION_FILE if (program.directory / DESCRIPTION_FILE).exists() else ".cm/meta.json"  # CK's
+    own = folder_at(top, commit, today, description)
     # Whole top-level folders, since that revision may have kept a file elsewhere in them.
     outside = {path.resolve() for file, path in program.files.items() if file.startswith("..")}
     places = [path.relative_to(top).parts for path in outside if path.is_relative_to(top)]
     folders = sorted({str(own), *(parts[0] if parts[1:] else "." for parts in places)})
     tree = cached_program(digest_of(commit, folders))
     laid_out_once(tree, lambda stage: write_files(files_at(top, commit, folders), stage.resolve(), {}))
-    description = DESCRIPTION_FILE if (program.directory / DESCRIPTION_FILE).exists() else ".cm/meta.json"  # CK's
     has_it = (tree / own / description).exists()
     if not has_it and not run_git(program.directory, "ls-files", description):
         advice = f"`git add` it, or run today's benchmark on both with --commits={revision},HEAD"
         raise CkError(f"git does not track {program.directory / description}; {advice}")
     try:
-        return Opponent(name, replace(load_program(tree / own, name), commit=commit))
+        note = "" if own == today else f"{name} is {own}, which git sees as renamed"
+        return Opponent(name, replace(load_program(tree / own, name), commit=commit), note=note)
     except CkError as error:
         cause = f"cannot be read: {str(error).replace(f'{tree}/', '')}" if has_it else "does not exist"
-        return Opponent(name, None, lack=f"nothing is compared, as {name} {cause}")
+        return Opponent(name, None, note=f"nothing is compared, as {name} {cause}")
