@@ -84,6 +84,7 @@ def test_an_output_that_shows_nothing_verifies_nothing(ck, script, reason):
     [
         ("echo not a PGM file >&2", ["out", "stderr"], False),
         ("touch out; echo not a PGM file >&2", ["out", "stdout", "stderr"], False),
+        (r"printf '\034' >&2", ["out", "stderr"], False),
         ("echo 1 > out; echo done >&2", ["out", "stderr"], True),
         ("echo 1 >&2", ["stdout", "stderr"], True),
     ],
@@ -92,4 +93,5 @@ def test_a_complaint_in_place_of_the_result_verifies_nothing(ck, script, names, 
     variant = {"tune": {"flags": ["-O3"]}, "build": ["sh", "-c", "echo $0 > level", "{*flags}"]}
     variant |= {"command": ["sh", "-c", script], "same_as_unoptimised": names}
     (point,) = ck("run", path=write_program("p", {"variants": {"v": variant}}), repetitions=1)["points"]
-    assert point["verified"] == verified and ("not a PGM file" in point.get("message", "")) != verified
+    assert (point["status"], point["verified"]) == ("ok", verified)
+    assert ("not a PGM file" in point.get("message", "")) == ("PGM" in script)

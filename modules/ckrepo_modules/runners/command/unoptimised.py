@@ -73,7 +73,7 @@ class Unoptimised:
         telling = [name for name, content in self.expected.items() if not _SAYS_NOTHING.fullmatch(content)]
         blank = [name for name, content in self.expected.items() if not content and name not in STREAMS]
         if telling == ["stderr"] and blank:  # as when it rejects its input, and exits with 0
-            said = self.expected["stderr"].decode(errors="replace").strip().splitlines()[0]
+            said = self.expected["stderr"].decode(errors="replace").strip().partition("\n")[0].strip()
             return f"it writes nothing to {blank[0]}, and says: {said[:200]}"
         if telling:
             return ""
