@@ -159,6 +159,13 @@ def test_it_says_when_driver_source_or_an_unswept_tunable_differ(ck):
         assert f"the {what} differs: 1 in the baseline, 2 now" in notes
 
 
+def test_a_fact_that_one_side_lacks_only_may_differ(ck):
+    record("old", [point(source=on_device("H100"))])
+    record("new", [point(source=on_device("H100") | {"source_hash": "2"})])
+    notes = ck("compare", "experiment:new", baseline="old")["notes"]
+    assert "the source may differ: unknown in the baseline, 2 now" in notes
+
+
 def test_the_newest_run_of_a_case_counts(cli):
     record("old", [point()])
     record("new", [point(time=3)])

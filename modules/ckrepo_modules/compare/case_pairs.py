@@ -140,4 +140,5 @@ def _changes(new: Table, old: Table, both: list[tuple[int, int]]) -> Iterator[st
             ours, theirs = ([revision and revision[:HASH_DIGITS] for revision in side] for side in (ours, theirs))
         if changed := [(ours[a], theirs[b]) for a, b in pairs if ours[a] != theirs[b]]:
             now, before = map(some, zip(*changed, strict=True))
-            yield f"the {words} differs: {before} in the baseline, {now} now"
+            verb = "differs" if any(None not in pair and "" not in pair for pair in changed) else "may differ"
+            yield f"the {words} {verb}: {before} in the baseline, {now} now"
