@@ -7,7 +7,6 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from ckrepo.actions import spell_flag
 from ckrepo.errors import CkError, suggest
 from ckrepo.values import to_integer, to_number, to_switch
 from ckrepo_modules.common.expressions import evaluate
@@ -77,7 +76,7 @@ def _read(name: str, given: Any, listed: Sequence[Scalar], example: Scalar) -> l
         if not values:
             raise ValueError("expected at least one value")
     except ValueError as error:
-        raise CkError(f"bad value {str(given)[:80]!r} for {spell_flag(name)}: {error}") from error
+        raise CkError(f"bad value {str(given)[:80]!r} for {name}: {error}") from error
     return list(dict.fromkeys(values))
 
 
