@@ -27,9 +27,9 @@ class UserCodeError(CkError):
 
 
 def load_function(path: Path, name: str) -> Callable[..., Any]:
-    if has_listener():
-        python_reads.listen()
     own = None if has_listener() else _own_modules(path.parent)
+    if not own:
+        python_reads.listen()
     if path not in _loaded:
         source = python_reads.read_source(path)
         _loaded[path] = types.ModuleType(f"_entry_{len(_loaded)}_{path.stem}")
