@@ -1,6 +1,7 @@
 """The search for a Pareto front, and objectives with a limit, on the simulated GPU."""
 
 import csv
+import json
 import random
 from pathlib import Path
 
@@ -92,6 +93,23 @@ def test_a_front_and_a_map_are_what_their_searches_draw(ck):
     ck("autotune", path=path, n=[10, 100], m=[5, 50], keep=2, record="map")
     kind, rows = drawn("map")
     assert (kind, [(row["n"], row["m"]) for row in rows if row["X"] == "2"]) == ("winners", [("10", "50")])
+
+
+@pytest.mark.parametrize("ending", ["", " else None"])
+def test_a_limit_is_stored_and_shown_as_it_was_typed(ck, ending):
+    limit = "time_ms if energy_j < 5"
+    assert ck("autotune", path=simulated(**SMALL), objective=limit + ending)["objective"] == limit
+    assert json.loads(ck("export", "experiment:made", format="json")["text"])["best"][0]["objective"] == limit
+    assert f"not {limit};" in ck("compare", "experiment:made", baseline="made", settle=True, expect=1)["error"]
+
+
+def test_a_function_is_not_exported_for_an_objective_that_nothing_was_chosen_by(ck):
+    path, limit = simulated(**SMALL), "time_ms if energy_j < 5"
+    ck("autotune", path=path)
+    error = ck("export", "experiment:made", format="python", objective=limit, expect=1)["error"]
+    assert f"were made for time_ms; run `autotune --objective='{limit}'`" in error
+    ck("autotune", path=path, objective=limit)
+    assert '"X": 3' in ck("export", "experiment:made", format="python", objective=limit)["text"].replace("'", '"')
 
 
 def test_a_front_within_a_limit(ck, capsys):

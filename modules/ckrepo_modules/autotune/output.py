@@ -7,7 +7,7 @@ from typing import Any
 from ckrepo.terminal import count_of, format_table, format_value
 from ckrepo_modules.autotune.compiler.output import show_flags
 from ckrepo_modules.autotune.workload.output import show_rule
-from ckrepo_modules.common.limits import as_typed, split_limit
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point, is_failure, tunables_of
 from ckrepo_modules.experiment.labels import label_of
@@ -46,7 +46,7 @@ def _show_front(search: dict[str, Any]) -> list[str]:
     heading = f"the front has {count_of(len(rows), 'configuration')}"
     return [
         heading + f" on {label_of(search['setting'])}:" if "setting" in search else f"{heading}:",
-        format_table([*map(as_typed, search["pareto"]), "configuration"], rows),
+        format_table([*search["pareto"], "configuration"], rows),
         "",
     ]
 

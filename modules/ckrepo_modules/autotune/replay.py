@@ -11,7 +11,6 @@ from ckrepo_modules.autotune.flags import USUAL_EVALUATIONS, SearchFlags
 from ckrepo_modules.autotune.output import describe_front
 from ckrepo_modules.autotune.recorded import RecordedSpace
 from ckrepo_modules.common.front import front_of
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table
 from ckrepo_modules.verdict.judge import BROKEN_CODE
 
@@ -40,7 +39,7 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
         front = front_of({at: recorded.front_costs[rows[at]].tolist() for at in in_full_first})
         result |= describe_front([points[at] for at in front], recorded.front_objectives)
     if min(costs, default=math.inf) == math.inf:
-        message = f"none of the {len(points):,} points evaluated is ok and has {as_typed(objective.expression)}"
+        message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"
         raise VerdictError(message, code=BROKEN_CODE, result=result)
     at = costs.index(min(costs))
     return result | {

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from ckrepo.registry import registry
 from ckrepo_modules.autotune.flags import NONE, SearchFlags
-from ckrepo_modules.common.expressions import parse_expression
 from ckrepo_modules.common.front import front_objectives
-from ckrepo_modules.common.limits import as_expression
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import BUILT_IN, Objective
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.observer import observed_metrics
@@ -52,7 +51,7 @@ class Setup:
 def _observers_for(metrics: Iterable[str], program: Program, named: Collection[str]) -> Iterator[str]:
     """The observers that give these metrics, where nothing else can."""
     known = {*BUILT_IN, *program.metrics, *observed_metrics(named)}
-    wanted = {name for metric in metrics for name in parse_expression(as_expression(metric)).names} - known
+    wanted = {name for metric in metrics for name in parse_objective(metric).names} - known
     if (reported := runners_metrics(program)) is not None and (wanted := wanted - reported):
         for name, _ in registry().each_provided("ck_observers"):
             if given := wanted & observed_metrics([name]).keys():

@@ -1,31 +1,27 @@
-"""An objective with a limit, such as `time_ms if rel_error < 1e-5`: as the user types it, and as an expression."""
+"""An objective with a limit, such as `time_ms if rel_error < 1e-5`. It has no value where the limit is broken."""
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
-from ckrepo_modules.common.expressions import ExpressionError, parse_expression
+from ckrepo_modules.common.expressions import Expression, ExpressionError, parse_expression
 
-_NO_VALUE = " else None"  # ends an objective that has a limit; users leave it out
-
-
-def as_expression(typed: str) -> str:
-    if re.search(r"\sif\s", typed):
-        with suppress(ExpressionError):  # it has its `else`, or is the name of a column
-            return parse_expression(typed.strip() + _NO_VALUE).text
-    return typed
+NO_VALUE = " else None"  # makes an expression of it
 
 
-def as_typed(expression: str) -> str:
-    return expression.removesuffix(_NO_VALUE)
-
-
-def has_limit(expression: str) -> bool:
-    return expression.endswith(_NO_VALUE)
-
-
-def split_limit(expression: str) -> tuple[str, str]:
+@lru_cache(maxsize=256)
+def split_limit(objective: str) -> tuple[str, str]:
     """What is ranked, and the condition. That is empty if there is no limit."""
-    if not has_limit(expression):
-        return expression, ""
-    ranked, _, condition = as_typed(expression).partition(" if ")
-    return ranked, condition
+    parts = re.split(r"\sif\s", objective, maxsplit=1)
+    with suppress(ExpressionError):  # it has its `else`, or is the name of a column
+        if parts[1:] and parse_expression(objective + NO_VALUE):
+            return parts[0].strip(), parts[1].strip()
+    return objective, ""
+
+
+def has_limit(objective: str) -> bool:
+    return bool(split_limit(objective)[1])
+
+
+def parse_objective(objective: str) -> Expression:
+    return parse_expression(objective + NO_VALUE if has_limit(objective) else objective)

@@ -12,8 +12,8 @@ from ckrepo import CkError
 from ckrepo.errors import suggest
 from ckrepo.terminal import format_value
 from ckrepo.values import Count
-from ckrepo_modules.common.expressions import UnknownNameError, evaluate, parse_expression
-from ckrepo_modules.common.limits import as_expression, has_limit, split_limit
+from ckrepo_modules.common.expressions import UnknownNameError
+from ckrepo_modules.common.limits import NO_VALUE, has_limit, parse_objective, split_limit
 from ckrepo_modules.common.point import Point, Provenance, can_win
 
 Direction = Literal["minimize", "maximize"]
@@ -91,7 +91,7 @@ class Objective(NamedTuple):
         if self.expression in point["metrics"]:
             return point["metrics"][self.expression]
         try:
-            return evaluate(self.expression, point["params"] | point["metrics"])
+            return parse_objective(self.expression)(point["params"] | point["metrics"])
         except UnknownNameError:
             return None
 
@@ -108,7 +108,7 @@ class Objective(NamedTuple):
         return is_judged and self.value(point) is None
 
     def _missing(self, point: Point) -> set[str]:
-        return parse_expression(self.expression).names - {*point["params"], *point["metrics"]}
+        return parse_objective(self.expression).names - {*point["params"], *point["metrics"]}
 
     def cost(self, value: Any) -> float:
         """Less is always better. Without a finite value the cost is infinite."""
@@ -180,7 +180,7 @@ class ObjectiveFlags(DirectionFlags):
             object.__setattr__(self, "objective", f"time_ms + setup_ms / {self.amortize}")
             object.__setattr__(self, "amortize", None)  # a copy of these flags has only the objective
         if self.objective:
-            object.__setattr__(self, "objective", as_expression(self.objective))
+            object.__setattr__(self, "objective", self.objective.strip().removesuffix(NO_VALUE))
 
     @property
     def given(self) -> bool:
@@ -226,7 +226,7 @@ def direction_of(
         and not re.match(r"\w+\(", expression)
     ):  # a name
         return None if expression in parameters else find_metric(expression).direction
-    found = sign(parse_expression(expression).tree)
+    found = sign(parse_objective(expression).tree)
     return "maximize" if found == 1 else "minimize" if found == -1 else None
 
 

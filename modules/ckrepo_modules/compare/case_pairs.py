@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import is_failure
 from ckrepo_modules.compare.spread import points_with
@@ -30,7 +30,7 @@ def match_cases(
     device = ["device"] if "device" not in ignore and set(new.column("device")) & set(old.column("device")) else []
     columns = [name for name in (*device, *names) if name not in (*ignore, *["variant"] * across_variants)]
     problem = [name for name in columns if name not in ("variant", *new.tunables, *old.tunables)]
-    read = [objective.expression] if old.has(objective.expression) else parse_expression(objective.expression).names
+    read = [objective.expression] if old.has(objective.expression) else parse_objective(objective.expression).names
     new, old = (_with_blanks(table, [*names, *read]) for table in (new, old))
     order = best_first(old, objective) if across_variants or ignore else range(len(old))[::-1]
     matches: list[_Match] = []

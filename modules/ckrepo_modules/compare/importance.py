@@ -7,7 +7,6 @@ import numpy as np
 
 from ckrepo import CkError, Target, timer
 from ckrepo.terminal import count_of, format_table
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.effects import shares_of
 from ckrepo_modules.compare.series import results_of
@@ -41,7 +40,7 @@ def importance(target: Target, *, selection: Selection, objective: str | None = 
             f"no tunable of {target} has results for two values on one problem; record some with `autotune`, "
             "or name a file's tunables with `import --tunables`"
         )
-    return {"rows": rows, "objective": as_typed(metric)}
+    return {"rows": rows, "objective": metric}
 
 
 def rank_tunables(table: Table, metric: str) -> list[Share]:

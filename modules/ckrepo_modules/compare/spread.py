@@ -4,7 +4,8 @@ import math
 from statistics import fmean, stdev
 from typing import Any, Literal
 
-from ckrepo_modules.common.expressions import ExpressionError, parse_expression
+from ckrepo_modules.common.expressions import ExpressionError
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point
 from ckrepo_modules.common.statistics import point_interval
@@ -63,7 +64,7 @@ def read_samples(table: Table, rows: list[int], metric: str) -> list[tuple[Point
     points = table.points(rows)
     if table.has(metric):
         return [(point, [value for value in _samples(point, metric) if is_number(value)]) for point in points]
-    cells = table.take(rows).rows(sorted(parse_expression(metric).names))
+    cells = table.take(rows).rows(sorted(parse_objective(metric).names))
     return [(point, _evaluated(point, row, metric)) for point, row in zip(points, cells, strict=True)]
 
 
@@ -89,7 +90,7 @@ def _samples(point: Point, metric: str) -> list[float]:
 
 def _evaluated(point: Point, row: dict[str, Any], expression: str) -> list[float]:
     sampled = {name: values for name in row if (values := _samples(point, name))}
-    evaluate = parse_expression(expression)
+    evaluate = parse_objective(expression)
     try:
         results = [evaluate(row | dict(zip(sampled, one, strict=True))) for one in zip(*sampled.values(), strict=False)]
     except ExpressionError:  # such as 1 / time_ms for a sample of 0

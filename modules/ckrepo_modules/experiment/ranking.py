@@ -8,8 +8,7 @@ from functools import cache
 from typing import Any
 
 from ckrepo import CkError
-from ckrepo_modules.common.expressions import parse_expression
-from ckrepo_modules.common.limits import as_typed
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import can_win
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
@@ -48,7 +47,7 @@ def untimed_rows(table: Table, objective: Objective) -> list[int]:
     """Other tools write a time of 0 for what failed or was too short for their clock. It is no result to rank by."""
     times, expression = table.column(time := recorded_name(table, "time_ms")), objective.expression
     if 0 not in times or {time, "time_ms"}.isdisjoint(
-        [expression] if table.has(expression) else parse_expression(expression).names
+        [expression] if table.has(expression) else parse_objective(expression).names
     ):
         return []
     rows = enumerate(zip(times, table.keys(["status", "origin"]), strict=True))
@@ -157,7 +156,7 @@ def choose_objective(table: Table, flags: ObjectiveFlags, metric: str | None) ->
     objective = objective_of(table, replace(flags, objective=flags.objective or metric))
     if "ok" in table.column("status") and set(table.column(objective.expression)) == {None}:
         metrics = ", ".join(table.metrics) or "none"
-        raise CkError(f"no point has {as_typed(objective.expression)}; the metrics are {metrics}")
+        raise CkError(f"no point has {objective.expression}; the metrics are {metrics}")
     return objective
 
 

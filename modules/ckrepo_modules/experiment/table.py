@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ckrepo import CkError, Entry
 from ckrepo.errors import suggest
 from ckrepo.gc_pause import paused_gc
-from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError, parse_expression
+from ckrepo_modules.common.expressions import ExpressionError, UnknownNameError
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import Metrics, declared_metrics
 from ckrepo_modules.common.point import RESERVED_COLUMNS, Point, Provenance
 from ckrepo_modules.experiment.columns import (
@@ -194,7 +195,7 @@ class Table:
         if self.has(expression):
             name = recorded_name(self, expression) if expression in ("gflops", "gbps") else expression
             return self._columns.get(name) or [None] * len(self)
-        parsed = parse_expression(expression)
+        parsed = parse_objective(expression)
         names = sorted(parsed.names)
         for name in names:
             if not self.has(name):

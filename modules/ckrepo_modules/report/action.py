@@ -12,7 +12,6 @@ from ckrepo.files import write_atomically
 from ckrepo.gc_pause import paused_gc
 from ckrepo.release import VERSION
 from ckrepo.terminal import count_of, format_value
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.importance import describe_rest
 from ckrepo_modules.experiment.host_baselines import select_points
@@ -62,7 +61,7 @@ def report(
     chart = Chart(newest, history, objective_name(newest, ranking), x, by, ranking=ranking)
     contests, failures = find_contests(newest, current, ranking), group_failures(history)
     objectives = dict.fromkeys([chart.y, *(contest.objective.expression for contest in contests)])
-    results, order, counted = {as_typed(name): history.column(name) for name in objectives}, None, newest
+    results, order, counted = {name: history.column(name) for name in objectives}, None, newest
     if apart := ["commit"] * is_history(history):
         contests = [contest for contest in contests if "runner-up" in contest.rivals]  # else the steps say it all
         results, order, current = floors(chart) | results, in_commit_order(chart), with_every_commit(history, current)
@@ -79,7 +78,7 @@ def report(
         "more_findings": len(contests) - len(findings),
         "roles": [role for role in ROLES if any(one.has(role) for one in findings)],
         "facts": sections.summary(history, superseded, selection),
-        "objective": as_typed(chart.y),
+        "objective": chart.y,
         "shares": sections.shares(newest, chart.y, contests),
         "pictures": draw_pictures(chart, contests),
         "meanings": {mark: meaning for mark, meaning in MEANINGS.items() if mark in used},

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from ckrepo.terminal import count_of, format_value
-from ckrepo_modules.common.limits import as_typed, split_limit
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.metrics import Objective, describe_value, find_metric
 from ckrepo_modules.common.point import UNNAMED_VARIANT, Point, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise
@@ -208,7 +208,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
     if winner["provenance"].get("origin") != "measured":
         words = ["ck-lite", "best", cid_of(experiment), "--format=json"]
         objective = contest.objective
-        words += [] if objective == Objective() else [f"--objective={as_typed(objective.expression)}"]
+        words += [] if objective == Objective() else [f"--objective={objective.expression}"]
         words += [] if objective.is_speed else ["--maximize" if objective.maximize else "--minimize"]
         return {"As JSON": shlex.join(words)}
     address = address_of(winner.get("program", ""))
@@ -218,7 +218,7 @@ def _commands(contest: Contest, winner: Point, experiment: str, device: dict[str
     if contest.is_chosen and all(one["rule"]["keep"] is None for one in choices if "rule" in one):
         flags = device | ({} if contest.is_overall else {"variant": winner["variant"]})
         if len({one["objective"] for one in choices}) > 1:
-            flags["objective"] = as_typed(contest.objective.expression)
+            flags["objective"] = contest.objective.expression
         commands["In Python"] = python_call(winner, flags, contest.table.entries)
     return commands
 

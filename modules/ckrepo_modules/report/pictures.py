@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import say
 from ckrepo_modules.common.figures import Picture
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import ranked_axes
 from ckrepo_modules.experiment.host_baselines import beside_gpus, without_baselines
@@ -59,7 +58,7 @@ def draw_pictures(chart: Chart, contests: list[Contest]) -> list[Image]:
         except CkError as error:
             if is_asked_for:  # else the rest of the report stands without it
                 raise
-            say(f"the {kind} plot of {as_typed(one.y)} is left out: {error}")
+            say(f"the {kind} plot of {one.y} is left out: {error}")
     for extra in (_map_of_tunables(chart, contests), _distribution(chart)):
         with suppress(CkError):  # not every table can give it
             images += [_image(*plan) for plan in extra]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ckrepo.terminal import count_of, first_few
-from ckrepo_modules.common.limits import as_typed, split_limit
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.common.metrics import describe_value
 from ckrepo_modules.experiment.host_baselines import without_baselines
 from ckrepo_modules.experiment.labels import labelled_groups, row_labels
@@ -63,5 +63,5 @@ def _fronts(chart: Chart) -> Iterator[Statement]:
             f"{labels[row]}: {', '.join(map(describe_value, values[row], metrics))}" + " (quick trial)" * quick[row]
             for row in front
         ]
-        size, names = count_of(len(front), "configuration"), " and ".join(map(as_typed, metrics))
+        size, names = count_of(len(front), "configuration"), " and ".join(metrics)
         yield f"The Pareto front of {names}{where and ' for ' + where} has {size}:", lines

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ckrepo import CkError
 from ckrepo.errors import suggest
-from ckrepo_modules.common.expressions import parse_expression
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import BUILT_IN, Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.program.description.model import Program
@@ -32,7 +32,7 @@ def _check_names(program: Program, expression: str, known: Iterable[str]) -> Non
     }
     lacking |= {} if has_setup(program) else {"setup_ms": "; no variant has a 'setup' or generates arrays of its own"}
     names = {*known, *BUILT_IN, "setup_ms", *reported} - lacking.keys()
-    for name in sorted(parse_expression(expression).names - names):
+    for name in sorted(parse_objective(expression).names - names):
         advice = lacking.get(name) or suggest(name, names)
         advice = "; add --observe=energy" if name in observed_metrics(["energy"]) else advice
         raise CkError(f"the objective names {name!r}, which this program does not measure{advice}")

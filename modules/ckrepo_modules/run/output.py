@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table, format_value
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import Point, describe_point, is_failure, problem_of, run_device, tunables_of
 from ckrepo_modules.common.statistics import NOISY, noise, point_interval
@@ -133,7 +132,7 @@ def _show_device(program: str, device: str, points: list[Point], objective: str 
         if metric not in hidden:
             columns[_METRIC_HEADINGS.get(metric, metric)] = [point["metrics"].get(metric) for point in points]
     if objective and not any(objective in point["metrics"] for point in points):
-        columns[as_typed(objective)] = list(map(Objective(objective).value, points))
+        columns[objective] = list(map(Objective(objective).value, points))
     columns[f"vs {points[0]['provenance'].get('baseline')}"] = _speed_ups(points)
     columns["note"] = [", ".join(_remarks(point)) for point in points]
     columns["configuration"] = [_words(tunables_of(point)) for point in points]

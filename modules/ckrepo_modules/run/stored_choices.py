@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ckrepo import CkError, Entry
 from ckrepo.terminal import count_of
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Metrics, Objective, ObjectiveFlags
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.choice_index import ChoiceGroup, find_choices
@@ -33,7 +32,7 @@ class Origin(NamedTuple):
         facts = {
             f"measured at {sizes}": sizes,
             f"by the rule for {count_of(shapes, 'shape')}": shapes,
-            f"chosen by {as_typed(choice['objective'])}": not choice_objective(choice).is_speed,
+            f"chosen by {choice['objective']}": not choice_objective(choice).is_speed,
             "a quick trial": choice["quick"],
             "not verified": not choice["verified"],
         }

@@ -12,6 +12,7 @@ from ckrepo_modules.autotune.compiler.search import FlagSearch
 from ckrepo_modules.autotune.compiler.space import LEVELS, Flags, FlagSpace
 from ckrepo_modules.autotune.flags import SearchFlags
 from ckrepo_modules.common.front import front_of
+from ckrepo_modules.common.limits import parse_objective
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, describe_point
 from ckrepo_modules.engine.executor import Executor
@@ -141,7 +142,8 @@ class FlagTask:
 
 def _product(objectives: list[Objective]) -> Objective:
     """Its best lies between theirs."""
-    return Objective("1" + "".join(f" {'/' if one.maximize else '*'} ({one.expression})" for one in objectives))
+    factors = (f" {'/' if one.maximize else '*'} ({parse_objective(one.expression).text})" for one in objectives)
+    return Objective("1" + "".join(factors))
 
 
 def _sampled(point: Point, objective: Objective) -> Point:

@@ -10,7 +10,6 @@ from ckrepo.documents import strict_json
 from ckrepo_modules.autotune.export.c_expressions import quoted
 from ckrepo_modules.autotune.export.c_function import c_function
 from ckrepo_modules.autotune.export.rule import NoRuleError, exported_rule
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
@@ -32,7 +31,7 @@ def _best_configurations(export: Export) -> list[dict[str, Any]]:
         for point in part.points(rows[0] for rows in best_rows(part, objective))
     ]
     if not bests:
-        raise CkError(f"no ok point has {as_typed(next(iter(parts)).expression)}, so there is no best configuration")
+        raise CkError(f"no ok point has {next(iter(parts)).expression}, so there is no best configuration")
     return bests
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence, Set
 from contextlib import suppress
@@ -11,11 +12,12 @@ from typing import Any, NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.expressions import parse_expression
-from ckrepo_modules.common.metrics import ObjectiveFlags
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import device_of_run
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
+from ckrepo_modules.experiment.labels import some
 from ckrepo_modules.experiment.ranking import objective_of
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name, rules_in_force
@@ -46,14 +48,18 @@ def exported_rule(export: Export) -> Exported:
     entries, names = export.table.entries, set(export.table.column("program"))
     programs = {name: find_program(entries, name) if name else None for name in names}
     table = _current(export.table, programs.values())
-    choices = _choices(table, export.ranking) if len(table) else []
+    choices = _choices(table, objective := objective_of(table, export.ranking)) if len(table) else []
     rules = rules_in_force(choices)
     if not choices:
         if len(table) < len(export.table) and any("rule" in choice for choice in export.table.choices):
             raise CkError(
                 "the program was edited after it was tuned, so the rule no longer holds; run `autotune` again"
             )
-        raise NoRuleError("the experiment has no tuning result for this objective and revision; run `autotune` first")
+        made_for = list(map(choice_objective, table.choices if len(table) else ()))
+        if made_for and not any(map(objective.agrees_with, made_for)):
+            names, flag = some(one.expression for one in made_for), f"--objective={shlex.quote(objective.expression)}"
+            raise NoRuleError(f"a function follows the choices, which were made for {names}; run `autotune {flag}`")
+        raise NoRuleError("the experiment has no tuning result for this revision; run `autotune` first")
     error = CkError if _has_rule(choices) else NoRuleError
     for flag, found in {
         "--where": {choice["program"] for choice in choices},
@@ -87,9 +93,9 @@ def _current(table: Table, programs: Collection[Program | None]) -> Table:
     return table.filter(source in hashes for source in table.column("source_hash"))
 
 
-def _choices(table: Table, ranking: ObjectiveFlags) -> list[Choice]:
+def _choices(table: Table, objective: Objective) -> list[Choice]:
     """Those that the points lead to, among all variants unless one was selected."""
-    objective, revisions = objective_of(table, ranking), set(table.column("source_hash"))
+    revisions = set(table.column("source_hash"))
     devices = [_model(device_of_run(one)) for one in table.distinct_provenances]
     points, variants = set(table.column("point")), set(table.column("variant"))
     choices = [

@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from ckrepo.terminal import count_of, format_table
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.experiment.rules import ALWAYS, DEFAULT, describe_option
 from ckrepo_modules.run.output import left_out
 
@@ -77,5 +76,5 @@ def _show_shapes(rule: dict[str, Any]) -> list[str]:
         ]
         for row, shape in zip(rows, shapes[:_MOST_SHAPES], strict=False)
     ]
-    table = format_table([*map(str.strip, varying), f"best {as_typed(rule['objective'])}", "rule", "loss"], cells)
+    table = format_table([*map(str.strip, varying), f"best {rule['objective']}", "rule", "loss"], cells)
     return [table, *left_out(len(shapes) - len(cells))]

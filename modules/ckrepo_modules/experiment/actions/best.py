@@ -5,7 +5,6 @@ from typing import Any
 from ckrepo import CkError, Target
 from ckrepo.terminal import count_of, say
 from ckrepo.values import Count
-from ckrepo_modules.common.limits import as_typed
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.actions.layout import Expressions, Layout, main_columns, present, with_asked_speedups
 from ckrepo_modules.experiment.host_baselines import baseline_rows
@@ -47,14 +46,13 @@ def best(
         if beaten := _behind_baseline(part, objective, by, [group[0] for group in groups]):
             say(f"the baseline is better on {count_of(beaten, 'problem')}; --speedup says by how much")
     if not rows:
-        raise CkError(f"no ok point has {as_typed(objectives[0])}; see `ck-lite table {target}`")
+        raise CkError(f"no ok point has {objectives[0]}; see `ck-lite table {target}`")
     if by is None and any(provenance.get("action") in ("ck", "add") for provenance in points.distinct_provenances):
         say("all choices compete, since CK's form does not say which are sizes; --by=NAME gives the best for each")
     problem = group_columns(points, by)
     winners = points.take(rows).sorted_by(problem)
-    if computed := {as_typed(name): winners.column(name) for name in objectives if not winners.has(name)}:
+    if computed := {name: winners.column(name) for name in objectives if not winners.has(name)}:
         winners = winners.with_columns(computed, [*winners.names, *computed])
-    objectives = list(map(as_typed, objectives))
     # Whatever the candidates differed in is part of the answer, even if all the winners agree on it.
     chosen = [name for name in points.varying(points.tunables) if name in winners.names]
     main = [*points.varying(problem), "variant", *chosen, *objectives, *main_columns(winners), "point"]

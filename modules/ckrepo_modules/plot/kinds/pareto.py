@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from ckrepo import CkError
 from ckrepo_modules.common.figures import number_axis
-from ckrepo_modules.common.limits import as_typed, split_limit
+from ckrepo_modules.common.limits import split_limit
 from ckrepo_modules.compare.series import results_of
 from ckrepo_modules.experiment.labels import row_labels
 from ckrepo_modules.experiment.ranking import best_rows
@@ -48,11 +48,11 @@ def draw(axes: Axes, chart: Chart) -> Iterator[dict[str, Any]]:
     if split_limit(chart.y)[1]:
         best = [rows[0] for rows in best_rows(table, chart.objective())]
         handles += axes.plot(xs[best], ys[best], "*", color="black", ms=11)
-        labels.append(f"best {as_typed(chart.y)}")
+        labels.append(f"best {chart.y}")
     number_axis(axes, "x", log=wants_log(chart, xs, NEAR_BEST))
     number_axis(axes, "y", log=wants_log(chart, ys, NEAR_BEST))
     axes.set(xlabel=axis_label(x, table), ylabel=axis_label(y, table))
     add_legend(axes, handles, labels)
-    chart.captions.append(f"no configuration beats one on the front in {' and '.join(map(as_typed, metrics))} at once")
+    chart.captions.append(f"no configuration beats one on the front in {' and '.join(metrics)} at once")
     cells = table.rows([*by, "variant", *table.tunables, *metrics, "status", "quick", "point"])
     return (cell | {"front": row in members} for row, cell in enumerate(cells))
