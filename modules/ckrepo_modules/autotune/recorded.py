@@ -18,7 +18,8 @@ from ckrepo_modules.autotune.t1 import read_t1
 from ckrepo_modules.autotune.vectorised import row_keys
 from ckrepo_modules.common.front import front_objectives
 from ckrepo_modules.experiment.host_baselines import without_baselines
-from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.objectives import objective_of
+from ckrepo_modules.experiment.ranking import row_costs
 from ckrepo_modules.experiment.table import Table, group_rows
 
 

@@ -35,8 +35,8 @@ def autotune(target: Target, *, search: SearchFlags, selection: Selection) -> di
     points, costs = recorded.table.points(rows), recorded.costs[rows].tolist()
     result |= {"points": points, "objective": objective.expression, "warm_start": [one.label for one in experience]}
     if search.pareto:
-        in_full_first = sorted(range(len(rows)), key=lambda at: points[at]["provenance"].get("quick", False))
-        front = front_of({at: recorded.front_costs[rows[at]].tolist() for at in in_full_first})
+        front_costs = dict(enumerate(recorded.front_costs[rows].tolist()))
+        front = front_of(front_costs, lambda at: points[at]["provenance"].get("quick", False))
         result |= describe_front([points[at] for at in front], recorded.front_objectives)
     if min(costs, default=math.inf) == math.inf:
         message = f"none of the {len(points):,} points evaluated is ok and has {objective.expression}"

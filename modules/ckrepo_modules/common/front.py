@@ -11,10 +11,11 @@ from ckrepo_modules.common.metrics import DirectionFlags, Objective, ObjectiveFl
 _Key = TypeVar("_Key")
 
 
-def front_of(costs: Mapping[_Key, Sequence[float]]) -> list[_Key]:
-    """Less is better. It is ordered by the first cost; of equal results the first stands for all."""
+def front_of(costs: Mapping[_Key, Sequence[float]], is_quick: Callable[[_Key], bool] = lambda _: False) -> list[_Key]:
+    """Less is better. It is ordered by the first cost; of equal results, the first full measurement stands for all."""
     front: list[_Key] = []
-    for key in sorted((key for key in costs if sum(costs[key]) < math.inf), key=lambda key: tuple(costs[key])):
+    finite = (key for key in costs if sum(costs[key]) < math.inf)
+    for key in sorted(finite, key=lambda key: (*costs[key], bool(is_quick(key)))):
         own = costs[key]
         # With two costs, the last one found has the least second cost so far.
         if not any(all(map(le, costs[other], own)) for other in (front[-1:] if len(own) == 2 else reversed(front))):

@@ -15,7 +15,7 @@ from ckrepo_modules.compare.series import DataSeries, dimensions, is_numeric, ra
 from ckrepo_modules.compare.spread import add_spread
 from ckrepo_modules.experiment.host_baselines import beside_gpus, select_points
 from ckrepo_modules.experiment.labels import IDENTITY, label_of
-from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.objectives import choose_objective
 from ckrepo_modules.experiment.selection import Selection, newest_runs
 from ckrepo_modules.experiment.table import Table
 

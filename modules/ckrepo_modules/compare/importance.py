@@ -10,7 +10,7 @@ from ckrepo.terminal import count_of, format_table
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.effects import shares_of
 from ckrepo_modules.compare.series import results_of
-from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.objectives import choose_objective
 from ckrepo_modules.experiment.selection import Selection, newest_runs, require_points, select_table
 from ckrepo_modules.experiment.table import Table, group_rows
 

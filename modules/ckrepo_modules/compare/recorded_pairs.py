@@ -4,7 +4,7 @@ from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import Point, run_device
 from ckrepo_modules.compare.sides import Sides
 from ckrepo_modules.compare.spread import points_with
-from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.objectives import choose_objective
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.verdict.judge import CasePair, pair_label
 

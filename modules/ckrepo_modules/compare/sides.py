@@ -10,7 +10,7 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.case_pairs import match_cases
 from ckrepo_modules.experiment.host_baselines import beside_gpus, narrow_with_hosts, without_hosts
 from ckrepo_modules.experiment.labels import some
-from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.objectives import choose_objective
 from ckrepo_modules.experiment.selection import Filters, Selection, newest_runs, require_points, select_entries
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.verdict.judge import CasePair

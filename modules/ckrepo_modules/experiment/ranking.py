@@ -3,34 +3,18 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ckrepo import CkError
 from ckrepo_modules.common.limits import parse_objective
-from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
+from ckrepo_modules.common.metrics import Objective
 from ckrepo_modules.common.point import can_win
-from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective, standing_choice
+from ckrepo_modules.experiment.choices import ALL_VARIANTS, standing_choice
 from ckrepo_modules.experiment.host_baselines import baseline_rows
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, recorded_name
 
 Key = tuple[Any, ...]
-
-
-def objective_of(table: Table, flags: ObjectiveFlags) -> Objective:
-    """What the flags name; else what the latest choice was made for; else the time, or the only metrics there are."""
-    stored = [choice_objective(choice) for choice, _, _ in _choices_in(table)]
-    usual = stored[-1].expression if stored else recorded_name(table, "time_ms")
-    usual = usual if stored or usual in table.metrics else next(iter(table.metrics), usual)
-    expression = recorded_name(table, flags.objective or usual)
-    # A slip in a name, or a column of text, is to be told before a direction is asked for.
-    first = next((value for value in table.column(expression) if value is not None), None)
-    if not flags.direction:
-        Objective(expression).cost(first)
-    expression = expression if expression.isidentifier() or not table.has(expression) else f"`{expression}`"
-    return flags.objective_for(expression, table.declared_metrics, [*table.parameters, *table.tunables], stored)
 
 
 def row_costs(table: Table, objective: Objective) -> list[float]:
@@ -85,21 +69,11 @@ def group_columns(table: Table, by: Sequence[str] | None) -> list[str]:
     return table.problem_columns if by is None else ["device", "machine", *table.conditions, *by]
 
 
-def split_by_objective(table: Table, flags: ObjectiveFlags) -> dict[Objective, Table]:
-    """With no flag, each problem is ranked by what its own latest choice was made for."""
-    usual = objective_of(table, flags)
-    own = {} if flags.given else {problem: choice_objective(choice) for choice, problem, _ in _choices_in(table)}
-    if set(own.values()) <= {usual}:
-        return {usual: table}
-    objectives = [own.get(problem, usual) for problem in table.keys(table.problem_columns)]
-    return {one: table.filter(other == one for other in objectives) for one in dict.fromkeys(objectives)}
-
-
 def _configurations(table: Table) -> list[str]:
     return ["variant", *table.tunables]
 
 
-def _choices_in(table: Table) -> Iterator[tuple[Choice, Key, Key]]:
+def choices_in(table: Table) -> Iterator[tuple[Choice, Key, Key]]:
     """The choices for the table's problems and revisions, each with the problem and configuration of its winner."""
     # Whether a sweep of format 1 met the default is not known here, so its points rank by value alone.
     choices = [one for one in table.choices if not one.get("inferred") or one["variant"] in one["measured"]]
@@ -121,7 +95,7 @@ def _winners(table: Table, objective: Objective) -> Iterator[tuple[int, list[int
     """For each standing choice: its winner's row, the rows that it was chosen from, and its `among`."""
     scopes: dict[tuple[Key, str], list[Choice]] = defaultdict(list)
     configurations = {}
-    for choice, problem, configuration in _choices_in(table):
+    for choice, problem, configuration in choices_in(table):
         scopes[problem, choice["among"]].append(choice)
         configurations[choice["point"]] = configuration
     if not scopes:
@@ -147,19 +121,3 @@ def best_first(table: Table, objective: Objective) -> list[int]:
 def first_rows(keys: Sequence[Any], rows: Iterable[int]) -> dict[Any, int]:
     """For each key, the first of `rows` that has it."""
     return {keys[row]: row for row in reversed(list(rows))}
-
-
-def choose_objective(table: Table, flags: ObjectiveFlags, metric: str | None) -> Objective:
-    """`--metric` is another name for `--objective`."""
-    if metric and flags.objective not in (None, metric):
-        raise CkError("give --objective or --metric, not both")
-    objective = objective_of(table, replace(flags, objective=flags.objective or metric))
-    if "ok" in table.column("status") and set(table.column(objective.expression)) == {None}:
-        metrics = ", ".join(table.metrics) or "none"
-        raise CkError(f"no point has {objective.expression}; the metrics are {metrics}")
-    return objective
-
-
-def objective_name(table: Table, ranking: ObjectiveFlags) -> str:
-    """What is drawn when --y is not given. Drawing it needs no direction."""
-    return objective_of(table, ObjectiveFlags(objective=ranking.objective, minimize=True)).expression

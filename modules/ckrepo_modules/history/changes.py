@@ -10,7 +10,7 @@ from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of, format_table
 from ckrepo.values import Count, Fraction
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
-from ckrepo_modules.experiment.ranking import choose_objective
+from ckrepo_modules.experiment.objectives import choose_objective
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.history.steps import DEFAULT_THRESHOLD, Step, find_steps, least_visible
 from ckrepo_modules.history.timeline import Series, Timeline, in_history, level_name, timeline_of

@@ -10,7 +10,8 @@ from ckrepo.terminal import count_of
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.experiment.labels import HASH_DIGITS
-from ckrepo_modules.experiment.ranking import best_first, objective_of
+from ckrepo_modules.experiment.objectives import objective_of
+from ckrepo_modules.experiment.ranking import best_first
 from ckrepo_modules.experiment.selection import Selection, require_points, select_table
 from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.repo.sources import Sources, is_kept

@@ -13,7 +13,7 @@ from ckrepo_modules.common.figures import Picture, picture_format
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.spread import Errors
 from ckrepo_modules.experiment.host_baselines import select_points
-from ckrepo_modules.experiment.ranking import objective_name
+from ckrepo_modules.experiment.objectives import objective_name
 from ckrepo_modules.experiment.selection import Selection, newest_runs
 from ckrepo_modules.experiment.table import recorded_name
 from ckrepo_modules.history.timeline import is_history

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from ckrepo import CkError
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.spread import Errors
-from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.objectives import objective_of
 from ckrepo_modules.experiment.table import Table
 
 

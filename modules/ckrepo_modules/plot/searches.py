@@ -6,7 +6,8 @@ from ckrepo_modules.common.front import front_objectives, front_of
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, choice_objective
 from ckrepo_modules.experiment.labels import labelled_groups
-from ckrepo_modules.experiment.ranking import objective_of, row_costs
+from ckrepo_modules.experiment.objectives import objective_of
+from ckrepo_modules.experiment.ranking import row_costs
 from ckrepo_modules.experiment.rules import check_rule, rules_in_force
 from ckrepo_modules.experiment.storage.records import Rule
 from ckrepo_modules.experiment.table import Table
@@ -24,9 +25,9 @@ def find_fronts(
     """For each group of rows that agree in `by`: its label, its rows, and those on its front."""
     objectives = front_objectives(metrics, flags, partial(objective_of, table))
     costs = list(zip(*(row_costs(table, objective) for objective in objectives), strict=True))
-    is_quick = table.column("quick").__getitem__  # of equal results, the one that was measured in full stands for all
+    is_quick = table.column("quick").__getitem__
     return [
-        (label, rows, front_of({row: costs[row] for row in sorted(rows, key=is_quick)}))
+        (label, rows, front_of({row: costs[row] for row in rows}, is_quick))
         for label, rows in labelled_groups(table, by)
     ]
 

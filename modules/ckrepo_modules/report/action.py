@@ -15,7 +15,7 @@ from ckrepo.terminal import count_of, format_value
 from ckrepo_modules.common.metrics import ObjectiveFlags
 from ckrepo_modules.compare.importance import describe_rest
 from ckrepo_modules.experiment.host_baselines import select_points
-from ckrepo_modules.experiment.ranking import objective_name
+from ckrepo_modules.experiment.objectives import objective_name
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.selection import Selection
 from ckrepo_modules.history.timeline import is_history

@@ -10,7 +10,8 @@ from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.compare.series import in_order
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.host_baselines import baseline_rows, beside_gpus
-from ckrepo_modules.experiment.ranking import rank, row_costs, split_by_objective
+from ckrepo_modules.experiment.objectives import split_by_objective
+from ckrepo_modules.experiment.ranking import rank, row_costs
 from ckrepo_modules.experiment.storage.records import Choice
 from ckrepo_modules.experiment.table import Table, group_rows
 

@@ -5,7 +5,8 @@ import shlex
 from ckrepo import CkError
 from ckrepo_modules.common.point import tunables_of
 from ckrepo_modules.experiment.actions.export import Export
-from ckrepo_modules.experiment.ranking import best_rows, objective_of
+from ckrepo_modules.experiment.objectives import objective_of
+from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.experiment.selection import newest_runs
 
 

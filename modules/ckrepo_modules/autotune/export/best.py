@@ -13,7 +13,8 @@ from ckrepo_modules.autotune.export.rule import NoRuleError, exported_rule
 from ckrepo_modules.common.metrics import Objective, describe_value
 from ckrepo_modules.common.point import Point, problem_of, tunables_of
 from ckrepo_modules.experiment.actions.export import Export
-from ckrepo_modules.experiment.ranking import best_rows, split_by_objective
+from ckrepo_modules.experiment.objectives import split_by_objective
+from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.experiment.selection import newest_runs
 
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*", re.ASCII)

@@ -18,7 +18,7 @@ from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.actions.export import Export
 from ckrepo_modules.experiment.choices import ALL_VARIANTS, Case, choice_objective, overrules, standing_choice
 from ckrepo_modules.experiment.labels import some
-from ckrepo_modules.experiment.ranking import objective_of
+from ckrepo_modules.experiment.objectives import objective_of
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.rules import ALWAYS, check_rule, is_at, is_name, rules_in_force
 from ckrepo_modules.experiment.storage.records import Choice, Option, Rule
@@ -57,8 +57,9 @@ def exported_rule(export: Export) -> Exported:
             )
         made_for = list(map(choice_objective, table.choices if len(table) else ()))
         if made_for and not any(map(objective.agrees_with, made_for)):
-            names, flag = some(one.expression for one in made_for), f"--objective={shlex.quote(objective.expression)}"
-            raise NoRuleError(f"a function follows the choices, which were made for {names}; run `autotune {flag}`")
+            others = some(one.expression for one in made_for)
+            advice = f"run `autotune --objective={shlex.quote(objective.expression)}`"
+            raise NoRuleError(f"a function follows the choices, which were made for {others}; {advice}")
         raise NoRuleError("the experiment has no tuning result for this revision; run `autotune` first")
     error = CkError if _has_rule(choices) else NoRuleError
     for flag, found in {

@@ -8,12 +8,12 @@ from ckrepo.values import Count
 from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.experiment.actions.layout import Expressions, Layout, main_columns, present, with_asked_speedups
 from ckrepo_modules.experiment.host_baselines import baseline_rows
+from ckrepo_modules.experiment.objectives import split_by_objective
 from ckrepo_modules.experiment.ranking import (
     best_rows,
     first_rows,
     group_columns,
     row_costs,
-    split_by_objective,
     untimed_rows,
 )
 from ckrepo_modules.experiment.selection import Selection, newest_runs, select_table

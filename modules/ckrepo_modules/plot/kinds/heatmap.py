@@ -23,7 +23,8 @@ from ckrepo_modules.common.figures import (
 from ckrepo_modules.compare.importance import rank_tunables
 from ckrepo_modules.compare.series import dimensions, ranked_axes, split_series
 from ckrepo_modules.experiment.labels import IDENTITY
-from ckrepo_modules.experiment.ranking import best_first, objective_name
+from ckrepo_modules.experiment.objectives import objective_name
+from ckrepo_modules.experiment.ranking import best_first
 from ckrepo_modules.plot.contract import Chart
 from ckrepo_modules.plot.layout import Arrangement, caption_omissions, contenders, plotted_numbers, positions
 from ckrepo_modules.plot.marks import axis_label, mark_quick, wants_log

@@ -15,7 +15,8 @@ from ckrepo_modules.compare.series import in_order, is_numeric
 from ckrepo_modules.experiment.choices import configuration_id, configuration_of
 from ckrepo_modules.experiment.columns import parameter_column
 from ckrepo_modules.experiment.labels import row_labels
-from ckrepo_modules.experiment.ranking import best_rows, objective_of
+from ckrepo_modules.experiment.objectives import objective_of
+from ckrepo_modules.experiment.ranking import best_rows
 from ckrepo_modules.experiment.rules import follow
 from ckrepo_modules.experiment.storage.records import Rule
 from ckrepo_modules.experiment.table import Table
