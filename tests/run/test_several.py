@@ -117,6 +117,32 @@ def test_compare_settles_by_measuring_only_when_asked(ck):
     assert (row["old"], row["new"], row["method"]) == (100, 110, "paired processes")
 
 
+@pytest.mark.parametrize("lost", ["environment", "outside files"])
+def test_compare_does_not_settle_sides_whose_difference_it_cannot_put_back(ck, monkeypatch, lost):
+    file = Path("factor").absolute()
+    add(ck, "mine", f"echo $(( OMP_NUM_THREADS * $(cat {file}) ))")
+    file.write_text("100")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    ck("run", "program:mine", repetitions=2, record="old")
+    monkeypatch.setenv("OMP_NUM_THREADS", "2") if lost == "environment" else file.write_text("200")
+    ck("run", "program:mine", repetitions=2, record="new")
+    result = ck("compare", "experiment:new", baseline="old", settle=True)
+    assert [(row["old"], row["new"], row["verdict"]) for row in result["rows"]] == [(100, 200, "inconclusive")]
+    assert f"could not be settled: the sides differ in {lost}," in result["notes"][-1]
+    (difference,) = ck("replay", "experiment:old", as_recorded=True, repetitions=2)["differences"]
+    assert lost.split()[0] in difference
+    assert ck("replay", "experiment:new", as_recorded=True, repetitions=2)["differences"] == []
+
+
+def test_compare_settles_sides_that_shared_an_environment_which_has_changed_since(ck, monkeypatch):
+    path = add(ck, "mine", "echo 100")
+    ck("run", "program:mine", repetitions=2, record="old")
+    edit(path / "v.sh", "100", "110")
+    ck("run", "program:mine", repetitions=2, record="new")
+    monkeypatch.setenv("OMP_NUM_THREADS", "7")
+    assert ck("compare", "experiment:new", baseline="old", settle=True, expect=3)["counts"] == {"slower": 1}
+
+
 def test_a_dataset_goes_to_the_programs_that_read_one_by_its_tags(ck):
     for name, text in (("first", "5"), ("second", "9")):
         Path(name).write_text(text)

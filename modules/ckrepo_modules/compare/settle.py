@@ -1,6 +1,6 @@
 """`compare --settle`: measures the two sides of inconclusive cases side by side, each from its kept sources."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +11,7 @@ from ckrepo_modules.common.point import Point, problem_of, run_device
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.run.against import AgainstFlags, measure_against
+from ckrepo_modules.run.conditions import VERSION, conditions_of, differences
 from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.measure import plan_jobs
 from ckrepo_modules.run.recorded import flags_of, program_as_recorded, sweep_of
@@ -28,16 +29,28 @@ def settle_cases(
         assert new and old
         shared = [one["provenance"].get(key) for one in (new, old) for key in ("sources", "cold_cache")]
         groups[str([shared, run_device(new)])][index] = new, old
-    pairs, notes, count = pairs.copy(), [], 0
+    pairs, causes = pairs.copy(), Counter[str]()
     for group in groups.values():
         try:
             for index, (new, old) in zip(group, _measure(list(group.values()), entries, threshold), strict=True):
-                pairs[index] = pairs[index]._replace(new=new, old=old)
-            count += len(group)
+                if cause := _lost_difference(group[index], (new, old)):
+                    causes[cause] += 1
+                else:
+                    pairs[index] = pairs[index]._replace(new=new, old=old)
         except CkError as error:
-            notes.append(f"{count_of(len(group), 'case')} could not be settled: {error}")
+            causes[str(error)] += len(group)
+    count = len(open_cases) - causes.total()
     settled = [f"{count_of(count, 'case')} measured again side by side, from the kept sources"] if count else []
-    return pairs, [*settled, *notes]
+    return pairs, [*settled, *(f"{count_of(n, 'case')} could not be settled: {cause}" for cause, n in causes.items())]
+
+
+def _lost_difference(recorded: tuple[Point, Point], repeated: tuple[Point, Point]) -> str:
+    """What set the sides apart may be why their times differ, so each must have been repeated with its own."""
+    new, old = map(conditions_of, recorded)
+    changed = {name for sides in zip(recorded, repeated, strict=True) for name in differences(*sides)}
+    lost = [name for name in new if new[name] != old[name] and name in changed - {VERSION}]
+    advice = "`run --against=point:ID` compares the sources alone"
+    return f"the sides differ in {' and '.join(lost)}, which cannot be put back; {advice}" if lost else ""
 
 
 def _measure(cases: list[tuple[Point, Point]], entries: list[Entry], threshold: float) -> list[tuple[Point, Point]]:

@@ -26,9 +26,13 @@ def reuse_key(job: Job, protocol: Protocol, device: Device) -> str:
     return digest_of(
         _CHECKS, job.program.name, job.variant.source_hash, job.params, job.spelled, skip_reason(job),
         problem.key[1], problem.seed, device.model, device.host["machine"], protocol.cold_cache,
-        sorted(protocol.observers), device.toolchain or runner_of(job).toolchain(job),
+        sorted(protocol.observers), toolchain_of(job, device),
         *["setup_ms"] * has_setup(job.program),
     )  # fmt: skip
+
+
+def toolchain_of(job: Job, device: Device) -> object:
+    return device.toolchain or runner_of(job).toolchain(job)
 
 
 class ResultCache:

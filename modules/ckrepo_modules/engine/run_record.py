@@ -12,13 +12,14 @@ from ckrepo.names import random_uid
 from ckrepo.release import VERSION
 from ckrepo.terminal import say
 from ckrepo_modules.common.dependencies import remember
+from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.common.point import Point, Provenance
 from ckrepo_modules.device.description import host_device
 from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.points import point_of
 from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Protocol
-from ckrepo_modules.engine.result_cache import ResultCache, reuse_key
+from ckrepo_modules.engine.result_cache import ResultCache, reuse_key, toolchain_of
 from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.experiment.order import offset_past
 from ckrepo_modules.experiment.recorder import Recorder
@@ -116,6 +117,8 @@ class RunRecord:
         program, variant, dataset, device = job.program, job.variant, job.problem.dataset, measurement.device
         if dataset:
             details["dataset_checksum"] = dataset.checksum
+        if toolchain := toolchain_of(job, device):
+            details["environment"] = digest_of(toolchain)
         if program.is_inline:
             details["inline"] = True
         on_host = runs_on_host(job)

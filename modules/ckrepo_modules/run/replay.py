@@ -5,10 +5,11 @@ from typing import Any
 
 from ckrepo import CkError, Entry, Target
 from ckrepo.values import Count, Fraction, Seconds
-from ckrepo_modules.common.point import Point, describe_point
+from ckrepo_modules.common.point import describe_point
 from ckrepo_modules.engine.protocol import DEFAULT_TIMEOUT
 from ckrepo_modules.engine.run_record import RecordFlags, RunRecord
 from ckrepo_modules.program.description.model import Program
+from ckrepo_modules.run.conditions import differences
 from ckrepo_modules.run.executors import open_executors
 from ckrepo_modules.run.flags import ProgramFlags, open_program
 from ckrepo_modules.run.measure import measure_jobs, plan_jobs
@@ -58,11 +59,11 @@ def replay(
     with open_executors(program, flags) as executors, RunRecord("replay", recording, swept) as run:
         points = list(measure_jobs({executors[0]: plan_jobs(sweep, executors[0])[:1]}, protocol, run).values())
     comparison = compare_pairs([(describe_point(old), points[0], old)], threshold=threshold, interleaved=False)
-    differences = _differences(old, points[0])
+    changed = list(differences(old, points[0]).values())
     comparison["notes"] = [note for note in comparison["notes"] if "differ" not in note]
     result = describe_run(program, executors, points, run)
-    result["notes"] += differences or ["The source, device and driver are the same as recorded."]
-    result |= {"recorded": old, "differences": differences, "rows": comparison["rows"], "comparison": comparison}
+    result["notes"] += changed or ["The source, device and driver are the same as recorded."]
+    result |= {"recorded": old, "differences": changed, "rows": comparison["rows"], "comparison": comparison}
     raise_on_failure(result)
     return result
 
@@ -73,24 +74,3 @@ def _todays_program(name: str, path: Path | None) -> Program:
     except CkError as error:
         advice = "--path gives the program's directory, and --as-recorded takes its kept sources"
         raise error if path else type(error)(f"{error}; {advice}") from None
-
-
-def _differences(old: Point, new: Point) -> list[str]:
-    same = {new["provenance"]["format_1_hash"]: new["provenance"]["source_hash"]}
-
-    def facts(point: Point) -> dict[str, Any]:
-        provenance = point["provenance"]
-        device = provenance.get("device", {})
-        return {
-            "source": same.get(source := provenance.get("source_hash", ""), source)[:12],
-            "dataset": provenance.get("details", {}).get("dataset_checksum", "")[:12],
-            "build options": point.get("options", ""),
-            "compiler": provenance.get("compiler") if "compiler" in old["provenance"] else None,
-            "device": device.get("name"),
-            "driver": f"{device.get('platform')} {device.get('driver')}",
-            "machine": provenance.get("host", {}).get("machine"),
-            "ck-lite version": provenance.get("version"),
-        }
-
-    before, now = facts(old), facts(new)
-    return [f"{name} differs: recorded {before[name]}, now {now[name]}" for name in before if before[name] != now[name]]
