@@ -3,14 +3,17 @@
 A command sees only the files that count as its source. So an undeclared file is a plain error, not a stale result.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ckrepo_modules.common.digests import digest_of
 from ckrepo_modules.program.description.compiler_flags import FLAGS
+from ckrepo_modules.program.description.model import Program
 from ckrepo_modules.program.description.schema import Array
 from ckrepo_modules.program.runner import Job, Reader, Runner, Trial, build_path
 from ckrepo_modules.runners.command.arguments import baseline_of, build_steps
@@ -58,14 +61,16 @@ class CommandRunner(Runner):
         own: Settings = job.variant.settings
         baseline = baseline_of(job) if own.same_as_baseline else None
         compared = baseline and (baseline.variant.source_hash, baseline.tuning)
-        return build_variables(job) if own.builds or own.builds_once else {}, run_variables(job), compared
+        building = build_variables(job) if own.builds or own.builds_once else {}
+        return building, run_variables(job), compared, _executables(job.program, job.variant.name)
 
     def build_id(self, job: Job) -> str:
         return self._id_of(job, [*build_steps(job, once=True), *build_steps(job)])
 
     def _id_of(self, job: Job, steps: list[list[str]]) -> str:
         sources = {name: job.program.digests[name] for name in job.variant.files}
-        return digest_of(sources, steps, build_variables(job), job.device.host["machine"])
+        executables = _executables(job.program, job.variant.name)
+        return digest_of(sources, executables, steps, build_variables(job), job.device.host["machine"])
 
     def build(self, job: Job) -> dict[str, Any]:
         return self._built(job).report(job)
@@ -81,3 +86,9 @@ class CommandRunner(Runner):
         files, once = job.variant.files, build_steps(job, once=True)
         base = find_or_build(job, build_path(self._id_of(job, once)), Recipe(files, once)) if once else None
         return find_or_build(job, build_path(self.build_id(job)), Recipe(files, build_steps(job), base=base))
+
+
+@lru_cache(maxsize=64)
+def _executables(program: Program, variant: str) -> list[str]:
+    """`chmod +x` changes no revision, but it mends a command that could not start."""
+    return [name for name in program.variants[variant].files if os.access(program.files[name], os.X_OK)]
