@@ -2,12 +2,14 @@
 
 import math
 import random
+import shutil
 from pathlib import Path
 
 import pytest
 
 from ckrepo_modules.history.steps import Reading, find_steps, least_visible
 from ckrepo_modules.program.loader import load_program
+from ckrepo_modules.repo.sources import own_store
 from ckrepo_modules.run.commit_programs import open_commits
 from programs import edit, statuses, write_program
 from work_trees import git, init_and_commit
@@ -45,6 +47,38 @@ def steps(ck, expect, **keys):
     return [
         (row["commit"], round(row["ratio"], 2)) for row in ck("changes", "experiment:h", expect=expect, **keys)["rows"]
     ]
+
+
+@pytest.mark.parametrize("commits", [None, "HEAD"])
+def test_what_was_measured_before_its_commit_is_measured_again_at_it(ck, commits):
+    history(100, 100, 100)
+    follow(ck, "all", repetitions=6)
+    Path("src/time.sh").write_text("t=200")
+    follow(ck, None, repetitions=6)
+    slow = commit()
+    assert [bool(follow(ck, commits, repetitions=6)["points"][-1].get("reused")) for _ in range(2)] == [False, True]
+    assert steps(ck, 3) == [(slow, 2)]
+    commit()
+    assert follow(ck, None, repetitions=6)["points"][0]["reused"]
+
+
+def test_a_revert_is_measured_at_every_size(ck):
+    history(100)
+    for time in (200, 300, 200):
+        last = commit(time_sh=f"t={time}")
+        points = follow(ck, None, n=[1, 2, 3])["points"]
+    assert [point["provenance"]["git"]["commit"] for point in points] == [last] * 3
+
+
+def test_the_sources_of_commits_can_be_shared_afterwards(ck):
+    history(100, 200)
+    follow(ck, "all")
+    points = follow(ck, "all", with_sources=True)["points"]
+    shutil.rmtree(own_store())
+    assert all(point["reused"] for point in points)
+    for number, point in enumerate(points):
+        ck("checkout", "experiment:h", point=point["point"], path=f"old{number}")
+        assert Path(f"old{number}/src/time.sh").read_text().startswith(f"# {number}")
 
 
 def test_a_range_is_measured_without_touching_the_work_tree_and_its_steps_are_found(ck, cli):

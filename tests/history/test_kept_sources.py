@@ -87,6 +87,29 @@ def test_sources_travel_only_when_asked(ck, edited):
     assert ck("replay", "experiment:e", point=first["point"], **keys)["points"][0]["metrics"]["time_ms"] == 60
 
 
+@pytest.mark.parametrize("action", ["run", "autotune"])
+@pytest.mark.parametrize("comment", ["", "# a comment\n"])
+def test_sources_can_be_shared_after_measuring(ck, action, comment):
+    path = write_program("p", {"params": {"n": 1}, "variants": {"v": VARIANT}}, v_sh="#!/bin/sh\necho $2")
+    (path / "v.sh").chmod(0o755)
+    ck(action, path=path, record="e")
+    with (path / "program.yaml").open("a") as stream:
+        stream.write(f"\n{comment}" if comment else "")
+    points = ck(action, path=path, record="e", with_sources=True)["points"]
+    shutil.rmtree(sources.own_store())
+    assert points
+    for number, point in enumerate(points):
+        ck("checkout", "experiment:e", point=point["point"], path=f"old{number}")
+        assert Path(f"old{number}/program.yaml").read_text() == (path / "program.yaml").read_text()
+
+
+def test_a_script_that_was_made_executable_is_tried_again(ck):
+    path = write_program("p", {"params": {"n": 1}, "variants": {"v": VARIANT}}, v_sh="#!/bin/sh\necho 5")
+    assert "chmod +x" in ck("run", path=path, repetitions=1, record="e", expect=4)["points"][0]["message"]
+    (path / "v.sh").chmod(0o755)
+    assert ck("run", path=path, repetitions=1, record="e")["points"][0]["metrics"]["time_ms"] == 5
+
+
 def test_a_run_says_when_its_sources_are_too_large_to_keep(ck, capsys):
     path = write_program("p", {"files": ["large"], "variants": {"v": {"command": ["true"]}}})
     with (path / "large").open("wb") as stream:

@@ -53,6 +53,16 @@ class Provenance(TypedDict, total=False):
 NO_PROVENANCE: Provenance = {}  # shared, so never changed
 
 
+def is_history_point(provenance: Provenance) -> bool:
+    """Whether it is of a commit as that stands. A search's trials are no record of a commit's speed."""
+    return (
+        "commit" in provenance.get("git", ())
+        and ("history" in provenance or not provenance["git"].get("dirty"))
+        and provenance.get("action") != "autotune"
+        and "side" not in provenance.get("details", ())
+    )
+
+
 class Point(TypedDict, total=False):
     point: str  # its id, 16 hex digits; the store gives one where it is absent
     timestamp: str  # ISO 8601 in UTC, with microseconds

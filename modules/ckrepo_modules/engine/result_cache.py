@@ -1,18 +1,18 @@
 """Finds the recorded points that can stand in for measuring a job."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 from ckrepo_modules.common.dependencies import is_current
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import Point, Provenance, is_failure, is_history_point
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.experiment.revisions import latest_revisions
 from ckrepo_modules.experiment.table import Table
-from ckrepo_modules.program.description.model import Job
+from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import has_setup, runner_of
 
@@ -36,10 +36,19 @@ def toolchain_of(job: Job, device: Device) -> object:
 
 
 class ResultCache:
-    """`table` is the experiment as the run found it, or None if nothing may be reused."""
+    """`table` is the experiment as the run found it, or None if nothing may be reused.
 
-    def __init__(self, table: Table | None, *, retry_failed: bool = False, note: str | None = None) -> None:
-        self.table, self._retry_failed, self._note = table, retry_failed, note
+    `required` gives what the run adds to the points of a program. A point that lacks it cannot stand in.
+    """
+
+    def __init__(
+        self,
+        table: Table | None,
+        *,
+        retry_failed: bool = False,
+        required: Callable[[Program], Provenance] = lambda _: {},
+    ) -> None:
+        self.table, self._retry_failed, self._required = table, retry_failed, cache(required)
         self._renewed: dict[Any, str] = {}
         self._is_current = cache(is_current)  # many points share their dependencies
 
@@ -61,8 +70,17 @@ class ResultCache:
         return {
             job: point | {"reused": True}
             for job, point in points.items()
-            if (of_any_revision or not self._renews(job, point)) and self._suffices(point, protocol)
+            if (of_any_revision or not self._renews(job, point))
+            and self._has_required(point, self._required(job.program))
+            and self._suffices(point, protocol)
         }
+
+    def _has_required(self, point: Point, required: Provenance) -> bool:
+        """In a history, a point of any commit will do while the source has not changed since."""
+        provenance = point["provenance"]
+        if "history" in required and not (is_history_point(provenance) and point["point"] in self._current):
+            return False
+        return all(provenance.get(key) == value for key, value in required.items() if key != "history")
 
     @cached_property
     def _current(self) -> set[str]:
@@ -76,8 +94,6 @@ class ResultCache:
 
     def _suffices(self, point: Point, protocol: Protocol) -> bool:
         details = point["provenance"].get("details", {})
-        if self._note and point["provenance"].get("note") != self._note:
-            return False
         if "dependencies" in details and not self._is_current(str(details["dependencies"])):
             return False
         if is_failure(point["status"]):

@@ -41,6 +41,7 @@ class RecordFlags:
         retry_failed: Measure again the points that failed.
         note: A few words on what is being tried, which `revisions` shows. Points without this note are measured again.
         with_sources: Also put the program's declared files into the experiment, so that a colleague can run them.
+            Points that were measured with other files are measured again.
     """
 
     record: str | None = None
@@ -80,7 +81,7 @@ class RunRecord:
                 own = (order for order, source in zip(table.orders, table.column("source_hash"), strict=True) if source)
                 self._clock_offset = offset_past(max(own, default=""))
                 self.cache = ResultCache(
-                    None if self.flags.again else table, retry_failed=self.flags.retry_failed, note=self.flags.note
+                    None if self.flags.again else table, retry_failed=self.flags.retry_failed, required=self._required
                 )
                 self._recorder = self._exits.enter_context(Recorder(self.entry))
         return self
@@ -155,6 +156,15 @@ class RunRecord:
         }
         provenance.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
         return self._provenances.setdefault(repr(provenance), provenance)
+
+    def _required(self, program: Program) -> Provenance:
+        with self._lock:
+            required: Any = {
+                "note": self.flags.note,
+                "sources": self.flags.with_sources and self.keep_sources(program),
+                "history": self.action == "run" and self._git_state(program).get("history"),
+            }
+        return {key: value for key, value in required.items() if value}  # type: ignore[return-value]
 
     def keep_sources(self, program: Program) -> str:
         """Their id. It is empty if the run is not recorded, or if they cannot be kept, which the user is told."""

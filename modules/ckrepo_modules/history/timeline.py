@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ckrepo_modules.common.levels import Level, level_of
 from ckrepo_modules.common.metrics import Objective
-from ckrepo_modules.common.point import Point, is_failure
+from ckrepo_modules.common.point import Point, is_failure, is_history_point
 from ckrepo_modules.experiment.labels import label_of
 from ckrepo_modules.experiment.table import Table
 from ckrepo_modules.history.steps import Reading
@@ -35,16 +35,7 @@ class Timeline(NamedTuple):
 
 
 def in_history(table: Table) -> Table:
-    """The rows that are of a commit as it stands. A search's trials are no record of its speed."""
-    if not table.has("commit"):
-        return table.take([])
-    return table.filter(
-        "commit" in one.get("git", ())
-        and ("history" in one or not one["git"].get("dirty"))
-        and one.get("action") != "autotune"
-        and "side" not in one.get("details", ())
-        for one in table.provenances
-    )
+    return table.filter(map(is_history_point, table.provenances)) if table.has("commit") else table.take([])
 
 
 def is_history(table: Table) -> bool:

@@ -11,7 +11,7 @@ from ckrepo import CkError
 from ckrepo.errors import VerdictError
 from ckrepo.terminal import count_of
 from ckrepo.values import Count
-from ckrepo_modules.common.point import Point
+from ckrepo_modules.common.point import Point, is_history_point
 from ckrepo_modules.engine.executor import Executor
 from ckrepo_modules.engine.protocol import Measurement, Protocol
 from ckrepo_modules.engine.result_cache import reuse_key
@@ -144,7 +144,8 @@ def _held(jobs: dict[str, Job], executor: Executor, protocol: Protocol, record: 
     if not (table := record.cache.table) or not table.has("commit"):
         return {}
     usable = record.cache.lookup(jobs.values(), protocol, executor.devices, of_any_revision=True)
-    rows = {pair: row for row, pair in enumerate(zip(table.column("commit"), table.reuse_keys, strict=True))}
+    pairs, provenances = zip(table.column("commit"), table.reuse_keys, strict=True), table.provenances
+    rows = {pair: row for row, pair in enumerate(pairs) if is_history_point(provenances[row])}
     found = {commit: rows.get((commit, reuse_key(job, protocol, job.device))) for commit, job in jobs.items()}
     has = [found[commit] is not None and job in usable for commit, job in jobs.items()]
     standing = [commit for at, commit in enumerate(jobs) if all(has[max(0, at - _ANCHORS) : at + _ANCHORS + 1])]
