@@ -66,6 +66,38 @@ def test_an_old_point_runs_as_it_was_only_when_asked(ck, edited):
     assert (row["case"], row["old"], row["new"]) == ("v n=3 T=2", 60, 180)
 
 
+def shell_program(script, **keys):
+    variant = VARIANT | {"command": ["sh", "v.sh", "{T}", "{mode}"]} | keys
+    return write_program("p", {"params": {"mode": "fast"}, "variants": {"v": variant}}, v_sh=script)
+
+
+@pytest.mark.parametrize(("key", "value", "time"), [("env.BIND", "close", 15), ("mode", "slowly", 12), ("T", 5, 50)])
+def test_a_point_with_an_unlisted_value_runs_when_its_flag_is_repeated(ck, key, value, time):
+    keys = {"path": shell_program("echo $(( $1 * 10 + ${#BIND} + ${#2} - 4 ))"), "repetitions": 1}
+    against = f"point:{ck('run', **keys, **{key: value}, record='e')['points'][0]['point']}"
+    assert "give it to `run` as a flag" in ck("run", **keys, against=against, expect=1)["error"]
+    (row,) = ck("run", **keys, **{key: value}, against=against)["rows"]
+    assert (row["old"], row["new"]) == (time, time)
+    if key == "T":  # the old side would not be the point
+        assert "T='5'" in ck("run", **keys, T=6, against=against, expect=1)["error"]
+
+
+def test_against_a_point_its_seed_and_cache_state_hold_unless_others_are_given(ck):
+    keys = {"path": shell_program("echo 10"), "repetitions": 1}
+    keys["against"] = f"point:{ck('run', **keys, seed=7, cold_cache=True, record='e')['points'][0]['point']}"
+    for given, expected in [({}, (7, True)), ({"seed": 0, "cold_cache": False}, (0, False))]:
+        used = [point["provenance"] for point in ck("run", **keys, **given)["points"]]
+        assert [(one["seed"], one["cold_cache"]) for one in used] == [expected] * 2
+
+
+def test_a_value_that_the_edit_removed_is_not_borrowed(ck):
+    path = shell_program("echo $(( $1 * 10 ))")
+    (point,) = ck("run", path=path, T=2, repetitions=1, record="e")["points"]
+    shell_program("echo 10", tune={"T": [1]})
+    points = ck("run", path=path, against=f"point:{point['point']}", repetitions=1)["points"]
+    assert [one["params"]["T"] for one in points] == [1, 2]
+
+
 def test_sources_travel_only_when_asked(ck, edited):
     path, first, second = edited
     ck("zip", "experiment:e", archive_name="without.zip")

@@ -78,6 +78,11 @@ def run(
             taking_flags(program, named),
             opponent._replace(program=taking_flags(opponent.program, named)),
         )
+    if opponent and opponent.point:
+        recorded = opponent.point["provenance"]
+        seed = seed if params.flags.get("seed") else recorded.get("seed", 0)
+        if not params.flags.get("cold_cache"):
+            timing = replace(timing, cold_cache=recorded.get("cold_cache", False))
     sweep = sweep_like(opponent, program, flags, given, plan, seed)
     tune = partial(
         Tuning, flags=ranking, observed=observed_metrics(observing.names), cold_cache=timing.cold_cache, ignored=untuned

@@ -48,7 +48,7 @@ def sweep_like(
 ) -> Sweep:
     """Against a point, what the flags leave open is as the point had it."""
     if opponent and opponent.program and (point := opponent.point) and not plan:
-        values, own = allowed_values(opponent.program, point), flags_of(point, "all")
+        values, own = allowed_values(opponent.program, point, given), flags_of(point, "all")
         variant = own.variant if point["variant"] in program.variants else None
         dataset = None if flags.dataset_tags or not program.reads_dataset else own.dataset
         kept = set(program.params)

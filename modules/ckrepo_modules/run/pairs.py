@@ -77,12 +77,15 @@ class _Pairing:
 
     def _with_point(self, new: Job, point: Point) -> Pair:
         """An untuned edit takes the point's configuration too, unless its defaults are what changed."""
-        usual, values = _default(_jobs(self.theirs, new, point["variant"])[0]), allowed_values(self.old, point)
+        usual = _default(_jobs(self.theirs, new, point["variant"])[0])
+        repeated = {name: [one] for name, one in new.tuning.items() if one == point["params"].get(name)}
+        values = repeated | allowed_values(self.old, point, [*new.problem.params, *repeated])
         old = _default(usual, {name: values[name][0] for name in usual.tuning if name in values})
         is_free = not self.sweep.swept and new not in self.ours.origins
         if is_free and (new.variant.name, new.tuning) == (usual.variant.name, usual.tuning):
             shared = replace(new, tuning=old.tuning)
-            return new if skip_reason(shared) else shared, old
+            removed = {*new.variant.unlisted(old.tuning)} - {*old.variant.unlisted(old.tuning)}
+            return new if removed or skip_reason(shared) else shared, old
         return new, old
 
     def _pair(self, new: Job) -> Pair:

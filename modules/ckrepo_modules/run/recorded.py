@@ -1,7 +1,7 @@
 """From a recorded point back to what ran: its program as it was, and its configuration."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -117,21 +117,25 @@ def _device_of(point: Point) -> list[str] | None:
     return [str(same[0].index)] if same else None
 
 
-def allowed_values(program: Program, point: Point) -> dict[str, list[Scalar]]:
-    """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer."""
+def allowed_values(program: Program, point: Point, given: Collection[str] = ()) -> dict[str, list[Scalar]]:
+    """A record may be a stranger's, so it can set nothing that `program.yaml` does not offer.
+
+    Such a value is left out if its name is among those `given`, since the user's own takes its place.
+    """
     variant = taking_flags(program, point["params"]).variant(point["variant"])
     values: dict[str, list[Scalar]] = {}
     for name, value in recorded_params(point["params"]).items():
         parameter = program.params.get(name)
         listed: Any = variant.tune.get(name) or ([parameter.default, *(parameter.choices or ())] if parameter else [])
-        values[name] = [one for one in listed if one is not None and recorded_value(one) == value][:1]
+        same = [one for one in listed if one is not None and recorded_value(one) == value][:1]
         is_free = name not in variant.tune and not (parameter and isinstance(value, str))
         if name.startswith(ENV_PREFIX):  # text could name a library to load
             is_free = str(value).isdigit()
         is_free |= only_optimises(name, value, variant.tune.get(name, ()))
-        if not isinstance(value, Scalar) or not (is_free or values[name]):
+        if isinstance(value, Scalar) and (is_free or same):
+            values[name] = [value] if is_free else same
+        elif name not in given:
             raise CkError(
                 f"the point has {name}={str(value)[:80]!r}, which the program does not list; give it to `run` as a flag"
             )
-        values[name] = [value] if is_free else values[name]
     return values
