@@ -135,6 +135,53 @@ def test_sources_can_be_shared_after_measuring(ck, action, comment):
         assert Path(f"old{number}/program.yaml").read_text() == (path / "program.yaml").read_text()
 
 
+def packed(ck):
+    with ZipFile(ck("zip", "experiment:e", with_sources=True, overwrite=True)["file"]) as archive:
+        return b"".join(map(archive.read, archive.namelist()))
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [([], "notes/secret.h"), (["data"], "data/link/secret.h"), (["data/*/*.h"], "data/link/secret.h")],
+)
+def test_a_file_that_only_a_macro_or_a_link_reaches_is_shared_once_it_is_listed(ck, capsys, files, name):
+    variant = {"build": ["cc", "-o", "v", "v.c"], "command": ["./v"]}
+    include = '#include "used.h"' if files else '#define HEADER "used.h"\n#include HEADER'
+    path = write_program("p", {"files": files, "variants": {"v": variant}}, v_c=include, used_h="int main(void) {}")
+    (folder := Path("outside" if files else "p/notes").absolute()).mkdir()
+    (folder / "secret.h").write_text("// private")
+    if files:
+        (path / "data").mkdir()
+        (path / "data/link").symlink_to(folder)
+    keys = {"path": path, "repetitions": 1, "record": "e"}
+    ck("run", **keys)
+    assert b"// private" not in packed(ck) and f"they hold {name}, which" in capsys.readouterr().err
+    assert f"they hold {name}, which" in ck("run", **keys, with_sources=True, expect=1)["error"]
+    assert not Path(ck("find", "experiment:e")["path"], "sources").exists()
+    assert name in ck("checkout", "experiment:e", path="old")["files"]
+    write_program("p", {"files": [*files, str(Path(name).parent)], "variants": {"v": variant}})
+    ck("run", **keys, with_sources=True)
+    assert b"// private" in packed(ck)
+
+
+def test_check_finds_damaged_sources_in_an_experiment(ck):
+    (point,) = ck("run", path=shell_program("echo 10"), repetitions=1, record="e", with_sources=True)["points"]
+    assert ck("check", "experiment:e")["problems"] == []
+    digest = sources.read_sources(point["provenance"]["sources"], ()).listing["v.sh"].digest
+    Path(ck("find", "experiment:e")["path"], "sources", digest).write_text("")
+    assert "v.sh was changed" in ck("check", "experiment:e", expect=1)["error"]
+
+
+@pytest.mark.parametrize(("name", "said"), [("data", "only in their line ends"), ("{}/data", "by an absolute path")])
+def test_a_difference_that_no_line_shows_is_named(ck, cli, name, said):
+    files = [name.format(Path("p").absolute())]
+    path = write_program("p", {"files": files, "variants": {"v": {"command": ["true"]}}})
+    for content in (b"a\n", b"a\r\n"):
+        (path / "data").write_bytes(content)
+        (point,) = ck("run", path=path, repetitions=1, record="e")["points"]
+    assert said in cli("revisions", "experiment:e", f"--diff={point['point']}").stdout
+
+
 def test_a_script_that_was_made_executable_is_tried_again(ck):
     path = write_program("p", {"params": {"n": 1}, "variants": {"v": VARIANT}}, v_sh="#!/bin/sh\necho 5")
     assert "chmod +x" in ck("run", path=path, repetitions=1, record="e", expect=4)["points"][0]["message"]

@@ -171,7 +171,7 @@ class RunRecord:
         if self.entry and program.files and program not in self._sources:
             try:
                 with timer("keep sources"):
-                    self._sources[program] = id_ = keep_sources(program.files, program.digests)
+                    self._sources[program] = id_ = keep_sources(program.files, program.digests, program.undeclared)
                     if self.flags.with_sources:
                         add_sources(read_sources(id_, ()), self.entry)
             except (NotKeptError, OSError) as error:

@@ -92,6 +92,8 @@ def _patch(old: Sources, new: Sources) -> Iterator[str]:
         sides = old.contents.get(name, b""), new.contents.get(name, b"")
         if sides[0] != sides[1] and any(b"\0" in side for side in sides):
             yield f"Binary files a/{name} and b/{name} differ\n"
+        elif sides[0] != sides[1] and len({side.replace(b"\r\n", b"\n") for side in sides}) == 1:
+            yield f"Files a/{name} and b/{name} differ only in their line ends\n"
         elif sides[0] != sides[1]:
             before, after = ([line.decode(errors="replace") for line in side.splitlines(True)] for side in sides)
             for line in unified_diff(before, after, f"a/{name}", f"b/{name}"):
@@ -100,7 +102,10 @@ def _patch(old: Sources, new: Sources) -> Iterator[str]:
 
 def show_revisions(result: dict[str, Any]) -> str:
     if "diff" in result:
-        return str(result["diff"]).replace("\r\n", "\n").removesuffix("\n") or "their sources are the same"
+        same = "their sources are the same"
+        if result["old"] != result["new"]:
+            same = "their kept sources are the same; the variant differs, or a file that is named by an absolute path"
+        return str(result["diff"]).replace("\r\n", "\n").removesuffix("\n") or same
     rows = result["rows"]
     columns = {"revision": [row["source_hash"][:HASH_DIGITS] for row in rows]}
     columns |= {name: [row[name] for row in rows] for name in result["columns"]}

@@ -99,7 +99,7 @@ class _Loader:
         self.spec = self.reader.section(document, ProgramSection, "")
         self.functions: dict[str, Function] = {}
         self.spellings: dict[str, Spellings] = {}  # of the parameters
-        self.files = {origin.name: origin}
+        self.files, self.declared = {origin.name: origin}, {origin.name}
         self.digests = {origin.name: file_digest(origin)}
 
     def load(self, name: str) -> Program:
@@ -113,7 +113,7 @@ class _Loader:
         params = {key: self._parameter(key, value) for key, value in spec.params.items()}
         # What all variants share can depend on a tunable, such as the element type.
         shared = Reader(reader.origin, names=reader.names)
-        shared.files = reader.files
+        shared.files, shared.declared = reader.files, reader.declared
         self._define(shared, {key for section, _ in sections.values() for key in section.tune} - params.keys(), "tune")
         self._derive(shared, spec.derived)
         arrays = self._arrays(shared, spec.arrays, {})
@@ -131,6 +131,7 @@ class _Loader:
         return Program(
             name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans, metrics,
             self.functions, tuple(sorted(reader.files)), self.files, self.digests,
+            frozenset(self.files.keys() - self.declared),
         )  # fmt: skip
 
     def _define(self, reader: Reader, names: Iterable[str], key: str) -> None:
@@ -274,6 +275,7 @@ class _Loader:
         settings = runner.read(own_keys, arrays, reader)
         files = self.reader.files | reader.files
         self.files |= files
+        self.declared |= self.reader.declared | reader.declared
         self.digests |= {file: file_digest(path) for file, path in files.items() if file not in self.digests}
         digests = {file: self.digests[file] for file in files}
         return Variant(

@@ -6,7 +6,7 @@ A store is a directory of files that are named by their SHA-256, and of listings
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path, PurePath
@@ -17,6 +17,7 @@ import msgspec
 from ckrepo import CkError, Entry, home
 from ckrepo.entries import directory_to_write
 from ckrepo.files import write_atomically
+from ckrepo.terminal import first_few
 from ckrepo_modules.common.digests import PICKLED, digest_of
 
 SOURCES = "sources"  # a store's directory
@@ -26,6 +27,7 @@ MAX_BYTES = 32 * 2**20  # of one revision
 class KeptFile(NamedTuple):
     digest: str
     executable: bool
+    declared: bool
 
 
 Listing = dict[str, KeptFile]  # by the name in the program
@@ -59,7 +61,7 @@ def store_of(entry: Entry) -> Path:
     return entry.path / SOURCES
 
 
-def keep_sources(files: Mapping[str, Path], digests: Mapping[str, str]) -> str:
+def keep_sources(files: Mapping[str, Path], digests: Mapping[str, str], undeclared: Container[str]) -> str:
     """Put a program's files into the user's store, and return their id. Those that it has already are not read."""
     statuses = {name: path.stat() for name, path in files.items() if not PurePath(name).is_absolute()}
     if (size := sum(status.st_size for status in statuses.values())) > MAX_BYTES:
@@ -71,7 +73,7 @@ def keep_sources(files: Mapping[str, Path], digests: Mapping[str, str]) -> str:
             if sha256(content := files[name].read_bytes()).hexdigest() != digest:
                 raise NotKeptError(f"{name} was edited during the run")
             write_atomically(store / digest, content, durable=False)
-        listing[name] = KeptFile(digest, bool(status.st_mode & 0o100))
+        listing[name] = KeptFile(digest, bool(status.st_mode & 0o100), name not in undeclared)
     return _write_listing(store, listing)
 
 
@@ -112,6 +114,15 @@ def read_sources(id_: str, entries: Iterable[Entry]) -> Sources:
     raise NotKeptError(problem)
 
 
+def damaged_sources(entry: Entry) -> Iterator[str]:
+    """What is wrong with each revision in an experiment's store."""
+    for listing in sorted(store_of(entry).glob("*.json")):
+        try:
+            _read(listing.parent, listing.stem)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            yield f"the sources that {listing} lists are damaged: {error}"
+
+
 def _read(store: Path, id_: str) -> Sources:
     """The store may be a stranger's."""
     from ckrepo_modules.repo.archive import is_shared  # it would slow the start of every run
@@ -139,6 +150,11 @@ def _content(path: Path, room: int) -> bytes:
 
 def add_sources(sources: Sources, entry: Entry) -> None:
     """Put them into an experiment's store."""
+    if undeclared := sorted(name for name, file in sources.listing.items() if not file.declared):
+        raise NotKeptError(
+            f"they hold {', '.join(first_few(undeclared, 5))}, which the program reaches only by a link or by a macro's"
+            " #include; list under 'files' what may be shared, move the rest away, and record with --with-sources"
+        )
     store = directory_to_write(entry, SOURCES)
     files = {file.digest: sources.contents[name] for name, file in sources.listing.items()}
     for name, content in (files | {".gitattributes": b"* -text\n"}).items():  # git must not change their line ends

@@ -90,8 +90,9 @@ def program_as_recorded(point: Point, entries: Iterable[Entry], name: str) -> Pr
     root = laid_out_once(cached_program(sources.id), lambda stage: write_sources(sources, stage))
     program = load_program(nested_root(root, sources.listing), name)
     if point["provenance"]["source_hash"] not in program.variant(point["variant"]).hashes:
-        changed = ", ".join(file for file in program.files if file not in sources.listing) or "a file"
-        raise CkError(f"point {point['point']} cannot run as it was: {changed} lies outside its sources, and differs")
+        outside = ", ".join(file for file in program.files if file not in sources.listing)
+        cause = f"{outside} was not kept, and differs" if outside else "a file outside its sources is gone"
+        raise CkError(f"point {point['point']} cannot run as it was: {cause}")
     return replace(program, is_inline=bool(point["provenance"].get("details", {}).get("inline")))
 
 

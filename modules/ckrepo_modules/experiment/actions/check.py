@@ -29,6 +29,7 @@ from ckrepo_modules.experiment.storage.metadata import apply_change, list_change
 from ckrepo_modules.experiment.storage.segments import Segment, read_or_report, rewrite_segments
 from ckrepo_modules.experiment.storage.spool import recover_spools
 from ckrepo_modules.repo.git import LFS_POINTER
+from ckrepo_modules.repo.sources import damaged_sources
 
 _LFS_BYTES = range(100, 1024)
 
@@ -69,7 +70,7 @@ def _all_problems(entry: Entry) -> list[Damage]:
     problems = list(_cm_problems(entry))
     if entry.module == "experiment":
         try:
-            for find in (_metadata_problems, _segment_problems, _point_file_problems):
+            for find in (_metadata_problems, _segment_problems, _point_file_problems, _source_problems):
                 problems += find(entry)
         except PermissionError as error:
             problems.append(Damage(describe_os_error(error), "make it readable"))
@@ -128,6 +129,10 @@ def _segment_problems(entry: Entry) -> Iterator[Damage]:
 
 def _point_file_problems(entry: Entry) -> Iterator[Damage]:
     return (Damage(*problem) for files in find_point_files(entry) for problem in files.problems())
+
+
+def _source_problems(entry: Entry) -> Iterator[Damage]:
+    return (Damage(text, f"{RESTORE}, or delete the listing, which loses no point") for text in damaged_sources(entry))
 
 
 def _repair(entry: Entry, problem: Damage) -> str:

@@ -88,6 +88,7 @@ class Program:
     shared_files: tuple[str, ...]  # those that every variant depends on
     files: dict[str, Path]
     digests: dict[str, str]
+    undeclared: frozenset[str]  # files that count only as a macro may name them, or a link leads to them
     is_inline: bool = False  # given as a dict, so that its source holds its problem too
     commit: str | None = None  # that it was taken from, where its directory is no work tree
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,7 +39,10 @@ def kernel_library() -> Path:
 
 
 class Reader:
-    """`names` are those that expressions may use; None allows any. `files` grows: relative name -> where it is."""
+    """`names` are those that expressions may use; None allows any. `files` grows: relative name -> where it is.
+
+    `declared` are those of them that the program names. Any other may be private, and is never shared.
+    """
 
     def __init__(self, origin: Path, key: str = "", names: Iterable[str] | None = ()) -> None:
         self.origin = origin
@@ -46,6 +50,8 @@ class Reader:
         self.key = key
         self.names = None if names is None else set(names)
         self.files: dict[str, Path] = {}
+        self.declared: set[str] = set()
+        self._code: dict[str, str] = {}  # the C-like files that have been read
 
     def error(self, key: str, problem: str) -> CkError:
         place = ".".join(filter(None, (self.key, key))).replace("..", ".").replace(".[", "[").lstrip(".")
@@ -111,12 +117,13 @@ class Reader:
             raise self.error(key, f"no element type {formula!r}{suggest(formula, DTYPES)}")
         self.expression(formula, key)
 
-    def find(self, name: str, *, library: bool = True) -> str | None:
+    def find(self, name: str, *, library: bool = True, is_declared: bool = True) -> str | None:
         """Note a file of the program, or else a bundled kernel, and return its key in `files`."""
         name = os.path.normpath(name)
         for root in (self.directory, kernel_library()) if library and not name.startswith("..") else (self.directory,):
             if os.path.isfile(root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
                 self.files[name] = root / name
+                self.declared.update([name] if is_declared else ())
                 return name
         return None
 
@@ -127,14 +134,17 @@ class Reader:
         raise self.error(key, f"no file {name!r}{suggest(name, beside)}")
 
     def matching_files(self, pattern: str, key: str) -> None:
-        """Note a file, all in a directory, or those that match a wildcard."""
+        """Note a file, all in a directory, or those that match a wildcard. A link that leads out declares nothing."""
         import glob
 
+        named = takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts)
+        bounds = self.directory.resolve(), self.directory.joinpath(*named).resolve()
         matched = glob.glob(pattern, root_dir=self.directory, recursive=True) or [self.file(pattern, key)]  # noqa: PTH207
         for name in matched:
             below = glob.glob("**", root_dir=self.directory / name, recursive=True)  # noqa: PTH207
             for file in [name, *(f"{name}/{child}" for child in below if "__pycache__" not in child)]:
-                self.find(file, library=False)
+                real = Path(os.path.realpath(self.directory / file))
+                self.find(file, library=False, is_declared=any(map(real.is_relative_to, bounds)))
 
     def function(self, reference: str, key: str) -> Function:
         file, _, name = reference.rpartition(":")
@@ -171,19 +181,23 @@ class Reader:
 
     def note_includes(self, name: str, folders: Sequence[str] = ("",)) -> None:
         """Note what a C-like file includes. Where a macro names the file, any header may be meant."""
-        for directive in INCLUDE.finditer(self.text(name)):
+        text = self._code[name] = self.text(name)
+        for directive in INCLUDE.finditer(text):
             known = set(self.files)
             if directive[1]:
                 self.find_include(directive[1], name, folders)
             else:
-                self.note_headers_in("")
+                texts = (code for file, code in self._code.items() if file in self.declared)
+                self.note_headers_in("", "\n".join([self.origin.read_text(errors="replace"), *texts]))
             for added in self.files.keys() - known:
                 self.note_includes(added, folders)
 
-    def note_headers_in(self, folder: str) -> None:
+    def note_headers_in(self, folder: str, naming: str = "") -> None:
+        """Only those whose names stand in the text `naming` are declared."""
+        words = set(re.findall(r"[\w.+-]+", naming))
         for path in (self.directory / folder).rglob("*"):
             if path.suffix in _HEADER_SUFFIXES:
-                self.find(str(folder / path.relative_to(self.directory / folder)))
+                self.find(str(folder / path.relative_to(self.directory / folder)), is_declared=path.name in words)
 
 
 def include_folders(words: Sequence[str]) -> list[str]:
