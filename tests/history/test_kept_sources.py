@@ -8,6 +8,8 @@ from zipfile import ZipFile
 import pytest
 
 from ckrepo_modules.common.digests import digest_of
+from ckrepo_modules.program.description.layout import place_for
+from ckrepo_modules.program.loader import load_program
 from ckrepo_modules.repo import sources
 from programs import edit, write_program
 
@@ -162,6 +164,38 @@ def test_a_file_that_only_a_macro_or_a_link_reaches_is_shared_once_it_is_listed(
     write_program("p", {"files": [*files, str(Path(name).parent)], "variants": {"v": variant}})
     ck("run", **keys, with_sources=True)
     assert b"// private" in packed(ck)
+
+
+BUILT = {"build": ["cc", '-DFIRST="x.h"', "-Iinc", "-o", "v", "v.c"], "command": ["./v"]}
+CHAIN = {
+    "v.c": '#include FIRST\n#include "sub/body.h"',
+    "inc/x.h": '#define NEXT "y.h"',
+    "sub/body.h": "#include NEXT",
+    "sub/y.h": "#include <my z.h>",
+    "inc/my z.h": "",
+}
+
+
+@pytest.mark.parametrize(
+    ("variant", "files", "link", "undeclared"),
+    [
+        (BUILT, CHAIN, None, []),
+        (BUILT, CHAIN | {"other/x.h": '#include "w.h"', "other/w.h": ""}, None, ["other/w.h", "other/x.h"]),
+        ({"command": ["true"]}, {"data/a": ""}, ("data/b", "a"), []),
+        ({"command": ["true"]}, {".env": ""}, ("data/b", "../.env"), ["data/b"]),
+        ({"command": ["python3", "f.py"]}, {"f.py": "import pkg", "s.py": ""}, ("pkg/s.py", "../s.py"), ["pkg/s.py"]),
+        ({"command": ["python3", "f.py"]}, {"f.py": "import g", "h.py": ""}, ("g.py", "h.py"), []),
+    ],
+)
+def test_which_files_a_program_declares(variant, files, link, undeclared):
+    path = write_program("p", {"files": ["data"], "variants": {"v": variant}})
+    for name, text in {"data/kept": "", **files}.items():
+        place_for(path, name).write_text(text)
+    if link:
+        place_for(path, link[0]).symlink_to(link[1])
+    program = load_program(path.absolute(), "p")
+    assert sorted(program.undeclared) == undeclared
+    assert link[0] in program.files if link else files.keys() <= program.files.keys()
 
 
 def test_check_finds_damaged_sources_in_an_experiment(ck):

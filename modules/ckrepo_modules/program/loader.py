@@ -113,7 +113,7 @@ class _Loader:
         params = {key: self._parameter(key, value) for key, value in spec.params.items()}
         # What all variants share can depend on a tunable, such as the element type.
         shared = Reader(reader.origin, names=reader.names)
-        shared.files, shared.declared = reader.files, reader.declared
+        shared.files, shared.named = reader.files, reader.named
         self._define(shared, {key for section, _ in sections.values() for key in section.tune} - params.keys(), "tune")
         self._derive(shared, spec.derived)
         arrays = self._arrays(shared, spec.arrays, {})
@@ -275,7 +275,7 @@ class _Loader:
         settings = runner.read(own_keys, arrays, reader)
         files = self.reader.files | reader.files
         self.files |= files
-        self.declared |= self.reader.declared | reader.declared
+        self.declared |= self.reader.declared_files() | reader.declared_files()
         self.digests |= {file: file_digest(path) for file, path in files.items() if file not in self.digests}
         digests = {file: self.digests[file] for file in files}
         return Variant(

@@ -15,6 +15,7 @@ import msgspec
 from ckrepo.errors import CkError, suggest
 from ckrepo_modules.common.digests import PICKLED
 from ckrepo_modules.common.expressions import ExpressionError, parse_expression
+from ckrepo_modules.program.description.naming import named_files
 from ckrepo_modules.program.description.schema import DTYPES, Formula, split_vector
 from ckrepo_modules.program.description.spelling import as_wanted, fields_of
 
@@ -39,10 +40,7 @@ def kernel_library() -> Path:
 
 
 class Reader:
-    """`names` are those that expressions may use; None allows any. `files` grows: relative name -> where it is.
-
-    `declared` are those of them that the program names. Any other may be private, and is never shared.
-    """
+    """`names` are those that expressions may use; None allows any. `files` grows: relative name -> where it is."""
 
     def __init__(self, origin: Path, key: str = "", names: Iterable[str] | None = ()) -> None:
         self.origin = origin
@@ -50,8 +48,10 @@ class Reader:
         self.key = key
         self.names = None if names is None else set(names)
         self.files: dict[str, Path] = {}
-        self.declared: set[str] = set()
+        self.named: set[str] = set()  # the files that the description names, or Python code imports
+        self._headers: set[str] = set()
         self._code: dict[str, str] = {}  # the C-like files that have been read
+        self._guessed_in: set[str] = set()  # the folders of an #include that a macro gives
 
     def error(self, key: str, problem: str) -> CkError:
         place = ".".join(filter(None, (self.key, key))).replace("..", ".").replace(".[", "[").lstrip(".")
@@ -117,13 +117,13 @@ class Reader:
             raise self.error(key, f"no element type {formula!r}{suggest(formula, DTYPES)}")
         self.expression(formula, key)
 
-    def find(self, name: str, *, library: bool = True, is_declared: bool = True) -> str | None:
+    def find(self, name: str, *, library: bool = True, is_named: bool = True) -> str | None:
         """Note a file of the program, or else a bundled kernel, and return its key in `files`."""
         name = os.path.normpath(name)
         for root in (self.directory, kernel_library()) if library and not name.startswith("..") else (self.directory,):
             if os.path.isfile(root / name):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
                 self.files[name] = root / name
-                self.declared.update([name] if is_declared else ())
+                self.named.update([name] if is_named else ())
                 return name
         return None
 
@@ -134,17 +134,20 @@ class Reader:
         raise self.error(key, f"no file {name!r}{suggest(name, beside)}")
 
     def matching_files(self, pattern: str, key: str) -> None:
-        """Note a file, all in a directory, or those that match a wildcard. A link that leads out declares nothing."""
+        """Note a file, all in a directory, or those that match a wildcard."""
         import glob
 
-        named = takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts)
-        bounds = self.directory.resolve(), self.directory.joinpath(*named).resolve()
+        folder = Path(*takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts))
         matched = glob.glob(pattern, root_dir=self.directory, recursive=True) or [self.file(pattern, key)]  # noqa: PTH207
         for name in matched:
             below = glob.glob("**", root_dir=self.directory / name, recursive=True)  # noqa: PTH207
             for file in [name, *(f"{name}/{child}" for child in below if "__pycache__" not in child)]:
-                real = Path(os.path.realpath(self.directory / file))
-                self.find(file, library=False, is_declared=any(map(real.is_relative_to, bounds)))
+                self._find_in(folder, file)
+
+    def _find_in(self, folder: Path, name: str) -> str | None:
+        """Naming a folder does not name what a link in it leads to outside."""
+        real, bound = (Path(os.path.realpath(self.directory / one)) for one in (name, folder))
+        return self.find(name, library=False, is_named=real.is_relative_to(bound))
 
     def function(self, reference: str, key: str) -> Function:
         file, _, name = reference.rpartition(":")
@@ -168,8 +171,9 @@ class Reader:
         base = self.directory / folder
         for top in {module.partition(".")[0] for module in modules}:
             package = (folder / path.relative_to(base) for path in (base / top).rglob("*.py"))
-            for file in map(str, (folder / f"{top}.py", *package)):
-                if file not in self.files and self.find(file, library=False):
+            module = folder / f"{top}.py"
+            for file in map(str, (module, *package)):
+                if file not in self.files and self._find_in(module if file == str(module) else folder / top, file):
                     self.note_imports(file)
 
     def text(self, name: str) -> str:
@@ -177,7 +181,12 @@ class Reader:
 
     def find_include(self, included: str, includer: str, folders: Sequence[str] = ("",)) -> str | None:
         candidates = (str(Path(folder, included)) for folder in (str(Path(includer).parent), *folders))
-        return next(filter(None, map(self.find, candidates)), None)
+        return next(filter(None, map(self._find_header, candidates)), None)
+
+    def _find_header(self, name: str) -> str | None:
+        if found := self.find(name, is_named=False):
+            self._headers.add(found)
+        return found
 
     def note_includes(self, name: str, folders: Sequence[str] = ("",)) -> None:
         """Note what a C-like file includes. Where a macro names the file, any header may be meant."""
@@ -187,17 +196,22 @@ class Reader:
             if directive[1]:
                 self.find_include(directive[1], name, folders)
             else:
-                texts = (code for file, code in self._code.items() if file in self.declared)
-                self.note_headers_in("", "\n".join([self.origin.read_text(errors="replace"), *texts]))
+                self._guessed_in.update(folders)
+                self.note_headers_in("")
             for added in self.files.keys() - known:
                 self.note_includes(added, folders)
 
-    def note_headers_in(self, folder: str, naming: str = "") -> None:
-        """Only those whose names stand in the text `naming` are declared."""
-        words = set(re.findall(r"[\w.+-]+", naming))
+    def note_headers_in(self, folder: str) -> None:
         for path in (self.directory / folder).rglob("*"):
             if path.suffix in _HEADER_SUFFIXES:
-                self.find(str(folder / path.relative_to(self.directory / folder)), is_declared=path.name in words)
+                self._find_header(str(folder / path.relative_to(self.directory / folder)))
+
+    def declared_files(self) -> set[str]:
+        """Those that the program names. Any other may be private, and is never shared."""
+        if not self._guessed_in:
+            return self.named | self._headers
+        code = self._code | {self.origin.name: self.origin.read_text(errors="replace")}
+        return named_files(self.named | {self.origin.name}, self._headers, code, self._guessed_in)
 
 
 def include_folders(words: Sequence[str]) -> list[str]:
