@@ -62,12 +62,21 @@ def test_what_was_measured_before_its_commit_is_measured_again_at_it(ck, commits
     assert follow(ck, None, repetitions=6)["points"][0]["reused"]
 
 
-def test_a_revert_is_measured_at_every_size(ck):
+@pytest.mark.parametrize("first", ["nothing", "before the commit", "one size"])
+def test_a_revert_is_measured_at_every_size(ck, first):
     history(100)
-    for time in (200, 300, 200):
-        last = commit(time_sh=f"t={time}")
-        points = follow(ck, None, n=[1, 2, 3])["points"]
-    assert [point["provenance"]["git"]["commit"] for point in points] == [last] * 3
+    for time in (200, 300):
+        commit(time_sh=f"t={time}")
+        follow(ck, None, n=[1, 2, 3])
+    Path("src/time.sh").write_text("t=200")
+    if first == "before the commit":
+        follow(ck, None, n=[1, 2, 3])
+    revert = commit()
+    if first == "one size":
+        follow(ck, None, n=1)
+    assert [point["provenance"]["git"]["commit"] for point in follow(ck, None, n=[1, 2, 3])["points"]] == [revert] * 3
+    commit()
+    assert all(point["reused"] for point in follow(ck, None, n=[1, 2, 3])["points"])
 
 
 def test_the_sources_of_commits_can_be_shared_afterwards(ck):

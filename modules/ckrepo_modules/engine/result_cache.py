@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
+from itertools import groupby
 from typing import Any
 
 from ckrepo_modules.common.dependencies import is_current
@@ -11,7 +12,7 @@ from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.protocol import Protocol
 from ckrepo_modules.experiment.revisions import latest_revisions
-from ckrepo_modules.experiment.table import Table
+from ckrepo_modules.experiment.table import Table, group_rows
 from ckrepo_modules.program.description.model import Job, Program
 from ckrepo_modules.program.limits import skip_reason
 from ckrepo_modules.program.runner import has_setup, runner_of
@@ -71,16 +72,29 @@ class ResultCache:
             job: point | {"reused": True}
             for job, point in points.items()
             if (of_any_revision or not self._renews(job, point))
-            and self._has_required(point, self._required(job.program))
+            and self._has_required(point, rows[job], self._required(job.program))
             and self._suffices(point, protocol)
         }
 
-    def _has_required(self, point: Point, required: Provenance) -> bool:
-        """In a history, a point of any commit will do while the source has not changed since."""
-        provenance = point["provenance"]
-        if "history" in required and not (is_history_point(provenance) and point["point"] in self._current):
+    def _has_required(self, point: Point, row: int, required: Provenance) -> bool:
+        """In a history, a point of another commit will do if no other source has entered that history since."""
+        provenance, commit = point["provenance"], required.get("git", {}).get("commit")
+        if commit and not is_history_point(provenance):
             return False
-        return all(provenance.get(key) == value for key, value in required.items() if key != "history")
+        if commit and provenance["git"]["commit"] != commit and row not in self._latest_stretches:
+            return False
+        return all(provenance.get(key) == value for key, value in required.items() if key != "git")
+
+    @cached_property
+    def _latest_stretches(self) -> set[int]:
+        """The rows of each variant's history since its source last changed."""
+        assert self.table is not None
+        sources, provenances = self.table.column("source_hash"), self.table.provenances
+        latest: set[int] = set()
+        for rows in group_rows(self.table, ["program", "variant", "device", "machine"]).values():
+            if rows := [row for row in rows if is_history_point(provenances[row])]:
+                latest.update(next(groupby(reversed(rows), sources.__getitem__))[1])
+        return latest
 
     @cached_property
     def _current(self) -> set[str]:

@@ -159,10 +159,11 @@ class RunRecord:
 
     def _required(self, program: Program) -> Provenance:
         with self._lock:
+            state = self._git_state(program) if self.action == "run" else {}
             required: Any = {
                 "note": self.flags.note,
                 "sources": self.flags.with_sources and self.keep_sources(program),
-                "history": self.action == "run" and self._git_state(program).get("history"),
+                "git": "history" in state and state["git"],
             }
         return {key: value for key, value in required.items() if value}  # type: ignore[return-value]
 
