@@ -103,6 +103,10 @@ def test_a_limit_is_stored_and_shown_as_it_was_typed(ck, ending):
     assert f"not {limit};" in ck("compare", "experiment:made", baseline="made", settle=True, expect=1)["error"]
 
 
+def test_a_limit_may_stand_in_brackets(ck):
+    assert tunables(ck("autotune", path=simulated(**SMALL), objective="time_ms if(energy_j<5)")["best"])["X"] == 3
+
+
 def test_a_function_is_not_exported_for_an_objective_that_nothing_was_chosen_by(ck):
     path, limit = simulated(**SMALL), "time_ms if energy_j < 5"
     ck("autotune", path=path)

@@ -12,7 +12,7 @@ NO_VALUE = " else None"  # makes an expression of it
 @lru_cache(maxsize=256)
 def split_limit(objective: str) -> tuple[str, str]:
     """What is ranked, and the condition. That is empty if there is no limit."""
-    parts = re.split(r"\sif\s", objective, maxsplit=1)
+    parts = re.split(r"\sif\b", objective, maxsplit=1)
     with suppress(ExpressionError):  # it has its `else`, or is the name of a column
         if parts[1:] and parse_expression(objective + NO_VALUE):
             return parts[0].strip(), parts[1].strip()
