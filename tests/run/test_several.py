@@ -79,6 +79,8 @@ def test_a_renamed_program_is_compared_with_its_old_self(ck):
     ck("ren", "program:my-a", new_data_uoa="my-y")
     ck("ren", "program:my-b", new_data_uoa="my-x")
     edit(paths[0].with_name("my-y") / "v.sh", "10", "20")
+    for name in ("README.md", "LICENSE", "notes.txt"):
+        (paths[0].with_name("my-y") / name).write_text(name * 200)
     git(paths[0].parent, "add", ".")
     comparison = ck("run", "program:my-*", **SIDE_BY_SIDE, expect=3)["comparison"]
     assert [(row["case"], round(row["ratio"], 6)) for row in comparison["rows"]] == [("my-x v", 1), ("my-y v", 2)]
@@ -89,8 +91,7 @@ def test_a_program_that_takes_the_place_of_an_unrelated_one_is_new(ck):
     old = add(ck, "my-a")
     init_and_commit(old.parent, ".")
     ck("rm", "program:my-a", force=True)
-    other = {"command": ["echo", "took 20"], "metrics": {"time_ms": r"took (\S+)"}}
-    write_program(ck("add", "program:my-b")["path"], {"variants": {"other": other}})
+    add(ck, "my-b", "# its description is the same\n" * 10 + "echo 20")
     git(old.parent, "add", ".")
     assert ck("run", "program:my-*", **SIDE_BY_SIDE)["comparison"]["counts"] == {"unmatched": 1}
 
@@ -128,7 +129,7 @@ def test_compare_does_not_settle_sides_whose_difference_it_cannot_put_back(ck, m
     ck("run", "program:mine", repetitions=2, record="new")
     result = ck("compare", "experiment:new", baseline="old", settle=True)
     assert [(row["old"], row["new"], row["verdict"]) for row in result["rows"]] == [(100, 200, "inconclusive")]
-    assert f"could not be settled: the sides differ in {lost}," in result["notes"][-1]
+    assert f"could not be settled: the sides may differ in {lost}," in result["notes"][-1]
     (difference,) = ck("replay", "experiment:old", as_recorded=True, repetitions=2)["differences"]
     assert lost.split()[0] in difference
     assert ck("replay", "experiment:new", as_recorded=True, repetitions=2)["differences"] == []

@@ -50,7 +50,7 @@ def _lost_difference(recorded: tuple[Point, Point], repeated: tuple[Point, Point
     changed = {name for sides in zip(recorded, repeated, strict=True) for name in differences(*sides)}
     lost = [name for name in new if new[name] != old[name] and name in changed - {VERSION}]
     advice = "`run --against=point:ID` compares the sources alone"
-    return f"the sides differ in {' and '.join(lost)}, which cannot be put back; {advice}" if lost else ""
+    return f"the sides may differ in {' and '.join(lost)}, which cannot be put back; {advice}" if lost else ""
 
 
 def _measure(cases: list[tuple[Point, Point]], entries: list[Entry], threshold: float) -> list[tuple[Point, Point]]:

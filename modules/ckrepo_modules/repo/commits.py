@@ -1,18 +1,15 @@
 """Reads a git history without touching its work tree: which commits a range has, and their files."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from ckrepo import CkError
 from ckrepo_modules.repo.git import LFS_POINTER, GitError, list_tree, run_git, shallow_advice
 
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
-_HALF_ALIKE = 50  # per cent, as git asks of a renamed file
 
 
 class Blob(NamedTuple):
@@ -77,24 +74,28 @@ def subjects_of(directory: Path, commits: Iterable[str]) -> dict[str, str]:
     return {}
 
 
-def folder_at(top: Path, commit: str, folder: Path, marker: str) -> Path:
+def folder_at(top: Path, commit: str, folder: Path, marker: str, files: Iterable[Path]) -> Path:
     """Where a folder of the work tree was at that commit. Each folder of its kind holds a file named `marker`.
 
-    If the commit lacks it, it is the most alike of those that have gone since, if they are half alike.
+    If the commit lacks it, it is the most alike of those that have gone since, if its `files` are half alike.
     """
     marked = [name for name, _, _ in list_tree(top, commit) if f"/{name}".endswith(f"/{marker}")]
     if str(folder / marker) in marked:
         return folder
     gone = (Path(name.removesuffix(marker)) for name in marked if not (top / name).exists())
-    likeness = {old: percent for old in gone if (percent := _likeness(top, commit, old, folder)) >= _HALF_ALIKE}
+    sizes = {file: (top / file).stat().st_size for file in files}
+    likeness = {old: _bytes_alike(top, commit, old, sizes) for old in gone}
+    likeness = {old: count for old, count in likeness.items() if count > sum(sizes.values()) / 2}
     return max(likeness, key=likeness.__getitem__, default=folder)
 
 
-def _likeness(top: Path, commit: str, old: Path, new: Path) -> float:
-    """The mean of git's similarity over the new folder's files, less `.cm`, which is alike in any two entries."""
-    paths = f":(literal){old}", f":(literal){new}", ":(exclude,glob)**/.cm/**"
-    changes = run_git(top, "diff", "-M", "--diff-filter=AR", "--name-status", commit, "--", *paths)
-    return fmean([int(score or 0) for score in re.findall(r"^[AR](\d*)\t", changes, re.MULTILINE)] or [0])
+def _bytes_alike(top: Path, commit: str, old: Path, sizes: Mapping[Path, int]) -> float:
+    """Git is asked about one old folder at a time, since it pairs files that several have in common at random."""
+    paths = (f":(literal){path}" for path in (old, *sizes))
+    words = run_git(top, "diff", "-M", "--diff-filter=R", "--name-status", "-z", commit, "--", *paths).split("\0")
+    return sum(
+        int(score[1:]) / 100 * sizes.get(Path(new), 0) for score, new in zip(words[::3], words[2::3], strict=False)
+    )
 
 
 def files_at(top: Path, commit: str, folders: Iterable[str]) -> dict[str, Blob]:

@@ -8,7 +8,7 @@ from ckrepo_modules.common.point import Point
 VERSION = "ck-lite version"
 _ENVIRONMENT, _READ = "environment", "outside files"
 _UNSHOWN = {  # a record has only a hash of these
-    _ENVIRONMENT: "the environment differs: a variable or an installed library",
+    _ENVIRONMENT: "the environment differs: a variable, a library, a script's permissions or the checking baseline",
     _READ: "a file that it read outside its sources has changed, or is not known here",
 }
 

@@ -85,7 +85,8 @@ def _at_revision(program: Program, revision: str) -> Opponent:
     name, top = f"{program.name}@{revision}", top_of(program.directory)
     commit, today = resolve_commit(top, revision), program.directory.resolve().relative_to(top)
     description = DESCRIPTION_FILE if (program.directory / DESCRIPTION_FILE).exists() else ".cm/meta.json"  # CK's
-    own = folder_at(top, commit, today, description)
+    inside = [name for name, path in program.files.items() if path == program.directory / name and name[0] not in "./"]
+    own = folder_at(top, commit, today, description, [today / name for name in inside])
     # Whole top-level folders, since that revision may have kept a file elsewhere in them.
     outside = {path.resolve() for file, path in program.files.items() if file.startswith("..")}
     places = [path.relative_to(top).parts for path in outside if path.is_relative_to(top)]
