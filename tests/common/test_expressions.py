@@ -101,7 +101,7 @@ def test_any_range_text_gives_numbers_or_an_error(text, example):
     try:
         assert all(type(value) is type(example) and math.isfinite(value) for value in values(text, example))
     except CkError as error:
-        assert "--n" in str(error)
+        assert " for n: " in str(error)
 
 
 def test_lists_ranges_and_listed_values():
