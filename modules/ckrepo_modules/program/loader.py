@@ -131,7 +131,7 @@ class _Loader:
         return Program(
             name, reader.directory, spec, params, arrays, self._with_reference_source(variants), plans, metrics,
             self.functions, tuple(sorted(reader.files)), self.files, self.digests,
-            frozenset(self.files.keys() - self.declared),
+            frozenset(self.files.keys() - self.declared - reader.declared_files()),
         )  # fmt: skip
 
     def _define(self, reader: Reader, names: Iterable[str], key: str) -> None:
@@ -275,7 +275,7 @@ class _Loader:
         settings = runner.read(own_keys, arrays, reader)
         files = self.reader.files | reader.files
         self.files |= files
-        self.declared |= self.reader.declared_files() | reader.declared_files()
+        self.declared |= reader.declared_files()
         self.digests |= {file: file_digest(path) for file, path in files.items() if file not in self.digests}
         digests = {file: self.digests[file] for file in files}
         return Variant(

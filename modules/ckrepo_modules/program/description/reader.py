@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -49,6 +50,7 @@ class Reader:
         self.names = None if names is None else set(names)
         self.files: dict[str, Path] = {}
         self.named: set[str] = set()  # the files that the description names, or Python code imports
+        self._real = cache(os.path.realpath)
         self._headers: set[str] = set()
         self._code: dict[str, str] = {}  # the C-like files that have been read
         self._guessed_in: set[str] = set()  # the folders of an #include that a macro gives
@@ -146,8 +148,11 @@ class Reader:
 
     def _find_in(self, folder: Path, name: str) -> str | None:
         """Naming a folder does not name what a link in it leads to outside."""
-        real, bound = (Path(os.path.realpath(self.directory / one)) for one in (name, folder))
-        return self.find(name, library=False, is_named=real.is_relative_to(bound))
+        path = os.path.join(self.directory, name)  # noqa: PTH118 (a folder may hold thousands, and Path is slow)
+        parent, last = os.path.split(path)
+        real = self._real(path) if os.path.islink(path) else f"{self._real(parent).rstrip('/')}/{last}"  # noqa: PTH114
+        bound = self._real(os.path.join(self.directory, folder)).rstrip("/")  # noqa: PTH118
+        return self.find(name, library=False, is_named=f"{real}/".startswith(f"{bound}/"))
 
     def function(self, reference: str, key: str) -> Function:
         file, _, name = reference.rpartition(":")
@@ -171,9 +176,10 @@ class Reader:
         base = self.directory / folder
         for top in {module.partition(".")[0] for module in modules}:
             package = (folder / path.relative_to(base) for path in (base / top).rglob("*.py"))
-            module = folder / f"{top}.py"
-            for file in map(str, (module, *package)):
-                if file not in self.files and self._find_in(module if file == str(module) else folder / top, file):
+            if (module := str(folder / f"{top}.py")) not in self.files and self.find(module, library=False):
+                self.note_imports(module)
+            for file in map(str, package):
+                if file not in self.files and self._find_in(folder / top, file):
                     self.note_imports(file)
 
     def text(self, name: str) -> str:
