@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ckrepo import CkError
-from ckrepo_modules.repo.git import LFS_POINTER, GitError, list_tree, run_git, shallow_advice
+from ckrepo_modules.repo.git import LFS_POINTER, GitError, commit_of, list_tree, run_git, shallow_advice
 
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"
 
@@ -79,9 +79,9 @@ def folder_at(top: Path, commit: str, folder: Path, marker: str, files: Iterable
 
     If the commit lacks it, it is the most alike of those that have gone since, if its `files` are half alike.
     """
-    marked = [name for name, _, _ in list_tree(top, commit) if f"/{name}".endswith(f"/{marker}")]
-    if str(folder / marker) in marked:
+    if commit_of(top, f"{commit}:{folder / marker}"):
         return folder
+    marked = (name for name, _, _ in list_tree(top, commit) if f"/{name}".endswith(f"/{marker}"))
     gone = (Path(name.removesuffix(marker)) for name in marked if not (top / name).exists())
     sizes = {file: (top / file).stat().st_size for file in files}
     likeness = {old: _bytes_alike(top, commit, old, sizes) for old in gone}
