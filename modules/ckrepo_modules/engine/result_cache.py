@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from ckrepo_modules.common.dependencies import is_current
 from ckrepo_modules.common.digests import digest_of
-from ckrepo_modules.common.point import Point, Provenance, is_failure, is_history_point
+from ckrepo_modules.common.point import Point, is_failure, is_history_point
 from ckrepo_modules.common.statistics import noise
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.engine.protocol import Protocol
@@ -36,18 +36,23 @@ def toolchain_of(job: Job, device: Device) -> object:
     return device.toolchain or runner_of(job).toolchain(job)
 
 
-class ResultCache:
-    """`table` is the experiment as the run found it, or None if nothing may be reused.
+class Required(NamedTuple):
+    """What a run adds to the points of a program, where it does. A point that lacks it cannot stand in."""
 
-    `required` gives what the run adds to the points of a program. A point that lacks it cannot stand in.
-    """
+    note: str | None = None
+    sources: str | None = None
+    commit: str | None = None
+
+
+class ResultCache:
+    """`table` is the experiment as the run found it, or None if nothing may be reused."""
 
     def __init__(
         self,
         table: Table | None,
         *,
         retry_failed: bool = False,
-        required: Callable[[Program], Provenance] = lambda _: {},
+        required: Callable[[Program], Required] = lambda _: Required(),
     ) -> None:
         self.table, self._retry_failed, self._required = table, retry_failed, cache(required)
         self._renewed: dict[Any, str] = {}
@@ -76,14 +81,18 @@ class ResultCache:
             and self._suffices(point, protocol)
         }
 
-    def _has_required(self, point: Point, row: int, required: Provenance) -> bool:
+    def _has_required(self, point: Point, row: int, required: Required) -> bool:
         """In a history, a point of another commit will do if no other source has entered that history since."""
-        provenance, commit = point["provenance"], required.get("git", {}).get("commit")
-        if commit and not is_history_point(provenance):
+        provenance = point["provenance"]
+        if required.note and provenance.get("note") != required.note:
             return False
-        if commit and provenance["git"]["commit"] != commit and row not in self._latest_stretches:
+        if required.sources and provenance.get("sources") != required.sources:
             return False
-        return all(provenance.get(key) == value for key, value in required.items() if key != "git")
+        if not required.commit:
+            return True
+        return is_history_point(provenance) and (
+            provenance["git"]["commit"] == required.commit or row in self._latest_stretches
+        )
 
     @cached_property
     def _latest_stretches(self) -> set[int]:

@@ -19,7 +19,7 @@ from ckrepo_modules.engine.observer import observed_metrics
 from ckrepo_modules.engine.points import point_of
 from ckrepo_modules.engine.privacy import scrubbed
 from ckrepo_modules.engine.protocol import Measurement, Protocol
-from ckrepo_modules.engine.result_cache import ResultCache, reuse_key, toolchain_of
+from ckrepo_modules.engine.result_cache import Required, ResultCache, reuse_key, toolchain_of
 from ckrepo_modules.experiment.destination import add_tags, open_for_recording
 from ckrepo_modules.experiment.order import offset_past
 from ckrepo_modules.experiment.recorder import Recorder
@@ -157,15 +157,14 @@ class RunRecord:
         provenance.update({key: value for key, value in optional.items() if value})  # type: ignore[typeddict-item]
         return self._provenances.setdefault(repr(provenance), provenance)
 
-    def _required(self, program: Program) -> Provenance:
+    def _required(self, program: Program) -> Required:
         with self._lock:
             state = self._git_state(program) if self.action == "run" else {}
-            required: Any = {
-                "note": self.flags.note,
-                "sources": self.flags.with_sources and self.keep_sources(program),
-                "git": "history" in state and state["git"],
-            }
-        return {key: value for key, value in required.items() if value}  # type: ignore[return-value]
+            return Required(
+                note=self.flags.note,
+                sources=self.keep_sources(program) if self.flags.with_sources else None,
+                commit=state["git"]["commit"] if "history" in state else None,
+            )
 
     def keep_sources(self, program: Program) -> str:
         """Their id. It is empty if the run is not recorded, or if they cannot be kept, which the user is told."""
