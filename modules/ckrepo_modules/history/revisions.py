@@ -90,11 +90,13 @@ def _patch(old: Sources, new: Sources) -> Iterator[str]:
     """As `diff -u` writes it."""
     for name in sorted(old.contents | new.contents):
         sides = old.contents.get(name, b""), new.contents.get(name, b"")
-        if sides[0] != sides[1] and any(b"\0" in side for side in sides):
+        if sides[0] == sides[1]:
+            continue
+        if any(b"\0" in side for side in sides):
             yield f"Binary files a/{name} and b/{name} differ\n"
-        elif sides[0] != sides[1] and len({side.replace(b"\r\n", b"\n") for side in sides}) == 1:
+        elif len({side.replace(b"\r\n", b"\n") for side in sides}) == 1:
             yield f"Files a/{name} and b/{name} differ only in their line ends\n"
-        elif sides[0] != sides[1]:
+        else:
             before, after = ([line.decode(errors="replace") for line in side.splitlines(True)] for side in sides)
             for line in unified_diff(before, after, f"a/{name}", f"b/{name}"):
                 yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

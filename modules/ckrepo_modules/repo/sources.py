@@ -22,6 +22,7 @@ from ckrepo_modules.common.digests import PICKLED, digest_of
 
 SOURCES = "sources"  # a store's directory
 MAX_BYTES = 32 * 2**20  # of one revision
+_DAMAGE = (OSError, ValueError, msgspec.DecodeError)  # what reading a store can raise
 
 
 class KeptFile(NamedTuple):
@@ -109,7 +110,7 @@ def read_sources(id_: str, entries: Iterable[Entry]) -> Sources:
         if _is_hex(id_) and (store / f"{id_}.json").exists():
             try:
                 return _read(store, id_)
-            except (OSError, ValueError, msgspec.DecodeError) as error:
+            except _DAMAGE as error:
                 problem = f"their copy in {store} is damaged: {error}"
     raise NotKeptError(problem)
 
@@ -119,7 +120,7 @@ def damaged_sources(entry: Entry) -> Iterator[str]:
     for listing in sorted(store_of(entry).glob("*.json")):
         try:
             _read(listing.parent, listing.stem)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
+        except _DAMAGE as error:
             yield f"the sources that {listing} lists are damaged: {error}"
 
 

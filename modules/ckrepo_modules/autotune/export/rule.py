@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ckrepo import CkError
 from ckrepo.terminal import count_of
 from ckrepo_modules.common.expressions import parse_expression
-from ckrepo_modules.common.metrics import Objective
+from ckrepo_modules.common.metrics import Objective, ObjectiveFlags
 from ckrepo_modules.common.point import device_of_run
 from ckrepo_modules.device.description import Device
 from ckrepo_modules.experiment.actions.export import Export
@@ -48,19 +48,14 @@ def exported_rule(export: Export) -> Exported:
     entries, names = export.table.entries, set(export.table.column("program"))
     programs = {name: find_program(entries, name) if name else None for name in names}
     table = _current(export.table, programs.values())
-    choices = _choices(table, objective := objective_of(table, export.ranking)) if len(table) else []
+    choices = _choices(table, objective_of(table, export.ranking)) if len(table) else []
     rules = rules_in_force(choices)
     if not choices:
         if len(table) < len(export.table) and any("rule" in choice for choice in export.table.choices):
             raise CkError(
                 "the program was edited after it was tuned, so the rule no longer holds; run `autotune` again"
             )
-        made_for = list(map(choice_objective, table.choices if len(table) else ()))
-        if made_for and not any(map(objective.agrees_with, made_for)):
-            others = some(one.expression for one in made_for)
-            advice = f"run `autotune --objective={shlex.quote(objective.expression)}`"
-            raise NoRuleError(f"a function follows the choices, which were made for {others}; {advice}")
-        raise NoRuleError("the experiment has no tuning result for this revision; run `autotune` first")
+        raise NoRuleError(_why_no_choices(table, export.ranking))
     error = CkError if _has_rule(choices) else NoRuleError
     for flag, found in {
         "--where": {choice["program"] for choice in choices},
@@ -84,6 +79,16 @@ def exported_rule(export: Export) -> Exported:
     _check(rule, error)
     rule["options"] = [today(option, rule) for option in rule["options"]]
     return Exported(rule, latest["program"], _about(latest, rule), bool(rules))
+
+
+def _why_no_choices(table: Table, ranking: ObjectiveFlags) -> str:
+    if len(table) and table.choices:
+        objective, made_for = objective_of(table, ranking), list(map(choice_objective, table.choices))
+        if not any(map(objective.agrees_with, made_for)):
+            others = some(one.expression for one in made_for)
+            advice = f"run `autotune --objective={shlex.quote(objective.expression)}`"
+            return f"a function follows the choices, which were made for {others}; {advice}"
+    return "the experiment has no tuning result for this revision; run `autotune` first"
 
 
 def _current(table: Table, programs: Collection[Program | None]) -> Table:
